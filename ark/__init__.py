@@ -1,0 +1,1 @@
+"""Encrypted, versioned backups of a whole Hermes Agent."""

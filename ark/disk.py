@@ -1,0 +1,99 @@
+"""Durable writes and locks on the local disk."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ark.errors import Busy
+
+TEMPORARY_PREFIX = ".ark-tmp-"
+O_BINARY: int = getattr(os, "O_BINARY", 0)
+
+
+def temporary_beside(path: Path) -> Path:
+    return path.with_name(TEMPORARY_PREFIX + os.urandom(8).hex())
+
+
+def sync_folder(folder: Path) -> None:
+    """Make renames in `folder` durable, where the system can."""
+    if sys.platform == "win32":
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        import errno
+
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some FUSE and network mounts
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o600, *, durable: bool = True) -> None:
+    """Leave `path` wholly old or wholly new, whatever happens."""
+    temporary = temporary_beside(path)
+    try:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | O_BINARY
+        with open(os.open(temporary, flags, 0o600), "wb") as file:
+            file.write(data)
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+        if mode != 0o600:
+            os.chmod(temporary, mode)
+        os.replace(temporary, path)
+    except BaseException:
+        with suppress(OSError):
+            temporary.unlink()
+        raise
+    if durable:
+        sync_folder(path.parent)
+
+
+def private_folder(path: Path) -> Path:
+    """Make `path` and its missing parents, readable by this user alone."""
+    if not path.is_dir():
+        if path.parent != path:
+            private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+@contextmanager
+def locked(path: Path, wait_seconds: float, busy_message: str) -> Iterator[None]:
+    """Hold the system's lock on `path`, which ends with the process however that ends.
+
+    This is the lock that Hermes takes. The filelock package is not used for it, because that
+    truncates and unlinks lock files, and Hermes's must stay as they are.
+    """
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        deadline = time.monotonic() + wait_seconds
+        while not _try_lock(descriptor):
+            if time.monotonic() >= deadline:
+                raise Busy(busy_message)
+            time.sleep(0.005)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
