@@ -1,0 +1,85 @@
+"""Builds the S3 client. Importing this module loads botocore."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import botocore.config
+import botocore.session
+import botocore.utils
+
+from ark.store.base import Location
+
+CONNECT_SECONDS = 4.0
+STALL_SECONDS = 30.0  # with no byte moving, in either direction
+_CONNECTIONS = 16
+_ASK_FIRST_BYTES = 1 << 20
+
+
+def make_client(location: Location) -> Any:
+    """boto3's own client, from botocore alone: `import boto3` adds only start-up time."""
+    session = botocore.session.get_session()
+    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_time)
+    if location.access_key_id:
+        session.set_credentials(location.access_key_id, location.secret_access_key)
+    client = session.create_client(
+        "s3",
+        endpoint_url=location.endpoint or None,
+        region_name=location.region or session.get_config_variable("region") or "us-east-1",
+        config=botocore.config.Config(
+            signature_version="s3v4",
+            s3={} if location.addressing == "auto" else {"addressing_style": location.addressing},
+            connect_timeout=CONNECT_SECONDS,
+            read_timeout=STALL_SECONDS,
+            # botocore's retries miss a body that breaks off, so wrappers.Retry does them all.
+            retries={"mode": "standard", "total_max_attempts": 1},
+            # The default sends aws-chunked bodies with a trailer, which many providers reject.
+            request_checksum_calculation="when_required",
+            response_checksum_validation="when_required",
+            max_pool_connections=_CONNECTIONS,
+            tcp_keepalive=True,
+            parameter_validation=False,
+        ),
+    )
+    client.meta.events.register("before-send.s3.PutObject", _send_small_bodies_at_once)
+    _be_patient_when_sending(client)
+    return client
+
+
+def _time(value: Any) -> datetime:
+    """botocore's general parser would take most of the time of a long listing."""
+    try:
+        parsed = datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        parsed = botocore.utils.parse_timestamp(value)
+    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+
+
+def _send_small_bodies_at_once(request: Any, **_: object) -> None:
+    """`Expect: 100-continue` costs a round trip, which only a large body repays."""
+    if int(request.headers.get("Content-Length", 0)) < _ASK_FIRST_BYTES:
+        request.headers.pop("Expect", None)
+
+
+def _be_patient_when_sending(client: Any) -> None:
+    """urllib3 sends a body under the connect timeout, which is too short for a slow uplink.
+
+    There is no setting for it. Should botocore move its pools, the short timeout applies.
+    """
+    with suppress(AttributeError):
+        pools = client._endpoint.http_session._pool_classes_by_scheme
+        for scheme, pool in list(pools.items()):
+            pools[scheme] = type(
+                pool.__name__, (pool,), {"ConnectionCls": _patient(pool.ConnectionCls)}
+            )
+
+
+def _patient(connection: Any) -> type:
+    def send(self: Any, data: Any) -> None:
+        if self.sock is not None:
+            self.sock.settimeout(STALL_SECONDS)
+        connection.send(self, data)
+
+    return type(connection.__name__, (connection,), {"send": send})

@@ -1,0 +1,161 @@
+"""Reading past deletions and overwrites, and Object Lock retention.
+
+Ark writes each name once, so the oldest version of a name is the genuine one. Any later
+version is a repeated upload of the same bytes, or someone else's.
+"""
+
+from __future__ import annotations
+
+import builtins
+import math
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from ark.errors import Forbidden, Missing, Unsupported
+from ark.store import names
+from ark.store.base import Stat, Store
+from ark.store.s3 import S3Store
+from ark.store.wrappers import Retry, Wrapper
+
+_MARKERS = {"KeyMarker": "NextKeyMarker", "VersionIdMarker": "NextVersionIdMarker"}
+
+
+class Version(NamedTuple):
+    stat: Stat
+    id: str | None  # None where the store keeps no versions
+
+
+class Originals:
+    """A bucket as it would be had nothing been deleted or overwritten."""
+
+    def __init__(self, s3: S3Store) -> None:
+        self.url = s3.url
+        self._s3 = s3
+        self._known: dict[str, Version] = {}
+        self._has_versions = True
+
+    def create(self) -> None:
+        raise _read_only(self.url)
+
+    def put(self, name: str, data: bytes) -> None:
+        raise _read_only(self.url)
+
+    def delete(self, name: str) -> None:
+        raise _read_only(self.url)
+
+    def get(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
+        return self._s3.get(name, offset, length, self.version(name).id)
+
+    def stat(self, name: str) -> Stat:
+        return self.version(name).stat
+
+    def list(self, folder: str = "") -> builtins.list[Stat]:
+        found = self._oldest(self._s3.folder_prefix(folder))
+        if found is None:
+            return self._s3.list(folder)
+        return sorted(each.stat for name, each in found.items() if names.is_listed(name, folder))
+
+    def version(self, name: str) -> Version:
+        if name not in self._known and self._oldest(self._s3.address(name)["Key"]) is None:
+            self._known[name] = Version(self._s3.stat(name), None)
+        if name not in self._known:
+            raise Missing(f"No version of {name} is in {self.url}.")
+        return self._known[name]
+
+    def _oldest(self, prefix: str) -> dict[str, Version] | None:
+        if not self._has_versions:
+            return None
+        found: dict[str, Version] = {}
+        try:
+            for page in self._s3.pages("list_object_versions", prefix, _MARKERS):
+                # S3 lists a name's versions newest first. That order is used, not their times,
+                # which can tie, and which the writer can choose on some stores.
+                for entry in page.get("Versions", ()):
+                    stat = self._s3.stat_of(entry)
+                    found[stat.name] = Version(stat, entry.get("VersionId"))
+        except Unsupported:
+            self._has_versions = False
+            return None
+        except Forbidden as error:
+            raise Forbidden(
+                f"{error} Reading past deletions needs s3:ListBucketVersions and "
+                "s3:GetObjectVersion."
+            ) from error
+        self._known.update(found)
+        return found
+
+
+class AsOf(Wrapper):
+    """Read-only, and without what the store received after `as_of`."""
+
+    def __init__(self, inner: Store, as_of: float | None) -> None:
+        super().__init__(inner)
+        self._as_of = math.inf if as_of is None else as_of
+        self._visible: set[str] = set()
+
+    def create(self) -> None:
+        raise _read_only(self.url)
+
+    def put(self, name: str, data: bytes) -> None:
+        raise _read_only(self.url)
+
+    def delete(self, name: str) -> None:
+        raise _read_only(self.url)
+
+    def get(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
+        if self._as_of != math.inf and name not in self._visible:
+            self.stat(name)
+        return self.inner.get(name, offset, length)
+
+    def stat(self, name: str) -> Stat:
+        stat = self.inner.stat(name)
+        if stat.modified > self._as_of:
+            raise Missing(f"{name} was not yet in {self.url} at that time.")
+        self._visible.add(name)
+        return stat
+
+    def list(self, folder: str = "") -> builtins.list[Stat]:
+        found = [stat for stat in self.inner.list(folder) if stat.modified <= self._as_of]
+        self._visible.update(stat.name for stat in found)
+        return found
+
+
+class Retention:
+    """The compliance retention of each name's genuine version. Safe across threads."""
+
+    def __init__(self, s3: S3Store) -> None:
+        self._s3 = s3
+        self._originals = Originals(s3)
+        self._retry = Retry()
+
+    def list(self, folder: str = "") -> builtins.list[Stat]:
+        """The genuine versions. Calling this first saves one request for each name."""
+        return self._retry(lambda: self._originals.list(folder))
+
+    def until(self, name: str) -> float | None:
+        """When the lock ends or ended, in seconds since the epoch. None if there is none."""
+        return self._retry(lambda: self._s3.locked_until(name, self._originals.version(name).id))
+
+    def extend(self, name: str, until: float) -> float:
+        """Lock until then at least, and return the end that the store confirms."""
+        return self._retry(lambda: self._extend(name, math.ceil(until)))
+
+    def _extend(self, name: str, until: int) -> float:
+        version = self._originals.version(name).id
+        current = self._s3.locked_until(name, version)
+        if current is not None and current >= until:
+            return current
+        retention = {"Mode": "COMPLIANCE", "RetainUntilDate": datetime.fromtimestamp(until, UTC)}
+        with self._s3.asking("extend the lock on", name) as client:
+            client.put_object_retention(**self._s3.address(name, version), Retention=retention)
+        confirmed = self._s3.locked_until(name, version)
+        if confirmed is None or confirmed < until:
+            raise Unsupported(
+                f"{self._s3.url} accepted a longer lock on {name} but does not show it. Use a "
+                "store with Object Lock and a key with s3:GetObjectRetention."
+            )
+        return confirmed
+
+
+def _read_only(url: str) -> Forbidden:
+    return Forbidden(f"The history of {url} can only be read.")
