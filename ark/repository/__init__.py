@@ -1,0 +1,1 @@
+"""Keys, sealing, packs, trees, snapshots, records and the cache. See docs/format.md."""

@@ -1,0 +1,92 @@
+"""The writer's steps, which make a snapshot safe beside any collector. Their order matters."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from ark.errors import Busy, Damaged
+from ark.repository import pack
+from ark.repository.model import Snapshot
+from ark.repository.pack import Group
+from ark.repository.records import Bad, Drop, Keep
+from ark.repository.repo import Repository
+from ark.repository.writer import ChunkWriter
+
+MAX_ATTEMPTS = 5
+
+
+class ChunksLost(Damaged):
+    def __init__(self, failed: dict[bytes, Damaged]) -> None:
+        super().__init__(str(next(iter(failed.values()))))
+        self.chunks = set(failed)
+
+
+def copy_chunks(
+    source: Repository, destination: Repository, chunk_ids: Iterable[bytes]
+) -> dict[bytes, Damaged]:
+    """Check those chunks and store them in fresh packs. Returns those that could not be read."""
+
+    def take(chunk_id: bytes, data: bytes, compressed: bytes) -> None:
+        slot = next(source.locator.slots(chunk_id), None)
+        group: Group = pack.group_of(slot.pack) if slot else "data"
+        writer.add_compressed(chunk_id, compressed, group)
+
+    with ChunkWriter(destination) as writer:
+        failed = source.chunks.read_many(chunk_ids, take, threaded_take=False)
+        writer.flush()
+    return failed
+
+
+def secure(
+    repository: Repository, chunk_ids: Collection[bytes], source: Repository | None = None
+) -> None:
+    """See that a listed, unretired pack holds each chunk, or raise ChunksLost."""
+    repository.refresh("records", "packs")
+    lacking = [chunk_id for chunk_id in chunk_ids if not repository.has(chunk_id)]
+    if lacking and source:
+        lacking = list(copy_chunks(source, repository, lacking))
+    if lacking and (failed := copy_chunks(repository, repository, lacking)):
+        raise ChunksLost(failed)
+
+
+def commit(
+    repository: Repository,
+    snapshots: Collection[Snapshot],
+    chunk_ids: Collection[bytes],
+    source: Repository | None = None,
+) -> None:
+    """Make the snapshots count. `chunk_ids` is all that they need; `source` may supply some.
+
+    Undeleting and pinning come through here too: a second object with the same id does no harm.
+    """
+    repository.check_understood()
+    for _ in range(MAX_ATTEMPTS):
+        unreadable_before = set(repository.unreadable)
+        names = {repository.put_snapshot(snapshot): snapshot for snapshot in snapshots}
+        secure(repository, chunk_ids, source)
+        for name in names:
+            repository.put_record(Keep(object=name))
+        repository.refresh("records")
+        dropped = {
+            name
+            for record in repository.records.values()
+            if isinstance(record, Drop)
+            for name in record.objects
+        }
+        new_unreadable = repository.unreadable.keys() - unreadable_before
+        if not any(name.startswith("records/drop-") for name in new_unreadable):
+            snapshots = [snapshot for name, snapshot in names.items() if name in dropped]
+        if not snapshots:
+            return
+    raise Busy("A prune keeps dropping this snapshot. Check the clocks of the machines that prune.")
+
+
+def record_bad_chunks(repository: Repository) -> None:
+    """Tell later runs of the damage that this one met, so that they stop counting on it."""
+    known = {(bad.object, c) for bad in repository.ledger.records(Bad) for c in bad.chunks}
+    by_pack: dict[str, list[bytes]] = defaultdict(list)
+    for name, chunk_id in sorted(repository.chunks.found_bad - known):
+        by_pack[name].append(chunk_id)
+    for name, chunks in by_pack.items():
+        repository.put_record(Bad(object=name, chunks=tuple(chunks)))

@@ -1,0 +1,122 @@
+"""Key objects: the master key, wrapped once for each passphrase and recovery key."""
+
+from __future__ import annotations
+
+import base64
+import os
+import re
+import time
+import unicodedata
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+import msgspec
+
+from ark.errors import Damaged, Missing, Unsupported, UsageError, WrongKey
+from ark.repository import crypto
+from ark.repository.crypto import MasterKey
+from ark.store.base import Store
+
+KEY_NAME = re.compile(r"keys/([0-9a-f]{16})-([0-9a-f]{16})")
+MAX_KEY_BYTES = 4096
+MAX_KEYS = 64
+_RECOVERY_KEY = re.compile(r"ARK[A-Z2-7]{32}")
+
+Kind = Literal["passphrase", "recovery"]
+
+
+class Cost(msgspec.Struct, frozen=True):
+    """Argon2id's parameters. The bounds keep a forged key from taking the machine."""
+
+    memory_kib: Annotated[int, msgspec.Meta(ge=64, le=512 * 1024)]
+    passes: Annotated[int, msgspec.Meta(ge=1, le=8)]
+    lanes: Annotated[int, msgspec.Meta(ge=1, le=8)]
+
+
+# A recovery key is 160 random bits, so stretching it would add nothing.
+COSTS: dict[Kind, Cost] = {"passphrase": Cost(64 * 1024, 3, 4), "recovery": Cost(64, 1, 1)}
+
+
+class WrappedKey(msgspec.Struct, frozen=True):
+    format: int
+    kind: Kind
+    created: Annotated[int, msgspec.Meta(ge=0, le=2**35)]
+    cost: Cost
+    salt: Annotated[bytes, msgspec.Meta(min_length=16, max_length=64)]
+    sealed: bytes
+
+
+def new_recovery_key() -> str:
+    letters = base64.b32encode(os.urandom(20)).decode()
+    return "-".join(["ARK", *(letters[start : start + 4] for start in range(0, 32, 4))])
+
+
+def _as_recovery_key(secret: str) -> str | None:
+    """Forgives what copying from paper does: case, spaces, and digits for look-alike letters."""
+    plain = re.sub(r"[\s-]", "", secret).upper().translate(str.maketrans("018", "OIB"))
+    return plain if _RECOVERY_KEY.fullmatch(plain) else None
+
+
+def _wrapping_key(secret: str, kind: Kind, cost: Cost, salt: bytes) -> bytes:
+    text = _as_recovery_key(secret) if kind == "recovery" else None
+    encoded = (text or unicodedata.normalize("NFKC", secret)).encode("utf-8", "surrogateescape")
+    return crypto.stretch(encoded, salt, cost.memory_kib, cost.passes, cost.lanes)
+
+
+def repository_ids(names: Iterable[str]) -> set[str]:
+    return {found[1] for name in names if (found := KEY_NAME.fullmatch(name))}
+
+
+def add_key(store: Store, master: MasterKey, secret: str, kind: Kind) -> str:
+    """Wrap the master key, see that the stored object opens, and return its name."""
+    if not secret:
+        raise UsageError("The passphrase is empty. Choose one that is not.")
+    name = f"keys/{master.repository_id}-{crypto.fresh_id(8)}"
+    salt, cost, created = os.urandom(32), COSTS[kind], int(time.time())
+    wrapping_key = _wrapping_key(secret, kind, cost, salt)
+    sealed = crypto.seal(wrapping_key, f"{name} {kind} {created}", master.secret)
+    wrapped = WrappedKey(crypto.FORMAT_VERSION, kind, created, cost, salt, sealed)
+    store.put(name, msgspec.json.encode(wrapped))
+    if read_key(store, name) != wrapped:
+        raise Damaged(f"{store.url} did not return {name} as it was written. Use another store.")
+    return name
+
+
+def read_key(store: Store, name: str) -> WrappedKey:
+    try:
+        fields = msgspec.json.decode(store.get(name, 0, MAX_KEY_BYTES), type=dict)
+        if isinstance(version := fields.get("format"), int) and version > crypto.FORMAT_VERSION:
+            raise Unsupported(f"{store.url} has format {version}. Upgrade Ark to open it.")
+        return msgspec.convert(fields, WrappedKey)
+    except (msgspec.MsgspecError, UnicodeError, RecursionError):
+        raise Damaged(f"{name} is damaged.") from None
+
+
+def unlock(store: Store, names: Iterable[str], secret: str) -> tuple[MasterKey, str]:
+    """The master key, and the name of the key object that `secret` opened."""
+    names = [name for name in names if KEY_NAME.fullmatch(name)]
+    if len(names) > MAX_KEYS:
+        raise Damaged(f"{store.url} holds {len(names)} keys, and Ark tries {MAX_KEYS} at most.")
+    unreadable: list[Damaged | Unsupported] = []
+    for name in names:
+        try:
+            wrapped = read_key(store, name)
+        except Missing:
+            continue
+        except (Damaged, Unsupported) as error:
+            unreadable.append(error)
+            continue
+        key = _wrapping_key(secret, wrapped.kind, wrapped.cost, wrapped.salt)
+        try:
+            context = f"{name} {wrapped.kind} {wrapped.created}"
+            return MasterKey(crypto.unseal(key, context, wrapped.sealed)), name
+        except (Damaged, Unsupported):
+            continue
+    if unreadable and len(unreadable) == len(names):
+        first = unreadable[0]
+        raise type(first)(f"No key of {store.url} can be read. {first} Try another copy.")
+    also = f" One key could not be tried: {unreadable[0]}" if unreadable else ""
+    raise WrongKey(
+        f"That passphrase or recovery key does not open {store.url}. Nothing was changed."
+        f" Check it for typing errors, or try the other one.{also}"
+    )

@@ -1,0 +1,81 @@
+"""What a repository's snapshots and records add up to."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import TypeVar
+
+import msgspec
+
+from ark.repository.model import Snapshot
+from ark.repository.records import Forget, Keep, Label, Pin, Record
+
+R = TypeVar("R", bound=Record)
+
+
+class Saved(msgspec.Struct):
+    """One snapshot, and what the records say of it."""
+
+    snapshot: Snapshot
+    objects: list[str] = []  # several, where a writer had to start again
+    keeps: list[Keep] = []  # those that stand
+    forgets: list[Forget] = []  # those that cancelled a keep, oldest first
+    labels: list[Label] = []  # oldest first
+    pinned: bool = False
+
+    @property
+    def kept(self) -> bool:
+        return bool(self.keeps)
+
+    @property
+    def trashed(self) -> bool:
+        return not self.keeps and bool(self.forgets)
+
+    @property
+    def label(self) -> str | None:
+        return self.labels[-1].label if self.labels else None
+
+
+class Ledger:
+    def __init__(self, snapshots: Mapping[str, Snapshot], records: Mapping[str, Record]) -> None:
+        self._by_kind: dict[type[Record], list[Record]] = defaultdict(list)
+        unique = {record.id: record for record in records.values()}
+        for record in sorted(unique.values(), key=lambda record: (record.time, record.id)):
+            self._by_kind[type(record)].append(record)
+
+        self.saved: dict[str, Saved] = {}  # by id: kept, trashed and never kept alike
+        for name, snapshot in snapshots.items():
+            if snapshot.id not in self.saved:
+                self.saved[snapshot.id] = Saved(snapshot, pinned=snapshot.kind == "import")
+            self.saved[snapshot.id].objects.append(name)
+
+        cancelled: dict[str, list[Forget]] = defaultdict(list)
+        for forget in self.records(Forget):
+            for keep_id in forget.keeps:
+                cancelled[keep_id].append(forget)
+        for keep in self.records(Keep):
+            if keep.object in snapshots:
+                saved = self.saved[snapshots[keep.object].id]
+                if keep.id in cancelled:
+                    saved.forgets += cancelled[keep.id]
+                    saved.forgets.sort(key=lambda forget: forget.time)
+                else:
+                    saved.keeps.append(keep)
+        for label in self.records(Label):
+            if label.snapshot in self.saved:
+                self.saved[label.snapshot].labels.append(label)
+        for pin in self.records(Pin):
+            if pin.snapshot in self.saved:
+                self.saved[pin.snapshot].pinned = pin.pinned
+
+    def records(self, kind: type[R]) -> list[R]:
+        """Oldest first."""
+        return self._by_kind.get(kind, [])  # type: ignore[return-value]
+
+    def kept(self, home: str | None = None) -> list[Saved]:
+        return [
+            saved
+            for saved in self.saved.values()
+            if saved.keeps and home in (None, saved.snapshot.home)
+        ]

@@ -1,0 +1,172 @@
+"""What snapshots, trees, page maps and manifests hold. All are stored as MessagePack.
+
+A *place* says where something lives: "memories/USER.md" in the home, "/~/notes" under the
+user's own folder, and "//srv/notes" anywhere else. The home itself is "".
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+
+from ark.errors import Unsupported
+
+T = TypeVar("T")
+Size = Annotated[int, msgspec.Meta(ge=0, le=2**50)]
+Time = Annotated[float, msgspec.Meta(ge=0, le=2**35)]
+
+OMITTED_PAGES = "omitted-pages"
+KNOWN_FEATURES = frozenset({OMITTED_PAGES})
+
+
+class Node(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """One entry of a tree.
+
+    `chunks` are a file's content, a folder's tree, or the parts of a database's page map.
+    A "damaged" node is a file: the raw bytes of a database that failed its check.
+    """
+
+    name: str
+    kind: Literal["file", "folder", "link", "database", "damaged"]
+    mode: int
+    mtime_ns: int
+    size: Size = 0  # for a folder, of all that it holds
+    chunks: tuple[bytes, ...] = ()
+    sizes: tuple[Size, ...] = ()  # of each chunk, in a file that has several
+    target: str = ""  # a link's text
+    place: str = ""  # where a followed link led
+    behind: Node | None = None  # and what was there
+    rebuild: tuple[str, ...] = ()  # a database's search indexes whose pages were left out
+
+    @property
+    def content(self) -> Node:
+        return self.behind or self
+
+
+class MapPart(msgspec.Struct, frozen=True, array_like=True):
+    """A range of a database's pages.
+
+    `runs` is flat triples, in page order: index into `chunks`, first page in that chunk, number
+    of pages. The index -1 stands for pages that were left out.
+    """
+
+    page_bytes: Annotated[int, msgspec.Meta(ge=512, le=65536)]
+    extent_pages: Annotated[int, msgspec.Meta(ge=1, le=65536)]
+    digests: bytes  # one short digest for each extent
+    chunks: list[bytes]
+    chunk_pages: list[int]  # how many pages each chunk holds, live or not
+    runs: list[int]
+
+
+class Item(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One thing in a piece: a memory entry, a skill, a job, a chat."""
+
+    key: str  # what identifies it within its piece
+    name: str
+    digest: bytes
+    place: str
+    size: int = 0  # characters of its text; messages, for a chat
+    text: str = ""  # all of an entry or a job
+    node: Node | None = None  # all of a file or a folder
+    facts: dict[str, Any] = {}
+
+
+class Lost(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The last good version of an item. "before" is the version from before an alert."""
+
+    item: Item
+    how: Literal["gone", "archived", "replaced", "before"]
+    time: Time
+    snapshot: str  # the last one that had it
+    among: int = 0  # how many such items there were until then
+
+
+class Part(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A piece's items or its lost list; when they are many, the ids of parts that hold them."""
+
+    items: list[Item] = []
+    lost: list[Lost] = []
+    parts: list[bytes] = []
+
+
+class Alert(msgspec.Struct, frozen=True, omit_defaults=True):
+    id: str
+    time: Time
+    piece: str  # "default/memory"; "profiles" or "home" above any one profile
+    reason: Literal["gone", "archived", "gutted", "keys", "unparsable", "damaged", "emptied"]
+    keys: tuple[str, ...]
+    names: tuple[str, ...]
+    message: str
+    restore: str  # the PIECE argument that brings it back
+    before: str  # the snapshot from before
+
+
+class Problem(msgspec.Struct, frozen=True):
+    place: str
+    message: str
+
+
+class Snapshot(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    time: Time
+    kind: Literal["backup", "checkpoint", "safety", "import"]
+    features: tuple[str, ...] = ()
+
+    home: str
+    home_name: str
+    host: str = ""
+    path: str = ""
+    user_folder: str = ""
+    settings: dict[str, Any] = {}
+
+    writer: str
+    parent: str = ""
+    sequence: int = 0  # one more than its parent's; 0 outside the chain
+    ancestry: dict[str, int] = {}  # earlier writers, and the last sequence inherited from each
+
+    roots: dict[str, Node]  # by place
+    manifest: dict[str, bytes] = {}  # by piece
+    lost: dict[str, bytes] = {}  # by piece
+    steps: tuple[bytes, ...] = ()  # in a safety snapshot: what the restore set out to do
+    alerts: tuple[Alert, ...] = ()
+    counts: dict[str, int] = {}  # items in each piece
+
+    scope: tuple[str, ...] | None = None  # the only places that it covers, if not all
+    read_at: Time = 0.0  # when the whole home was last read
+    carried: dict[str, Time] = {}  # what could not be read, and when it last could
+    problems: tuple[Problem, ...] = ()
+    populated: bool = False
+    emptied: bool = False
+    damaged: bool = False  # a database failed its check
+    stored_bytes: int = 0
+
+    @property
+    def in_chain(self) -> bool:
+        return self.kind in ("backup", "checkpoint")
+
+
+encode = msgspec.msgpack.encode
+
+
+def decode(data: bytes, kind: type[T], what: str) -> T:
+    """The bytes were authenticated, so whatever does not fit was written by a later Ark."""
+    try:
+        return msgspec.msgpack.decode(data, type=kind)
+    except (msgspec.MsgspecError, UnicodeError, RecursionError):
+        raise Unsupported(f"This Ark does not understand {what}. Upgrade Ark.") from None
+
+
+def join(place: str, name: str) -> str:
+    return f"{place}/{name}" if place else name
+
+
+def within(place: str, folder: str) -> bool:
+    """Whether `place` is `folder` or lies beneath it. The home holds no outside place."""
+    if not folder:
+        return not place.startswith("/")
+    return place == folder or place.startswith(folder + "/")
+
+
+def show(place: str) -> str:
+    return place.removeprefix("/") or "."

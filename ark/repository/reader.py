@@ -1,0 +1,204 @@
+"""Reading chunks. Each is checked against its id, and a bad copy gives way to any other."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from ark.errors import ArkError, Damaged, Missing
+from ark.repository import pack
+from ark.repository.crypto import Seal
+from ark.repository.locator import Slot
+from ark.repository.threads import CORES, in_parallel
+
+if TYPE_CHECKING:
+    from ark.repository.repo import Repository
+
+WINDOW_BYTES = 96 * 1024  # trees lie side by side, so one request brings many
+MAX_WINDOWS = 64
+MAX_SPAN_BYTES = 4 * 2**20
+MAX_GAP_BYTES = 64 * 1024  # reading over a gap this small is cheaper than another request
+
+Span = list[tuple[Slot, bytes]]
+
+
+class ChunkReader:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._seals: dict[str, Seal] = {}
+        self._windows: OrderedDict[tuple[str, int], bytes] = OrderedDict()
+        self._for_cache: dict[bytes, bytes] = {}
+        self._lock = threading.RLock()
+        self._relisted_for: set[str] = set()
+        self.found_bad: set[tuple[str, bytes]] = set()  # pack and chunk id, seen by this reader
+        self.borrowed = 0  # chunks that came from another copy
+
+    def read(self, chunk_id: bytes) -> bytes:
+        return self._read(chunk_id)[1]
+
+    def read_structure(self, chunk_id: bytes) -> bytes:
+        """A tree, page map or manifest part. Those of a remote store are cached."""
+        repository = self._repository
+        if not repository.is_remote:
+            return self.read(chunk_id)
+        if compressed := self._for_cache.get(chunk_id) or repository.cache.chunk(chunk_id):
+            return pack.expand(repository.key, chunk_id, compressed)
+        compressed, data = self._read(chunk_id)
+        self.remember(chunk_id, compressed)
+        return data
+
+    def remember(self, chunk_id: bytes, compressed: bytes) -> None:
+        if self._repository.is_remote:
+            self._for_cache[chunk_id] = compressed
+            if len(self._for_cache) >= 4096:
+                self.close()
+
+    def close(self) -> None:
+        if self._for_cache:
+            self._repository.cache.keep_chunks(self._for_cache.items())
+            self._for_cache = {}
+
+    def read_many(
+        self,
+        chunk_ids: Iterable[bytes],
+        take: Callable[[bytes, bytes, bytes], None],
+        *,
+        threaded_take: bool = True,
+    ) -> dict[bytes, Damaged]:
+        """Call `take(id, content, compressed)` for each chunk, in few and overlapping requests.
+
+        `take` runs on several threads, unless `threaded_take` is off. Returns what could not be
+        read from any copy.
+        """
+        wanted = dict.fromkeys(chunk_ids)
+        slots = {chunk_id: self._slot(chunk_id) for chunk_id in wanted}
+        again = [chunk_id for chunk_id, slot in slots.items() if slot is None]
+
+        def read_span(span: Span) -> list[tuple[bytes, bytes, bytes]]:
+            start, last = span[0][0].offset, span[-1][0]
+            try:
+                raw = self._repository.store.get(
+                    last.pack, start, last.offset + last.length - start
+                )
+            except Missing:
+                again.extend(chunk_id for _, chunk_id in span)
+                return []
+            view, found = memoryview(raw), []
+            for slot, chunk_id in span:
+                sealed = view[slot.offset - start : slot.offset - start + slot.length]
+                try:
+                    compressed, data = self._open(slot, chunk_id, sealed)
+                except Damaged:
+                    again.append(chunk_id)
+                    continue
+                if threaded_take:
+                    take(chunk_id, data, compressed)
+                else:
+                    found.append((chunk_id, data, compressed))
+            return found
+
+        located = [(slot, chunk_id) for chunk_id, slot in slots.items() if slot]
+        workers = max(CORES, 6) if self._repository.is_remote else CORES + 1
+        spans = list(_spans(located, 64 if threaded_take else 8))
+        for found in in_parallel(read_span, spans, workers):
+            for chunk in found:
+                take(*chunk)
+
+        failed = {}
+        for chunk_id in again:
+            try:
+                compressed, data = self._read(chunk_id)
+            except Damaged as error:
+                failed[chunk_id] = error
+            else:
+                take(chunk_id, data, compressed)
+        return failed
+
+    def _slot(self, chunk_id: bytes) -> Slot | None:
+        repository = self._repository
+        repository.has(chunk_id)  # loads the tables that it takes
+        return next(repository.locator.slots(chunk_id), None)
+
+    def _open(self, slot: Slot, chunk_id: bytes, sealed: bytes | memoryview) -> tuple[bytes, bytes]:
+        repository = self._repository
+        if slot.pack not in self._seals:
+            salt = repository.locator.tables[slot.pack].salt
+            self._seals[slot.pack] = Seal(repository.key.sealing, slot.pack, salt)
+        compressed = self._seals[slot.pack].decrypt(slot.offset, sealed)
+        return compressed, pack.expand(repository.key, chunk_id, compressed)
+
+    def _read(self, chunk_id: bytes) -> tuple[bytes, bytes]:
+        repository = self._repository
+        with self._lock:
+            if found := self._read_here(chunk_id):
+                return found
+            for other in repository.fallbacks():
+                try:
+                    found = other.chunks._read_here(chunk_id)
+                except ArkError:
+                    continue
+                if found:
+                    self.borrowed += 1
+                    return found
+        raise Damaged(
+            f"Chunk {chunk_id.hex()[:12]} is damaged or missing in {repository.store.url}."
+            " `ark verify` says what that affects, and `ark repair` mends it from another copy."
+        )
+
+    def _read_here(self, chunk_id: bytes) -> tuple[bytes, bytes] | None:
+        repository = self._repository
+        while True:
+            repository.has(chunk_id)
+            locator = repository.locator
+            # A copy marked bad is still worth a try: the fault may have been in the reading.
+            slots = [*locator.slots(chunk_id), *locator.bad_slots(chunk_id)]
+            gone = set() if slots else {""}
+            for slot in slots:
+                try:
+                    return self._open(slot, chunk_id, self._sealed(slot))
+                except Missing:
+                    gone.add(slot.pack)
+                except Damaged:
+                    locator.bad.add((slot.pack, chunk_id))
+                    self.found_bad.add((slot.pack, chunk_id))
+            # A collector may have moved the chunk since the packs were listed.
+            if gone <= self._relisted_for:
+                return None
+            self._relisted_for |= gone
+            repository.refresh("packs")
+
+    def _sealed(self, slot: Slot) -> bytes | memoryview:
+        store = self._repository.store
+        start = slot.offset - slot.offset % (WINDOW_BYTES // 2)
+        inside = slot.offset - start
+        if pack.group_of(slot.pack) == "data" or inside + slot.length > WINDOW_BYTES:
+            return store.get(slot.pack, slot.offset, slot.length)
+        window = self._windows.get((slot.pack, start))
+        if window is None:
+            window = self._windows[slot.pack, start] = store.get(slot.pack, start, WINDOW_BYTES)
+            if len(self._windows) > MAX_WINDOWS:
+                self._windows.popitem(last=False)
+        return memoryview(window)[inside : inside + slot.length]
+
+
+def _spans(located: Span, most_large_chunks: int) -> Iterator[Span]:
+    """Runs of neighbouring chunks, each to be fetched in one request."""
+    by_pack: dict[str, Span] = defaultdict(list)
+    for slot, chunk_id in located:
+        by_pack[slot.pack].append((slot, chunk_id))
+    for name, entries in by_pack.items():
+        # A data chunk may expand to megabytes, however small it is stored.
+        most = most_large_chunks * (1 if pack.group_of(name) == "data" else 16)
+        span: Span = []
+        for slot, chunk_id in sorted(entries):
+            if span:
+                first, last = span[0][0], span[-1][0]
+                far = slot.offset - last.offset - last.length > MAX_GAP_BYTES
+                full = slot.offset + slot.length - first.offset > MAX_SPAN_BYTES
+                if far or full or len(span) >= most:
+                    yield span
+                    span = []
+            span.append((slot, chunk_id))
+        yield span

@@ -1,0 +1,101 @@
+"""Records: small statements made after a snapshot was written.
+
+`object` and `objects` are names in one store. `snapshot` is an id, the same in every copy.
+"""
+
+from __future__ import annotations
+
+import time as clock
+
+import msgspec
+
+from ark.repository.crypto import fresh_id
+from ark.repository.model import Alert, Time
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower):
+    id: str = msgspec.field(default_factory=fresh_id)  # the same in every copy
+    time: Time = msgspec.field(default_factory=lambda: clock.time())
+
+
+class Keep(Record, frozen=True):
+    """The snapshot object is whole, and counts."""
+
+    object: str
+
+
+class Forget(Record, frozen=True):
+    """Cancels those keep records, which puts their snapshots in the trash."""
+
+    keeps: tuple[str, ...]  # ids of records
+    snapshots: tuple[str, ...]
+    by_user: bool = False
+    skip_trash: bool = False
+
+
+class Drop(Record, frozen=True):
+    """A collector is about to delete these snapshot objects."""
+
+    objects: tuple[str, ...]
+    snapshots: tuple[str, ...]
+
+
+class Retire(Record, frozen=True):
+    """These packs may go, so nothing new may rely on them."""
+
+    packs: tuple[str, ...]
+
+
+class Bad(Record, frozen=True):
+    """These chunks cannot be read from that pack. With no chunks, the whole object is damaged."""
+
+    object: str
+    chunks: tuple[bytes, ...] = ()
+
+
+class Label(Record, frozen=True):
+    snapshot: str
+    label: str
+    by_agent: bool = False
+
+
+class Pin(Record, frozen=True):
+    snapshot: str
+    pinned: bool = True
+
+
+class Dismiss(Record, frozen=True):
+    """Closes alerts. Its `items` (piece and key) leave the lost list."""
+
+    home: str
+    alerts: tuple[str, ...] = ()
+    items: tuple[tuple[str, str], ...] = ()
+
+
+class Restored(Record, frozen=True):
+    """What a restore did. Its steps are in its safety snapshot."""
+
+    home: str
+    writer: str
+    piece: str  # as the user named it
+    safety: str
+    after: str  # the newest snapshot at that time
+    pieces: tuple[str, ...] = ()  # the manifest's pieces that it touched
+    closed: tuple[Alert, ...] = ()
+    changed: tuple[tuple[str, str], ...] = ()  # items that it replaced or removed: no losses
+    left: dict[str, bytes] = {}  # for a named item or file, the digest that it put there
+
+
+class Undone(Record, frozen=True):
+    home: str
+    restore: str  # id of the record
+    after: str
+
+
+class Revoke(Record, frozen=True):
+    """That key object was removed on purpose, so no copy brings it back."""
+
+    key: str
+
+
+AnyRecord = Keep | Forget | Drop | Retire | Bad | Label | Pin | Dismiss | Restored | Undone | Revoke

@@ -1,0 +1,247 @@
+"""An open repository: its listing, snapshots, records and chunk locations."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, Self
+
+from ark.errors import ArkError, Damaged, NoRepository, Unsupported
+from ark.repository import keys, model, pack
+from ark.repository.cache import Cache
+from ark.repository.catalog import Catalog, seal_object
+from ark.repository.crypto import MasterKey, fresh_id
+from ark.repository.ledger import Ledger
+from ark.repository.locator import Locator
+from ark.repository.model import KNOWN_FEATURES, Snapshot
+from ark.repository.pack import Group, Table
+from ark.repository.reader import ChunkReader
+from ark.repository.records import AnyRecord, Bad, Record, Retire
+from ark.store.base import Stat, Store
+
+OBJECT_NAME = re.compile(
+    r"snapshots/[0-9a-f]{32}|records/[a-z]+-[0-9a-f]{32}"
+    rf"|(packs|index)/(meta|data)-[0-9a-f]{{32}}|{keys.KEY_NAME.pattern}"
+)
+_RECORD: Any = AnyRecord
+
+
+def list_repository(store: Store) -> list[Stat]:
+    """All of Ark's objects in the store. Raises NoRepository where there are none."""
+    listing = [stat for stat in store.list() if OBJECT_NAME.fullmatch(stat.name)]
+    if not listing:
+        raise NoRepository(
+            f"There is no repository at {store.url}. Check the location, or make one: ark init"
+        )
+    return listing
+
+
+class Repository:
+    """Shows the store as it was last listed, with this process's own writes added.
+
+    `fallbacks` gives other copies to read a chunk from when this one cannot.
+    With no `cache_folder` and no `use_index`, all that it knows comes from the objects themselves.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        key: MasterKey,
+        listing: Iterable[Stat],
+        cache_folder: Path | None = None,
+        *,
+        use_index: bool = True,
+    ) -> None:
+        self.store = store
+        self.key = key
+        self.cache = Cache(cache_folder, key)
+        self.catalog = Catalog(store, key, self.cache, use_index=use_index)
+        self.locator = Locator()
+        self.chunks = ChunkReader(self)
+        self.fallbacks: Callable[[], Iterable[Repository]] = tuple
+        self.listed = {stat.name: stat for stat in listing}
+        self.snapshots: dict[str, Snapshot] = {}  # by object name
+        self.records: dict[str, Record] = {}
+        self.stored_bytes = 0  # written through this object
+        self._groups: set[Group] = set()
+        self._ledger: Ledger | None = None
+        self._check_identity()
+        self._absorb("records")
+        self._absorb("snapshots")
+
+    def _check_identity(self) -> None:
+        ids = keys.repository_ids(self.listed)
+        if ids and self.key.repository_id not in ids:
+            raise ArkError(
+                f"{self.store.url} holds another repository, with a different master key."
+                " Ark never mixes two. Choose another location."
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.chunks.close()
+        self.catalog.save(self.listed)
+        self.cache.close()
+
+    @property
+    def is_remote(self) -> bool:
+        return self.store.url.startswith("s3://")
+
+    def stats(self, folder: str) -> list[Stat]:
+        prefix = folder + "/"
+        return [stat for name, stat in self.listed.items() if name.startswith(prefix)]
+
+    def refresh(self, *folders: str) -> None:
+        """List these folders again, each after the one before has been read."""
+        for folder in folders:
+            fresh = [
+                stat
+                for stat in self.store.list(folder)
+                if stat.name in self.listed or OBJECT_NAME.fullmatch(stat.name)
+            ]
+            prefix = folder + "/"
+            others = {name: s for name, s in self.listed.items() if not name.startswith(prefix)}
+            self.listed = others | {stat.name: stat for stat in fresh}
+            self._absorb(folder)
+
+    def _absorb(self, folder: str) -> None:
+        if folder == "packs":
+            self.locator.keep_only(self.listed)
+            for group in self._groups:
+                self._load_tables(group)
+            self._apply_records()
+        elif folder == "snapshots":
+            self.snapshots = self._decoded(folder, self.snapshots, Snapshot)
+            self._ledger = None
+        elif folder == "records":
+            self.records = self._decoded(folder, self.records, _RECORD)
+            self._ledger = None
+            self._apply_records()
+
+    def _decoded(self, folder: str, known: dict[str, Any], kind: Any) -> dict[str, Any]:
+        stats = self.stats(folder)
+        found = {stat.name: known[stat.name] for stat in stats if stat.name in known}
+        new = [stat for stat in stats if stat.name not in known]
+        for name, body in self.catalog.fetch(new, self.stats("index")).items():
+            try:
+                found[name] = model.decode(body, kind, name)
+            except Unsupported as error:
+                self.catalog.unreadable[name] = error
+        return found
+
+    def _apply_records(self) -> None:
+        retired: set[str] = set()
+        for record in self.records.values():
+            if isinstance(record, Retire):
+                retired.update(record.packs)
+            elif isinstance(record, Bad):
+                self.locator.bad.update((record.object, chunk) for chunk in record.chunks)
+        for name in self.unreadable:
+            # Someone else may still have a copy of this record, and it could name any older pack.
+            if name.startswith("records/retire-"):
+                written = self.listed[name].modified
+                retired.update(s.name for s in self.stats("packs") if s.modified <= written)
+        self.locator.retired = retired
+
+    def _load_tables(self, group: Group) -> None:
+        new = [
+            stat
+            for stat in self.stats("packs")
+            if stat.name not in self.locator.tables and pack.group_of(stat.name) == group
+        ]
+        for name, body in self.catalog.fetch(new, self.stats("index")).items():
+            self.locator.add(name, model.decode(body, Table, name))
+
+    def load(self, *groups: Group) -> None:
+        """Read the tables of those packs. Data packs wait until a chunk of theirs is wanted."""
+        for group in groups:
+            if group not in self._groups:
+                self._load_tables(group)
+                self._groups.add(group)
+
+    def has(self, chunk_id: bytes, group: Group = "data") -> bool:
+        """Whether a new snapshot may rely on the chunk. With "meta", only those packs count."""
+        if self.locator.is_secure(chunk_id):
+            return True
+        if "meta" not in self._groups:
+            self.load("meta")
+        elif group not in self._groups:
+            self.load(group)
+        else:
+            return False
+        return self.has(chunk_id, group)
+
+    def can_read(self, chunk_id: bytes) -> bool:
+        """Whether any pack, retired or not, should hold the chunk."""
+        return self.has(chunk_id) or any(self.locator.slots(chunk_id))
+
+    @property
+    def ledger(self) -> Ledger:
+        if self._ledger is None:
+            self._ledger = Ledger(self.snapshots, self.records)
+        return self._ledger
+
+    @property
+    def unreadable(self) -> dict[str, Damaged | Unsupported]:
+        """Listed objects that could not be read or understood."""
+        found = self.catalog.unreadable
+        return {name: error for name, error in found.items() if name in self.listed}
+
+    def check_understood(self) -> None:
+        """Refuse a repository that a later Ark has written to. Call it before any write."""
+        for name in self.unreadable:
+            if self.catalog.copy_of(name) is not None:  # authentic, so this is no mere damage
+                raise self.unreadable[name]
+        used = {feature for snapshot in self.snapshots.values() for feature in snapshot.features}
+        if unknown := used - KNOWN_FEATURES:
+            raise Unsupported(
+                f"{self.store.url} uses features that this Ark lacks"
+                f" ({', '.join(sorted(unknown))}), so it will not write there. Upgrade Ark."
+            )
+
+    def _put(self, name: str, body: bytes) -> None:
+        sealed = seal_object(self.key, name, body)
+        self.store.put(name, sealed)
+        self._note(name, len(sealed), b"" if name.startswith("index/") else body)
+
+    def _note(self, name: str, size: int, body: bytes) -> None:
+        self.listed[name] = Stat(name, size, time.time())
+        self.catalog.add(name, size, body)
+        self.stored_bytes += size
+        self._ledger = None
+
+    def note_pack(self, name: str, size: int, table: Table) -> None:
+        """Take in a pack that this process has stored."""
+        self._note(name, size, model.encode(table))
+        if name not in self.locator.tables:
+            self.locator.add(name, table)
+
+    def put_snapshot(self, snapshot: Snapshot) -> str:
+        """Write it under a fresh name. It counts only once `commit` has kept it."""
+        name = f"snapshots/{fresh_id()}"
+        self._put(name, model.encode(snapshot))
+        self.snapshots[name] = snapshot
+        return name
+
+    def put_record(self, record: Record) -> str:
+        name = f"records/{type(record).__name__.lower()}-{fresh_id()}"
+        self._put(name, model.encode(record))
+        self.records[name] = record
+        if isinstance(record, Retire | Bad):
+            self._apply_records()
+        return name
+
+    def put_index(self, group: Group) -> str:
+        """Bundle all that is listed of one group. Snapshots and records go with "meta"."""
+        self.load(group)
+        bundle = self.catalog.bundle(group, self.listed)
+        name = f"index/{group}-{fresh_id()}"
+        self._put(name, model.encode({n: v for n, v in bundle.items() if n[:6] != "index/"}))
+        return name

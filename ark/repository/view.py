@@ -1,0 +1,163 @@
+"""Reading the trees and the manifest of a snapshot."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from ark.errors import Damaged, Unsupported
+from ark.repository import model
+from ark.repository.model import KNOWN_FEATURES, Item, Lost, Node, Part, Snapshot, join, within
+from ark.repository.repo import Repository
+from ark.repository.writer import Sink
+
+T = TypeVar("T")
+MAX_DEPTH = 128  # folders within folders
+ITEMS_PER_PART = 48
+NODES_PER_CHUNK = 512
+MAX_PARSED_BYTES = 32 * 2**20  # the most that Ark reads into memory to understand a file
+
+
+def _split(entries: Sequence[T], name_of: Callable[[T], str], average: int) -> list[list[T]]:
+    """Cut after names that hash a certain way, so that one change moves no other cut."""
+    if len(entries) <= average:
+        return [list(entries)]
+    groups: list[list[T]] = [[]]
+    for entry in entries:
+        groups[-1].append(entry)
+        if zlib.crc32(name_of(entry).encode()) % average == 0 or len(groups[-1]) >= 8 * average:
+            groups.append([])
+    return [group for group in groups if group]
+
+
+class Structure:
+    """Decodes trees and manifest parts, and remembers those that it has seen or written."""
+
+    def __init__(self, read_chunk: Callable[[bytes], bytes]) -> None:
+        self.read_chunk = read_chunk
+        self._trees: dict[tuple[bytes, ...], dict[str, Node]] = {}
+        self._parts: dict[bytes, Part] = {}
+
+    def children(self, folder: Node | None) -> dict[str, Node]:
+        """By name. Nothing, for what is not a folder or a followed link to one."""
+        if folder is None or (folder := folder.content).kind != "folder":
+            return {}
+        if folder.chunks not in self._trees:
+            nodes = {
+                node.name: node
+                for chunk_id in folder.chunks
+                for node in model.decode(self.read_chunk(chunk_id), list[Node], "a tree")
+            }
+            if any(name in ("", ".", "..") or "/" in name for name in nodes):
+                raise Damaged("A tree names a path outside its folder, so Ark will not use it.")
+            self._trees[folder.chunks] = nodes
+        return self._trees[folder.chunks]
+
+    def write_tree(self, sink: Sink, nodes: Sequence[Node]) -> tuple[bytes, ...]:
+        groups = _split(nodes, lambda node: node.name, NODES_PER_CHUNK) if nodes else []
+        chunks = tuple(sink.add(model.encode(group), "structure") for group in groups)
+        self._trees[chunks] = {node.name: node for node in nodes}
+        return chunks
+
+    def part(self, chunk_id: bytes) -> Part:
+        if chunk_id not in self._parts:
+            self._parts[chunk_id] = model.decode(self.read_chunk(chunk_id), Part, "a manifest")
+        return self._parts[chunk_id]
+
+    def leaves(self, chunk_id: bytes | None) -> list[Part]:
+        if chunk_id is None:
+            return []
+        top = self.part(chunk_id)
+        return [self.part(leaf) for leaf in top.parts] or [top]
+
+    def write_items(self, sink: Sink, items: Sequence[Item]) -> bytes:
+        groups = _split(items, lambda item: item.key, ITEMS_PER_PART)
+        return self._write_parts(sink, [Part(items=group) for group in groups])
+
+    def write_lost(self, sink: Sink, lost: Sequence[Lost]) -> bytes:
+        groups = _split(lost, lambda entry: entry.item.key, ITEMS_PER_PART)
+        return self._write_parts(sink, [Part(lost=group) for group in groups])
+
+    def _write_parts(self, sink: Sink, parts: list[Part]) -> bytes:
+        ids = [sink.add(model.encode(part), "structure") for part in parts]
+        self._parts.update(zip(ids, parts, strict=True))
+        return ids[0] if len(ids) == 1 else self._write_parts(sink, [Part(parts=ids)])
+
+
+class Files:
+    """A set of roots, read by place. Followed links are looked through."""
+
+    def __init__(
+        self,
+        structure: Structure,
+        roots: Mapping[str, Node],
+        read_file: Callable[[str, Node], bytes],
+    ) -> None:
+        self.structure = structure
+        self.roots = roots
+        self._read_file = read_file
+
+    def trail(self, place: str) -> list[tuple[str, Node]]:
+        """Each place and node from a root down to `place`; nothing if it is not there."""
+        root = max((root for root in self.roots if within(place, root)), key=len, default=None)
+        if root is None:
+            return []
+        found = [(root, self.roots[root])]
+        for name in filter(None, place[len(root) :].split("/")):
+            above, folder = found[-1]
+            node = self.structure.children(folder).get(name)
+            if node is None:
+                return []
+            found.append((join(above, name), node))
+        return found
+
+    def node(self, place: str) -> Node | None:
+        trail = self.trail(place)
+        return trail[-1][1] if trail else None
+
+    def children(self, place: str) -> dict[str, Node]:
+        return self.structure.children(self.node(place))
+
+    def read(self, place: str, node: Node | None = None) -> bytes | None:
+        """A file's content; None for anything else, or one too large to hold."""
+        node = node or self.node(place)
+        if node is None or node.content.kind != "file" or node.content.size > MAX_PARSED_BYTES:
+            return None
+        return self._read_file(place, node.content)
+
+    def walk(self, place: str, node: Node, depth: int = 0) -> Iterator[tuple[str, Node]]:
+        """`node` and all beneath it, folders first."""
+        if depth > MAX_DEPTH:
+            raise Damaged(f"A tree is nested more than {MAX_DEPTH} deep.")
+        yield place, node
+        for name, child in self.structure.children(node).items():
+            yield from self.walk(join(place, name), child, depth + 1)
+
+
+class View(Files):
+    """One snapshot."""
+
+    def __init__(
+        self, repository: Repository, snapshot: Snapshot, structure: Structure | None = None
+    ) -> None:
+        if unknown := set(snapshot.features) - KNOWN_FEATURES:
+            raise Unsupported(
+                f"Snapshot {snapshot.id[:8]} needs features that this Ark lacks"
+                f" ({', '.join(sorted(unknown))}). Upgrade Ark."
+            )
+        super().__init__(
+            structure or Structure(repository.chunks.read_structure),
+            snapshot.roots,
+            lambda _, node: b"".join(map(repository.chunks.read, node.chunks)),
+        )
+        self.repository = repository
+        self.snapshot = snapshot
+
+    def items(self, piece: str) -> list[Item]:
+        leaves = self.structure.leaves(self.snapshot.manifest.get(piece))
+        return [item for leaf in leaves for item in leaf.items]
+
+    def lost(self, piece: str) -> list[Lost]:
+        leaves = self.structure.leaves(self.snapshot.lost.get(piece))
+        return [entry for leaf in leaves for entry in leaf.lost]

@@ -1,0 +1,103 @@
+"""Names, sizes and times as text."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+_RAW_BYTE = re.compile("[\udc80-\udcff]")
+_ESCAPED_BYTE = re.compile("\0([89a-f][0-9a-f])")
+# Control characters, bidirectional overrides and line separators, which a terminal would obey.
+_ACTIVE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_SPAN = r"(\d{1,9}(?:\.\d+)?)\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?|rs?)?|d(?:ays?)?|w(?:eeks?)?)\s*"  # noqa: E501
+
+HOUR = 3600.0
+DAY = 24 * HOUR
+
+
+def from_os(name: str) -> str:
+    """A file name as valid Unicode. A byte that is not UTF-8 becomes NUL and two hex digits."""
+    if name.isascii():
+        return name
+    decoded = os.fsencode(name).decode("utf-8", "surrogateescape")
+    return _RAW_BYTE.sub(lambda found: f"\0{ord(found[0]) - 0xDC00:02x}", decoded)
+
+
+def to_os(name: str) -> str:
+    if name.isascii() and "\0" not in name:
+        return name
+    raw = _ESCAPED_BYTE.sub(lambda found: chr(0xDC00 + int(found[1], 16)), name)
+    return os.fsdecode(raw.encode("utf-8", "surrogateescape"))
+
+
+def valid(text: str) -> str:
+    """`text` without lone surrogates, which no encoder takes."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()
+
+
+def inert(text: str, *, keep: str = "") -> str:
+    """`text` with every control character spelled out, but for those in `keep`."""
+    text = _ESCAPED_BYTE.sub(r"\\x\1", text)
+    return _ACTIVE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+
+
+def shorten(text: str, width: int = 60) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    if number == 1:
+        return f"1 {noun}"
+    plural = noun[:-1] + "ies" if noun.endswith(("ry", "py")) else noun + "s"
+    return f"{number:,} {plural}"
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def size(number_of_bytes: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if number_of_bytes < 1000:
+            return f"{number_of_bytes:.{0 if unit == 'B' else 1}f} {unit}"
+        number_of_bytes /= 1000
+    return f"{number_of_bytes:.1f} TB"
+
+
+def iso(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
+def local_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M")
+
+
+def span(seconds: float) -> str:
+    for unit, length in (("day", DAY), ("hour", HOUR), ("minute", 60)):
+        if seconds >= length:
+            return count(int(seconds // length), unit)
+    return count(max(0, int(seconds)), "second")
+
+
+def parse_span(text: str) -> float | None:
+    """Seconds in "90s", "1h30m" or "3 days"; None for anything else."""
+    text = text.strip().lower()
+    if not re.fullmatch(f"(?:{_SPAN})+", text):
+        return None
+    return sum(float(number) * _UNITS[unit[0]] for number, unit in re.findall(_SPAN, text))
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `known`, or nothing."""
+    import difflib
+
+    by_lower = {name.lower(): name for name in known}
+    near = difflib.get_close_matches(word.lower(), by_lower, n=1)
+    return f" Did you mean {by_lower[near[0]]}?" if near else ""
