@@ -1,0 +1,70 @@
+"""Runs the real `ark` command."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from tests.support.programs import ROOT
+
+
+@dataclass(frozen=True)
+class Result:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    @property
+    def output(self):
+        return self.stdout + self.stderr
+
+
+class Ark:
+    """`env` is added to the environment of every run. A value of None removes a variable."""
+
+    def __init__(self, cwd):
+        self.cwd = cwd
+        self.env = {}
+
+    def __call__(self, *args, code=0, env=None, cwd=None, input=None, timeout=300):
+        """`code` is the expected exit code, a tuple of them, or None for any."""
+        stdin = {"stdin": subprocess.DEVNULL} if input is None else {"input": input}
+        done = subprocess.run(
+            **self._options(args, env, cwd), **stdin, capture_output=True, timeout=timeout
+        )
+        result = Result(done.returncode, done.stdout, done.stderr)
+        story = f"ark {' '.join(map(str, args))} exited {result.code}:\n{result.output}"
+        assert "Traceback (most recent call last)" not in result.output, story
+        if code is not None:
+            assert result.code in (code if isinstance(code, tuple) else (code,)), story
+        return result
+
+    @contextmanager
+    def start(self, *args, env=None, cwd=None, stdout=subprocess.PIPE, stderr=subprocess.STDOUT):
+        """The command in the background, as a Popen that is killed on leaving."""
+        with subprocess.Popen(
+            **self._options(args, env, cwd), stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def _options(self, args, env, cwd):
+        merged = {**os.environ, "PYTHONPATH": ROOT, **self.env, **(env or {})}
+        words = [
+            os.fspath(arg) if isinstance(arg, bytes | os.PathLike) else str(arg) for arg in args
+        ]
+        return {
+            "args": [sys.executable, "-m", "ark", *words],
+            "env": {name: str(value) for name, value in merged.items() if value is not None},
+            "cwd": cwd or self.cwd,
+            "encoding": "utf-8",
+            "errors": "surrogateescape",
+        }
