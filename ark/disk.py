@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sys
 import time
@@ -27,8 +28,6 @@ def sync_folder(folder: Path) -> None:
     try:
         os.fsync(descriptor)
     except OSError as error:
-        import errno
-
         if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some FUSE and network mounts
             raise
     finally:
@@ -63,6 +62,42 @@ def private_folder(path: Path) -> Path:
             private_folder(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
     return path
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A private folder that is removed afterwards, or by a later run if this one is killed."""
+    private_folder(parent)
+    for marker in parent.glob("*.lock"):
+        with suppress(Busy, OSError):
+            if time.time() - marker.stat().st_mtime > 60:  # else its lock may not be taken yet
+                with locked(marker, 0, ""):
+                    remove_tree(marker.with_suffix(""))
+                marker.unlink()
+    folder = parent / os.urandom(8).hex()
+    marker = folder.with_suffix(".lock")
+    try:
+        with locked(marker, 0, f"{marker} is in use."):
+            try:
+                yield private_folder(folder)
+            finally:
+                remove_tree(folder)
+    finally:
+        marker.unlink(missing_ok=True)
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove a folder of Ark's own, with any read-only folders that were restored into it."""
+    import shutil
+
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        for parent, names, _ in os.walk(folder):
+            for path in (os.path.join(parent, name) for name in names):
+                if not os.path.islink(path):
+                    with suppress(OSError):
+                        os.chmod(path, 0o700)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""Files and SQLite databases to chunks, and back. Knows nothing of Hermes."""

@@ -1,0 +1,1 @@
+"""What the snapshots of a home say, by item: losses, alerts, versions and differences."""

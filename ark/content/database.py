@@ -1,0 +1,234 @@
+"""Reading one consistent version of a live SQLite database into a page map."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sqlite3
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from ark import disk
+from ark.content import search_index, sqlite, stamps
+from ark.content.pagemap import PageMap
+from ark.progress import Progress
+from ark.repository import threads
+from ark.repository.writer import Sink
+
+# So many changed bytes fit in the pipeline without waiting for the store. Past that the database
+# is let go, the rest is sent unpinned, and another round sends only what differs.
+PINNED_BYTES = 12 * 2**20
+ROUNDS = 4
+PIN_SECONDS = 1.0  # how long to try for the pin before copying instead
+BLOCKING_SECONDS = 1.5  # without WAL a reader blocks writers, and Hermes must not wait 2 s
+
+Inspector = Callable[[sqlite3.Connection], Any]
+
+
+class DatabaseDamaged(Exception):
+    pass
+
+
+@dataclass
+class Reading:
+    """What to do, and then what was found."""
+
+    pages: PageMap
+    sink: Sink
+    progress: Progress
+    scratch: Path
+    inspect: Inspector | None
+    check: bool
+    leave_index_out: bool
+    trusted: bool  # it passed its last check, so checkpointing into it is safe
+
+    size: int = 0
+    inspected: Any = None
+    rebuild: tuple[str, ...] = ()
+    stamp: stamps.Stamp | None = None
+
+
+def read_database(path: str, file: BinaryIO, reading: Reading) -> None:
+    """Raises DatabaseDamaged, or OSError when it cannot be read now. `file` is `path`, open."""
+    file.seek(0)
+    uses_wal = file.read(20)[18:] == b"\2\2"
+    writable = os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
+    in_place = not uses_wal or (reading.trusted and writable and sqlite.on_local_disk(path))
+    try:
+        try:
+            if in_place and _read_in_place(path, file, reading, uses_wal=uses_wal):
+                return
+        except sqlite3.Error as error:
+            if not _is_read_only(error):
+                raise
+        _read_a_copy(path, reading, uses_wal=uses_wal)
+    except sqlite3.Error as error:
+        if sqlite.is_damage(error):
+            raise DatabaseDamaged(str(error)) from None
+        if sqlite.code_of(error) == sqlite3.SQLITE_FULL:
+            raise OSError(f"there is no room for a temporary copy in {reading.scratch}") from None
+        raise OSError(str(error)) from None
+
+
+def _is_read_only(error: sqlite3.Error) -> bool:
+    """SQLite must write to open a database with a hot journal, or a WAL with no index."""
+    return sqlite.code_of(error) in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
+
+
+def _begin(reader: sqlite3.Connection) -> None:
+    reader.execute("BEGIN")
+    reader.execute("SELECT count(*) FROM sqlite_master").fetchall()
+
+
+def _pin(reader: sqlite3.Connection, checkpointer: sqlite3.Connection) -> bool:
+    """Once every frame is checkpointed, the main file is the reader's version until it ends."""
+    deadline = time.monotonic() + PIN_SECONDS
+    while True:
+        _begin(reader)
+        busy, logged, done = checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+        if not busy and logged == done:
+            return True
+        reader.rollback()
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.002)
+
+
+def _read_in_place(path: str, file: BinaryIO, reading: Reading, *, uses_wal: bool) -> bool:
+    with ExitStack() as stack:
+        reader = stack.enter_context(closing(sqlite.connect(path, "rw" if uses_wal else "ro")))
+        checkpointer = uses_wal and stack.enter_context(closing(sqlite.connect(path, "rw")))
+        for round_number in range(1, ROUNDS + 1):
+            reading.sink.settle()
+            started_ns, log = time.time_ns(), stamps.of_log(path)
+            if not checkpointer:
+                _begin(reader)
+            elif not _pin(reader, checkpointer):
+                return False
+            stat = os.fstat(file.fileno())
+            if not os.path.samestat(stat, os.stat(path)):
+                raise OSError("it was replaced while it was read")
+            if not uses_wal and reader.execute("PRAGMA journal_mode").fetchone()[0] == "wal":
+                return False
+            # While there is a WAL, every commit shows in its stamp.
+            times = log[1:2] if log else (stat.st_mtime_ns, stat.st_ctime_ns)
+            settled = log == stamps.of_log(path) and stamps.is_settled(*times, now_ns=started_ns)
+            reading.stamp = stamps.of_file(stat) + log if settled else None
+            if _one_round(
+                reader,
+                file,
+                reading,
+                most_bytes=None if uses_wal and round_number == ROUNDS else PINNED_BYTES,
+                most_seconds=None if uses_wal else BLOCKING_SECONDS,
+            ):
+                return True
+    return False
+
+
+def _one_round(
+    reader: sqlite3.Connection,
+    file: BinaryIO,
+    reading: Reading,
+    most_bytes: int | None = None,
+    most_seconds: float | None = None,
+) -> bool:
+    """Sync the map with the file, which `reader` holds still. Returns whether the map is exact."""
+    deadline = time.monotonic() + (most_seconds or float("inf"))
+    page_bytes, pages = sqlite.pragma(reader, "page_size"), sqlite.pragma(reader, "page_count")
+    reading.size = page_bytes * pages
+    if os.fstat(file.fileno()).st_size < reading.size:
+        raise DatabaseDamaged("the file is shorter than its header says")
+    held_at = _version(reader, file)
+    omitted = b""
+    if reading.leave_index_out:
+        reading.rebuild, omitted = search_index.pages_to_omit(reader, file, page_bytes, pages)
+
+    held, stored_before = True, reading.pages.stored_bytes
+    with threads.pool(1) as beside:
+        examined = beside.submit(_examine, reader, reading, deadline)
+        try:
+            for read_bytes in reading.pages.sync(file, page_bytes, pages, omitted):
+                reading.progress.advance(read_bytes)
+                stored = reading.pages.stored_bytes - stored_before
+                if held and ((most_bytes and stored > most_bytes) or time.monotonic() > deadline):
+                    held = False
+                    beside.submit(reader.rollback)
+        except BaseException:
+            reader.interrupt()
+            raise
+        examined.result()
+    reader.rollback()
+    return held or _version(reader, file) == held_at
+
+
+def _version(reader: sqlite3.Connection, file: BinaryIO) -> tuple[int, stamps.Stamp]:
+    return sqlite.pragma(reader, "data_version"), stamps.of_file(os.fstat(file.fileno()))
+
+
+def _examine(reader: sqlite3.Connection, reading: Reading, deadline: float) -> None:
+    if reading.inspect:
+        reading.inspected = reading.inspect(reader)
+    if not reading.check:
+        return
+    timer = None
+    if deadline != float("inf"):
+        import threading
+
+        timer = threading.Timer(deadline - time.monotonic(), reader.interrupt)
+        timer.start()
+    try:
+        if damage := sqlite.find_damage(reader):
+            raise DatabaseDamaged(damage)
+    except sqlite3.Error as error:
+        if sqlite.code_of(error) != sqlite3.SQLITE_INTERRUPT:
+            raise
+    finally:
+        if timer:
+            timer.cancel()
+            timer.join()
+
+
+def _read_a_copy(path: str, reading: Reading, *, uses_wal: bool) -> None:
+    with disk.scratch_folder(reading.scratch) as folder:
+        copy = str(folder / "copy.db")
+        started_ns, stamp = time.time_ns(), stamps.of_database(path)
+        if not (uses_wal and _copy_through_sqlite(path, copy)):
+            _copy_while_quiet(path, copy)
+        with open(copy, "rb", buffering=0) as file, closing(sqlite.connect(copy, "rw")) as reader:
+            reader.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            _begin(reader)
+            _one_round(reader, file, reading)
+        settled = stamps.is_settled(*stamp[1:3], *stamp[5:6], now_ns=started_ns)
+        reading.stamp = stamp if settled else None
+
+
+def _copy_through_sqlite(path: str, copy: str) -> bool:
+    try:
+        with closing(sqlite.connect(path)) as source, closing(sqlite3.connect(copy)) as target:
+            _begin(source)  # bounds the wait for a lock, which the backup API would not
+            target.execute("PRAGMA journal_mode = OFF")
+            target.execute("PRAGMA synchronous = OFF")
+            source.backup(target)  # in one step, as each write would restart it
+    except sqlite3.Error as error:
+        if not _is_read_only(error):
+            raise
+        return False
+    return True
+
+
+def _copy_while_quiet(path: str, copy: str) -> None:
+    """Files that did not change while they were copied are what a crash would have left."""
+    for _ in range(ROUNDS):
+        before = stamps.of_database(path)
+        time.sleep(stamps.FINE_TICK_NS / 1e9)
+        for suffix in ("", "-wal", "-journal"):
+            Path(copy + suffix).unlink(missing_ok=True)
+            if os.path.exists(path + suffix):
+                shutil.copyfile(path + suffix, copy + suffix)
+        if stamps.of_database(path) == before:
+            return
+    raise OSError("it kept changing, and could not be held still")

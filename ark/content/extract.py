@@ -1,0 +1,150 @@
+"""Chunks back to files and databases."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import accumulate
+
+from ark.content import pagemap, search_index
+from ark.disk import O_BINARY
+from ark.errors import Damaged
+from ark.progress import SILENT, Progress
+from ark.repository.model import Node
+from ark.repository.repo import Repository
+
+Range = tuple[int, int, int]  # offset in the file, offset in the chunk, length
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | O_BINARY
+
+
+@dataclass
+class Extracted:
+    failed: dict[str, Damaged | OSError] = field(default_factory=dict)  # no file is left for these
+    warnings: dict[str, str] = field(default_factory=dict)
+
+
+def extract(
+    repository: Repository,
+    nodes: Mapping[str, Node],
+    progress: Progress = SILENT,
+    *,
+    rebuild: bool = True,
+) -> Extracted:
+    """Write each file or database at its path, which must not exist, with its mode and time.
+
+    Without `rebuild`, a database saved without its search index is good only for reading rows.
+    """
+    result = Extracted()
+    whole: dict[bytes, list[str]] = defaultdict(list)
+    pieces: dict[bytes, dict[str, list[Range]]] = defaultdict(lambda: defaultdict(list))
+    assembled: dict[str, tuple[list[int], int]] = {}  # omitted pages, and the page size
+
+    for path, node in nodes.items():
+        try:
+            if node.kind != "database" and len(node.chunks) == 1:
+                whole[node.chunks[0]].append(path)
+                continue
+            with open(os.open(path, _CREATE, 0o600), "wb", buffering=0) as file:
+                assembled[path] = [], 0
+                file.truncate(node.size)
+            if node.kind == "database":
+                assembled[path] = _plan_database(repository, path, node, pieces)
+            elif len(node.sizes) != len(node.chunks) or sum(node.sizes) != node.size:
+                raise Damaged("Its tree contradicts itself.")
+            else:
+                offsets = accumulate(node.sizes, initial=0)
+                for chunk_id, size, offset in zip(node.chunks, node.sizes, offsets, strict=False):
+                    pieces[chunk_id][path].append((offset, 0, size))
+        except (Damaged, OSError) as error:
+            result.failed[path] = error
+
+    def take(chunk_id: bytes, data: bytes, _compressed: bytes) -> None:
+        for path in whole.get(chunk_id, ()):
+            try:
+                _write_whole(path, nodes[path], data)
+                progress.advance(len(data))
+            except OSError as error:
+                result.failed[path] = error
+        for path, ranges in pieces.get(chunk_id, {}).items():
+            try:
+                progress.advance(_write_ranges(path, ranges, memoryview(data)))
+            except (Damaged, OSError) as error:
+                result.failed[path] = error
+
+    for chunk_id, damage in repository.chunks.read_many([*pieces, *whole], take).items():
+        for path in (*whole.get(chunk_id, ()), *pieces.get(chunk_id, ())):
+            result.failed[path] = damage
+
+    for path, (omitted, page_bytes) in assembled.items():
+        node = nodes[path]
+        try:
+            if path not in result.failed:
+                if rebuild and node.rebuild:
+                    progress.stage("Rebuilding the search index")
+                    if advice := search_index.rebuild(path, node.rebuild, omitted, page_bytes):
+                        result.warnings[path] = advice
+                set_metadata(path, node)
+        except OSError as error:
+            result.failed[path] = error
+        except (sqlite3.Error, KeyError) as error:
+            result.failed[path] = OSError(f"its search index could not be rebuilt: {error}")
+        if path in result.failed:
+            os.unlink(path)
+    return result
+
+
+def set_metadata(path: str, node: Node) -> None:
+    os.utime(path, ns=(node.mtime_ns, node.mtime_ns))
+    os.chmod(path, node.mode & 0o777)  # never a setuid bit
+
+
+def _write_whole(path: str, node: Node, data: bytes) -> None:
+    descriptor = os.open(path, _CREATE, 0o600)
+    try:
+        try:
+            _write_all(descriptor, memoryview(data))
+        finally:
+            os.close(descriptor)
+        set_metadata(path, node)
+    except OSError:
+        os.unlink(path)
+        raise
+
+
+def _write_all(descriptor: int, data: memoryview) -> None:
+    while data:
+        data = data[os.write(descriptor, data) :]
+
+
+def _write_ranges(path: str, ranges: list[Range], data: memoryview) -> int:
+    descriptor = os.open(path, os.O_WRONLY | O_BINARY)
+    try:
+        for offset, start, length in ranges:
+            if start + length > len(data):
+                raise Damaged("A chunk is shorter than its tree or page map says.")
+            os.lseek(descriptor, offset, os.SEEK_SET)
+            _write_all(descriptor, data[start : start + length])
+    finally:
+        os.close(descriptor)
+    return sum(length for _, _, length in ranges)
+
+
+def _plan_database(
+    repository: Repository, path: str, node: Node, pieces: dict[bytes, dict[str, list[Range]]]
+) -> tuple[list[int], int]:
+    omitted: list[int] = []
+    page, size = 0, 0
+    for part in pagemap.read_parts(node.chunks, repository.chunks.read_structure):
+        size = part.page_bytes
+        for index, first, count in pagemap.runs_of(part):
+            if index == pagemap.OMITTED:
+                omitted += range(page + 1, page + count + 1)
+            else:
+                pieces[part.chunks[index]][path].append((page * size, first * size, count * size))
+            page += count
+    if page * size != node.size:
+        raise Damaged("Its page map does not cover it.")
+    return omitted, size

@@ -1,0 +1,330 @@
+"""Walking a folder into trees, beside its previous version."""
+
+from __future__ import annotations
+
+import os
+import stat as modes
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from msgspec.structs import replace
+
+from ark.content import files, pagemap, stamps
+from ark.content.database import DatabaseDamaged, Inspector, Reading, read_database
+from ark.content.sqlite import SIDECARS
+from ark.errors import Damaged
+from ark.progress import SILENT, Progress
+from ark.repository.model import MapPart, Node, Problem, join
+from ark.repository.repo import Repository
+from ark.repository.view import MAX_DEPTH, Structure
+from ark.repository.writer import Sink
+from ark.text import DAY, from_os
+
+DAMAGED_SUFFIX = ".ark-damaged"
+ALWAYS_CHECKED_BYTES = 10**9  # a larger database is checked once a day
+_DATABASE_NAMES = (".db", ".sqlite", ".sqlite3")
+_TIMES = range(-(2**63), 2**64)
+_VENV_ENTRIES = frozenset(
+    "pyvenv.cfg bin lib lib64 include share etc man Scripts Lib Include .gitignore .lock"  # noqa: SIM905
+    " CACHEDIR.TAG".split()
+)
+
+
+class Rules(Protocol):
+    def skip(self, place: str, is_folder: bool) -> str | None:
+        """Why this is never saved, if it is not."""
+
+    def reads(self, place: str) -> bool:
+        """Whether this run reads it, or something beneath it."""
+
+    def is_brain(self, place: str) -> bool: ...
+
+    def follow(self, place: str, path: str) -> str | None:
+        """For a link whose target is saved with it, that target's place."""
+
+    def inspector(self, place: str) -> Inspector | None:
+        """For what must be a database: what to ask of the very version that is stored."""
+
+
+@dataclass
+class Findings:
+    problems: list[Problem] = field(default_factory=list)
+    skipped: dict[str, str] = field(default_factory=dict)  # place: why
+    links: dict[str, str] = field(default_factory=dict)  # those not followed, and their paths
+    unread: set[str] = field(default_factory=set)
+    damaged: dict[str, str] = field(default_factory=dict)
+    inspected: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class Scanner:
+    """What cannot be read, or is not read in this run, is carried over from the old node."""
+
+    sink: Sink
+    structure: Structure
+    rules: Rules
+    scratch: Path
+    repository: Repository | None = None  # for page hashes; without it, changed extents are whole
+    known: stamps.Stamps = field(default_factory=dict)
+    progress: Progress = SILENT
+    carry: bool = True
+    leave_index_out: bool = False
+    check: bool = True
+    seen: stamps.Stamps = field(default_factory=dict)
+    findings: Findings = field(default_factory=Findings)
+
+    def root(self, place: str, path: str, old: Node | None) -> Node | None:
+        """The node for a root, which may be reached through a link. None if it is not there."""
+        real = os.path.realpath(path)
+        try:
+            nodes = self._entry(place, "", real, os.lstat(real), old, None, 0)
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            return self.unreadable(place, error, old)
+        return nodes[0] if nodes else None
+
+    def unreadable(self, place: str, why: OSError | str, old: Node | None) -> Node | None:
+        reason = why if isinstance(why, str) else why.strerror or str(why)
+        kept = self._carried(place, old)
+        outcome = "Its last saved version is kept." if kept else "It is not in this snapshot."
+        self._problem(place, f"could not be read: {reason}. {outcome}")
+        self.findings.unread.add(place)
+        return kept
+
+    def _problem(self, place: str, message: str) -> None:
+        self.findings.problems.append(Problem(place, from_os(message)))
+
+    def _carried(self, place: str, old: Node | None) -> Node | None:
+        return old if self.carry else None
+
+    def _children(self, old: Node | None) -> dict[str, Node]:
+        try:
+            return self.structure.children(old)
+        except Damaged:
+            return {}  # so all of it is read again
+
+    def _entry(
+        self,
+        place: str,
+        name: str,
+        path: str,
+        stat: os.stat_result,
+        old: Node | None,
+        old_damage: Node | None,
+        depth: int,
+    ) -> list[Node]:
+        if modes.S_ISREG(stat.st_mode):
+            return self._regular(place, name, path, stat, old, old_damage)
+        if modes.S_ISLNK(stat.st_mode):
+            return [self._link(place, name, path, stat, old, depth)]
+        if modes.S_ISDIR(stat.st_mode):
+            folder = self._folder(place, name, path, stat, old, depth)
+            return [folder] if folder else []
+        self.findings.skipped[place] = "a socket, pipe or device"
+        return []
+
+    def _node(self, place: str, name: str, kind: Any, stat: os.stat_result, *rest: Any) -> Node:
+        mtime_ns = stat.st_mtime_ns
+        if mtime_ns not in _TIMES:
+            self._problem(place, "has a time that cannot be stored. It is saved as of 1970.")
+            mtime_ns = 0
+        return Node(name, kind, modes.S_IMODE(stat.st_mode), mtime_ns, *rest)
+
+    def _folder(
+        self, place: str, name: str, path: str, stat: os.stat_result, old: Node | None, depth: int
+    ) -> Node | None:
+        if depth >= MAX_DEPTH - 8:
+            raise OSError(f"it lies more than {MAX_DEPTH - 8} folders deep")
+        with os.scandir(path) as listing:
+            entries = {from_os(entry.name): entry for entry in listing}
+        if "pyvenv.cfg" in entries and depth:
+            # Someone's own files can share a folder with an environment.
+            self.findings.skipped[place] = "a virtual environment"
+            entries = {key: entry for key, entry in entries.items() if key not in _VENV_ENTRIES}
+            if not entries:
+                return None
+
+        rules, before = self.rules, self._children(old)
+        nodes = {
+            key: node
+            for key, node in before.items()
+            if self.carry and not rules.reads(join(place, key))
+        }
+        databases = set()
+        for key in sorted(entries):
+            child, entry = join(place, key), entries[key]
+            if not rules.reads(child):
+                continue
+            base = key.rpartition("-")[0] if key.endswith(SIDECARS) else ""
+            if base and (base in databases or rules.inspector(join(place, base))):
+                continue
+            try:
+                child_stat = entry.stat(follow_symlinks=False)
+                if why := rules.skip(child, modes.S_ISDIR(child_stat.st_mode)):
+                    self.findings.skipped[child] = why
+                    continue
+                found = self._entry(
+                    child,
+                    key,
+                    entry.path,
+                    child_stat,
+                    before.get(key),
+                    before.get(key + DAMAGED_SUFFIX),
+                    depth + 1,
+                )
+            except FileNotFoundError:
+                if not os.path.lexists(entry.path):
+                    continue
+                found = [
+                    *filter(None, [self.unreadable(child, "a file vanished", before.get(key))])
+                ]
+            except OSError as error:
+                found = [*filter(None, [self.unreadable(child, error, before.get(key))])]
+            for node in found:
+                nodes[node.name] = node
+                if node.kind in ("database", "damaged"):
+                    databases.add(key)
+
+        ordered = [nodes[key] for key in sorted(nodes)]
+        size = sum(node.content.size for node in ordered)
+        chunks = self.structure.write_tree(self.sink, ordered)
+        node = self._node(place, name, "folder", stat, size, chunks)
+        return _unless_only_touched(node, old)
+
+    def _link(
+        self, place: str, name: str, path: str, stat: os.stat_result, old: Node | None, depth: int
+    ) -> Node:
+        link = self._node(place, name, "link", stat, 0, (), (), from_os(os.readlink(path)))
+        target_place = self.rules.follow(place, path)
+        if target_place is None:
+            self.findings.links[place] = path
+            return link
+        real, before = os.path.realpath(path), old.content if old else None
+        if before and before.kind == "link":
+            before = None
+        try:
+            found = self._entry(place, "", real, os.lstat(real), before, None, depth + 1)
+            behind = found[0] if found and found[0].kind != "link" else None
+        except OSError as error:
+            gone = isinstance(error, FileNotFoundError)
+            if gone and not before:
+                return link
+            behind = self.unreadable(place, "what it links to is gone" if gone else error, before)
+        return replace(link, place=target_place, behind=behind) if behind else link
+
+    def _regular(
+        self,
+        place: str,
+        name: str,
+        path: str,
+        stat: os.stat_result,
+        old: Node | None,
+        old_damage: Node | None,
+    ) -> list[Node]:
+        was_database = old is not None and old.kind == "database"
+        if old and (known := self.known.get(place)) and known[1] == old.chunks:
+            stamp = stamps.of_file(stat) + (stamps.of_log(path) if was_database else ())
+            if known[0] == stamp + (self.leave_index_out,) * was_database and self._is_stored(old):
+                self.seen[place] = known
+                self.progress.advance(old.size)
+                return [old]
+
+        expected = self.rules.inspector(place) is not None or (
+            was_database and name.endswith(_DATABASE_NAMES)
+        )
+        try:
+            if not (expected and stat.st_size):
+                return [self._file(place, name, path, sniff=True)]
+        except files.IsDatabase:
+            pass
+        try:
+            return [
+                self._database(place, name, path, old if was_database else None, not old_damage)
+            ]
+        except DatabaseDamaged as damage:
+            if not expected:  # a fixture, or a wreck that someone set aside: just a file
+                return [self._file(place, name, path)]
+            return self._damaged(place, name, path, str(damage), old if was_database else None)
+
+    def _is_stored(self, node: Node) -> bool:
+        if not all(map(self.sink.has, node.chunks)):
+            return False
+        if node.kind != "database":
+            return node.kind == "file"
+        parts = self._map_parts(node)
+        return bool(parts) and all(self.sink.has(c) for part in parts for c in part.chunks)
+
+    def _map_parts(self, node: Node | None) -> list[MapPart]:
+        try:
+            return pagemap.read_parts(node.chunks, self.structure.read_chunk) if node else []
+        except Damaged:
+            return []
+
+    def _file(self, place: str, name: str, path: str, *, sniff: bool = False) -> Node:
+        brain = self.rules.is_brain(place)
+        content = files.read_file(
+            path, self.sink, "brain" if brain else "data", self.progress, sniff=sniff
+        )
+        if not content.steady:
+            self._problem(place, "kept changing while it was read. The saved copy may be torn.")
+        if content.stamp:
+            self.seen[place] = content.stamp, content.chunks
+        sizes = content.sizes if len(content.sizes) > 1 else ()
+        size = sum(content.sizes)
+        return self._node(place, name, "file", content.stat, size, content.chunks, sizes)
+
+    def _database(self, place: str, name: str, path: str, old: Node | None, trusted: bool) -> Node:
+        repository = self.repository
+        cache_name = "pages-" + self.sink.key.digest(os.fsencode(path)).hex()
+        hashes = repository and old and repository.cache.load(cache_name, pagemap.PageHashes)
+        pages = pagemap.PageMap(self.sink, self._map_parts(old), hashes or {})
+        checked = self.known.get(place + "\0checked", ((0,), ()))
+        with open(path, "rb", buffering=0) as file:
+            if repository:
+                repository.chunks.read_many(pages.unhashed(file), pages.learn)
+            small = os.fstat(file.fileno()).st_size <= ALWAYS_CHECKED_BYTES
+            check = self.check and (small or not trusted or abs(time.time() - checked[0][0]) > DAY)
+            reading = Reading(
+                pages,
+                self.sink,
+                self.progress,
+                self.scratch,
+                self.rules.inspector(place),
+                check,
+                self.leave_index_out,
+                trusted and self.check,
+            )
+            read_database(path, file, reading)
+            stat = os.fstat(file.fileno())
+        chunks = pages.write()
+        if repository:
+            repository.cache.save(cache_name, pages.live_hashes())
+        if not small:
+            self.seen[place + "\0checked"] = ((int(time.time()),), ()) if check else checked
+        if reading.stamp:
+            self.seen[place] = (*reading.stamp, self.leave_index_out), chunks
+        self.findings.inspected[place] = reading.inspected
+        node = self._node(place, name, "database", stat, reading.size, chunks)
+        return _unless_only_touched(replace(node, rebuild=reading.rebuild), old)
+
+    def _damaged(self, place: str, name: str, path: str, why: str, old: Node | None) -> list[Node]:
+        kept = self._carried(place, old)
+        outcome = "Its last sound version is kept" if kept else "There is no sound version"
+        self._problem(place, f"is damaged ({why}). {outcome}; its bytes are saved beside it.")
+        self.findings.damaged[place] = why
+        self.findings.unread.add(place)
+        nodes = [kept] if kept else []
+        for suffix in ("", "-wal"):
+            if os.path.exists(path + suffix):
+                raw = name + DAMAGED_SUFFIX + suffix
+                node = self._file(place + DAMAGED_SUFFIX + suffix, raw, path + suffix)
+                nodes.append(replace(node, kind="damaged"))
+        return nodes
+
+
+def _unless_only_touched(node: Node, old: Node | None) -> Node:
+    """Lock files move a folder's time, and checkpoints a database's. Neither is a change."""
+    return old if old and replace(node, mtime_ns=old.mtime_ns) == old else node

@@ -1,0 +1,140 @@
+"""Leaving FTS5 indexes and free pages out of a snapshot, and rebuilding them afterwards."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+import struct
+from collections.abc import Sequence
+from contextlib import closing
+from typing import BinaryIO
+
+from ark.content import sqlite
+from ark.content.sqlite import quoted
+
+_TABLE_LEAF, _INDEX_LEAF = 0x0D, 0x0A
+_SHADOWS = {"_data": _TABLE_LEAF, "_idx": _INDEX_LEAF}
+_FTS5 = re.compile(r"\busing\s+fts5\s*\(", re.IGNORECASE)
+# With these options the rows that the index was built from are absent, or may have changed.
+_UNPROVABLE = re.compile(r"\b(content|contentless_\w+|locale)\s*=", re.IGNORECASE)
+
+
+def _rebuildable(connection: sqlite3.Connection) -> list[str]:
+    rows = connection.execute("SELECT name, sql FROM sqlite_master WHERE type = 'table'")
+    tables = dict(rows.fetchall())
+    found = []
+    for name, sql in tables.items():
+        if (
+            (sql or "").upper().startswith("CREATE VIRTUAL TABLE")
+            and _FTS5.search(sql)
+            and not _UNPROVABLE.search(sql)
+            and all(name + suffix in tables for suffix in ("_content", *_SHADOWS))
+        ):
+            # A bare connection has only the built-in tokenizers.
+            with closing(sqlite3.connect(":memory:")) as bare:
+                try:
+                    bare.execute(sql)
+                except sqlite3.Error:
+                    continue
+            found.append(name)
+    return sorted(found)
+
+
+def pages_to_omit(
+    connection: sqlite3.Connection, file: BinaryIO, page_bytes: int, pages: int
+) -> tuple[tuple[str, ...], bytes]:
+    """The indexes to leave out, and a 1 for each of their pages and each free page."""
+    file.seek(0)
+    header = file.read(100)
+    # Pointer maps and reserved bytes would have to be rebuilt too.
+    plain = not header[20] and not sqlite.pragma(connection, "auto_vacuum")
+    indexes = _rebuildable(connection) if plain else []
+    if not indexes:
+        return (), b""
+    omitted = bytearray(pages)
+    try:
+        for table in (index + suffix for index in indexes for suffix in _SHADOWS):
+            for (page,) in connection.execute("SELECT pageno FROM dbstat WHERE name = ?", [table]):
+                omitted[page - 1] = 1
+    except sqlite3.OperationalError as error:
+        if sqlite.code_of(error) != sqlite3.SQLITE_ERROR:  # else this SQLite has no dbstat
+            raise
+        return (), b""
+    except IndexError:
+        return (), b""
+
+    trunk, expected = struct.unpack_from(">II", header, 32)
+    free: list[int] = []
+    while 1 < trunk <= pages and len(free) < expected:
+        free.append(trunk)
+        file.seek((trunk - 1) * page_bytes)
+        content = file.read(page_bytes)
+        trunk, leaves = struct.unpack_from(">II", content)
+        free += struct.unpack_from(f">{min(leaves, page_bytes // 4 - 2)}I", content, 8)
+    if trunk or len(set(free)) != expected or not all(1 < page <= pages for page in free):
+        return (), b""  # a free list in doubt could name pages that hold rows
+    for page in free:
+        omitted[page - 1] = 1
+    return tuple(indexes), bytes(omitted)
+
+
+def rebuild(path: str, indexes: Sequence[str], omitted: Sequence[int], page_bytes: int) -> str:
+    """Make a file whose `omitted` pages are zeros into a sound database, and fill its indexes.
+
+    No row moves: each index gets empty root pages, and its other pages become the free list.
+    Returns "", or what to do where this SQLite cannot fill an index. The rows are whole either way.
+    """
+    with closing(sqlite.connect(path, immutable=True)) as connection:
+        root_of = dict(connection.execute("SELECT name, rootpage FROM sqlite_master").fetchall())
+    roots = {root_of[index + end]: kind for index in indexes for end, kind in _SHADOWS.items()}
+    with open(path, "r+b") as file:
+        for page, kind in roots.items():
+            file.seek((page - 1) * page_bytes)
+            file.write(struct.pack(">BHHHB", kind, 0, 0, page_bytes % 65536, 0))
+        _write_free_list(file, [page for page in omitted if page not in roots], page_bytes)
+
+    unfilled = []
+    with closing(sqlite.connect(path, "rw")) as connection:
+        journal_mode = connection.execute("PRAGMA journal_mode").fetchone()[0]
+        connection.execute("PRAGMA journal_mode = OFF")
+        connection.execute("PRAGMA synchronous = OFF")
+        for index in indexes:
+            # The averages record and the structure record of an index with nothing in it.
+            empty = f"INSERT INTO {quoted(index + '_data')} VALUES (1, x''), (10, zeroblob(7))"
+            connection.execute(empty)
+            if not _fill(connection, index):
+                unfilled.append(index)
+        if journal_mode == "wal":
+            connection.execute("PRAGMA journal_mode = WAL")
+    if not unfilled:
+        return ""
+    statements = " ".join(_fill_statement(index) + ";" for index in unfilled)
+    return (
+        f"Every row is back, but this machine's SQLite ({sqlite3.sqlite_version}) cannot rebuild"
+        f" the search index. With an SQLite that has FTS5 and its tokenizers, run: {statements}"
+    )
+
+
+def _fill_statement(index: str) -> str:
+    return f"INSERT INTO {quoted(index)}({quoted(index)}) VALUES ('rebuild')"
+
+
+def _fill(connection: sqlite3.Connection, index: str) -> bool:
+    try:
+        connection.execute(_fill_statement(index))
+    except sqlite3.OperationalError as error:
+        if sqlite.code_of(error) != sqlite3.SQLITE_ERROR:
+            raise
+        return False
+    return True
+
+
+def _write_free_list(file: BinaryIO, pages: list[int], page_bytes: int) -> None:
+    group = page_bytes // 4 - 7  # a trunk and its leaves; SQLite leaves the last six slots unused
+    for start in range(0, len(pages), group):
+        trunk, *leaves = pages[start : start + group]
+        following = pages[start + group] if start + group < len(pages) else 0
+        file.seek((trunk - 1) * page_bytes)
+        file.write(struct.pack(f">II{len(leaves)}I", following, len(leaves), *leaves))
+    file.seek(32)
+    file.write(struct.pack(">II", pages[0] if pages else 0, len(pages)))

@@ -1,0 +1,111 @@
+"""Finding a home and its profiles, and turning places into paths."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from ark.errors import Damaged, NotFound
+from ark.text import from_os, to_os
+
+DEFAULT_PROFILE = "default"
+PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+
+
+def default_root() -> Path:
+    if sys.platform == "win32":
+        return Path(os.environ.get("LOCALAPPDATA") or Path.home() / "AppData/Local") / "hermes"
+    return Path.home() / ".hermes"
+
+
+def charm_root() -> Path | None:
+    workspace = os.environ.get("CHARM_WORKSPACE_DIR", "").strip()
+    return Path(workspace) / ".hermes" if workspace else None
+
+
+def folder_of(profile: str) -> str:
+    return "" if profile == DEFAULT_PROFILE else f"profiles/{profile}"
+
+
+def split_profile(place: str) -> tuple[str, str]:
+    """The profile that a place in the home belongs to, and the place within that profile."""
+    if place.startswith("profiles/"):
+        name, _, rest = place[9:].partition("/")
+        if rest:
+            return name, rest
+    return DEFAULT_PROFILE, place
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+    named_profile: str | None = None  # when the user pointed at a profile's folder
+
+    @classmethod
+    def at(cls, folder: str | Path) -> Home:
+        path = Path(os.path.abspath(os.path.expanduser(folder)))
+        if path.parent.name == "profiles":
+            return cls(Path(os.path.realpath(path.parent.parent)), path.name)
+        return cls(Path(os.path.realpath(path)))
+
+    def require(self) -> None:
+        if not self.root.is_dir():
+            raise NotFound(
+                f"There is no Hermes home at {self.root}. If it is elsewhere, pass --home or set"
+                " HERMES_HOME. If it was lost, bring it back with: ark restore all"
+            )
+
+    def active_profile(self) -> str:
+        """The profile that Hermes itself would use."""
+        if self.named_profile:
+            return self.named_profile
+        try:
+            name = (self.root / "active_profile").read_text("utf-8-sig", "replace").strip()
+        except OSError:
+            return DEFAULT_PROFILE
+        return name if PROFILE_NAME.fullmatch(name) else DEFAULT_PROFILE
+
+    def profiles(self) -> list[str]:
+        try:
+            names = [path.name for path in (self.root / "profiles").iterdir() if path.is_dir()]
+        except OSError:
+            names = []
+        named = {name for name in names if PROFILE_NAME.fullmatch(name)} - {DEFAULT_PROFILE}
+        return [DEFAULT_PROFILE, *sorted(named)]
+
+    def path(self, place: str) -> Path:
+        """Where a place is on this machine. Places come from snapshots, so they are checked."""
+        if place.startswith("//"):
+            absolute = Path(to_os(place[1:] if sys.platform != "win32" else place[2:]))
+            base, rest = Path(absolute.anchor), "/".join(absolute.parts[1:])
+        elif place.startswith("/"):
+            base, rest = Path(os.path.realpath(Path.home())), to_os(place[3:])
+        else:
+            base, rest = self.root, to_os(place)
+        parts = rest.split("/") if rest else []
+        odd = "\0\\:" if sys.platform == "win32" else "\0"
+        if any(part in ("", ".", "..") for part in parts) or any(mark in rest for mark in odd):
+            raise Damaged(f"{place} is not a path that can be written safely here.")
+        return base.joinpath(*parts)
+
+    def place(self, path: str | Path) -> str:
+        real = Path(os.path.realpath(path))
+        for base, prefix in ((self.root, ""), (Path(os.path.realpath(Path.home())), "/~")):
+            if real.is_relative_to(base) and base != base.parent:
+                parts = [prefix] * bool(prefix) + list(real.relative_to(base).parts)
+                return from_os("/".join(parts))
+        return from_os("//" + real.as_posix().lstrip("/"))
+
+    def split_warning(self) -> str | None:
+        """Under Charm, importing Hermes too early leaves its chats in the ordinary home."""
+        charm, stray = charm_root(), default_root() / "state.db"
+        if charm and Home.at(charm).root == self.root != Home.at(stray.parent).root:  # noqa: SIM102
+            if stray.exists():
+                return (
+                    f"This Charm home may be split: {stray} holds chats too, and is not in this"
+                    f" backup. Save it as well: ark backup --home {stray.parent}"
+                )
+        return None

@@ -1,0 +1,92 @@
+"""The secrets that this machine holds or is given: key files, passphrases, storage credentials."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from ark import disk
+from ark.errors import UsageError
+from ark.machine.folder import ArkFolder, load_json
+from ark.repository.crypto import MasterKey
+
+Credentials = dict[str, tuple[str, str]]  # by endpoint and URL: access key id and secret
+
+
+def key_file(folder: ArkFolder, repository_id: str) -> Path:
+    return folder.keys / f"{repository_id}.key"
+
+
+def recovery_file(folder: ArkFolder, repository_id: str) -> Path:
+    """Holds a new recovery key that nobody has been shown, until `ark key check` removes it."""
+    return folder.keys / f"{repository_id}.recovery-key.txt"
+
+
+def load_key(folder: ArkFolder, repository_id: str) -> MasterKey | None:
+    """None also for a damaged key file: the passphrase then makes a new one."""
+    try:
+        key = MasterKey(bytes.fromhex(key_file(folder, repository_id).read_text("ascii")))
+    except (FileNotFoundError, ValueError):
+        return None
+    return key if key.repository_id == repository_id else None
+
+
+def save_key(folder: ArkFolder, key: MasterKey) -> None:
+    disk.private_folder(folder.keys)
+    disk.write_atomically(key_file(folder, key.repository_id), key.secret.hex().encode() + b"\n")
+
+
+def given_secret(prefix: str = "ARK_PASSPHRASE") -> str | None:
+    """The passphrase or recovery key that the environment gives, if any."""
+    if secret := os.environ.get(prefix):
+        return secret
+    if name := os.environ.get(f"{prefix}_FILE"):
+        try:
+            return _first_line(Path(name).expanduser().read_bytes(), f"{prefix}_FILE")
+        except OSError as error:
+            raise UsageError(f"{prefix}_FILE cannot be read: {error.strerror}.") from None
+    if command := os.environ.get(f"{prefix}_COMMAND"):
+        import subprocess
+
+        done = subprocess.run(command, shell=True, stdout=subprocess.PIPE, check=False)
+        if done.returncode:
+            raise UsageError(f"{prefix}_COMMAND failed with exit code {done.returncode}.")
+        return _first_line(done.stdout, f"{prefix}_COMMAND")
+    return None
+
+
+def _first_line(raw: bytes, source: str) -> str:
+    try:
+        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError(f"{source} did not give UTF-8 text.") from None
+    if not (line := text.replace("\r", "\n").partition("\n")[0]):
+        raise UsageError(f"{source} gave an empty first line.")
+    return line
+
+
+def given_credentials() -> tuple[str, str] | None:
+    key_id = os.environ.get("ARK_S3_ACCESS_KEY_ID", "").strip()
+    secret = os.environ.get("ARK_S3_SECRET_ACCESS_KEY", "").strip()
+    if bool(key_id) != bool(secret):
+        raise UsageError("Set both ARK_S3_ACCESS_KEY_ID and ARK_S3_SECRET_ACCESS_KEY, or neither.")
+    return (key_id, secret) if key_id else None
+
+
+def load_credentials(folder: ArkFolder, url: str, endpoint: str | None) -> tuple[str, str] | None:
+    return load_json(folder.keys / "credentials.json", Credentials).get(f"{endpoint or ''} {url}")
+
+
+def save_credentials(
+    folder: ArkFolder, url: str, endpoint: str | None, credentials: tuple[str, str] | None
+) -> None:
+    """None forgets them."""
+    path = disk.private_folder(folder.keys) / "credentials.json"
+    with folder.lock("credentials", 30, "Another Ark is saving credentials."):
+        saved = load_json(path, Credentials)
+        saved.pop(name := f"{endpoint or ''} {url}", None)
+        if credentials:
+            saved[name] = credentials
+        disk.write_atomically(path, msgspec.json.encode(saved))

@@ -1,0 +1,215 @@
+"""Settings. Flags beat the environment, which beats config.toml."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from ark import disk
+from ark.errors import UsageError
+from ark.machine.folder import ArkFolder
+from ark.store import check_endpoint, parse_url
+from ark.text import DAY, parse_span, suggestion
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=1_000_000)]
+Days = Annotated[int, msgspec.Meta(ge=0, le=36_500)]
+Addressing = Literal["auto", "path", "virtual"]
+
+REMOTE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+ENVIRONMENT = {
+    "repository": "ARK_REPOSITORY",
+    "endpoint": "ARK_S3_ENDPOINT",
+    "region": "ARK_S3_REGION",
+    "search_index": "ARK_SEARCH_INDEX",
+}
+
+
+class Policy(msgspec.Struct, frozen=True):
+    """Which snapshots retention keeps."""
+
+    within: str = "24h"
+    last: Count = 10
+    hourly: Count = 24
+    daily: Count = 7
+    weekly: Count = 4
+    monthly: Count = 12
+    yearly: Count = 0
+
+    @property
+    def within_seconds(self) -> float:
+        return parse_span(self.within) or 0.0
+
+
+class Remote(msgspec.Struct, frozen=True):
+    url: str
+    endpoint: str = ""
+    region: str = ""
+    addressing: Addressing = "auto"
+    lock_days: Days = 0
+    no_delete: bool = False
+
+
+class Settings(msgspec.Struct, frozen=True):
+    repository: str = ""
+    endpoint: str = ""
+    region: str = ""
+    addressing: Addressing = "auto"
+    lock_days: Days = 0
+    no_delete: bool = False
+    remotes: dict[str, Remote] = {}
+    bandwidth_limit: str = ""
+
+    homes: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    secrets: bool = True
+    search_index: Literal["store", "rebuild"] = "store"
+    retention: Policy = Policy()
+
+    every: str = "1h"
+    cron: str = ""
+    notify: tuple[str, ...] = ()
+    heartbeat_url: str = ""
+    shared_chats: Literal["status", "all"] = "all"
+
+    def saved_with_snapshots(self) -> dict[str, Any]:
+        """What `ark recover` puts back. Notification URLs hold credentials, so they stay out."""
+        names = "exclude include secrets search_index retention every cron shared_chats"
+        values = {name: getattr(self, name) for name in [*names.split(), "bandwidth_limit"]}
+        saved: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(values))
+        return saved
+
+
+def parse_rate(text: str) -> int:
+    """Bytes a second in "500kB" or "2 MiB/s". Nothing means no limit."""
+    found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?)\s*(?:([kKmMgG])(i?))?B?(?:/s)?", text.strip())
+    if not text.strip():
+        return 0
+    if not found:
+        raise UsageError(f'The bandwidth limit "{text}" is not a rate such as "500kB" or "2MB".')
+    power = " kmg".index((found[2] or " ").lower())
+    return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
+
+
+def parse_every(text: str) -> float:
+    seconds = parse_span(text)
+    if seconds is None or not 1 <= seconds <= 366 * DAY:
+        raise UsageError(f'The interval "{text}" is not a time such as 90s, 15m, 1h or 1d.')
+    return seconds
+
+
+def load(folder: ArkFolder, flags: Mapping[str, str | None] | None = None) -> Settings:
+    values: dict[str, Any] = {}
+    if text := _read_text(folder.config_file):
+        import tomllib
+
+        try:
+            values = tomllib.loads(text)
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise UsageError(f"{folder.config_file} is not valid TOML: {error}.") from None
+    settings = check(values, folder.config_file)
+    given = {name: os.environ.get(variable, "").strip() for name, variable in ENVIRONMENT.items()}
+    given |= {name: value for name, value in (flags or {}).items() if value}
+    if not (given := {name: value for name, value in given.items() if value}):
+        return settings
+    if given.get("search_index", "store") not in ("store", "rebuild"):
+        raise UsageError('ARK_SEARCH_INDEX must be "store" or "rebuild".')
+    if "repository" in given:
+        given["repository"] = parse_url(given["repository"])
+    if "endpoint" in given:
+        check_endpoint(given["endpoint"])
+    return msgspec.structs.replace(settings, **given)
+
+
+def check(values: dict[str, Any], path: Path) -> Settings:
+    """Settings from a parsed file, or an error that names the cause."""
+    try:
+        _refuse_unknown(values, Settings, "")
+        _refuse_unknown(values.get("retention"), Policy, "retention.")
+        remotes = values.get("remotes")
+        for name, remote in remotes.items() if isinstance(remotes, dict) else ():
+            _refuse_unknown(remote, Remote, f"remotes.{name}.")
+        return _checked(msgspec.convert(values, Settings))
+    except (msgspec.ValidationError, UsageError) as error:
+        raise UsageError(f"{path}: {str(error).replace('$.', '')}") from None
+
+
+def _refuse_unknown(values: object, kind: type[msgspec.Struct], prefix: str) -> None:
+    for name in values if isinstance(values, dict) else ():
+        if name not in kind.__struct_fields__:
+            hint = suggestion(name, kind.__struct_fields__)
+            if prefix and name in Settings.__struct_fields__:
+                hint = f" Move {name} above the first [section]."
+            raise UsageError(f"{prefix}{name} is not a setting.{hint}")
+
+
+def _checked(settings: Settings) -> Settings:
+    policy = settings.retention
+    if parse_span(policy.within) is None and policy.within not in ("", "0"):
+        raise UsageError(f'retention.within is "{policy.within}", not a time such as 24h or 7d.')
+    if not policy.within_seconds and not any(msgspec.structs.astuple(policy)[1:]):
+        raise UsageError("This retention policy would keep nothing. Raise one of its numbers.")
+    parse_every(settings.every)
+    parse_rate(settings.bandwidth_limit)
+    for path in (*settings.homes, *settings.include):
+        _require_absolute(path)
+    remotes = {}
+    for name, remote in settings.remotes.items():
+        if not REMOTE_NAME.fullmatch(name):
+            raise UsageError(f'"{name}" cannot name a remote. Use letters, digits, - and _.')
+        remotes[name] = msgspec.structs.replace(remote, url=_url(remote.url))
+    for endpoint in filter(None, (settings.endpoint, *(r.endpoint for r in remotes.values()))):
+        check_endpoint(endpoint)
+    repository = settings.repository and _url(settings.repository)
+    return msgspec.structs.replace(settings, repository=repository, remotes=remotes)
+
+
+def _url(text: str) -> str:
+    url = parse_url(text)
+    if not url.startswith("s3://"):
+        _require_absolute(text)
+    return url
+
+
+def _require_absolute(path: str) -> None:
+    if "\0" in path or not os.path.isabs(os.path.expanduser(path)):
+        raise UsageError(f'"{path}" depends on where Ark is run. Start it with / or ~/.')
+
+
+def _read_text(path: Path) -> str:
+    """The same text however an editor saved it."""
+    try:
+        raw = path.read_bytes()
+    except FileNotFoundError:
+        return ""
+    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = raw.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}: line {line} is not UTF-8. Save the file as UTF-8.") from None
+    if "\0" in text:
+        raise UsageError(f"{path} is not UTF-8. Save the file as UTF-8.")
+    return text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+@contextmanager
+def edit(folder: ArkFolder) -> Iterator[Any]:
+    """Change config.toml as a dictionary. Comments stay, and an invalid result is not written."""
+    import tomlkit
+
+    with folder.lock("config", 30, "Another Ark is changing config.toml."):
+        load(folder)
+        document = tomlkit.parse(_read_text(folder.config_file))
+        yield document
+        check(document.unwrap(), folder.config_file)
+        disk.private_folder(folder.config_file.parent)
+        real = Path(os.path.realpath(folder.config_file))
+        disk.write_atomically(real, tomlkit.dumps(document).encode())
