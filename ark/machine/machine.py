@@ -102,7 +102,7 @@ class Machine:
         return self.locate(given.remotes[remote])
 
     def locate(self, remote: settings.Remote, *, prefer_given: bool = False) -> Location:
-        """Adds credentials: the saved ones or, failing those or by preference, the environment's."""
+        """Adds credentials. The saved ones beat the environment's, unless `prefer_given`."""
         rate = settings.parse_rate(self.settings.bandwidth_limit)
         if not remote.url.startswith("s3://"):
             limited = remote.url != (self.settings.repository or str(self.folder.repository))
@@ -131,7 +131,7 @@ class Machine:
         """What no backup may contain."""
         urls = [self.settings.repository, *(r.url for r in self.settings.remotes.values())]
         stores = [url for url in urls if url and not url.startswith("s3://")]
-        return [Path(os.path.realpath(path)) for path in (*self.folder.all, *stores)]
+        return [Path(os.path.realpath(path)) for path in (*map(str, self.folder.all), *stores)]
 
     def check_apart(self, *more: str) -> None:
         """Refuse to keep Ark's folder or a repository where losing the home would take it too."""
