@@ -11,7 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from ark.errors import ArkError, Missing, StoreError, Unreachable, Unsupported
+from ark.errors import ArkError, Forbidden, Missing, StoreError, Unreachable, Unsupported
 from ark.store import names
 from ark.store.base import Location, Stat
 
@@ -27,6 +27,7 @@ class S3Store:
         self.prefix = f"{prefix.strip('/')}/" if prefix.strip("/") else ""
         self._client: Any = None
         self._lock = threading.Lock()
+        self._bucket_seen = False
 
     def create(self) -> None:
         self._touch()
@@ -39,13 +40,17 @@ class S3Store:
         import base64
         import hashlib
 
+        address = self.address(name)
+        if not self._bucket_seen:  # SeaweedFS would make a mistyped bucket on the first upload
+            with suppress(Forbidden):
+                self._touch()
         digest = hashlib.md5(data, usedforsecurity=False).digest()
         request: dict[str, Any] = {"Body": data, "ContentMD5": base64.b64encode(digest).decode()}
         if locked_until is not None:
             request["ObjectLockMode"] = "COMPLIANCE"
             request["ObjectLockRetainUntilDate"] = datetime.fromtimestamp(int(locked_until), UTC)
-        with self.asking("write", name) as client:
-            answer = client.put_object(**self.address(name), **request)
+        with self.asking("write", name, locking=locked_until is not None) as client:
+            answer = client.put_object(**address, **request)
         if not answer.get("ETag"):
             raise self._not_s3("write", name)
         if locked_until is None:
@@ -155,7 +160,7 @@ class S3Store:
             seen.append(position)
 
     @contextmanager
-    def asking(self, verb: str, name: str) -> Iterator[Any]:
+    def asking(self, verb: str, name: str, *, locking: bool = False) -> Iterator[Any]:
         """The client, with whatever it raises explained."""
         from ark.store import s3_client, s3_errors
 
@@ -164,11 +169,13 @@ class S3Store:
                 if self._client is None:
                     self._client = s3_client.make_client(self.location)
             yield self._client
+            self._bucket_seen = True
         except ArkError:
             raise
         except Exception as error:  # an answer that is not S3 can raise anything in botocore
             server = self.location.endpoint or "the S3 service"
-            raise s3_errors.explain(error, self._what(verb, name), self.bucket, server) from error
+            what = self._what(verb, name)
+            raise s3_errors.explain(error, what, self.bucket, server, locking) from error
 
     def _touch(self) -> Any:
         """The smallest request whose failure says why. HeadBucket's has no body."""

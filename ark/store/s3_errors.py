@@ -73,9 +73,9 @@ def status_of(error: BaseException | None) -> int | None:
     return None
 
 
-def explain(error: Exception, what: str, bucket: str, server: str) -> ArkError:
+def explain(error: Exception, what: str, bucket: str, server: str, locking: bool) -> ArkError:
     if isinstance(error, boto.ClientError):
-        return _answer(error.response, status_of(error) or 0, what, bucket, server)
+        return _answer(error.response, status_of(error) or 0, what, bucket, server, locking)
     if isinstance(error, boto.NoCredentialsError | boto.PartialCredentialsError):
         return Forbidden(f"{what}: no S3 credentials were found. Set {_KEYS}.")
     if isinstance(error, boto.SSLError):
@@ -114,11 +114,18 @@ def _tls(detail: str, what: str, server: str) -> ArkError:
     return Unreachable(f"{what}: the TLS connection to {server} failed. Try again later.")
 
 
+def _refuses_lock(code: str, said: str) -> bool:
+    # SeaweedFS does not say that the lock is its reason.
+    return code in ("InvalidRequest", "InvalidArgument") or "lock" in said
+
+
 def _word(value: object) -> str:
     return value if isinstance(value, str) and re.fullmatch(r"[\w.-]{1,64}", value) else ""
 
 
-def _answer(response: Any, status: int, what: str, bucket: str, server: str) -> ArkError:
+def _answer(
+    response: Any, status: int, what: str, bucket: str, server: str, locking: bool
+) -> ArkError:
     details = response.get("Error", {})
     code = _word(details.get("Code"))
     said = str(details.get("Message", "")).lower()
@@ -148,7 +155,7 @@ def _answer(response: Any, status: int, what: str, bucket: str, server: str) -> 
         return Forbidden(f"{what}: {server} refused the credentials ({label}). Check {_KEYS}.")
     if "worm" in said or (status == 403 and "object lock" in said):
         return Forbidden(f"{what}: Object Lock protects it. Wait until the lock ends.")
-    if code in _NO_LOCK or (status == 400 and re.search("object ?lock", said)):
+    if code in _NO_LOCK or (locking and status == 400 and _refuses_lock(code, said)):
         return Unsupported(
             f"{what}: Object Lock is not on for it. Use a bucket that was made with Object Lock, "
             "or no --lock-days."

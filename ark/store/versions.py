@@ -68,8 +68,7 @@ class Originals:
         found: dict[str, Version] = {}
         try:
             for page in self._s3.pages("list_object_versions", prefix, _MARKERS):
-                # S3 lists a name's versions newest first. That order is used, not their times,
-                # which can tie, and which the writer can choose on some stores.
+                # S3 lists a name's versions newest first. Their times can tie, so the order decides.
                 for entry in page.get("Versions", ()):
                     stat = self._s3.stat_of(entry)
                     found[stat.name] = Version(stat, entry.get("VersionId"))
@@ -146,7 +145,7 @@ class Retention:
         if current is not None and current >= until:
             return current
         retention = {"Mode": "COMPLIANCE", "RetainUntilDate": datetime.fromtimestamp(until, UTC)}
-        with self._s3.asking("extend the lock on", name) as client:
+        with self._s3.asking("extend the lock on", name, locking=True) as client:
             client.put_object_retention(**self._s3.address(name, version), Retention=retention)
         confirmed = self._s3.locked_until(name, version)
         if confirmed is None or confirmed < until:

@@ -207,7 +207,7 @@ class _Handler(BaseHTTPRequestHandler):
         # The signature covers Range too, so the proxy asks in its own name.
         url = urlsplit(self.path)
         _, name, key = unquote(url.path).split("/", 2)
-        version = {"VersionId": value for value in parse_qs(url.query).get("versionId", ())}
+        version = {"VersionId": ids[0]} if (ids := parse_qs(url.query).get("versionId")) else {}
         return self.server.behind.client.get_object(Bucket=name, Key=key, **version)["Body"].read()
 
     def _note(self, fault):

@@ -182,7 +182,7 @@ def run_garage(folder):
     garage = [require("garage"), "-c", str(folder / "garage.toml")]
     (folder / "garage.toml").write_text(
         f"""\
-metadata_dir = "meta"
+metadata_dir = {json.dumps(str(folder / "meta"))}
 data_dir = "data"
 db_engine = "sqlite"
 replication_factor = 1
@@ -192,7 +192,7 @@ rpc_secret = "{SECRET}"
 [s3_api]
 api_bind_addr = "127.0.0.1:{port}"
 s3_region = "{REGION}"
-""".replace('"meta"', json.dumps(str(folder / "meta")))
+"""
     )
 
     def admin(*args):
@@ -224,4 +224,4 @@ def run_seaweedfs(folder):
     command += ["-s3", "-s3.port.iceberg=0", "-s3.config=s3.json"]
     for index, part in enumerate(("s3", "master", "volume", "filer")):
         command += [f"-{part}.port={ports[index]}", f"-{part}.port.grpc={ports[index + 4]}"]
-    return _run("seaweedfs", folder, ports[0], command)
+    return _run("seaweedfs", folder, ports[0], command, {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"})

@@ -113,14 +113,16 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         if self.path != "/v1/models":
-            return self._send("{}", status=404)
+            self._send("{}", status=404)
+            return
         model = {"id": MODEL, "object": "model", "context_length": CONTEXT_LENGTH}
         self._send(json.dumps({"object": "list", "data": [model]}))
 
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self.path != "/v1/chat/completions":
-            return self._send("{}", status=404)
+            self._send("{}", status=404)
+            return
         request = json.loads(body)
         self.server.requests.append(request)
         message, finish = _assistant_message(self.server.next_step(request))
