@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import botocore.config
+import botocore.loaders
 import botocore.session
 import botocore.utils
 
@@ -18,9 +19,24 @@ _CONNECTIONS = 16
 _ASK_FIRST_BYTES = 1 << 20
 
 
+class _Loader(botocore.loaders.Loader):  # type: ignore[misc]
+    """Does not search the folders of some 400 services just to learn that S3 is one."""
+
+    _only_s3 = True
+
+    def load_service_model(self, service_name: str, *args: Any, **kwargs: Any) -> Any:
+        if service_name != "s3":  # a profile that assumes a role, say
+            self._only_s3 = False
+        return super().load_service_model(service_name, *args, **kwargs)
+
+    def list_available_services(self, type_name: str) -> Any:
+        return ["s3"] if self._only_s3 else super().list_available_services(type_name)
+
+
 def make_client(location: Location) -> Any:
     """boto3's own client, from botocore alone: `import boto3` adds only start-up time."""
     session = botocore.session.get_session()
+    session.register_component("data_loader", _Loader())
     session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_time)
     if location.access_key_id:
         session.set_credentials(location.access_key_id, location.secret_access_key)

@@ -68,7 +68,7 @@ class Originals:
         found: dict[str, Version] = {}
         try:
             for page in self._s3.pages("list_object_versions", prefix, _MARKERS):
-                # S3 lists a name's versions newest first. Their times can tie, so the order decides.
+                # S3 lists a name's versions newest first. Times can tie, so the order decides.
                 for entry in page.get("Versions", ()):
                     stat = self._s3.stat_of(entry)
                     found[stat.name] = Version(stat, entry.get("VersionId"))
