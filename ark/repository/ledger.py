@@ -9,7 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from ark.repository.model import Snapshot
-from ark.repository.records import Forget, Keep, Label, Pin, Record
+from ark.repository.records import Drop, Forget, Keep, Label, Pin, Record
 
 R = TypeVar("R", bound=Record)
 
@@ -79,3 +79,11 @@ class Ledger:
             for saved in self.saved.values()
             if saved.keeps and home in (None, saved.snapshot.home)
         ]
+
+    def forgotten_by_user(self) -> set[str]:
+        """Ids of the snapshots, in the trash or deleted, that no copy should bring back."""
+        ids = {snapshot for drop in self.records(Drop) for snapshot in drop.by_user}
+        ids.update(
+            s.snapshot.id for s in self.saved.values() if s.trashed and s.forgets[-1].by_user
+        )
+        return ids - {saved.snapshot.id for saved in self.kept()}

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import time as clock
+from typing import Any
 
 import msgspec
 
@@ -37,7 +38,8 @@ class Drop(Record, frozen=True):
     """A collector is about to delete these snapshot objects."""
 
     objects: tuple[str, ...]
-    snapshots: tuple[str, ...]
+    snapshots: tuple[str, ...]  # those that were in the trash
+    by_user: tuple[str, ...] = ()  # those among them that the user forgot
 
 
 class Retire(Record, frozen=True):
@@ -98,4 +100,26 @@ class Revoke(Record, frozen=True):
     key: str
 
 
-AnyRecord = Keep | Forget | Drop | Retire | Bad | Label | Pin | Dismiss | Restored | Undone | Revoke
+class Confirm(Record, frozen=True):
+    """The user chose this policy in place of those saved up to that snapshot of the chain."""
+
+    home: str
+    writer: str
+    sequence: int
+    policy: dict[str, Any]
+
+
+AnyRecord = (
+    Keep
+    | Forget
+    | Drop
+    | Retire
+    | Bad
+    | Label
+    | Pin
+    | Dismiss
+    | Restored
+    | Undone
+    | Revoke
+    | Confirm
+)

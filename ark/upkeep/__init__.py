@@ -1,0 +1,1 @@
+"""Looking after repositories: copies, retention, pruning, verification and repair."""
