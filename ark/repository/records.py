@@ -23,6 +23,7 @@ class Keep(Record, frozen=True):
     """The snapshot object is whole, and counts."""
 
     object: str
+    snapshot: str = ""  # says which one it was, should the object be lost
 
 
 class Forget(Record, frozen=True):

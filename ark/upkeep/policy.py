@@ -84,8 +84,8 @@ def binding(
 ) -> Binding:
     """Every policy saved since the user last confirmed one still binds.
 
-    `line` is newest first, `confirmed` oldest first. `configured` is this machine's setting, if
-    the line is this machine's: it may be newer than any snapshot.
+    `line` is newest first. `configured` is this machine's setting, if the line is this
+    machine's: it may be newer than any snapshot.
     """
     head = line[0]
     reached = {**head.ancestry, head.writer: head.sequence}
@@ -94,10 +94,10 @@ def binding(
         for record in confirmed
         if record.writer == head.writer or record.sequence <= reached.get(record.writer, -1)
     ]
-    last = max(ours, key=lambda record: (record.sequence, record.time), default=None)
+    last = max(ours, key=lambda record: (record.time, record.sequence), default=None)
     holders: dict[Policy, str] = {}
     for snapshot in line:
-        if last is None or snapshot.sequence > last.sequence or snapshot.time > last.time:
+        if last is None or snapshot.sequence > last.sequence:
             holders.setdefault(_read(snapshot.settings.get("retention", {}), head), snapshot.id)
     if last:
         holders[_read(last.policy, head)] = ""

@@ -57,7 +57,8 @@ def decide(
     by_home: dict[str, list[Snapshot]] = {}
     for saved in kept:
         by_home.setdefault(saved.snapshot.home, []).append(saved.snapshot)
-    bindings, judged = [], set()
+    bindings = []
+    judged: set[str] = set()
     for home, snapshots in by_home.items():
         confirmations = [c for c in (*ledger.records(Confirm), *confirmed) if c.home == home]
         for tip in tips(snapshots):
@@ -121,7 +122,8 @@ def _own_reason(saved: Saved, now: float) -> str | None:
         return reason
     if saved.snapshot.kind == "safety" and now - saved.snapshot.time < UNDO_SECONDS:
         return "needed by undo"
-    if saved.forgets and now - saved.keeps[-1].time < UNDELETED_SECONDS:
+    kept_at = saved.keeps[-1].time
+    if saved.forgets and saved.forgets[-1].time <= kept_at and now - kept_at < UNDELETED_SECONDS:
         return "undeleted"
     return None
 
