@@ -23,11 +23,23 @@ Days = Annotated[int, msgspec.Meta(ge=0, le=36_500)]
 Addressing = Literal["auto", "path", "virtual"]
 
 REMOTE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+LISTS = ("homes", "exclude", "include", "notify")  # one string stands for a list of one
 ENVIRONMENT = {
     "repository": "ARK_REPOSITORY",
     "endpoint": "ARK_S3_ENDPOINT",
     "region": "ARK_S3_REGION",
     "search_index": "ARK_SEARCH_INDEX",
+}
+# The daemon names its copy of the last valid config.toml here, so that a typo stops no backup.
+FALLBACK = "ARK_FALLBACK_CONFIG"
+CRON_WORDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
 }
 
 
@@ -105,16 +117,60 @@ def parse_every(text: str) -> float:
     return seconds
 
 
-def load(folder: ArkFolder, flags: Mapping[str, str | None] | None = None) -> Settings:
+def parse_cron(text: str) -> str:
+    """The five fields of a cron expression that is sure to fire."""
+    from datetime import datetime
+
+    from cronsim import CronSim, CronSimError
+
+    fields = CRON_WORDS.get(text.strip().lower(), text).lower().split()
+    if len(fields) != 5:
+        raise UsageError(
+            f'The cron expression "{text}" does not have five fields: minute, hour, day, month'
+            ' and weekday, as in "30 3 * * *".'
+        )
+    fields[4] = re.sub(r"(?<!sun)-sun", "-7", fields[4])  # cronsim's Sunday is 0: no range ends so
+    try:
+        next(CronSim(" ".join(fields), datetime(2000, 1, 1)))
+    except (CronSimError, AssertionError, TypeError, ValueError) as error:
+        cause = str(error).lower() if isinstance(error, CronSimError) else "bad field"
+        raise UsageError(f'The cron expression "{text}" can never fire: {cause}.') from None
+    except StopIteration:
+        raise UsageError(f'The cron expression "{text}" can never fire: no day fits it.') from None
+    return " ".join(fields)
+
+
+def parse(text: str, path: Path) -> Settings:
     values: dict[str, Any] = {}
-    if text := _read_text(folder.config_file):
+    if text:
         import tomllib
 
         try:
             values = tomllib.loads(text)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise UsageError(f"{folder.config_file} is not valid TOML: {error}.") from None
-    settings = check(values, folder.config_file)
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"{path} is not valid TOML: {error}.{_hint(text, error)}") from None
+    return check(values, path)
+
+
+def _hint(text: str, error: Exception) -> str:
+    """The likely cause of a syntax error. It never quotes the line, which may hold a token."""
+    found = re.search(r"at line (\d+)", str(error))
+    lines = text.split("\n")
+    line = lines[min(int(found[1]), len(lines)) - 1 if found else -1]
+    if re.search("[\u2018\u2019\u201c-\u201e]", line):
+        return ' Use straight quotes (") there.'
+    if "\\" in line:
+        return " Put a path that has backslashes in single quotes."
+    return " Put text in quotes, and write true and false in lower case." * ("value" in str(error))
+
+
+def load(folder: ArkFolder, flags: Mapping[str, str | None] | None = None) -> Settings:
+    try:
+        settings = parse(read_text(folder.config_file), folder.config_file)
+    except (UsageError, OSError):
+        if not (fallback := os.environ.get(FALLBACK)):
+            raise
+        settings = parse(read_text(Path(fallback)), Path(fallback))
     given = {name: os.environ.get(variable, "").strip() for name, variable in ENVIRONMENT.items()}
     given |= {name: value for name, value in (flags or {}).items() if value}
     if not (given := {name: value for name, value in given.items() if value}):
@@ -136,6 +192,8 @@ def check(values: dict[str, Any], path: Path) -> Settings:
         remotes = values.get("remotes")
         for name, remote in remotes.items() if isinstance(remotes, dict) else ():
             _refuse_unknown(remote, Remote, f"remotes.{name}.")
+        lone = [name for name in LISTS if isinstance(values.get(name), str)]
+        values = values | {name: [values[name]] if values[name] else [] for name in lone}
         return _checked(msgspec.convert(values, Settings))
     except (msgspec.ValidationError, UsageError) as error:
         raise UsageError(f"{path}: {str(error).replace('$.', '')}") from None
@@ -157,7 +215,15 @@ def _checked(settings: Settings) -> Settings:
     if not policy.within_seconds and not any(msgspec.structs.astuple(policy)[1:]):
         raise UsageError("This retention policy would keep nothing. Raise one of its numbers.")
     parse_every(settings.every)
+    if settings.cron:
+        parse_cron(settings.cron)
     parse_rate(settings.bandwidth_limit)
+    # These URLs hold tokens, so no message repeats one.
+    for number, url in enumerate(settings.notify, 1):
+        if not re.match(r"\s*[A-Za-z][A-Za-z0-9+]*://", url):
+            raise UsageError(f"Entry {number} of notify is not a URL such as ntfy://topic.")
+    if settings.heartbeat_url and not re.fullmatch(r"https?://[!-~]+", settings.heartbeat_url):
+        raise UsageError("heartbeat_url is not an https:// or http:// address.")
     for path in (*settings.homes, *settings.include):
         _require_absolute(path)
     remotes = {}
@@ -183,7 +249,7 @@ def _require_absolute(path: str) -> None:
         raise UsageError(f'"{path}" depends on where Ark is run. Start it with / or ~/.')
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     """The same text however an editor saved it."""
     try:
         raw = path.read_bytes()
@@ -207,7 +273,7 @@ def edit(folder: ArkFolder) -> Iterator[Any]:
 
     with folder.lock("config", 30, "Another Ark is changing config.toml."):
         load(folder)
-        document = tomlkit.parse(_read_text(folder.config_file))
+        document = tomlkit.parse(read_text(folder.config_file))
         yield document
         check(document.unwrap(), folder.config_file)
         disk.private_folder(folder.config_file.parent)

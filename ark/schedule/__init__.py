@@ -1,0 +1,1 @@
+"""The daemon, the services that keep it running, health and notifications."""

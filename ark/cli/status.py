@@ -1,0 +1,236 @@
+"""ark status."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ark.cli.common import PROBLEMS, Run, command, profile_option
+from ark.cli.output import Output, Span
+from ark.errors import ArkError, NotFound
+from ark.machine.machine import Machine
+from ark.repository.model import Alert, show
+from ark.text import count, iso, local_time, some, span, suggestion
+
+if TYPE_CHECKING:
+    from ark.schedule.health import Health, Report
+
+
+@command("status")
+@profile_option
+@click.option("--notify", is_flag=True, help="Also send what is new to the notify URLs.")
+@click.option("--test-notify", is_flag=True, help="Only send a test message to the notify URLs.")
+def status_command(run: Run, profile: str | None, notify: bool, test_notify: bool) -> int:
+    """Am I protected? Exits with 3 if not."""
+    from ark.cli.plugin import plugin_warnings
+    from ark.cli.shapes import alert_json
+    from ark.hermes import plugin_setup
+    from ark.schedule.health import assess
+
+    if test_notify:
+        return _test_notify(run)
+    machine, now = run.machine, time.time()
+    health = assess(machine, now)
+    mine, *others = health.reports
+    alerts = _alerts_of(machine, mine, profile)
+    findings = [*mine.findings, *health.findings]
+    reasons = [finding.text for finding in findings if finding.unhealthy]
+    warnings = [finding.text for finding in findings if not finding.unhealthy]
+    warnings += [
+        f"The home {other.home.home.root} needs attention: {_first_reason(other)}"
+        for other in others
+        if not other.healthy
+    ]
+    plugin = {}
+    if machine.home.root.is_dir():
+        plugin = plugin_setup.state(machine.home)
+        warnings += plugin_warnings(machine)
+    healthy = not reasons and not alerts
+    result = {
+        "healthy": healthy,
+        "reasons": [alert.message for alert in alerts] + reasons,
+        "warnings": warnings,
+        "alerts": [alert_json(alert) for alert in alerts],
+        **_facts(machine, health),
+        "plugin": plugin,
+    }
+    _show(run.out, machine, health, result, reasons, now)
+    if notify:
+        result["notified"] = _notify(run, health)
+    run.out.result(result)
+    return 0 if healthy else PROBLEMS
+
+
+def _alerts_of(machine: Machine, report: Report, profile: str | None) -> list[Alert]:
+    """An alert above the profiles concerns each of them."""
+    found = report.home
+    if profile is None:
+        return found.alerts
+    pieces = [*(found.head.counts if found.head else ()), *(alert.piece for alert in found.alerts)]
+    known = {*machine.home.profiles(), *(piece.split("/")[0] for piece in pieces if "/" in piece)}
+    if (profile := profile.lower()) not in known:
+        raise NotFound(f"There is no profile named {profile}.{suggestion(profile, known)}")
+    return [a for a in found.alerts if "/" not in a.piece or a.piece.startswith(f"{profile}/")]
+
+
+def _first_reason(report: Report) -> str:
+    reasons = [alert.message for alert in report.home.alerts]
+    return [*reasons, *(finding.text for finding in report.findings if finding.unhealthy)][0]
+
+
+def _time(seconds: float | None) -> str | None:
+    return iso(seconds) if seconds else None
+
+
+def _facts(machine: Machine, health: Health) -> dict[str, Any]:
+    from ark.cli.shapes import problem_json
+    from ark.schedule.health import is_offsite
+
+    found, scheduler = health.reports[0].home, health.scheduler
+    locks = [copy.locked_until for copy in health.copies if copy.locked_until]
+    return {
+        "home": str(found.home.root),
+        "home_name": found.home_name or None,
+        "repository": machine.location().url,
+        "offline": found.offline,
+        "last_backup": _time(found.last_backup),
+        "snapshot": found.head.id if found.head else None,
+        "snapshots": found.snapshots,
+        "problems": [problem_json(problem) for problem in found.runs.problems],
+        "carried": {
+            show(place): _time(at)
+            for place, at in (found.head.carried if found.head else {}).items()
+        },
+        "skipped": {show(place): why for place, why in found.runs.skipped.items()},
+        "not_covered": {show(place): why for place, why in found.runs.not_covered.items()},
+        "offsite": any(map(is_offsite, health.copies)),
+        "remotes": [
+            {
+                "name": copy.name,
+                "url": copy.url,
+                "pushed_at": _time(copy.pushed_at),
+                "behind": copy.behind,
+                "error": copy.error,
+                "locked_until": _time(copy.locked_until),
+            }
+            for copy in health.copies
+            if copy.name
+        ],
+        "locked_until": _time(min(locks, default=None)),
+        "last_verify": _time(max(copy.verified_at or 0 for copy in health.copies)),
+        "last_drill": _time(max(copy.drilled_at or 0 for copy in health.copies)),
+        "missing_snapshots": found.missing,
+        "forks": [{"host": t.host, "snapshot": t.id, "time": iso(t.time)} for t in found.forks],
+        "scheduler": {
+            "running": scheduler.running,
+            "service": bool(scheduler.service.file),
+            "schedule": str(scheduler.schedule),
+        },
+        "other_homes": [
+            {
+                "home": str(other.home.home.root),
+                "healthy": other.healthy,
+                "last_backup": _time(other.home.last_backup),
+                "alerts": len(other.home.alerts),
+            }
+            for other in health.reports[1:]
+        ],
+        "shared_chats": machine.settings.shared_chats,
+    }
+
+
+def _show(
+    out: Output,
+    machine: Machine,
+    health: Health,
+    result: dict[str, Any],
+    reasons: list[str],
+    now: float,
+) -> None:
+    if not result["healthy"]:
+        out.line(("Needs attention", "bad"))
+    elif result["warnings"]:
+        out.line(("Protected", "good"), f", with {count(len(result['warnings']), 'warning')}")
+    else:
+        out.line(("Protected", "good"))
+    for alert in result["alerts"]:
+        out.line(("  ! ", "bad"), alert["message"])
+        out.line("    Bring it back: ", (alert["command"], "command"))
+        out.line("    Or accept it:  ", (f"ark dismiss {alert['id'][:8]}", "command"))
+    for reason in reasons:
+        out.line(("  ! ", "bad"), reason)
+    for warning in result["warnings"]:
+        out.line(("  - ", "warn"), warning)
+    out.line()
+    out.table([((label, "dim"), text) for label, text in _rows(machine, health, result, now)], "  ")
+
+
+def _rows(
+    machine: Machine, health: Health, result: dict[str, Any], now: float
+) -> list[tuple[str, Span]]:
+    def ago(seconds: float | None) -> str:
+        if not seconds:
+            return "never"
+        return "just now" if now - seconds < 60 else f"{span(now - seconds)} ago"
+
+    found, scheduler = health.reports[0].home, health.scheduler
+    rows: list[tuple[str, Span]] = [
+        ("Home", result["home"] + f" ({found.home_name})" * bool(found.home_name)),
+        ("Last backup", ago(found.last_backup)),
+    ]
+    for copy in health.copies:
+        lock = f", locked until {local_time(copy.locked_until)}" if copy.locked_until else ""
+        if copy.name:
+            rows.append(
+                ("Off-site", f"{copy.url} ({copy.name}), pushed {ago(copy.pushed_at)}{lock}")
+            )
+        else:
+            snapshots = f", {count(found.snapshots, 'snapshot')}" * found.opened
+            rows.append(("Repository", f"{copy.url}{snapshots}{lock}"))
+    if len(health.copies) == 1 and not result["offsite"]:
+        rows.append(("Off-site", "none"))
+    rows.append(("Last drill", ago(max(copy.drilled_at or 0 for copy in health.copies))))
+    running = f"running, backs up {scheduler.schedule}" if scheduler.running else "not running"
+    rows.append(("Scheduler", running))
+    if enabled := [name for name, how in result["plugin"].items() if how == "enabled"]:
+        rows.append(("Plugin", f"enabled in {some(enabled)}"))
+    if result["skipped"]:
+        rows.append(("Skipped", some(sorted(result["skipped"]), 6)))
+    uncovered = [f"{place} ({why})" for place, why in sorted(result["not_covered"].items())]
+    if len(uncovered) > 6:
+        uncovered[5:] = [f"and {len(uncovered) - 5} more; see --json"]
+    rows += [("" if number else "Not covered", text) for number, text in enumerate(uncovered)]
+    for other in health.reports[1:]:
+        how = "protected" if other.healthy else "needs attention"
+        text = f"{other.home.home.root}: {how}, last backup {ago(other.home.last_backup)}"
+        rows.append(("Other home", text))
+    return rows
+
+
+def _notify(run: Run, health: Health) -> dict[str, Any]:
+    import shlex
+
+    from ark.cli.shapes import alert_json
+    from ark.schedule.notify import tell
+
+    commands = {}
+    for report in health.reports:
+        option = f" --home {shlex.quote(str(report.home.home.root))}" * (len(health.reports) > 1)
+        commands |= {a.id: alert_json(a)["command"] + option for a in report.home.alerts}
+    delivery = tell(run.machine, health, commands)
+    for error in delivery.errors:
+        run.out.warn(error)
+    return {"open": delivery.open, "sent": delivery.sent, "errors": delivery.errors}
+
+
+def _test_notify(run: Run) -> int:
+    from ark.schedule.notify import send_test
+
+    urls = run.machine.settings.notify
+    if errors := send_test(urls):
+        raise ArkError(f"{' '.join(errors)} Check it in {run.machine.folder.config_file}.")
+    run.out.line(f"Sent a test message to {count(len(urls), 'URL')}.")
+    run.out.result({"sent": len(urls)})
+    return 0

@@ -1,0 +1,182 @@
+"""What the daemon has to do, and when. It is worked out afresh from what last happened.
+
+Nothing is queued, so any amount of sleep or downtime leaves each task due exactly once.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from ark.machine.homes import Runs
+from ark.machine.settings import Settings
+from ark.schedule.state import Record
+from ark.schedule.timing import Schedule, back_off
+from ark.text import DAY, HOUR, from_os, to_os
+
+Kind = Literal["backup", "checkpoint", "push", "prune", "verify", "drill", "check", "heartbeat"]
+
+CHECKPOINT_GAP_SECONDS = 20.0  # with the slowest poll, still within a minute of a change
+CHECK_SECONDS = 15 * 60.0  # what goes stale does so without any event
+FIRST_UPKEEP_SECONDS = HOUR  # a new installation makes its first backup and push in peace
+UPKEEP_SECONDS: dict[Kind, float] = {"prune": DAY, "verify": DAY, "drill": 7 * DAY}
+CLOCK_SLACK_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Task:
+    kind: Kind
+    key: str
+    title: str
+    arguments: tuple[str, ...]
+    due: float
+    mark: str = ""
+
+
+@dataclass(frozen=True)
+class Seen:
+    """One home as the daemon finds it."""
+
+    path: str
+    runs: Runs
+    fingerprint: str
+    changed_at: float
+
+
+def key_of(kind: Kind, path: str = "", remote: str | None = None) -> str:
+    return f"{kind}|{remote or ''}|{from_os(path)}"
+
+
+def path_of(key: str) -> str:
+    return to_os(key.split("|", 2)[2])
+
+
+@dataclass(frozen=True)
+class Agenda:
+    now: float
+    schedule: Schedule
+    settings: Settings
+    records: Mapping[str, Record]
+    homes: Sequence[Seen]
+    config_error: str = ""
+
+    def tasks(self) -> Iterator[Task]:
+        """A task that waits for a change is due at infinity."""
+        for home in self.homes:
+            backup = self._backup(home)
+            yield backup
+            yield self._checkpoint(home, backup.due)
+        if any(home.runs.head for home in self.homes):
+            yield from self._pushes()
+            yield from self._upkeep()
+        yield self._check()
+        if self.settings.heartbeat_url:
+            yield self._heartbeat()
+
+    def _record(self, key: str) -> Record:
+        return self.records.get(key) or Record(known_at=self.now)
+
+    def _past(self, *times: float) -> float:
+        """The latest of these. One in the future is from before the clock was set back."""
+        return max((t for t in times if t <= self.now + CLOCK_SLACK_SECONDS), default=0.0)
+
+    def _retry(self, record: Record, first_seconds: float, most_seconds: float) -> float:
+        if not record.failures:
+            return 0.0
+        return self._past(record.failed_at) + back_off(record.failures, first_seconds, most_seconds)
+
+    def _backup(self, home: Seen) -> Task:
+        record = self._record(key := key_of("backup", home.path))
+        last = self._past(record.started_at, home.runs.read_at)
+        if record.failures:
+            regular = self.schedule.after(self._past(record.failed_at))
+            due = min(self._retry(record, 60, HOUR), regular)
+            if self._past(home.runs.read_at) > record.failed_at:  # the user may have mended it
+                due = 0.0
+        else:
+            due = last and self.schedule.after(last)
+        arguments = ("backup", "--no-push", f"--home={home.path}")
+        title = f"backup of {from_os(home.path)}"
+        return Task("backup", key, title, arguments, due, home.fingerprint)
+
+    def _checkpoint(self, home: Seen, backup_due: float) -> Task:
+        record = self._record(key := key_of("checkpoint", home.path))
+        backup = self._record(key_of("backup", home.path))
+        latest = max(record, backup, key=lambda each: self._past(each.started_at))
+        due = self._past(record.started_at) + CHECKPOINT_GAP_SECONDS
+        if backup_due <= self.now:  # that backup reads the brain too, unless it takes long
+            due = max(due, self._past(home.changed_at) + CHECKPOINT_GAP_SECONDS)
+        due = max(due, self._retry(record, 30, 15 * 60))
+        if home.fingerprint in ("", latest.mark):
+            due = math.inf
+        arguments = ("backup", "--checkpoint", "--no-push", f"--home={home.path}")
+        title = f"checkpoint of {from_os(home.path)}"
+        return Task("checkpoint", key, title, arguments, due, home.fingerprint)
+
+    def _pushes(self) -> Iterator[Task]:
+        """After each new snapshot, whoever made it; and hourly, for labels, keys and locks."""
+        mark = " ".join(home.runs.head for home in self.homes)
+        names: list[str | None] = [*self.settings.remotes]
+        for name in names or [None] * bool(self.settings.lock_days):
+            record = self._record(key := key_of("push", remote=name))
+            due = self._past(record.started_at) + HOUR if mark == record.mark else 0.0
+            due = self._retry(record, 60, HOUR) or due
+            title = f"push to {name}" if name else "renewal of locks"
+            yield Task("push", key, title, ("push", *filter(None, [name])), due, mark)
+
+    def _upkeep(self) -> Iterator[Task]:
+        for name in (None, *self.settings.remotes):
+            if name and not self._record(key_of("push", remote=name)).started_at:
+                continue
+            where = name or "the main repository"
+            if not self.config_error:  # the edit that broke it may have asked to keep more
+                yield self._regular("prune", f"prune of {where}", name, "--yes", "--unattended")
+            yield self._regular("verify", f"verify of {where}", name, "--rolling")
+            for home in self.homes:
+                if home.runs.head and (name or not self.settings.remotes):
+                    title = f"drill of {from_os(home.path)} from {where}"
+                    yield self._regular("drill", title, name, "--drill", path=home.path)
+
+    def _regular(
+        self, kind: Kind, title: str, remote: str | None, *options: str, path: str = ""
+    ) -> Task:
+        record = self._record(key := key_of(kind, path, remote))
+        if last := self._past(record.started_at):
+            due = last + UPKEEP_SECONDS[kind]
+        else:
+            due = self._past(record.known_at) + FIRST_UPKEEP_SECONDS
+        arguments = ["prune" if kind == "prune" else "verify", *options]
+        arguments += [f"--remote={remote}"] * bool(remote) + [f"--home={path}"] * bool(path)
+        return Task(kind, key, title, tuple(arguments), self._retry(record, 900, 6 * HOUR) or due)
+
+    def _check(self) -> Task:
+        """`ark status --notify`, whenever there may be news: also from another process."""
+        record = self._record(key := key_of("check"))
+        news = [
+            [(h.runs.head, min(h.runs.failures, 3), bool(h.fingerprint)) for h in self.homes],
+            [
+                (min(other.failures, 3), other.started_at * (other.kind in UPKEEP_SECONDS))
+                for other in self.records.values()
+                if other.kind not in ("check", "heartbeat")
+            ],
+            (len(self.settings.notify), bool(self.config_error)),
+        ]
+        due = self._past(record.started_at) + (CHECK_SECONDS if record.mark == str(news) else 5)
+        if not any(self._attempted(home) for home in self.homes):
+            due = math.inf
+        due = self._retry(record, 60, CHECK_SECONDS) or due
+        return Task("check", key, "health check", ("status", "--notify"), due, str(news))
+
+    def _attempted(self, home: Seen) -> bool:
+        return bool(home.runs.head or self._record(key_of("backup", home.path)).failures)
+
+    def _heartbeat(self) -> Task:
+        """Once for each round in which every home was backed up. Silence is the alarm."""
+        record = self._record(key := key_of("heartbeat"))
+        oldest = min(self._past(home.runs.read_at) for home in self.homes)
+        failing = any(self._record(key_of("backup", home.path)).failures for home in self.homes)
+        sound = oldest and not failing and self.schedule.after(oldest) + 60 > self.now
+        due = self._retry(record, 60, 900) if sound and record.mark != str(oldest) else math.inf
+        return Task("heartbeat", key, "heartbeat", (), due, str(oldest))

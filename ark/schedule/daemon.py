@@ -1,0 +1,279 @@
+"""The scheduler. It opens no repository and no database: its children do."""
+
+from __future__ import annotations
+
+import math
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from ark import disk
+from ark.errors import ArkError, UsageError
+from ark.hermes.home import Home
+from ark.machine import homes, settings
+from ark.machine.machine import Machine
+from ark.schedule import children, notify, state
+from ark.schedule.agenda import Agenda, Kind, Seen, Task, key_of, path_of
+from ark.schedule.children import Result
+from ark.schedule.state import Record
+from ark.schedule.timing import Schedule
+from ark.schedule.watcher import Watcher
+from ark.text import HOUR, size, valid
+
+TICK_SECONDS = 2.0
+SLEEP_SECONDS = 60.0  # a longer gap between two ticks means that the machine slept
+# Each lane has its own workers, so that nothing waits behind slower work of another kind.
+WORKERS = {"backup": 2, "checkpoint": 2, "push": 3, "upkeep": 1, "check": 1, "heartbeat": 1}
+PATIENCE_SECONDS: dict[Kind, float] = {"checkpoint": 600, "check": 600}  # else an hour
+
+
+class Daemon:
+    """APScheduler holds the next run of each task, and starts it in its lane.
+
+    Its own interval and cron triggers are not used: they forget missed runs on a restart, count
+    weekdays from Monday, and skip a day after the clocks go forward.
+    """
+
+    def __init__(
+        self, machine: Machine, schedule: Schedule | None, log: Callable[[str], None]
+    ) -> None:
+        """With no `schedule`, config.toml sets it."""
+        self.machine = machine
+        self.state = state.DaemonState()
+        self.runs = 0
+        self.failures = 0
+        self._schedule = schedule
+        self._log = log
+        self._fallback = machine.folder.state / "last-valid-config.toml"
+        self._config_text: str | None = None
+        self._saved = b""
+        self._said: set[str] = set()
+        self._trouble = ""
+        self._watchers: dict[Home, Watcher] = {}
+        self._armed: dict[str, tuple[Task, Any]] = {}  # waiting or running, with APScheduler's job
+        self._done: queue.SimpleQueue[tuple[Task, float, Result] | None] = queue.SimpleQueue()
+        self._stop_asked = False
+        self._stopping = threading.Event()
+        self._ticked_at = 0.0
+        self._scheduler: Any = None
+
+    @property
+    def schedule(self) -> Schedule:
+        return self._schedule or Schedule(self.machine.settings.every, self.machine.settings.cron)
+
+    def stop(self) -> None:
+        """Safe in a signal handler, as it takes no lock."""
+        self._stop_asked = True
+        self._done.put(None)
+
+    def run(self) -> None:
+        from apscheduler.executors.pool import ThreadPoolExecutor
+        from apscheduler.schedulers.background import BackgroundScheduler
+
+        folder = self.machine.folder
+        busy = f"An Ark daemon is already running for {folder.data}. See: ark status"
+        with folder.lock(state.LOCK, 1, busy):
+            self.state = state.DaemonState(
+                os.getpid(), time.time(), records=state.load(folder).records
+            )
+            self._scheduler = BackgroundScheduler(
+                timezone=UTC,
+                executors={lane: ThreadPoolExecutor(count) for lane, count in WORKERS.items()},
+                job_defaults={"misfire_grace_time": None, "coalesce": True},
+            )
+            self._scheduler.start()
+            paths = ", ".join(str(home.root) for home in self.machine.all_homes())
+            self._log(f"Ark is backing up {paths} {self.schedule}.")
+            try:
+                while not self._stop_asked:
+                    self._tick()
+                    with suppress(queue.Empty):
+                        self._take(self._done.get(timeout=TICK_SECONDS))
+            finally:
+                self._stopping.set()
+                self._scheduler.shutdown()
+                while not self._done.empty():
+                    self._take(self._done.get())
+            self.state.stopped_at = time.time()
+            with suppress(OSError):
+                self._save()
+            self._log("Stopped.")
+
+    def _tick(self) -> None:
+        now = time.time()
+        if abs(now - self._ticked_at) > SLEEP_SECONDS:
+            self.state.awake_since = now
+        self._ticked_at = now
+        trouble = ""
+        for step in (self._reload, self._plan, self._save):
+            try:
+                step()
+            except (ArkError, OSError) as error:  # a full disk, say; the other steps still run
+                trouble = str(error) if isinstance(error, ArkError) else f"{error.strerror}."
+        if trouble and trouble != self._trouble:
+            self._log(f"The scheduler is in trouble, and keeps trying: {trouble}")
+        self._trouble = trouble
+        self._scheduler.wakeup()  # its own wait does not count the time that the machine sleeps
+
+    def _reload(self) -> None:
+        path = self.machine.folder.config_file
+        try:
+            text = settings.read_text(path)
+            if text == self._config_text and not self.state.config_error:
+                return
+            settings.parse(text, path)
+            self.machine.reload()
+        except (UsageError, OSError) as error:
+            if (message := valid(str(error))) != self.state.config_error:
+                self._log(f"{message} Backups go on with the last valid settings.")
+            self.state.config_error = message
+            return
+        if self._config_text is not None:
+            self._log(f"Read {path} again. Backups run {self.schedule}.")
+        self.state.config_error = ""
+        vars(self.machine).pop("home", None)  # cached, and the settings may choose another
+        disk.write_atomically(self._fallback, text.encode())
+        self._config_text = text
+
+    def _see(self, home: Home, now: float) -> Seen:
+        watcher = self._watchers.setdefault(home, Watcher(home))
+        watcher.poll(now)
+        try:
+            runs = state.runs_of(self.machine, home)
+        except ArkError:
+            runs = homes.Runs()  # the backup meets the same trouble, and reports it
+        return Seen(str(home.root), runs, watcher.fingerprint, watcher.changed_at)
+
+    def _plan(self) -> None:
+        now, records = time.time(), self.state.records
+        if tzset := getattr(time, "tzset", None):
+            tzset()  # a laptop travels
+        self.state.every, self.state.cron = self.schedule.every, self.schedule.cron
+        try:
+            wanted = state.looked_after(self.machine)
+            state.note_paths(self.machine.folder)
+        except (ArkError, OSError):
+            wanted = self.machine.all_homes()
+        seen = [self._see(home, now) for home in wanted]
+        agenda = Agenda(
+            now, self.schedule, self.machine.settings, records, seen, self.state.config_error
+        )
+        tasks = {task.key: task for task in agenda.tasks()}
+        for key in [key for key in self._armed if tasks.get(key) != self._armed[key][0]]:
+            self._disarm(key)
+        for key, task in tasks.items():
+            records.setdefault(key, Record(task.kind, task.title, known_at=now))
+            if key not in self._armed and task.due != math.inf:
+                self._arm(task, now)
+        if not self.state.config_error:
+            for key in records.keys() - tasks.keys() - self._armed.keys():
+                del records[key]
+
+    def _arm(self, task: Task, now: float) -> None:
+        job = self._scheduler.add_job(
+            self._work,
+            "date",
+            args=[task],
+            run_date=datetime.fromtimestamp(max(task.due, now), UTC),
+            executor=task.kind if task.kind in WORKERS else "upkeep",
+        )
+        self._armed[task.key] = task, job
+
+    def _disarm(self, key: str) -> None:
+        from apscheduler.jobstores.base import JobLookupError
+
+        with suppress(JobLookupError):  # it has started, and stays here until it is done
+            self._armed[key][1].remove()
+            del self._armed[key]
+
+    def _work(self, task: Task) -> None:
+        """On a worker's thread. Whatever happens, the main thread hears of it."""
+        started_at = time.time()
+        try:
+            result = Result(None) if self._stopping.is_set() else self._execute(task)
+        except Exception as error:
+            result = Result(1, error=valid(f"It could not run: {error}"))
+        self._done.put((task, started_at, result))
+
+    def _execute(self, task: Task) -> Result:
+        if task.kind == "heartbeat":
+            error = notify.ping(self.machine.settings.heartbeat_url)
+            return Result(1 if error else 0, error=error)
+        command = [*children.ark_command(), *task.arguments, "--json"]
+        patience = PATIENCE_SECONDS.get(task.kind, HOUR)
+        return children.run(command, self._environment(), patience, self._stopping)
+
+    def _environment(self) -> Mapping[str, str]:
+        flags = {settings.ENVIRONMENT[n]: value for n, value in self.machine.flags.items() if value}
+        if self.machine.named_home:
+            flags["HERMES_HOME"] = str(Home.at(self.machine.named_home).root)
+        ours = {"ARK_PROGRESS": "json", settings.FALLBACK: str(self._fallback)}
+        return {**os.environ, **flags, **ours}
+
+    def _take(self, done: tuple[Task, float, Result] | None) -> None:
+        if done is None:
+            return
+        task, started_at, result = done
+        del self._armed[task.key]
+        if result.code is None:
+            return
+        record = self.state.records[task.key]
+        if error := _failure(task, result):
+            self.failures += 1
+            record.failures, record.failed_at, record.error = (
+                record.failures + 1,
+                time.time(),
+                error,
+            )
+            self._log(f"The {task.title} failed: {error}")
+        else:
+            record.started_at, record.mark = started_at, task.mark
+            self._mended(record)
+            if task.kind == "backup":  # it saved the brain, so no checkpoint is left to retry
+                self._mended(self.state.records[key_of("checkpoint", path_of(task.key))])
+            if task.kind not in ("check", "heartbeat"):
+                self.runs += 1
+                self._log(f"The {task.title} {_summary(task, result)}")
+        if notified := result.value.get("notified"):
+            for key, text in notified["open"].items():
+                if key not in self._said:
+                    self._log(f"Needs attention: {text}")
+            self._said = set(notified["open"])
+
+    @staticmethod
+    def _mended(record: Record) -> None:
+        record.failures, record.error = 0, ""
+
+    def _save(self) -> None:
+        if (encoded := msgspec.json.encode(self.state)) != self._saved:
+            disk.write_atomically(self.machine.folder.state / "daemon.json", encoded)
+            self._saved = encoded
+
+
+def _failure(task: Task, result: Result) -> str:
+    """Exit code 3 mostly means that the job ran and found something, which a retry won't mend."""
+    if result.error or result.code not in (0, 3):
+        return result.error or f"It ended with exit code {result.code}."
+    if task.kind == "push" and result.code:
+        errors = [remote.get("error") for remote in result.value.get("pushed", ())]
+        return valid(" ".join(filter(None, errors))) or "Run `ark push` to see why."
+    if task.kind == "check":
+        return " ".join(result.value.get("notified", {}).get("errors", ()))
+    return ""
+
+
+def _summary(task: Task, result: Result) -> str:
+    value = result.value
+    problems = " It met problems; see: ark status" * bool(result.code)
+    if task.kind not in ("backup", "checkpoint"):
+        return f"is done.{problems}"
+    if value.get("unchanged"):
+        return f"found no change.{problems}"
+    return f"saved {value['snapshot'][:8]} ({size(value['stored_bytes'])}).{problems}"

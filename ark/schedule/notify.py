@@ -1,0 +1,109 @@
+"""Tells the user of each trouble once, through apprise; and pings the heartbeat URL.
+
+Notification URLs hold tokens, so no message or state file repeats one.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from ark.errors import UsageError
+from ark.machine import homes
+from ark.machine.machine import Machine
+from ark.text import inert
+
+if TYPE_CHECKING:
+    from ark.schedule.health import Health
+
+PING_SECONDS = 10
+REMEMBERED_ALERTS = 1000
+
+
+@dataclass(frozen=True)
+class Delivery:
+    open: dict[str, str]  # all that deserves telling, by key, whether it is new or not
+    sent: int
+    errors: list[str]
+
+
+class _Told(msgspec.Struct):
+    keys: dict[str, list[str]] = {}  # for each URL's digest
+
+
+def tell(machine: Machine, health: Health, commands: dict[str, str]) -> Delivery:
+    """Send what each URL has not had yet. `commands` holds the remedy for each alert's id.
+
+    A trouble that ends is forgotten, so that its return is told again. An alert never returns.
+    """
+    lasting = {finding.key for finding in health.findings}
+    news = {finding.key: finding.tell for finding in health.findings if finding.tell}
+    for report in health.reports:
+        name = report.home.home_name or str(report.home.home.root)
+        for finding in report.findings:
+            lasting.add(key := f"{inert(name)}: {finding.key}")
+            if finding.tell:
+                news[key] = f"{name}: {finding.tell}"
+        for alert in report.home.alerts:  # never its names, which may be memory entries
+            news[f"alert-{alert.id}"] = f"{name}: {alert.message} To undo it: {commands[alert.id]}"
+
+    sent, errors = 0, []
+    with machine.folder.lock("notify", 300, "Another Ark is sending notifications."):
+        for number, url in enumerate(machine.settings.notify, 1):
+            digest = hashlib.sha256(url.encode()).hexdigest()[:16]
+            told = machine.folder.load("told", _Told).keys.get(digest, [])
+            fresh = [key for key in news if key not in told]
+            if fresh and (error := _send(number, url, (news[key] for key in fresh))):
+                errors.append(error)
+                fresh = []
+            sent += len(fresh)
+            keys = [key for key in (*told, *fresh) if key.startswith("alert-") or key in lasting]
+            with machine.folder.edit("told", _Told) as state:
+                state.keys[digest] = keys[-REMEMBERED_ALERTS:]
+    return Delivery(news, sent, errors)
+
+
+def send_test(urls: Sequence[str]) -> list[str]:
+    """Returns what failed."""
+    if not urls:
+        raise UsageError('No notifications are set. Put notify = ["URL"] in config.toml.')
+    lines = ["This is a test. Ark will tell you here when something needs your attention."]
+    return [error for number, url in enumerate(urls, 1) if (error := _send(number, url, lines))]
+
+
+def _send(number: int, url: str, lines: Iterable[str]) -> str:
+    import logging
+
+    import apprise
+
+    logging.getLogger("apprise").disabled = True  # its warnings quote the URL
+    target: Any = apprise.Apprise()
+    which = f"Entry {number} of notify ({url.strip().partition('://')[0]}://)"
+    if not target.add(url.strip()):
+        return f"{which} is not a URL that apprise understands."
+    body = "\n\n".join(inert(line) for line in lines)
+    title = f"Ark on {inert(homes.host_name())}"
+    if not target.notify(body=body, title=title, notify_type="warning", body_format="text"):
+        return f"{which} did not take the message."
+    return ""
+
+
+def ping(url: str) -> str:
+    """Returns what failed, if anything did."""
+    import http.client
+    import urllib.error
+    import urllib.request
+
+    try:
+        request = urllib.request.Request(url, headers={"User-Agent": "ark-backup"})
+        urllib.request.urlopen(request, timeout=PING_SECONDS).close()
+    except urllib.error.HTTPError as error:
+        error.close()
+        return f"heartbeat_url answered with status {error.code}."
+    except (OSError, ValueError, http.client.HTTPException):
+        return "heartbeat_url could not be reached."
+    return ""

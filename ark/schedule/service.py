@@ -1,0 +1,287 @@
+"""Has the system keep `ark daemon` running for this user."""
+
+from __future__ import annotations
+
+import getpass
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ark import disk
+from ark.errors import ArkError, Busy, Unsupported
+from ark.hermes.home import Home
+from ark.machine import keyring, settings
+from ark.machine.folder import ArkFolder
+from ark.machine.machine import Machine
+from ark.schedule import children, definitions, state
+from ark.schedule.definitions import Launch
+from ark.text import from_os, shorten, valid
+
+START_SECONDS = 5.0
+NO_MANAGER = (
+    "Run `ark daemon` under whatever keeps programs running here (in a container: as its command,"
+    " or beside Hermes under its supervisor), or have cron run `ark backup`."
+)
+# What the daemon needs of the environment. None of these is a secret.
+_PATHS = ("ARK_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "CHARM_WORKSPACE_DIR")
+_PATHS += ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CA_BUNDLE", "SSL_CERT_FILE")
+_WORDS = ("AWS_PROFILE", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED", "TZ", "PYTHONPATH")
+
+
+@dataclass(frozen=True)
+class Installed:
+    manager: str
+    file: Path
+    running: bool
+    notes: list[str] = field(default_factory=list)
+
+
+def _call(*command: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=60,
+            check=False,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        done = subprocess.CompletedProcess(command, 1, "", str(error))
+    if check and done.returncode:
+        said = shorten(done.stderr or done.stdout, 300)
+        raise ArkError(f"`{' '.join(command)}` failed: {said} {NO_MANAGER}")
+    return done
+
+
+class Systemd:
+    name = "systemd"
+
+    def file(self, suffix: str) -> Path:
+        base = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"
+        return Path(base, "systemd/user", f"ark{suffix}.service")
+
+    def check(self) -> None:
+        if not shutil.which("systemctl"):
+            raise Unsupported(f"This system has no service manager that Ark knows. {NO_MANAGER}")
+        if _call("systemctl", "--user", "show-environment", check=False).returncode:
+            raise Unsupported(
+                "systemd runs no user services in this session. On a server, run"
+                f" `sudo loginctl enable-linger $USER` and log in again. Or else: {NO_MANAGER}"
+            )
+
+    def define(self, launch: Launch, file: Path) -> bytes:
+        return definitions.systemd_unit(launch)
+
+    def start(self, file: Path) -> list[str]:
+        _call("systemctl", "--user", "daemon-reload")
+        _call("systemctl", "--user", "enable", file.name)
+        _call("systemctl", "--user", "restart", file.name)
+        if Path("/var/lib/systemd/linger", _user()).exists():
+            return []
+        return ["It stops when you log out. To keep it running: loginctl enable-linger"]
+
+    def stop(self, file: Path) -> None:
+        _call("systemctl", "--user", "disable", "--now", file.name, check=False)
+        file.unlink(missing_ok=True)
+        _call("systemctl", "--user", "daemon-reload", check=False)
+
+    def log(self, file: Path, folder: ArkFolder) -> str:
+        return f"journalctl --user -u {file.name}"
+
+
+class Launchd:
+    name = "launchd"
+
+    def file(self, suffix: str) -> Path:
+        return Path.home() / "Library/LaunchAgents" / f"ark-backup{suffix}.plist"
+
+    def check(self) -> None:
+        if _call("launchctl", "print", self._domain(), check=False).returncode:
+            raise Unsupported(f"launchd runs agents only once you log in at the Mac. {NO_MANAGER}")
+
+    def define(self, launch: Launch, file: Path) -> bytes:
+        return definitions.launchd_agent(launch, file.stem)
+
+    def start(self, file: Path) -> list[str]:
+        target = f"{self._domain()}/{file.stem}"
+        _call("launchctl", "bootout", target, check=False)
+        _call("launchctl", "enable", target, check=False)
+        for last in [False] * 9 + [True]:  # refused until the old one has gone
+            if not _call(
+                "launchctl", "bootstrap", self._domain(), str(file), check=last
+            ).returncode:
+                break
+            time.sleep(1)
+        return ["It runs while you are logged in."]
+
+    def stop(self, file: Path) -> None:
+        _call("launchctl", "bootout", f"{self._domain()}/{file.stem}", check=False)
+        file.unlink(missing_ok=True)
+
+    def log(self, file: Path, folder: ArkFolder) -> str:
+        return str(log_file(folder))
+
+    def _domain(self) -> str:
+        return f"gui/{getattr(os, 'getuid', int)()}"
+
+
+class WindowsTask:
+    name = "Task Scheduler"
+
+    def file(self, suffix: str) -> Path:
+        base = os.environ.get("LOCALAPPDATA") or Path.home() / "AppData/Local"
+        return Path(base, "ark-backup", f"ark-backup{suffix}.xml")
+
+    def check(self) -> None:
+        if not shutil.which("schtasks"):
+            raise Unsupported(f"This Windows has no Task Scheduler. {NO_MANAGER}")
+
+    def define(self, launch: Launch, file: Path) -> bytes:
+        windowless = Path(launch.command[0]).with_name("pythonw.exe")
+        if windowless.exists():
+            launch = replace(launch, command=[str(windowless), *launch.command[1:]])
+        user = "\\".join(filter(None, (os.environ.get("USERDOMAIN"), _user())))
+        return definitions.windows_task(launch, user)
+
+    def start(self, file: Path) -> list[str]:
+        _call("schtasks", "/End", "/TN", file.stem, check=False)
+        _call("schtasks", "/Create", "/F", "/TN", file.stem, "/XML", str(file))
+        _call("schtasks", "/Run", "/TN", file.stem)
+        return ["It runs while you are logged in."]
+
+    def stop(self, file: Path) -> None:
+        _call("schtasks", "/End", "/TN", file.stem, check=False)
+        _call("schtasks", "/Delete", "/F", "/TN", file.stem, check=False)
+        file.unlink(missing_ok=True)
+
+    def log(self, file: Path, folder: ArkFolder) -> str:
+        return str(log_file(folder))
+
+
+Manager = Systemd | Launchd | WindowsTask
+
+
+def manager() -> Manager:
+    kinds: dict[str, type[Manager]] = {"darwin": Launchd, "win32": WindowsTask}
+    return kinds.get(sys.platform, Systemd)()
+
+
+def log_file(folder: ArkFolder) -> Path:
+    return folder.data / "daemon.log"
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "?"
+
+
+def _mark(folder: ArkFolder) -> str:
+    return "ark-" + hashlib.sha256(os.fsencode(folder.data)).hexdigest()[:12]
+
+
+def definition_file(folder: ArkFolder) -> Path:
+    """The plain name, unless another program or another Ark folder has taken it."""
+    plain, marked = manager().file(""), manager().file(_mark(folder).removeprefix("ark"))
+    if marked.exists():
+        return marked
+    if not plain.exists() or _mark(folder).encode() in plain.read_bytes().replace(b"\0", b""):
+        return plain
+    return marked
+
+
+def environment(machine: Machine) -> dict[str, str]:
+    given = {name: value for name in _WORDS if (value := os.environ.get(name))}
+    for name in _PATHS:
+        if value := os.environ.get(name, "").strip():
+            given[name] = os.path.abspath(os.path.expanduser(value))
+    for setting, name in settings.ENVIRONMENT.items():
+        if value := machine.flags.get(setting) or os.environ.get(name, "").strip():
+            given[name] = getattr(machine.settings, setting)
+    return given | {"HERMES_HOME": str(machine.home.root)}
+
+
+def prepare(machine: Machine) -> None:
+    """Keep all that runs without this shell will need: the key, credentials and the home."""
+    machine.open_for_backup()
+    for name in (None, *machine.settings.remotes):
+        place = machine.location(name)
+        if place.access_key_id and place.secret_access_key:
+            credentials = place.access_key_id, place.secret_access_key
+            keyring.save_credentials(machine.folder, place.url, place.endpoint, credentials)
+    enlist(machine)
+
+
+def enlist(machine: Machine) -> None:
+    """Put the home among `homes` in config.toml, in place of its old path if it has moved."""
+    state.note_paths(machine.folder)
+    configured = list(machine.settings.homes)
+    wanted = [str(home.root) for home in state.looked_after(machine)] if configured else []
+    wanted = list(dict.fromkeys([*wanted, str(machine.home.root)]))
+    if wanted != [str(Home.at(path).root) for path in configured]:
+        with settings.edit(machine.folder) as document:
+            document["homes"] = [path for path in wanted if valid(path) == path]
+        machine.reload()
+
+
+def install(machine: Machine) -> Installed:
+    """Safe to run again: it rewrites the definition, and restarts the daemon."""
+    system, folder = manager(), machine.folder
+    machine.home.require()
+    system.check()
+    file = definition_file(folder)
+    if state.is_running(folder) and not file.exists():
+        raise Busy("`ark daemon` is already running outside a service. Stop it first.")
+    command = [*children.ark_command(), "daemon"]
+    launch = Launch(command, environment(machine), log_file(folder), _mark(folder))
+    definition = system.define(launch, file)
+    prepare(machine)
+    existed = file.exists()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    disk.write_atomically(file, definition, 0o644)
+    installed_at = time.time()
+    try:
+        notes = system.start(file)
+    except ArkError:
+        if not existed:
+            system.stop(file)
+        raise
+    with state.edit_service(folder) as saved:
+        saved.file, saved.installed_at = from_os(str(file)), installed_at
+    return Installed(system.name, file, _becomes(folder, running=True), notes)
+
+
+def uninstall(folder: ArkFolder) -> Path | None:
+    """Returns the definition that was removed, if there was one. Backups stay."""
+    file = definition_file(folder)
+    if existed := file.exists():
+        manager().stop(file)
+    with state.edit_service(folder) as saved:
+        saved.file, saved.installed_at = "", 0.0
+    if not existed and state.is_running(folder):
+        return None
+    if not _becomes(folder, running=False):
+        raise ArkError(
+            f"{file} was removed, but the daemon still runs. End process {state.load(folder).pid}."
+        )
+    if state.load(folder).started_at:  # however it ended, nobody expects it to run any more
+        with folder.edit("daemon", state.DaemonState) as daemon:
+            daemon.stopped_at = daemon.stopped_at or time.time()
+    return file if existed else None
+
+
+def _becomes(folder: ArkFolder, *, running: bool) -> bool:
+    deadline = time.monotonic() + START_SECONDS
+    while state.is_running(folder) != running:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True

@@ -1,0 +1,102 @@
+"""What the scheduler keeps in Ark's folder, for its next start and for `ark status`."""
+
+from __future__ import annotations
+
+import os
+from contextlib import AbstractContextManager
+
+import msgspec
+
+from ark.errors import ArkError, Busy
+from ark.hermes.home import Home
+from ark.machine import homes
+from ark.machine.folder import ArkFolder
+from ark.machine.machine import Machine, address
+from ark.text import from_os, to_os
+
+LOCK = "daemon"
+
+
+class Record(msgspec.Struct, omit_defaults=True):
+    """How one task has fared."""
+
+    kind: str = ""
+    title: str = ""
+    known_at: float = 0.0  # when the daemon first had this task
+    started_at: float = 0.0  # of the last run that succeeded
+    mark: str = ""  # what that run covered: a brain's fingerprint, or the newest snapshots
+    failed_at: float = 0.0
+    failures: int = 0  # in a row
+    error: str = ""
+
+
+class DaemonState(msgspec.Struct):
+    pid: int = 0
+    started_at: float = 0.0
+    awake_since: float = 0.0  # its start, or the end of the machine's last sleep
+    stopped_at: float = 0.0  # set only by a clean stop
+    every: str = ""
+    cron: str = ""
+    config_error: str = ""
+    records: dict[str, Record] = {}
+
+
+class Service(msgspec.Struct):
+    file: str = ""
+    installed_at: float = 0.0
+
+
+def load(folder: ArkFolder) -> DaemonState:
+    try:
+        return folder.load("daemon", DaemonState)
+    except ArkError:
+        return DaemonState()  # it only says what is due, and a backup too many does no harm
+
+
+def service(folder: ArkFolder) -> Service:
+    return folder.load("service", Service)
+
+
+def edit_service(folder: ArkFolder) -> AbstractContextManager[Service]:
+    return folder.edit("service", Service)
+
+
+def is_running(folder: ArkFolder) -> bool:
+    """By its lock, which ends with the process. A process id may have been given out again."""
+    if not (folder.state / f"{LOCK}.lock").exists():
+        return False
+    try:
+        with folder.lock(LOCK, 0.02, ""):  # another look like this one holds it only briefly
+            return False
+    except Busy:
+        return True
+
+
+def runs_of(machine: Machine, home: Home) -> homes.Runs:
+    identity = homes.find(machine.folder, home, machine.settings.homes)
+    repository_id = machine.known.repositories.get(address(machine.location()))
+    if identity is None or repository_id is None:
+        return homes.Runs()
+    return homes.runs(machine.folder, identity.id, repository_id)
+
+
+def looked_after(machine: Machine) -> list[Home]:
+    """Every configured home. One that has moved, and was backed up there, is followed."""
+    found = []
+    for home in machine.all_homes():
+        identity = None if home.root.is_dir() else _identity_once_at(machine.folder, home)
+        found.append(Home.at(to_os(identity.path)) if identity else home)
+    return list(dict.fromkeys(found))
+
+
+def note_paths(folder: ArkFolder) -> None:
+    """Remember where each home is now, since its identity holds only the latest path."""
+    paths = {identity.path: identity.id for identity in homes.known(folder)}
+    if not paths.items() <= folder.load("paths", dict[str, str]).items():
+        with folder.edit("paths", dict[str, str]) as noted:
+            noted.update(paths)
+
+
+def _identity_once_at(folder: ArkFolder, home: Home) -> homes.Identity | None:
+    home_id = folder.load("paths", dict[str, str]).get(from_os(os.fspath(home.root)))
+    return next((identity for identity in homes.known(folder) if identity.id == home_id), None)

@@ -1,0 +1,46 @@
+"""Notices changes to a brain by polling, which works on every file system and in containers."""
+
+from __future__ import annotations
+
+import threading
+import time
+
+from ark.hermes.home import Home
+
+# A brain of thousands of files is polled less often, to stay near this share of one core.
+CPU_SHARE = 0.003
+SHORTEST_SECONDS = 4.0
+LONGEST_SECONDS = 30.0
+
+
+class Watcher:
+    """Polls on a thread of its own, so that a home on a dead mount holds up nothing else."""
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.fingerprint = ""  # empty while the home is missing or unreadable
+        self.changed_at = 0.0
+        self._polled_at = 0.0
+        self._pause = SHORTEST_SECONDS
+        self._thread: threading.Thread | None = None
+
+    def poll(self, now: float) -> None:
+        if abs(now - self._polled_at) < self._pause or (self._thread and self._thread.is_alive()):
+            return
+        self._polled_at = now
+        self._thread = threading.Thread(target=self._look, args=(now,), daemon=True)
+        self._thread.start()
+        self._thread.join(1)
+
+    def _look(self, now: float) -> None:
+        from ark.hermes.layout import brain_fingerprint
+
+        started = time.thread_time()
+        try:
+            found = brain_fingerprint(self.home).hex() if self.home.root.is_dir() else ""
+        except OSError:
+            found = ""
+        cost = time.thread_time() - started
+        self._pause = min(max(cost / CPU_SHARE, SHORTEST_SECONDS), LONGEST_SECONDS)
+        if found != self.fingerprint:
+            self.fingerprint, self.changed_at = found, now
