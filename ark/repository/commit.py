@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from ark.errors import Busy, Damaged
+from ark.progress import SILENT, Progress
 from ark.repository import pack
 from ark.repository.model import Snapshot
 from ark.repository.pack import Group
@@ -23,7 +24,10 @@ class ChunksLost(Damaged):
 
 
 def copy_chunks(
-    source: Repository, destination: Repository, chunk_ids: Iterable[bytes]
+    source: Repository,
+    destination: Repository,
+    chunk_ids: Iterable[bytes],
+    progress: Progress = SILENT,
 ) -> dict[bytes, Damaged]:
     """Check those chunks and store them in fresh packs. Returns those that could not be read."""
 
@@ -31,6 +35,7 @@ def copy_chunks(
         slot = next(source.locator.slots(chunk_id), None)
         group: Group = pack.group_of(slot.pack) if slot else "data"
         writer.add_compressed(chunk_id, compressed, group)
+        progress.advance(slot.length if slot else 0)
 
     with ChunkWriter(destination) as writer:
         failed = source.chunks.read_many(chunk_ids, take, threaded_take=False)
@@ -65,8 +70,8 @@ def commit(
         unreadable_before = set(repository.unreadable)
         names = {repository.put_snapshot(snapshot): snapshot for snapshot in snapshots}
         secure(repository, chunk_ids, source)
-        for name in names:
-            repository.put_record(Keep(object=name))
+        for name, snapshot in names.items():
+            repository.put_record(Keep(object=name, snapshot=snapshot.id))
         repository.refresh("records")
         dropped = {
             name

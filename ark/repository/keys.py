@@ -8,6 +8,7 @@ import re
 import time
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Annotated, Literal
 
 import msgspec
@@ -44,6 +45,7 @@ class WrappedKey(msgspec.Struct, frozen=True):
     cost: Cost
     salt: Annotated[bytes, msgspec.Meta(min_length=16, max_length=64)]
     sealed: bytes
+    proof: bytes = b""  # lets the master key vouch for all the rest, with no passphrase at hand
 
 
 def new_recovery_key() -> str:
@@ -76,15 +78,36 @@ def add_key(store: Store, master: MasterKey, secret: str, kind: Kind) -> str:
     wrapping_key = _wrapping_key(secret, kind, cost, salt)
     sealed = crypto.seal(wrapping_key, f"{name} {kind} {created}", master.secret)
     wrapped = WrappedKey(crypto.FORMAT_VERSION, kind, created, cost, salt, sealed)
+    proof = crypto.seal(master.sealing, _proven_text(name, wrapped), b"")
+    wrapped = msgspec.structs.replace(wrapped, proof=proof)
     store.put(name, msgspec.json.encode(wrapped))
     if read_key(store, name) != wrapped:
         raise Damaged(f"{store.url} did not return {name} as it was written. Use another store.")
     return name
 
 
+def _proven_text(name: str, wrapped: WrappedKey) -> str:
+    return f"{name} {msgspec.json.encode(msgspec.structs.replace(wrapped, proof=b'')).decode()}"
+
+
+def read_genuine(store: Store, master: MasterKey, name: str) -> WrappedKey:
+    """Raises Damaged unless each byte is as a holder of the master key wrote it."""
+    raw = store.get(name, 0, MAX_KEY_BYTES)
+    wrapped = _parse(store, name, raw)
+    with suppress(Damaged, Unsupported):
+        crypto.unseal(master.sealing, _proven_text(name, wrapped), wrapped.proof)
+        if msgspec.json.encode(wrapped) == raw:
+            return wrapped
+    raise Damaged(f"{name} is damaged, or is not the key that Ark wrote.")
+
+
 def read_key(store: Store, name: str) -> WrappedKey:
+    return _parse(store, name, store.get(name, 0, MAX_KEY_BYTES))
+
+
+def _parse(store: Store, name: str, raw: bytes) -> WrappedKey:
     try:
-        fields = msgspec.json.decode(store.get(name, 0, MAX_KEY_BYTES), type=dict)
+        fields = msgspec.json.decode(raw, type=dict)
         if isinstance(version := fields.get("format"), int) and version > crypto.FORMAT_VERSION:
             raise Unsupported(f"{store.url} has format {version}. Upgrade Ark to open it.")
         return msgspec.convert(fields, WrappedKey)

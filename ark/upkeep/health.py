@@ -1,0 +1,98 @@
+"""What this machine remembers of each copy: its last push, verify and drill. No request is made."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+
+import msgspec
+
+from ark.machine import homes
+from ark.machine.machine import Machine, address
+from ark.repository.repo import Repository
+from ark.upkeep import seen
+from ark.upkeep.seen import state_name
+
+
+class State(msgspec.Struct):
+    pushed_at: float | None = None  # the last push that left nothing to do
+    error: str = ""
+    sequences: dict[str, int] = {}  # by writer: its newest snapshot that the copy holds
+    locked_until: float | None = None
+
+    verified_at: float | None = None
+    damage: str = ""
+    suspects: list[str] = []  # packs found damaged, which every verify reads again
+    rolled_at: float | None = None
+    rolled_to: int = 0  # the next share of a rolling verify
+
+    drilled_at: float | None = None  # the last drill that passed
+    drill_tried_at: float = 0.0
+    drill_error: str = ""
+
+
+class Copy(msgspec.Struct, frozen=True):
+    name: str | None  # None for the main repository
+    url: str
+    pushed_at: float | None
+    behind: int  # snapshots made here since the newest that it holds
+    error: str | None  # why the last push or lock extension failed
+    verified_at: float | None
+    drilled_at: float | None
+    damage: str  # what the last verify or drill found, or nothing
+    locked_until: float | None  # the earliest end of a lock on what it needs
+
+
+def load(machine: Machine, remote: str | None, repository_id: str) -> State:
+    return machine.folder.load(state_name("copy", machine, remote, repository_id), State)
+
+
+def edit(machine: Machine, remote: str | None, repository_id: str) -> AbstractContextManager[State]:
+    return machine.folder.edit(state_name("copy", machine, remote, repository_id), State)
+
+
+def main_id(machine: Machine) -> str | None:
+    return machine.known.repositories.get(address(machine.location()))
+
+
+def copies(machine: Machine) -> list[Copy]:
+    """The main repository first, then each remote."""
+    repository_id = main_id(machine) or ""
+    made = [
+        (identity, homes.runs(machine.folder, identity.id, repository_id).sequence)
+        for identity in homes.known(machine.folder)
+    ]
+    found = []
+    for name in (None, *machine.settings.remotes):
+        location, state = machine.location(name), load(machine, name, repository_id)
+        behind = sum(
+            max(0, sequence - max(state.sequences.get(w, 0) for w in (home.writer, home.adopted)))
+            for home, sequence in made
+        )
+        found.append(
+            Copy(
+                name=name,
+                url=location.url,
+                pushed_at=state.pushed_at,
+                behind=behind if name else 0,
+                error=(state.error or None) if name or location.lock_days else None,
+                verified_at=state.verified_at,
+                drilled_at=state.drilled_at,
+                damage=" ".join(filter(None, (state.damage, state.drill_error))),
+                locked_until=state.locked_until if location.lock_days else None,
+            )
+        )
+    return found
+
+
+def missing_snapshots(
+    machine: Machine, repository: Repository, remote: str | None = None
+) -> list[str]:
+    """The ids of snapshots that went, or stopped counting, though Ark did not remove them."""
+    before = seen.recall(machine, remote, repository)
+    if seen.missing_snapshots(repository, before):
+        # A backup or a prune may have run since the listing.
+        repository.refresh("records", "snapshots")
+        if missing := seen.missing_snapshots(repository, before, settle=True):
+            return sorted(missing)
+    seen.note(machine, remote, repository)
+    return []

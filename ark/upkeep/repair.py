@@ -1,0 +1,271 @@
+"""Mending one copy from the others, from the cache and from the live home. It only adds."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from ark.errors import ArkError, Damaged, Missing, Unsupported
+from ark.machine.machine import Machine
+from ark.progress import SILENT, Progress
+from ark.repository import model
+from ark.repository.commit import commit, copy_chunks
+from ark.repository.model import Snapshot
+from ark.repository.records import AnyRecord, Bad, Drop, Forget, Keep, Retire, Revoke
+from ark.repository.repo import Repository
+from ark.upkeep import salvage, seen, verify
+from ark.upkeep.copy import copy_key, copy_records
+from ark.upkeep.harm import Survey, harms
+from ark.upkeep.inspection import Findings, Inspection
+from ark.upkeep.regrow import regrow
+
+_RECORD: Any = AnyRecord
+# Losing one of these only keeps more for longer; a lost keep shows as its snapshot.
+_DISPENSABLE = ("records/forget-", "records/drop-", "records/bad-", "records/confirm-")
+
+
+@dataclass
+class Repaired:
+    url: str
+    found: Findings
+    left: Findings  # what is beyond recovery
+    mended: Counter[str] = field(default_factory=Counter)  # chunk, snapshot, record, key, index
+    from_home: int = 0  # chunks among them
+    unreachable: dict[str, str] = field(default_factory=dict)  # by URL: why it could not help
+
+
+def repair(machine: Machine, remote: str | None = None, progress: Progress = SILENT) -> Repaired:
+    inspection = verify.inspect(machine, remote, lambda _: True, progress)
+    with inspection.repository as repository:
+        found = inspection.look()
+        result = Repaired(repository.store.url, found, found)
+        if found.summary:
+            verify.record_damage(machine, repository)
+            progress.stage("Mending")
+            _Mender(machine, remote, inspection, result).mend()
+            result.left = inspection.look()
+        verify.remember(machine, remote, inspection, result.left)
+    return result
+
+
+def write_off(machine: Machine, remote: str | None, findings: Findings) -> None:
+    """Accept that those objects and missing snapshots are lost, so that they block nothing more."""
+    before = seen.recall(machine, remote, machine.open(remote))
+    with verify.open_bare(machine, remote) as repository:
+        repository.check_understood()
+        ids = seen.ids_by_object(repository, before)
+        missing = set(findings.missing_snapshots)
+        keeps = repository.ledger.records(Keep)
+        gone = {k.object for k in keeps if ids.get(k.object, k.object) in missing}
+        for name in sorted(
+            findings.objects.keys() - {"keys/"} | gone - repository.snapshots.keys()
+        ):
+            _write_off(repository, name)
+    with seen.edit(machine, remote, repository.key.repository_id) as state:
+        state.given_up |= missing
+
+
+def _write_off(repository: Repository, name: str) -> None:
+    if name.startswith("packs/") and name not in repository.locator.retired:
+        repository.put_record(Retire(packs=(name,)))
+    if name.startswith("records/retire-") and name in repository.listed:
+        # Another machine may have read it, and it could name any pack that is older.
+        written = repository.listed[name].modified
+        older = (stat.name for stat in repository.stats("packs") if stat.modified <= written)
+        repository.put_record(Retire(packs=tuple(older)))
+    repository.put_record(Bad(object=name))
+
+
+class _Mender:
+    """Each step can be repeated, and an object is written off only after its mend is stored."""
+
+    def __init__(
+        self, machine: Machine, remote: str | None, inspection: Inspection, result: Repaired
+    ) -> None:
+        self._machine = machine
+        self._inspection = inspection
+        self._repository = inspection.repository
+        self._result = result
+        self._others: list[Repository] = []
+        for name in (None, *machine.settings.remotes):
+            try:
+                other = machine.open(name) if name != remote else None
+            except ArkError as error:
+                result.unreachable[machine.location(name).url] = str(error)
+                continue
+            if other and other.key.repository_id == self._repository.key.repository_id:
+                self._others.append(other)
+
+    def _damaged(self, folder: str) -> list[str]:
+        return [name for name in self._result.found.objects if name.startswith(folder + "/")]
+
+    def mend(self) -> None:
+        self._mend_keys()
+        settled = self._mend_records()
+        returning = self._find_snapshots()
+        lost = self._mend_chunks([*self._repository.snapshots.values(), *returning.values()])
+        settled += self._keep_again(returning, lost)
+        settled += self._spent_packs(lost)
+        for group in ("meta", "data"):
+            if names := [n for n in self._damaged("index") if n.startswith(f"index/{group}-")]:
+                self._repository.put_index(group)
+                self._result.mended["index"] += len(names)
+                settled += names
+        for name in sorted(set(settled)):
+            _write_off(self._repository, name)
+
+    def _mend_keys(self) -> None:
+        repository = self._repository
+        damaged = self._damaged("keys")
+        for other in self._others:
+            for record in other.ledger.records(Revoke):
+                if record.key in damaged and record.key not in seen.revoked(repository):
+                    repository.put_record(record)
+        for other in self._others:
+            removed = seen.revoked(repository) | seen.revoked(other)
+            for name in sorted(set(seen.key_names(other)) - removed):
+                if self._inspection.faults.get(name) or name not in repository.listed:
+                    with suppress(Damaged, Unsupported, Missing):
+                        copy_key(other, repository, name)
+                        self._inspection.faults.pop(name, None)
+                        self._result.mended["key"] += 1
+
+    def _mend_records(self) -> list[str]:
+        """Returns the damaged records that are no longer needed."""
+        repository, damaged = self._repository, self._damaged("records")
+        before = set(repository.records)
+        bodies = salvage.remembered(self._machine, repository, damaged)
+        for name, body in bodies.items():
+            record = model.decode(body, _RECORD, name)
+            if all(record.id != known.id for known in repository.records.values()):
+                repository.put_record(record)
+            if name.startswith("records/retire-"):
+                repository.put_record(Bad(object=name))  # no guess at its packs is needed
+        own = set(repository.records)
+        for other in self._others if damaged else ():
+            copy_records(other, repository, repository.ledger.saved.keys())
+            for record in other.ledger.records(Revoke):
+                if record.key not in seen.revoked(repository):
+                    repository.put_record(record)
+        added = repository.records.keys() - before
+        self._result.mended["record"] += sum(not n.startswith("records/bad-") for n in added)
+
+        # Another copy has its records under other names, so only their kinds can be matched.
+        supplied = Counter(name.partition("-")[0] for name in repository.records.keys() - own)
+        wanted = Counter(name.partition("-")[0] for name in damaged if name not in bodies)
+        present = {record.id for record in repository.records.values()}
+        marks = {name for id_, (name, _) in self._inspection.before.marks.items() if id_ in present}
+        return [
+            name
+            for name in set(damaged) - seen.written_off(repository)
+            if name in bodies
+            or name in marks
+            or name.startswith((*_DISPENSABLE, "records/retire-"))
+            or supplied[name.partition("-")[0]] >= wanted[name.partition("-")[0]]
+        ]
+
+    def _find_snapshots(self) -> dict[str, Snapshot]:
+        """By id: those that should count and do not, as far as a copy of them can be found."""
+        repository, before = self._repository, self._inspection.before
+        ledger = repository.ledger
+        names = {*seen.ids_by_object(repository, before), *(k.object for k in ledger.records(Keep))}
+        names = {*names, *self._damaged("snapshots")} - repository.snapshots.keys()
+        available = {s.id: s for other in self._others for s in other.snapshots.values()}
+        for name, body in salvage.remembered(self._machine, repository, names).items():
+            snapshot = model.decode(body, Snapshot, name)
+            available[snapshot.id], before.snapshots[name] = snapshot, snapshot.id
+        available |= {snapshot.id: snapshot for snapshot in repository.snapshots.values()}
+
+        wanted = seen.missing_snapshots(repository, before)
+        if any(name.startswith("records/keep-") for name in self._damaged("records")):
+            dropped = {name for drop in ledger.records(Drop) for name in drop.objects}
+            unkept = (s for s in ledger.saved.values() if not s.kept and not s.trashed)
+            wanted |= {s.snapshot.id for s in unkept if not dropped.issuperset(s.objects)}
+        return {id_: available[id_] for id_ in sorted(wanted) if id_ in available}
+
+    def _mend_chunks(self, snapshots: list[Snapshot]) -> set[bytes]:
+        """Returns those that no source has."""
+        repository, result = self._repository, self._result
+        donors = [repository, self._with_lost_tables(), *self._others]
+        damaged, tried = set(self._damaged("packs")), set[bytes]()
+
+        def is_safe(chunk_id: bytes) -> bool:
+            return any(slot.pack not in damaged for slot in repository.locator.slots(chunk_id))
+
+        while True:  # a mended tree shows what else is needed
+            survey = Survey(repository, snapshots)
+            needed = survey.chunks | survey.unreadable
+            lost = {c for c in needed if c in survey.unreadable or not self._inspection.is_sound(c)}
+            wanted = (lost | {c for c in needed if not is_safe(c)}) - tried
+            if not wanted:
+                return lost
+            asked = set(wanted)
+            tried |= wanted
+            for donor in donors:
+                wanted -= self._take(donor, wanted)
+            grown = regrow(self._machine, repository, harms(survey, snapshots, wanted), wanted)
+            result.from_home += len(grown)
+            result.mended["chunk"] += len(lost & (asked - (wanted - grown)))
+
+    def _take(self, donor: Repository, wanted: set[bytes]) -> set[bytes]:
+        try:
+            here = {c for c in wanted if donor.can_read(c) or donor.locator.bad_slots(c)}
+            return here - copy_chunks(donor, self._repository, here).keys()
+        except ArkError as error:
+            if donor not in self._others or donor.store.url not in str(error):
+                raise
+            self._result.unreachable[donor.store.url] = str(error)
+            return set()
+
+    def _with_lost_tables(self) -> Repository:
+        """The same store, for what is still readable in packs whose own table is not."""
+        repository = self._repository
+        donor = Repository(repository.store, repository.key, ())
+        for name, table in salvage.lost_tables(self._machine, repository).items():
+            donor.locator.add(name, table)
+        return donor
+
+    def _keep_again(self, returning: dict[str, Snapshot], lost: set[bytes]) -> list[str]:
+        """Returns the objects that this makes needless."""
+        repository = self._repository
+        ids = seen.ids_by_object(repository, self._inspection.before)
+        forgets = {id_: f for f in repository.ledger.records(Forget) for id_ in f.keeps}
+        keeps = repository.ledger.records(Keep)
+        standing = {ids.get(keep.object) for keep in keeps if keep.id not in forgets}
+        trash = {ids.get(keep.object): forgets[keep.id] for keep in keeps if keep.id in forgets}
+        kept = []
+        for snapshot in sorted(returning.values(), key=lambda snapshot: snapshot.sequence):
+            if snapshot.id in trash and snapshot.id not in standing:
+                self._back_into_trash(snapshot, trash[snapshot.id])
+            else:
+                kept.append(snapshot)
+        if kept:
+            for other in self._others:
+                copy_records(other, repository, {snapshot.id for snapshot in kept})
+            # One that lacks a chunk comes back too: all else in it can still be restored.
+            survey = Survey(repository, kept)
+            commit(repository, kept, survey.chunks - lost)
+        self._result.mended["snapshot"] += len(returning)
+
+        counting = {id_ for id_, s in repository.ledger.saved.items() if s.kept or s.trashed}
+        counting |= {id_ for drop in repository.ledger.records(Drop) for id_ in drop.snapshots}
+        gone = {keep.object for keep in keeps if ids.get(keep.object) in returning}
+        gone = (gone - repository.snapshots.keys()) | set(self._damaged("snapshots"))
+        keeps_lost = (n for n in self._damaged("records") if n.startswith("records/keep-"))
+        return [*(name for name in sorted(gone) if ids.get(name) in counting), *keeps_lost]
+
+    def _back_into_trash(self, snapshot: Snapshot, forget: Forget) -> None:
+        keep = Keep(object=self._repository.put_snapshot(snapshot), snapshot=snapshot.id)
+        again = Forget(keeps=(keep.id,), snapshots=(snapshot.id,), by_user=forget.by_user)
+        self._repository.put_record(msgspec.structs.replace(again, time=forget.time))
+        self._repository.put_record(keep)
+
+    def _spent_packs(self, lost: set[bytes]) -> list[str]:
+        """The damaged packs, once nothing is lost that could lie in one or hide what does."""
+        if lost or seen.missing_snapshots(self._repository, self._inspection.before):
+            return []
+        return self._damaged("packs")

@@ -1,0 +1,124 @@
+"""What this machine saw in each copy, so that it notices what somebody else removed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+
+import msgspec
+from blake3 import blake3
+
+from ark.machine import homes
+from ark.machine.machine import Machine, address
+from ark.repository.records import Bad, Drop, Forget, Keep, Label, Pin, Revoke
+from ark.repository.repo import Repository
+
+
+class Seen(msgspec.Struct):
+    snapshots: dict[str, str] = {}  # by object name: the id of a snapshot that was kept
+    marks: dict[str, tuple[str, str]] = {}  # by id: a label's or pin's object, and its snapshot
+    keys: set[str] = set()
+    heads: set[str] = set()  # the newest backups made here; filled in by `recall`
+    given_up: set[str] = set()  # ids whose loss the user has accepted
+
+
+def state_name(kind: str, machine: Machine, remote: str | None, repository_id: str) -> str:
+    place = f"{address(machine.location(remote))} {repository_id}"
+    return f"{kind}-{blake3(place.encode()).hexdigest(8)}"
+
+
+def edit(machine: Machine, remote: str | None, repository_id: str) -> AbstractContextManager[Seen]:
+    return machine.folder.edit(state_name("seen", machine, remote, repository_id), Seen)
+
+
+def recall(machine: Machine, remote: str | None, repository: Repository) -> Seen:
+    repository_id = repository.key.repository_id
+    seen = machine.folder.load(state_name("seen", machine, remote, repository_id), Seen)
+    # --repository may name a remote, which need not hold the newest backup yet.
+    remotes = {address(machine.location(name)) for name in machine.settings.remotes}
+    if address(machine.location(remote)) not in remotes:
+        runs = (
+            homes.runs(machine.folder, i.id, repository_id) for i in homes.known(machine.folder)
+        )
+        seen.heads = {each.head for each in runs if each.head}
+    return seen
+
+
+def note(machine: Machine, remote: str | None, repository: Repository) -> None:
+    """Add what the repository holds now, and let go of what Ark itself has removed."""
+    ledger, removed = repository.ledger, removed_snapshots(repository)
+    with edit(machine, remote, repository.key.repository_id) as seen:
+        seen.snapshots |= {k.object: s.snapshot.id for s in ledger.kept() for k in s.keeps}
+        kept = {saved.snapshot.id for saved in ledger.kept()}
+        gone = (removed | seen.given_up) - kept
+        seen.snapshots = {name: id_ for name, id_ in seen.snapshots.items() if id_ not in gone}
+        marks = {id_: mark for id_, mark in seen.marks.items() if mark[1] not in gone}
+        seen.marks = marks | {
+            record.id: (name, record.snapshot)
+            for name, record in repository.records.items()
+            if isinstance(record, Label | Pin) and record.snapshot in kept
+        }
+        seen.keys = (seen.keys | set(key_names(repository))) - revoked(repository)
+
+
+def key_names(repository: Repository) -> list[str]:
+    prefix = f"keys/{repository.key.repository_id}-"
+    return sorted(name for name in repository.listed if name.startswith(prefix))
+
+
+def revoked(repository: Repository) -> set[str]:
+    return {record.key for record in repository.ledger.records(Revoke)}
+
+
+def written_off(repository: Repository) -> set[str]:
+    """Damaged or lost objects on which nothing depends any more."""
+    return {bad.object for bad in repository.ledger.records(Bad) if not bad.chunks}
+
+
+def removed_snapshots(repository: Repository) -> set[str]:
+    """Ids that were forgotten or dropped there at some time."""
+    records: Iterable[Forget | Drop] = (
+        *repository.ledger.records(Forget),
+        *repository.ledger.records(Drop),
+    )
+    return {snapshot_id for record in records for snapshot_id in record.snapshots}
+
+
+def ids_by_object(repository: Repository, seen: Seen) -> dict[str, str]:
+    """Which snapshot each object is or was, as far as anything still says."""
+    keeps = repository.ledger.records(Keep)
+    return seen.snapshots | {keep.object: keep.snapshot for keep in keeps if keep.snapshot}
+
+
+def missing_snapshots(repository: Repository, seen: Seen, *, settle: bool = False) -> set[str]:
+    """Ids; an object's name where nothing says which snapshot it was.
+
+    With `settle`, the records are read once more: a collector writes its drop record before it
+    deletes, so a reading that follows the listing of snapshots has it.
+    """
+    keeps = repository.ledger.records(Keep)
+    if settle:
+        repository.refresh("records")
+    ledger, ids = repository.ledger, ids_by_object(repository, seen)
+    dropped = {name for drop in ledger.records(Drop) for name in drop.objects}
+    accounted = repository.snapshots.keys() | dropped | written_off(repository)
+    orphans = {ids.get(keep.object, keep.object) for keep in keeps if keep.object not in accounted}
+
+    expected = {*seen.snapshots.values(), *seen.heads}
+    parents = {saved.snapshot.parent for saved in ledger.kept()}
+    for parent in parents & ledger.saved.keys():
+        if not dropped.issuperset(ledger.saved[parent].objects):
+            expected.add(parent)
+    counting = {id_ for id_, saved in ledger.saved.items() if saved.kept or saved.trashed}
+    return (orphans | (expected - removed_snapshots(repository))) - counting - seen.given_up
+
+
+def missing_marks(repository: Repository, seen: Seen) -> dict[str, str]:
+    """By record id: the objects of labels and pins that went while their snapshot stayed."""
+    present = {record.id for record in repository.records.values()} | seen.given_up
+    kept = {saved.snapshot.id for saved in repository.ledger.kept()}
+    return {
+        record_id: name
+        for record_id, (name, snapshot_id) in seen.marks.items()
+        if record_id not in present and snapshot_id in kept
+    }
