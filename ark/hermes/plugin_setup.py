@@ -1,0 +1,206 @@
+"""Putting Ark's plugin into each profile, and taking it out."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from ark import disk
+from ark.errors import ArkError, NotFound
+from ark.hermes.home import Home, folder_of
+from ark.text import shorten
+
+State = Literal["enabled", "disabled", "missing"]
+
+NAME = "ark"
+LINK = "link.json"  # tells the plugin how to run Ark on this machine
+MANIFEST = "plugin.yaml"
+SIGNATURE = b"author: ark-backup"  # other plugins are called "ark" too
+SOURCE = Path(__file__).parent.parent / "plugin"
+HERMES_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Report:
+    profiles: dict[str, State]
+    changed: list[str]
+    problems: dict[str, str]  # by profile
+
+
+def folder(home: Home, profile: str) -> Path:
+    return home.root / folder_of(profile) / "plugins" / NAME
+
+
+def state(home: Home) -> dict[str, State]:
+    return {profile: _state(home, profile) for profile in home.profiles()}
+
+
+def is_current(home: Home, profile: str) -> bool:
+    """Whether the profile holds this Ark's own files."""
+    return all(_read(folder(home, profile) / name) == data for name, data in _files().items())
+
+
+def read_link(home: Home, profile: str) -> dict[str, Any]:
+    try:
+        link = json.loads(_read(folder(home, profile) / LINK))
+    except (ValueError, RecursionError):
+        return {}
+    return link if isinstance(link, dict) else {}
+
+
+def install(
+    home: Home,
+    ark_command: list[str],
+    environment: dict[str, str],
+    *,
+    data_folder: Path,
+    config_file: Path,
+    guarded: Sequence[Path] = (),
+    hermes: str | None = None,
+) -> Report:
+    """One profile's failure does not stop the others. `environment` must hold no secret."""
+    home.require()
+    link = {
+        "command": ark_command,
+        "environment": environment,
+        "folder": str(data_folder),
+        "config_file": str(config_file),
+        "guarded": sorted(set(map(str, guarded))),
+    }
+    files = {LINK: json.dumps(link, indent=2).encode() + b"\n", **_files()}
+    changed, problems = [], {}
+    for profile in home.profiles():
+        target = folder(home, profile)
+        try:
+            if _is_foreign(target):
+                raise ArkError(f"{target} is another plugin. Move it away, and try again.")
+            if _write(target, files):
+                changed.append(profile)
+            if _state(home, profile) != "enabled":
+                _switch(home, profile, "enable", hermes)
+                changed.append(profile)
+        except ArkError as error:
+            problems[profile] = str(error)
+        except OSError as error:
+            problems[profile] = f"{target} cannot be written: {error.strerror}."
+    return Report(state(home), list(dict.fromkeys(changed)), problems)
+
+
+def remove(home: Home, *, hermes: str | None = None) -> Report:
+    home.require()
+    changed, problems = [], {}
+    for profile in home.profiles():
+        target = folder(home, profile)
+        if _is_ours(target) and _state(home, profile) == "enabled":
+            changed.append(profile)
+            try:
+                _switch(home, profile, "disable", hermes)
+            except ArkError:
+                continue  # Hermes ignores a name in its list that has no files
+    for profile in home.profiles():  # afterwards, since profiles may share a linked folder
+        target = folder(home, profile)
+        try:
+            if _is_ours(target):
+                target.unlink() if target.is_symlink() else shutil.rmtree(target)
+                changed.append(profile)
+        except OSError as error:
+            problems[profile] = f"{target} cannot be removed: {error.strerror}."
+    return Report(state(home), list(dict.fromkeys(changed)), problems)
+
+
+def find_hermes(home: Home) -> str | None:
+    scripts = "Scripts" if sys.platform == "win32" else "bin"
+    beside = [home.root / "hermes-agent" / name / scripts for name in ("venv", ".venv")]
+    beside += [Path(sys.executable).parent, Path.home() / ".local" / "bin"]
+    return shutil.which("hermes") or shutil.which("hermes", path=os.pathsep.join(map(str, beside)))
+
+
+def _files() -> dict[str, bytes]:
+    """The manifest comes last: Hermes loads nothing from a folder without it."""
+    paths = [p for p in SOURCE.rglob("*") if p.is_file() and "__pycache__" not in p.parts]
+    paths.sort(key=lambda path: (path.name == MANIFEST, path))
+    return {path.relative_to(SOURCE).as_posix(): path.read_bytes() for path in paths}
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes() if path.is_file() else b""
+    except OSError:
+        return b""
+
+
+def _is_ours(target: Path) -> bool:
+    return SIGNATURE in _read(target / MANIFEST) or b'"guarded"' in _read(target / LINK)
+
+
+def _is_foreign(target: Path) -> bool:
+    if _is_ours(target) or not os.path.lexists(target):
+        return False
+    return not target.is_dir() or any(path.name != "__pycache__" for path in target.iterdir())
+
+
+def _write(target: Path, files: dict[str, bytes]) -> bool:
+    stale = {name: data for name, data in files.items() if _read(target / name) != data}
+    for name, data in stale.items():
+        disk.private_folder((target / name).parent)
+        disk.write_atomically(target / name, data, 0o600 if name == LINK else 0o644)
+    return bool(stale)
+
+
+def _config(home: Home, profile: str) -> dict[str, Any] | None:
+    """None if it does not parse."""
+    import yaml
+
+    try:
+        text = _read(home.root / folder_of(profile) / "config.yaml")
+        config = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)) or {}
+    except (yaml.YAMLError, ValueError, RecursionError):
+        return None
+    return config if isinstance(config, dict) else None
+
+
+def _state(home: Home, profile: str) -> State:
+    target = folder(home, profile)
+    if SIGNATURE not in _read(target / MANIFEST) or not (target / "__init__.py").is_file():
+        return "missing"
+    plugins = (_config(home, profile) or {}).get("plugins")
+
+    def listed(key: str) -> bool:
+        names = plugins.get(key) if isinstance(plugins, dict) else None
+        return isinstance(names, list) and NAME in names
+
+    return "enabled" if listed("enabled") and not listed("disabled") else "disabled"
+
+
+def _switch(home: Home, profile: str, verb: str, hermes: str | None) -> None:
+    words = ["-p", profile, "plugins", verb, NAME]
+    by_hand = f"hermes {' '.join(words)}"
+    if _config(home, profile) is None:  # Hermes could write its defaults over it
+        raise ArkError(f"Its config.yaml does not parse. Mend that, then run: {by_hand}")
+    if not (hermes := hermes or find_hermes(home)):
+        raise NotFound(f"The hermes command was not found. Pass --hermes PATH, or run: {by_hand}")
+    environment = {name: value for name, value in os.environ.items() if name[:4] != "ARK_"}
+    try:
+        done = subprocess.run(
+            [hermes, *words],
+            env=environment | {"HERMES_HOME": str(home.root)},
+            stdin=subprocess.DEVNULL,  # declines the right to replace built-in tools
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=HERMES_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise ArkError(f"Hermes did not answer. Run: {by_hand}") from None
+    except OSError as error:
+        raise ArkError(f"{hermes} cannot be run: {error.strerror}. Run: {by_hand}") from None
+    if _state(home, profile) != f"{verb}d":
+        said = (done.stderr.strip() or done.stdout.strip() or "nothing").splitlines()[-1]
+        raise ArkError(f'Hermes did not {verb} it, and said "{shorten(said, 200)}". Run: {by_hand}')

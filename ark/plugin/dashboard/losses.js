@@ -1,0 +1,74 @@
+// Open alerts, and everything else that went missing.
+import { Button, Fragment, Panel, Quiet, Tag, Trouble, ago, h, items, moment, plain, title, useSome, useState } from "./kit.js";
+
+function heading({ piece, reason, names }) {
+  const what = title(piece);
+  return {
+    gone: `${items(names.length, piece)} gone`,
+    archived: `${items(names.length, piece)} archived`,
+    gutted: `${what}: most of the text is gone`,
+    keys: `${what}: keys are gone`,
+    unparsable: `${what}: a file no longer parses`,
+    damaged: "A database is damaged",
+    emptied: "The home was emptied",
+  }[reason] ?? what;
+}
+
+function Alert({ alert, profile, actions }) {
+  const [names, more] = useSome(alert.names, 4);
+  const [asking, setAsking] = useState(false);
+  const listed = ["gone", "archived", "keys"].includes(alert.reason) && names.length > 0;
+  return h("article", { className: "ark-alert", "data-tone": "bad" },
+    h("div", null,
+      h("div", { className: "ark-row" },
+        h("h3", null, heading(alert)),
+        alert.profile && alert.profile !== profile && h(Tag, null, `profile ${plain(alert.profile)}`),
+        h("time", { className: "ark-dim", title: moment(alert.time) }, ago(alert.time))),
+      listed
+        ? h("ul", null, names.map((name, at) => h("li", { key: at }, plain(name))))
+        : h("p", null, plain(alert.message)),
+      listed && more),
+    h("div", { className: "ark-aside" },
+      h("div", { className: "ark-actions" }, asking
+        ? h(Fragment, null,
+            h(Button, { ghost: true, onClick: () => setAsking(false) }, "Keep alert"),
+            h(Button, { destructive: true, outlined: true, onClick: () => actions.dismiss(alert) }, "Yes, dismiss"))
+        : h(Fragment, null,
+            h(Button, { ghost: true, disabled: actions.busy, onClick: () => setAsking(true) }, "Dismiss"),
+            h(Button, { disabled: actions.busy, onClick: () => actions.restore({ piece: alert.restore }) }, "Restore…"))),
+      asking
+        ? h("p", { className: "ark-dim" }, "Closes the alert and restores nothing.")
+        : h("code", null, plain(alert.command))));
+}
+
+export function Alerts({ alerts, profile, actions }) {
+  const [some, more] = useSome(alerts, 4);
+  return alerts.length > 0 &&
+    h("section", { className: "ark-alerts", "aria-label": "Open alerts" },
+      some.map((alert) => h(Alert, { key: alert.id, alert, profile, actions })),
+      alerts.length > 1 &&
+        h("div", { className: "ark-actions" },
+          more,
+          h(Button, { outlined: true, disabled: actions.busy, onClick: () => actions.restore({ piece: "all" }) }, "Restore all…")));
+}
+
+/** Memory entries have no piece of their own, so one is picked by its text. */
+export const matching = (item) => (item.piece === "memory" ? item.name.replace(/…$/, "") : "");
+
+export function Lost({ lost, actions }) {
+  const [some, more] = useSome(lost.lost ?? [], 6);
+  return h(Panel, { heading: "Lost items" },
+    lost.error && h(Trouble, { error: lost.error }),
+    lost.lost?.length === 0 && h(Quiet, null, "Nothing is missing. Whatever goes is listed here."),
+    h("ul", { className: "ark-lost" }, some.map((item, at) =>
+      h("li", { key: at },
+        h("span", { className: "ark-label" }, title(item.piece)),
+        h("span", { className: "ark-name" }, plain(item.name)),
+        h("time", { className: "ark-dim", title: moment(item.time) }, `${plain(item.how)} ${ago(item.time)}`),
+        h(Button, {
+          ghost: true,
+          disabled: actions.busy,
+          onClick: () => actions.restore({ piece: item.restore, match: matching(item) }),
+        }, "Bring back…")))),
+    more);
+}

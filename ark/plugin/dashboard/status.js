@@ -1,0 +1,147 @@
+// Am I protected, and what is Ark doing now?
+import { Bar, Button, Card, Icon, Sentence, ago, count, h, plain, size, totals, useEffect, useRef, useSome } from "./kit.js";
+
+const Hero = ({ tone, heading, text, children }) =>
+  h("div", { className: "ark-hero", "data-tone": tone },
+    h(Icon, { name: { good: "good", plain: "none" }[tone] ?? "bad" }),
+    h("div", null, h("h2", null, heading), h("p", null, h(Sentence, { text }))),
+    h("div", { className: "ark-actions" }, children));
+
+const Fact = ({ label, tone, value, note }) =>
+  h("div", { "data-tone": tone },
+    h("dt", null, label),
+    h("dd", null, value),
+    h("dd", { className: "ark-dim" }, h(Sentence, { text: note })));
+
+function offsite({ offsite: exists, remotes = [] }) {
+  if (!exists) return { tone: "warn", value: "None", note: "Add one: ark remote add" };
+  const failing = remotes.find((remote) => remote.error);
+  if (failing) return { tone: "bad", value: "Failing", note: failing.name };
+  if (!remotes.length) return { tone: "good", value: "Yes", note: "The repository is off-site" };
+  const pushed = remotes.map((remote) => remote.pushed_at).filter(Boolean).sort().at(-1);
+  const note = remotes.map((r) => r.name + (r.locked_until ? " (locked)" : "")).join(", ");
+  return pushed ? { tone: "good", value: ago(pushed), note } : { tone: "warn", value: "Not yet", note };
+}
+
+function Facts({ status, snapshots }) {
+  const { last_backup: backup, last_drill: drill } = status;
+  const running = status.scheduler?.running;
+  return h("dl", { className: "ark-facts" },
+    h(Fact, {
+      label: "Last full backup",
+      tone: backup ? "plain" : "warn",
+      value: backup ? ago(backup) : "Never",
+      note: count(snapshots.filter((snapshot) => snapshot.kind !== "safety").length, "snapshot"),
+    }),
+    h(Fact, { label: "Off-site copy", ...offsite(status) }),
+    h(Fact, {
+      label: "Schedule",
+      tone: running ? "good" : "warn",
+      value: running ? "Running" : "Not running",
+      note: running ? "Backs up by itself" : "Start it: ark service install",
+    }),
+    h(Fact, {
+      label: "Restore drill",
+      tone: drill ? "good" : "plain",
+      value: drill ? ago(drill) : "Not yet",
+      note: drill ? "A real restore to scratch" : "Try one: ark verify --drill",
+    }));
+}
+
+function Notes({ status }) {
+  // Alerts have cards of their own.
+  const repeats = (text) =>
+    /\balerts?\b/.test(text) || status.alerts.some((alert) => text.includes(alert.message));
+  const reasons = status.reasons.filter((text) => !(status.alerts.length && repeats(text)));
+  const notes = [...reasons.map((text) => [text, "bad"]), ...status.warnings.map((text) => [text, "warn"])];
+  const [some, more] = useSome(notes, Math.max(3, reasons.length));
+  return notes.length > 0 &&
+    h("div", { className: "ark-notes" },
+      h("ul", null, some.map(([text, tone], at) =>
+        h("li", { key: at, "data-tone": tone }, h(Icon, { name: "warn" }), h("span", null, h(Sentence, { text }))))),
+      more);
+}
+
+export function Verdict({ status, snapshots, actions, empty }) {
+  const backup = h(Button, { onClick: actions.backup, disabled: actions.busy, outlined: status.alerts?.length > 0 }, "Back up now");
+  if (empty) {
+    const step = (name, text) => h("div", null, h("dt", null, name), h("dd", { className: "ark-dim" }, h(Sentence, { text })));
+    return h(Card, null,
+      h(Hero, { tone: "plain", heading: "No backups yet", text: "Nothing in this home could be brought back today." }, backup),
+      h("dl", { className: "ark-facts" },
+        step("1. Back up", "Memory, skills, jobs, chats and keys go into an encrypted snapshot on this machine."),
+        step("2. Keep it going", "For a schedule, an off-site copy and a recovery kit, run: ark setup"),
+        step("3. Bring things back", "When something goes missing, it shows here with a button that restores it.")));
+  }
+  const open = status.alerts.length;
+  const verdict = open
+    ? { tone: "bad", heading: "Something was lost", text: `${count(open, "open alert")}. Preview a restore below: it keeps what is new.` }
+    : status.healthy
+      ? { tone: "good", heading: "Protected", text: status.offsite ? "Backed up, with a copy off this machine." : "Backed up, on this machine only." }
+      : { tone: "warn", heading: "Needs attention", text: "Your backups are not as they should be. The reasons are below." };
+  return h(Card, null,
+    h(Hero, verdict,
+      snapshots.some((snapshot) => snapshot.kind === "safety") &&
+        h(Button, { ghost: true, onClick: actions.undo, disabled: actions.busy }, "Undo last restore"),
+      backup),
+    h(Facts, { status, snapshots }),
+    h(Notes, { status }));
+}
+
+const HEADINGS = {
+  unlinked: "Ark is not connected",
+  no_repository: "The repository is missing",
+  wrong_passphrase: "The repository is locked",
+  timeout: "Ark did not answer",
+};
+
+export const Unavailable = ({ error, refresh }) =>
+  h(Card, { role: "alert" },
+    h(Hero, { tone: "bad", heading: HEADINGS[error.code] ?? "Backups cannot be checked", text: error.message },
+      h(Button, { outlined: true, onClick: refresh }, "Try again")));
+
+const DOING = { backup: "Backing up", restore: "Restoring", undo: "Undoing the restore" };
+
+function outcome({ command, answer }) {
+  if (answer.error?.code === "plan_changed") {
+    return ["warn", "Things changed since the preview, so nothing was done. Preview it again.", []];
+  }
+  if (answer.error) return ["bad", answer.error.message, []];
+  const problems = [
+    ...answer.problems.map((problem) => [problem.path, problem.message].filter(Boolean).join(": ")),
+    ...(answer.pushed || []).filter((push) => push.error).map((push) => `${push.remote}: ${push.error}`),
+  ];
+  if (problems.length) return ["warn", `The ${command} finished with ${count(problems.length, "problem")}.`, problems];
+  if (command === "backup") {
+    return ["good", answer.unchanged ? "Nothing changed since the last snapshot." : `Backed up. It took ${size(answer.stored_bytes)} of storage.`, []];
+  }
+  if (!answer.applied) return ["plain", "Nothing was changed.", []];
+  const entries = answer.plan.entries.filter((entry) => entry.action !== "keep");
+  if (command === "undo") return ["good", `The restore was undone: ${totals(entries)}.`, []];
+  const later = entries.some((entry) => ["memory", "soul"].includes(entry.piece));
+  return ["good", `Restored ${totals(entries)}.${later ? " The agent sees it from its next chat on." : ""}`, []];
+}
+
+export function Job({ job, actions, onClose }) {
+  const place = useRef();
+  useEffect(() => {
+    place.current.scrollIntoView({ block: "nearest" });
+  }, [job.id, job.running]);
+  const props = { ref: place, className: "ark-job", role: "status" };
+  if (job.running) {
+    const { stage, done_bytes: done, total_bytes: total } = job.progress ?? {};
+    const amount = total ? `${size(done)} of ${size(total)}` : done ? size(done) : "";
+    return h("div", { ...props, "data-tone": "plain" },
+      h("p", null, h("strong", null, `${DOING[job.command]}…`), " ", h("span", { className: "ark-dim" }, [plain(stage), amount].filter(Boolean).join(" · "))),
+      h(Bar, { label: DOING[job.command], done, total }));
+  }
+  const [tone, text, problems] = outcome(job);
+  return h("div", { ...props, "data-tone": tone },
+    h(Icon, { name: tone === "good" ? "check" : "warn" }),
+    h("div", null,
+      h("p", null, h(Sentence, { text })),
+      problems.slice(0, 10).map((problem, at) => h("p", { key: at, className: "ark-dim" }, plain(problem)))),
+    h("div", { className: "ark-actions" },
+      job.command === "restore" && job.answer.applied && h(Button, { outlined: true, onClick: actions.undo }, "Undo"),
+      h(Button, { ghost: true, onClick: onClose }, "Close")));
+}

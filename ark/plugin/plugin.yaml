@@ -1,0 +1,9 @@
+name: ark
+version: 0.1.0
+description: A checkpoint before each change, a wipe guard, /ark in chat and a dashboard tab.
+author: ark-backup
+provides_tools:
+  - ark_checkpoint
+  - ark_history
+provides_hooks:
+  - pre_gateway_dispatch

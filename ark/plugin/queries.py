@@ -1,0 +1,46 @@
+"""Questions that the chat and the agent's tools share. Both see one profile only."""
+
+from __future__ import annotations
+
+from .profile import Profile
+from .runner import Ark, Failure, Json
+
+PIECES = ("memory", "soul", "skills", "cron", "config", "sessions", "plugins")
+
+
+def own(items: list[Json], profile: Profile) -> list[Json]:
+    """Those of that profile, and of the home as a whole."""
+    return [
+        item
+        for item in items
+        if item.get("profile") == profile.name
+        or (item.get("profile") is None and item.get("piece") == "home")
+    ]
+
+
+def recent_changes(ark: Ark, profile: Profile, since: str, piece: str | None) -> list[Json]:
+    """From that snapshot until now.
+
+    With none named, the latest change: checkpoints keep the newest snapshot equal to the home.
+    """
+    options = [f"--profile={profile.name}", *([f"--piece={piece}"] if piece else [])]
+
+    def changes(start: str) -> list[Json]:
+        return own(ark.run(profile, "diff", *options, operands=[start])["changes"], profile)
+
+    found = changes(since or "latest")
+    if since or any(change["piece"] not in ("sessions", "files") for change in found):
+        return found
+    try:
+        return changes("latest~1")
+    except Failure as error:
+        if error.code != "not_found":
+            raise
+        return found
+
+
+def shown_lines(change: Json) -> list[str]:
+    """The changed lines, but none from a piece whose files can hold credentials."""
+    if change["piece"] not in ("memory", "soul", "skills", "cron"):
+        return []
+    return [line for line in change.get("lines") or () if line[:1] in ("+", "-")]

@@ -1,0 +1,168 @@
+"""What /ark says: a few short lines, for a phone."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from .profile import DEFAULT, Profile
+from .queries import own, shown_lines
+from .runner import Json
+from .words import ago, count, for_chat
+
+MOST_ROWS = 8
+HELP = """\
+/ark status: am I protected?
+/ark backup [label]: back up now
+/ark list: recent snapshots
+/ark lost: what went missing
+/ark diff [piece] [when]: what changed
+/ark restore [piece] [when]: preview a restore
+/ark undo: preview taking it back
+/ark yes: go ahead with the preview"""
+
+_NOUNS = {
+    "memory": "memory entry",
+    "skills": "skill",
+    "cron": "job",
+    "sessions": "chat",
+    "plugins": "plugin",
+}
+_SIGNS = {"added": "+", "restore": "+", "removed": "−", "remove": "−", "archived": "−"}
+
+
+def _rows(rows: Sequence[str], most: int = MOST_ROWS) -> list[str]:
+    return [*rows[:most], f"… and {len(rows) - most} more"] if len(rows) > most else list(rows)
+
+
+def _item(item: Json) -> str:
+    kind = "memory" if item["piece"] == "memory" else _NOUNS.get(item["piece"], item["piece"])
+    return f"{for_chat(kind)}: {for_chat(item['name'])}"
+
+
+def _totals(items: list[Json]) -> str:
+    pieces = [item["piece"] for item in items]
+    return ", ".join(
+        count(pieces.count(piece), _NOUNS[piece]) if piece in _NOUNS else for_chat(piece)
+        for piece in dict.fromkeys(pieces)
+    )
+
+
+def _alerts(alerts: list[Json]) -> list[str]:
+    rows = [f"⚠ {for_chat(alert['message'], 140)}" for alert in alerts]
+    return [*_rows(rows, 4), "To bring it back: /ark restore"] if alerts else []
+
+
+def status(answer: Json, profile: Profile, *, brief: bool) -> str:
+    """`brief` leaves out every name and path, for a shared chat."""
+    alerts = own(answer["alerts"], profile)
+    verdict = "protected" if answer["healthy"] else "needs attention"
+    last = answer.get("last_backup")
+    lines = [
+        f"Ark{'' if profile.name == DEFAULT else f' ({profile.name})'}: {verdict}",
+        f"Last full backup: {ago(last) if last else 'never'}",
+        f"Off-site copy: {'yes' if answer.get('offsite') else 'none'}",
+    ]
+    if brief:
+        return "\n".join([*lines, f"Open alerts: {len(alerts)}"])
+    reasons = [text for text in answer.get("reasons", ()) if not _about_alerts(text, answer)]
+    notes = [f"• {for_chat(text, 160)}" for text in (*reasons, *answer.get("warnings", ()))]
+    return "\n".join([*lines, *_alerts(alerts), *_rows(notes, 3), "More: /ark help"])
+
+
+def _about_alerts(reason: str, answer: Json) -> bool:
+    repeated = any(alert["message"] in reason for alert in answer["alerts"])
+    return repeated or bool(re.search(r"\balerts?\b", reason))
+
+
+def backup(answer: Json, profile: Profile) -> str:
+    done = "Nothing changed since snapshot" if answer["unchanged"] else "Saved snapshot"
+    lines = [f"{done} {answer['snapshot'][:8]}."]
+    if problems := answer["problems"]:
+        lines.append(f"⚠ {count(len(problems), 'problem')}. In a terminal, run: ark status")
+    for pushed in answer.get("pushed") or ():
+        if pushed.get("error"):
+            lines.append(f"⚠ The copy to {for_chat(pushed.get('remote'))} failed.")
+    return "\n".join([*lines, *_alerts(own(answer["alerts"], profile))])
+
+
+def snapshots(listed: list[Json], profile: Profile) -> str:
+    rows = []
+    for snapshot in listed:
+        if snapshot["kind"] == "safety":
+            continue
+        memory, skills = (
+            snapshot["counts"].get(f"{profile.name}/{piece}", 0) for piece in ("memory", "skills")
+        )
+        label = f" “{for_chat(snapshot['label'], 30)}”" if snapshot.get("label") else ""
+        rows.append(
+            f"{snapshot['id'][:8]} {ago(snapshot['time'])}{label}\n"
+            f"  {count(memory, 'memory entry')}, {count(skills, 'skill')}"
+        )
+    return "\n".join(_rows(rows, 6)) or "There are no snapshots yet. Send /ark backup."
+
+
+def lost(items: list[Json]) -> str:
+    if not items:
+        return "Nothing is lost."
+    rows = [f"• {_item(item)} ({ago(item['time'])})" for item in items]
+    hint = "To bring something back: /ark restore memory, or /ark restore skill:NAME"
+    return "\n".join([f"Lost: {_totals(items)}", *_rows(rows), hint])
+
+
+def changes(items: list[Json]) -> str:
+    if not items:
+        return "Nothing changed."
+    rows = []
+    for item in items:
+        row = f"{_SIGNS.get(item['change'], '~')} {_item(item)}"
+        if item["change"] == "changed" and len(items) <= 3 and item["piece"] != "skills":
+            row += "".join(f"\n    {for_chat(line)}" for line in shown_lines(item)[:4])
+        rows.append(row)
+    return "\n".join([f"Changed: {_totals(items)}", *_rows(rows)])
+
+
+def _acting(shown: Json) -> list[Json]:
+    return [entry for entry in shown["entries"] if entry["action"] != "keep"]
+
+
+def _notes(texts: Sequence[str]) -> list[str]:
+    return _rows([for_chat(text, 200) for text in texts], 3)
+
+
+def plan(shown: Json, command: str) -> str:
+    if shown["empty"]:
+        hint = ["/ark lost shows older losses."] if command == "restore" else []
+        return "\n".join([f"There is nothing to {command}.", *_notes(shown["notes"]), *hint])
+    lines = [f"{command.capitalize()} preview. Nothing has changed yet."]
+    for action, title in (
+        ("remove", "Removes"),
+        ("replace", "Replaces"),
+        ("restore", "Brings back"),
+    ):
+        if entries := [entry for entry in shown["entries"] if entry["action"] == action]:
+            lines.append(f"{title} {_totals(entries)}:")
+            lines += _rows([f"{_SIGNS.get(action, '~')} {_item(entry)}" for entry in entries], 6)
+    if kept := len(shown["entries"]) - len(_acting(shown)):
+        lines.append(f"Leaves {count(kept, 'item')} as now.")
+    if command == "restore" and shown["sources"]:
+        source = shown["sources"][0]
+        more = f", and {len(shown['sources']) - 1} more" if shown["sources"][1:] else ""
+        lines.append(f"From snapshot {source['snapshot'][:8]}, {ago(source['time'])}{more}.")
+    return "\n".join([*lines, *_notes(shown["notes"]), "To go ahead: /ark yes"])
+
+
+def applied(answer: Json, command: str) -> str:
+    if not answer["applied"]:
+        return "Nothing was changed."
+    entries = _acting(answer["plan"])
+    if problems := answer["problems"]:
+        rows = [f"⚠ {for_chat(problem['message'], 160)}" for problem in problems]
+        lines = [f"Only part of the {command} was done.", *_rows(rows, 3)]
+    else:
+        lines = [f"{'Restored' if command == 'restore' else 'Undone:'} {_totals(entries)}."]
+    if command == "restore":
+        if any(entry["piece"] in ("memory", "soul") for entry in entries):
+            lines.append("The agent sees it from the next chat on (/new).")
+        lines.append("To take it back: /ark undo")
+    return "\n".join(lines)
