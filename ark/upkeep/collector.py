@@ -1,0 +1,182 @@
+"""The collector's last four steps, which delete retired packs. Their order matters.
+
+3. Read the records. Only packs retired in this reading may go.
+4. List the snapshots. Every one is live, even if trashed or never kept.
+5. Secure their chunks, with fresh listings.
+6. Delete those packs, and only then their retire record.
+
+A writer stores its snapshot before it reads the records. So either step 4 sees the snapshot, or
+the writer sees the retire record and relies on none of those packs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from ark.errors import Busy, Damaged, Missing
+from ark.progress import Progress
+from ark.repository import pack
+from ark.repository.commit import ChunksLost, record_bad_chunks, secure
+from ark.repository.crypto import Seal
+from ark.repository.locator import Slot
+from ark.repository.reader import MAX_GAP_BYTES, MAX_SPAN_BYTES
+from ark.repository.records import Retire
+from ark.repository.repo import Repository
+from ark.repository.threads import in_parallel
+from ark.text import HOUR
+from ark.upkeep import doubts
+from ark.upkeep.freeing import Deleter
+from ark.upkeep.usage import Usage, first_to_need
+
+RETIRED_SECONDS = 22 * HOUR  # a day, less the drift of a daily schedule; it only saves work
+MAX_ATTEMPTS = 3
+
+Span = list[tuple[Slot, bytes]]
+
+
+class Unfinished(Busy):
+    """A snapshot that is not yet kept lacks chunks, so no pack may go for now."""
+
+
+class _Overtaken(Exception):
+    """What step 5 counted on has changed. It is safe to go on from step 4."""
+
+
+def due(repository: Repository, before: float) -> dict[str, Retire]:
+    records = repository.records.items()
+    return {name: r for name, r in records if isinstance(r, Retire) and r.time <= before}
+
+
+class Collector:
+    def __init__(
+        self,
+        repository: Repository,
+        usage: Usage,
+        deleter: Deleter,
+        progress: Progress,
+        *,
+        may_be_empty: bool = False,
+    ) -> None:
+        self._repository = repository
+        self._usage = usage
+        self._deleter = deleter
+        self._progress = progress
+        self._may_be_empty = may_be_empty
+        self.written: set[str] = set()  # packs that this run has stored, and need not read back
+
+    def collect(self, before: float) -> None:
+        """Delete the packs that were retired by then."""
+        repository = self._repository
+        repository.refresh("records")
+        retires = due(repository, before)
+        if not retires:
+            return
+        doomed = {name for retire in retires.values() for name in retire.packs}
+        for _ in range(MAX_ATTEMPTS):
+            try:
+                self._secure(self._list_snapshots(), doomed)
+                break
+            except _Overtaken:
+                continue
+        else:
+            raise doubts.Doubt(
+                repository,
+                "the packs that should hold a snapshot's data keep changing or fail to read.",
+                "Try again later, and run `ark verify`.",
+            )
+        gone = self._deleter.delete(doomed)
+        self._deleter.delete(name for name, r in retires.items() if gone.issuperset(r.packs))
+
+    def _list_snapshots(self) -> set[bytes]:
+        """Step 4. Returns every chunk that they need."""
+        repository = self._repository
+        repository.refresh("snapshots", "packs")
+        doubts.check_readable(repository)
+        doubts.check_none_vanished(repository)
+        snapshots = list(repository.snapshots.values())
+        if not snapshots and not self._may_be_empty:
+            raise doubts.no_snapshot(repository)
+        if not self._usage.walked <= {snapshot.id for snapshot in snapshots}:
+            self._usage = Usage(repository)
+        if unreadable := self._usage.add(snapshots):
+            raise self._lost(unreadable)
+        return self._usage.needs.chunks
+
+    def _secure(self, needed: set[bytes], doomed: set[str]) -> None:
+        """Step 5."""
+        repository = self._repository
+        try:
+            secure(repository, needed)
+        except ChunksLost as lost:
+            record_bad_chunks(repository)
+            ledger = repository.ledger
+            kept_first = sorted(ledger.saved.values(), key=lambda s: not (s.kept or s.trashed))
+            snapshots = [saved.snapshot for saved in kept_first]
+            raise self._lost(first_to_need(repository, snapshots, lost.chunks)) from lost
+        doubts.check_readable(repository)
+        if not doomed.intersection(repository.listed) <= repository.locator.retired:
+            raise _Overtaken  # the listing lost a retire record, and `secure` trusted its packs
+        if not self._read_back(needed, doomed):
+            record_bad_chunks(repository)
+            raise _Overtaken
+
+    def _lost(self, snapshot_ids: Collection[str]) -> Exception:
+        repository = self._repository
+        repository.refresh("records", "snapshots")
+        saved = [repository.ledger.saved.get(snapshot_id) for snapshot_id in snapshot_ids]
+        if not saved or None in saved:  # another collector has deleted it meanwhile
+            self._usage = Usage(repository)
+            return _Overtaken()
+        if counting := [s.snapshot.id for s in saved if s and (s.kept or s.trashed)]:
+            return doubts.missing_chunks(repository, counting)
+        return Unfinished("a backup or copy is under way, or was interrupted less than a day ago.")
+
+    def _read_back(self, needed: set[bytes], doomed: set[str]) -> bool:
+        """Whether each needed chunk of the doomed packs really is in a pack that stays."""
+        repository, locator = self._repository, self._repository.locator
+        to_read: dict[bytes, Slot] = {}
+        for name in doomed & locator.tables.keys():
+            for chunk_id, _, _ in locator.tables[name].rows():
+                if chunk_id in needed:
+                    staying = [s for s in locator.slots(chunk_id) if s.pack not in locator.retired]
+                    if not staying:
+                        return False
+                    if not any(slot.pack in self.written for slot in staying):
+                        to_read[chunk_id] = staying[0]
+
+        def check(span: Span) -> bool:
+            start, last = span[0][0].offset, span[-1][0]
+            try:
+                raw = repository.store.get(last.pack, start, last.offset + last.length - start)
+            except Missing:
+                return False
+            seal = Seal(repository.key.sealing, last.pack, locator.tables[last.pack].salt)
+            sound = True
+            for slot, chunk_id in span:
+                sealed = memoryview(raw)[slot.offset - start :][: slot.length]
+                try:
+                    pack.expand(repository.key, chunk_id, seal.decrypt(slot.offset, sealed))
+                except Damaged:
+                    locator.bad.add((slot.pack, chunk_id))
+                    repository.chunks.found_bad.add((slot.pack, chunk_id))
+                    sound = False
+                self._progress.advance(slot.length)
+            return sound
+
+        self._progress.stage("Checking copies", sum(slot.length for slot in to_read.values()))
+        outcomes = list(in_parallel(check, list(_spans(to_read)), 4 if repository.is_remote else 2))
+        return all(outcomes)
+
+
+def _spans(slots: dict[bytes, Slot]) -> Iterator[Span]:
+    span: Span = []
+    for slot, chunk_id in sorted((slot, chunk_id) for chunk_id, slot in slots.items()):
+        if span:
+            first, last = span[0][0], span[-1][0]
+            far = slot.offset - last.offset - last.length > MAX_GAP_BYTES
+            if slot.pack != last.pack or far or slot.offset - first.offset > MAX_SPAN_BYTES:
+                yield span
+                span = []
+        span.append((slot, chunk_id))
+    if span:
+        yield span

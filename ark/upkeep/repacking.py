@@ -1,0 +1,177 @@
+"""The collector's second step: choosing packs, and copying their live chunks out.
+
+No choice made here can lose data. Whatever is retired is secured again before it is deleted.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+
+from ark.progress import Progress
+from ark.repository import pack
+from ark.repository.commit import ChunksLost
+from ark.repository.needs import Needs
+from ark.repository.pack import Group
+from ark.repository.records import Bad
+from ark.repository.repo import Repository
+from ark.repository.writer import ChunkWriter
+
+MAX_WASTE = 0.15  # of the live bytes
+MOSTLY_DEAD = 0.5  # copying the rest of such a pack costs less than it frees
+BARELY_DEAD = 0.03  # the new pack's padding would take what this frees
+# A pack is small below a share of its repository, so that a day's merging rewrites little of it.
+SMALL_SHARE = 1 / 64
+SMALL_BYTES = (128 * 1024, pack.PACK_BYTES // 4)  # least and most
+WORTH_MERGING = 4  # packs
+SORTED_BYTES = 2 * pack.PACK_BYTES  # of meta chunks, held at one time to put them in order
+
+
+@dataclass(slots=True)
+class _Pack:
+    name: str
+    size: int
+    modified: float
+    chunk_bytes: int
+    damaged: bool
+    used_bytes: int = 0  # of needed chunks, wherever else they are too
+    live_bytes: int = 0  # of those that this pack is chosen to keep
+    live: list[bytes] = field(default_factory=list)
+
+    @property
+    def dead_share(self) -> float:
+        return 1 - self.live_bytes / self.chunk_bytes if self.chunk_bytes else 1.0
+
+
+@dataclass(frozen=True)
+class Repack:
+    dead: tuple[str, ...]  # packs with nothing to copy
+    moves: dict[str, list[bytes]]  # the live chunks of the others, oldest pack first
+    moved_bytes: int
+    live_bytes: int
+    stuck_bytes: int  # of dead chunks that share a pack with live ones
+
+
+def choose(
+    repository: Repository, needed: Collection[bytes], settled: float, *, rewrite: bool
+) -> Repack:
+    """An unused pack stored after `settled` is left alone: a backup may be under way."""
+    packs = _survey(repository, needed)
+    live_bytes = sum(each.live_bytes for each in packs)
+    packs = [each for each in packs if each.used_bytes or each.damaged or each.modified <= settled]
+    dead = tuple(each.name for each in packs if not each.live)
+    packs = [each for each in packs if each.live]
+    stuck_bytes = sum(each.chunk_bytes - each.live_bytes for each in packs)
+
+    chosen = {each.name for each in packs if each.damaged}
+    if rewrite:
+        waste = sum(each.size - each.live_bytes for each in packs)
+        for each in sorted(packs, key=lambda each: each.dead_share, reverse=True):
+            enough = waste < MAX_WASTE * live_bytes and each.dead_share < MOSTLY_DEAD
+            if enough or each.dead_share < BARELY_DEAD:
+                break
+            chosen.add(each.name)
+            waste -= each.chunk_bytes - each.live_bytes
+        small_bytes = min(max(live_bytes * SMALL_SHARE, SMALL_BYTES[0]), SMALL_BYTES[1])
+        for group in ("meta", "data"):
+            ours = [each for each in packs if pack.group_of(each.name) == group]
+            small = [each.name for each in ours if each.size < small_bytes]
+            if len(small) >= WORTH_MERGING or any(each.name in chosen for each in ours):
+                chosen.update(small)
+    moving = sorted((each for each in packs if each.name in chosen), key=lambda p: p.modified)
+    moves = {each.name: each.live for each in moving}
+    return Repack(dead, moves, sum(each.live_bytes for each in moving), live_bytes, stuck_bytes)
+
+
+def _survey(repository: Repository, needed: Collection[bytes]) -> list[_Pack]:
+    """The unretired packs, with each needed chunk counted in just one of them."""
+    locator = repository.locator
+    damaged = {bad.object for bad in repository.ledger.records(Bad)}
+    packs = []
+    for name, size, modified in repository.stats("packs"):
+        table = locator.tables.get(name)
+        if name not in locator.retired and (table or name in damaged):
+            each = _Pack(name, size, modified, sum(table.lengths) if table else 0, name in damaged)
+            each.used_bytes = sum(length for _, length in _usable(repository, name, needed))
+            packs.append(each)
+    # The soundest and fullest pack keeps a shared chunk. So what an interrupted repack has copied
+    # is not copied again, and two collectors make the same choice.
+    packs.sort(key=lambda p: (p.damaged, -p.used_bytes / (p.chunk_bytes or 1), -p.size, p.name))
+    placed: set[bytes] = set()
+    for each in packs:
+        for chunk_id, length in _usable(repository, each.name, needed):
+            if chunk_id not in placed:
+                placed.add(chunk_id)
+                each.live.append(chunk_id)
+                each.live_bytes += length
+    return packs
+
+
+def _usable(
+    repository: Repository, name: str, needed: Collection[bytes]
+) -> Iterator[tuple[bytes, int]]:
+    locator = repository.locator
+    for chunk_id, _, length in locator.tables[name].rows() if name in locator.tables else ():
+        if chunk_id in needed and (name, chunk_id) not in locator.bad:
+            yield chunk_id, length
+
+
+class _Writer(ChunkWriter):
+    """Tells its own packs from those that others store meanwhile."""
+
+    def __init__(self, repository: Repository) -> None:
+        super().__init__(repository)
+        self.names: set[str] = set()
+
+    def _upload(self, group: Group) -> None:
+        self.names.add(self._open[group].name)
+        super()._upload(group)
+
+
+def copy_out(
+    repository: Repository,
+    repack: Repack,
+    needs: Needs,
+    newest: Collection[bytes],
+    progress: Progress,
+) -> set[str]:
+    """Store the live chunks in fresh packs, and return their names.
+
+    The structure of the `newest` snapshots goes first, then other trees, page maps and manifest
+    parts, then brain files: a machine with no cache reads neighbours in one request.
+    """
+    held: dict[bytes, bytes] = {}
+
+    def take(chunk_id: bytes, data: bytes, compressed: bytes) -> None:
+        progress.advance(len(compressed))
+        if group == "meta":
+            held[chunk_id] = compressed
+        else:
+            writer.add_compressed(chunk_id, compressed, "data")
+
+    def rank(chunk_id: bytes) -> int:
+        return 0 if chunk_id in newest else 1 if chunk_id in needs.structure_chunks else 2
+
+    progress.stage("Repacking", repack.moved_bytes)
+    with _Writer(repository) as writer:
+        for group, chunk_ids in _batches(repository, repack):  # noqa: B007
+            if failed := repository.chunks.read_many(chunk_ids, take, threaded_take=False):
+                raise ChunksLost(failed)
+            for chunk_id in sorted(chunk_ids, key=rank) if held else ():
+                writer.add_compressed(chunk_id, held.pop(chunk_id), "meta")
+        writer.flush()
+    return writer.names
+
+
+def _batches(repository: Repository, repack: Repack) -> Iterator[tuple[Group, list[bytes]]]:
+    chunk_ids: dict[Group, list[bytes]] = defaultdict(list)
+    sizes: dict[Group, int] = defaultdict(int)
+    for name, live in repack.moves.items():
+        group = pack.group_of(name)
+        chunk_ids[group] += live
+        sizes[group] += repository.listed[name].size if name in repository.listed else 0
+        if sizes[group] >= SORTED_BYTES:
+            del sizes[group]
+            yield group, chunk_ids.pop(group)
+    yield from chunk_ids.items()
