@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ark.errors import ArkError, Damaged, StoreFull
 from ark.machine import homes
@@ -40,6 +40,7 @@ class Plan:
     target: Target
     now: float
     skip_wait: bool
+    settled: float  # what was stored by then, and is unused, belongs to no running backup
     kept: list[Saved]  # before this prune
     reasons: dict[str, str | None]
     shorter: list[Binding]  # policies that wait for the user
@@ -170,6 +171,7 @@ def plan_prune(
         target=target,
         now=now,
         skip_wait=skip_wait,
+        settled=settled,
         kept=[s for s in saved if s.kept],
         reasons=decision.reasons,
         shorter=shorter,
@@ -239,14 +241,15 @@ def apply_prune(plan: Plan, progress: Progress = SILENT) -> Outcome:
 
     if limits.deletes:
         outcome.deleted = trash.drop(repository, plan.expired, deleter)
-        _collect(plan, deleter, outcome, progress)
+        _collect(_with_survivors(plan), deleter, outcome, progress)
         tidying.delete_spent_records(repository, plan.now, deleter)
         deleter.delete(tidying.superseded_indexes(repository))
     if deleter.refused:
         limits = refused(plan.target.location)
     changed = [name for name in listed_before ^ repository.listed.keys() if name[:6] != "index/"]
     for group in tidying.stale_indexes(repository, changed, lasting=not limits.worth_rewriting):
-        tidying.renew_index(repository, group, deleter if limits.deletes else None)
+        with suppress(StoreFull):  # an index only saves requests
+            tidying.renew_index(repository, group, deleter if limits.deletes else None)
     if deleter.refused:
         limits = refused(plan.target.location)
 
@@ -256,6 +259,18 @@ def apply_prune(plan: Plan, progress: Progress = SILENT) -> Outcome:
     written_bytes = repository.stored_bytes - stored_before
     _account(plan, limits, outcome, sum(deleter.deleted.values()), written_bytes)
     return outcome
+
+
+def _with_survivors(plan: Plan) -> Plan:
+    """A snapshot that step 1 did not delete is still live. Retiring its packs would have step 5
+    copy them, every day anew."""
+    repository = plan.target.repository
+    survivors = plan.expired.objects & repository.snapshots.keys()
+    if not survivors:
+        return plan
+    plan.usage.add(repository.snapshots[name] for name in survivors)
+    needed, rewrite = plan.usage.needs.chunks, plan.limits.worth_rewriting
+    return replace(plan, repack=repacking.choose(repository, needed, plan.settled, rewrite=rewrite))
 
 
 def _collector(plan: Plan, deleter: Deleter, progress: Progress) -> collector.Collector:
@@ -328,6 +343,7 @@ def _account(
         outcome.unfreed_bytes = deleted_bytes + (0 if limits.frees_later else repack.stuck_bytes)
     else:
         held = {*repository.locator.retired, *repack.dead, *plan.expired.objects}
+        held.update(tidying.superseded_indexes(repository))
         outcome.unfreed_bytes = _bytes_of(repository, held) + repack.stuck_bytes
     if outcome.unfreed_bytes:
         message = f"Could not free {size(outcome.unfreed_bytes)}: {limits.why}"
