@@ -215,7 +215,7 @@ def _notify(run: Run, health: Health) -> dict[str, Any]:
     from ark.cli.shapes import alert_json
     from ark.schedule.notify import tell
 
-    commands = {}
+    commands: dict[str, str] = {}
     for report in health.reports:
         option = f" --home {shlex.quote(str(report.home.home.root))}" * (len(health.reports) > 1)
         commands |= {a.id: alert_json(a)["command"] + option for a in report.home.alerts}

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -18,12 +18,23 @@ from ark.machine.folder import ArkFolder
 from ark.store import check_endpoint, parse_url
 from ark.text import DAY, parse_span, suggestion
 
+S = TypeVar("S")
 Count = Annotated[int, msgspec.Meta(ge=0, le=1_000_000)]
 Days = Annotated[int, msgspec.Meta(ge=0, le=36_500)]
 Addressing = Literal["auto", "path", "virtual"]
 
 REMOTE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 LISTS = ("homes", "exclude", "include", "notify")  # one string stands for a list of one
+_TYPE_WORDS = {
+    "`int`": "a whole number",
+    "`float`": "a fraction",
+    "`str`": "text",
+    "`bool`": "true or false",
+    "`array`": "a list",
+    "`object`": "a [section]",
+    "Invalid enum value": "It cannot be",
+    "Object missing required field": "It lacks",
+}
 ENVIRONMENT = {
     "repository": "ARK_REPOSITORY",
     "endpoint": "ARK_S3_ENDPOINT",
@@ -95,8 +106,16 @@ class Settings(msgspec.Struct, frozen=True):
         """What `ark recover` puts back. Notification URLs hold credentials, so they stay out."""
         names = "exclude include secrets search_index retention every cron shared_chats"
         values = {name: getattr(self, name) for name in [*names.split(), "bandwidth_limit"]}
+        values["remotes"] = self.remotes
+        if self.repository.startswith("s3://"):
+            values["main"] = self.main_as_remote(self.repository)
         saved: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(values))
         return saved
+
+    def main_as_remote(self, url: str) -> Remote:
+        return Remote(
+            url, self.endpoint, self.region, self.addressing, self.lock_days, self.no_delete
+        )
 
 
 def parse_rate(text: str) -> int:
@@ -192,11 +211,24 @@ def check(values: dict[str, Any], path: Path) -> Settings:
         remotes = values.get("remotes")
         for name, remote in remotes.items() if isinstance(remotes, dict) else ():
             _refuse_unknown(remote, Remote, f"remotes.{name}.")
+            _convert(remote, Remote, f"remotes.{name}")
         lone = [name for name in LISTS if isinstance(values.get(name), str)]
         values = values | {name: [values[name]] if values[name] else [] for name in lone}
-        return _checked(msgspec.convert(values, Settings))
-    except (msgspec.ValidationError, UsageError) as error:
-        raise UsageError(f"{path}: {str(error).replace('$.', '')}") from None
+        return _checked(_convert(values, Settings, ""))
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def _convert(values: object, kind: type[S], where: str) -> S:
+    """A number or true in quotes means the same as without."""
+    try:
+        return msgspec.convert(values, kind, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, at = str(error).partition(" - at `$")
+        for word, plain in _TYPE_WORDS.items():
+            cause = cause.replace(word, plain)
+        name = (where + at.rstrip("`")).lstrip(".")
+        raise UsageError(f"{name} is not valid. {cause}.") from None
 
 
 def _refuse_unknown(values: object, kind: type[msgspec.Struct], prefix: str) -> None:
@@ -247,6 +279,10 @@ def _url(text: str) -> str:
 def _require_absolute(path: str) -> None:
     if "\0" in path or not os.path.isabs(os.path.expanduser(path)):
         raise UsageError(f'"{path}" depends on where Ark is run. Start it with / or ~/.')
+    try:
+        os.fsencode(path)
+    except UnicodeEncodeError:
+        raise UsageError(f'"{path}" is no file name in this locale. Set LANG=C.UTF-8.') from None
 
 
 def read_text(path: Path) -> str:
@@ -263,7 +299,11 @@ def read_text(path: Path) -> str:
         raise UsageError(f"{path}: line {line} is not UTF-8. Save the file as UTF-8.") from None
     if "\0" in text:
         raise UsageError(f"{path} is not UTF-8. Save the file as UTF-8.")
-    return text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    # What comes along with text from a web page or a chat. Values stay as they are.
+    text = re.sub(r"(?m)^```\w*[^\S\n]*$", "", text)
+    around = r"(?m)^[^\S\n]*(?:[\w.-]+[^\S\n]*=[^\S\n]*)?|[^\S\n]+$"
+    return re.sub(around, lambda found: re.sub(r"[^\S\t]", " ", found[0]), text)
 
 
 @contextmanager

@@ -118,10 +118,9 @@ class Agenda:
     def _pushes(self) -> Iterator[Task]:
         """After each new snapshot, whoever made it; and hourly, for labels, keys and locks."""
         mark = " ".join(home.runs.head for home in self.homes)
-        names: list[str | None] = [*self.settings.remotes]
-        for name in names or [None] * bool(self.settings.lock_days):
+        for name in (*self.settings.remotes, *[None] * bool(self.settings.lock_days)):
             record = self._record(key := key_of("push", remote=name))
-            due = self._past(record.started_at) + HOUR if mark == record.mark else 0.0
+            due = 0.0 if name and mark != record.mark else self._past(record.started_at) + HOUR
             due = self._retry(record, 60, HOUR) or due
             title = f"push to {name}" if name else "renewal of locks"
             yield Task("push", key, title, ("push", *filter(None, [name])), due, mark)
@@ -132,7 +131,7 @@ class Agenda:
                 continue
             where = name or "the main repository"
             if not self.config_error:  # the edit that broke it may have asked to keep more
-                yield self._regular("prune", f"prune of {where}", name, "--yes", "--unattended")
+                yield self._regular("prune", f"prune of {where}", name, "--unattended")
             yield self._regular("verify", f"verify of {where}", name, "--rolling")
             for home in self.homes:
                 if home.runs.head and (name or not self.settings.remotes):

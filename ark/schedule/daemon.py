@@ -235,6 +235,9 @@ class Daemon:
             self._log(f"The {task.title} failed: {error}")
         else:
             record.started_at, record.mark = started_at, task.mark
+            if task.kind == "prune":
+                left = (*result.value.get("waiting", ()), *result.value.get("problems", ()))
+                record.notice = valid(" ".join(left))
             self._mended(record)
             if task.kind == "backup":  # it saved the brain, so no checkpoint is left to retry
                 self._mended(self.state.records[key_of("checkpoint", path_of(task.key))])
@@ -262,8 +265,9 @@ def _failure(task: Task, result: Result) -> str:
     if result.error or result.code not in (0, 3):
         return result.error or f"It ended with exit code {result.code}."
     if task.kind == "push" and result.code:
-        errors = [remote.get("error") for remote in result.value.get("pushed", ())]
-        return valid(" ".join(filter(None, errors))) or "Run `ark push` to see why."
+        name = next(iter(task.arguments[1:]), None)
+        errors = (each["error"] for each in result.value["pushed"] if each["remote"] == name)
+        return valid(" ".join(filter(None, errors)))
     if task.kind == "check":
         return " ".join(result.value.get("notified", {}).get("errors", ()))
     return ""

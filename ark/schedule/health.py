@@ -175,9 +175,11 @@ def _of_repository(machine: Machine, found: Survey) -> Iterator[Finding]:
     if found.unreadable:
         text = f"{count(len(found.unreadable), 'stored object')} cannot be read. Run: ark verify"
         yield Finding("unreadable", text, tell=text)
-    if found.repository_id in machine.known.unchecked:
+    files = sorted(machine.folder.keys.glob("recovery-kit-*.txt"))
+    if files or found.repository_id in machine.known.unchecked:
         file = keyring.recovery_file(machine.folder, found.repository_id)
-        where = f"is only in {file}" if file.exists() else "has not been checked"
+        files += [file] * file.exists()
+        where = f"is in {' and '.join(map(str, files))}" if files else "has not been checked"
         text = f"The recovery key {where}. Keep it off this machine, then run: ark key check"
         yield _warning("unchecked", text)
 
@@ -200,6 +202,8 @@ def _of_scheduler(scheduler: Scheduler, now: float) -> Iterator[Finding]:
         tell = "config.toml is not valid. Backups go on with the last valid settings."
         yield Finding("config", saved.config_error, tell=f"{tell} See why: ark status")
     for key, record in saved.records.items():
+        if record.notice:
+            yield _warning("notice", f"The last {record.title}: {record.notice}")
         if record.failures and record.kind not in ("backup", "push"):
             times = f" {record.failures} times in a row" * (record.failures > 1)
             text = f"The {record.title} failed{times}"
@@ -222,10 +226,10 @@ def _of_copies(known: list[Copy], scheduler: Scheduler, now: float) -> Iterator[
         if copy.locked_until and copy.locked_until < now:
             text = f"A lock in {name} ran out on {local_time(copy.locked_until)}. Run: ark push"
             yield Finding(f"lock-{copy.name}", text, tell=text)
-        if scheduler.running and copy.drilled_at and now - copy.drilled_at > DRILL_SECONDS:
-            if copy.name or len(known) == 1:
-                text = f"The last drill of {name} is {span(now - copy.drilled_at)} old."
-                yield _warning("drill", f"{text} Run: ark verify --drill{option}")
+        drilled = scheduler.running and (copy.name or len(known) == 1)
+        if drilled and copy.drilled_at and now - copy.drilled_at > DRILL_SECONDS:
+            text = f"The last drill of {name} is {span(now - copy.drilled_at)} old."
+            yield _warning("drill", f"{text} Run: ark verify --drill{option}")
         yield from _of_push(copy, scheduler, now)
 
 

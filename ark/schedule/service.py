@@ -28,8 +28,17 @@ NO_MANAGER = (
     " or beside Hermes under its supervisor), or have cron run `ark backup`."
 )
 # What the daemon needs of the environment. None of these is a secret.
-_PATHS = ("ARK_DIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME", "CHARM_WORKSPACE_DIR")
-_PATHS += ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "AWS_CA_BUNDLE", "SSL_CERT_FILE")
+_PATHS = (
+    "ARK_DIR",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_CACHE_HOME",
+    "CHARM_WORKSPACE_DIR",
+    "AWS_CONFIG_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_CA_BUNDLE",
+    "SSL_CERT_FILE",
+)
 _WORDS = ("AWS_PROFILE", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED", "TZ", "PYTHONPATH")
 
 

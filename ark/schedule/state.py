@@ -28,6 +28,7 @@ class Record(msgspec.Struct, omit_defaults=True):
     failed_at: float = 0.0
     failures: int = 0  # in a row
     error: str = ""
+    notice: str = ""  # what the last run left for the user
 
 
 class DaemonState(msgspec.Struct):

@@ -1,0 +1,142 @@
+"""ark setup."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from ark.cli.common import PROBLEMS, Run, command, yes_option
+from ark.cli.protect import protect
+from ark.cli.recover import recover_command as recover_command
+from ark.cli.where import (
+    aside_steps,
+    ask_credentials,
+    ask_where,
+    describe_remote,
+    lock_option,
+    provider_option,
+)
+from ark.errors import UsageError
+from ark.text import count, size, some
+
+if TYPE_CHECKING:
+    from ark.onboard.setup import Destination
+
+SUGGESTED_LOCK_DAYS = 30
+LARGE_CHATS_BYTES = 20_000_000  # below this the search index is not worth a question
+REBUILD = (
+    "Leaving Hermes's search index out stores far fewer bytes a day, but a full restore must then"
+    " rebuild it: roughly 20 s for a 400 MB state.db."
+)
+
+
+@command("setup")
+@click.option("--remote", "url", metavar="URL", help="A folder or s3://bucket/prefix to copy to.")
+@provider_option
+@lock_option
+@click.option("--search-index", type=click.Choice(["store", "rebuild"]), help=REBUILD)
+@click.option("--no-service", is_flag=True, help="Do not install the scheduler's service.")
+@click.option("--no-plugin", is_flag=True, help="Do not install the Hermes plugin.")
+@yes_option
+def setup_command(
+    run: Run,
+    url: str | None,
+    provider: str | None,
+    lock_days: int | None,
+    search_index: str | None,
+    no_service: bool,
+    no_plugin: bool,
+    yes: bool,
+) -> int:
+    """Set up backups, an off-site copy, the schedule, the plugin and a recovery kit.
+
+    --endpoint and --region describe the remote. It is safe to run again.
+    """
+    from ark.onboard import setup
+
+    machine, out = run.machine, run.out
+    asking = out.interactive and not yes
+    machine.home.require()
+    machine.check_apart()
+    remote = None
+    if url is not None:
+        remote = describe_remote(run, url, provider)
+    elif asking and not machine.settings.remotes and not machine.location().is_s3:
+        remote = ask_where(run, provider)
+    elif lock_days is not None and len(machine.settings.remotes) == 1:
+        (remote,) = machine.settings.remotes.values()
+    if remote is None and (lock_days is not None or provider):
+        raise UsageError("--lock-days and --provider describe a remote. Add --remote URL.")
+
+    destination = None
+    if remote:
+        credentials = ask_credentials(run, remote) if asking else None
+        destination = setup.inspect(machine, remote, credentials, lock_days)
+        if asking and lock_days is None and destination.can_lock:
+            destination = _offer_lock(run, destination)
+    large = setup.chats_bytes(machine) >= LARGE_CHATS_BYTES
+    open_choice = large and not search_index and not setup.search_index_is_chosen(machine)
+    if open_choice and asking:
+        out.note(f"Your chats take {size(setup.chats_bytes(machine))}. {REBUILD}")
+        search_index = "rebuild" if click.confirm("Leave it out?", err=True) else "store"
+    _show_setup(run, destination, service=not no_service, plugin=not no_plugin)
+    out.confirm("Go ahead?", yes=yes)
+
+    machine.show_recovery_key = None  # the kit carries it, so that there is one key to keep
+    setup.connect(machine, destination)
+    if search_index:
+        setup.choose_search_index(machine, search_index)
+    result = protect(run, service=not no_service, plugin=not no_plugin)
+    notes = list(destination.notes) if destination else []
+    if destination and destination.can_lock and not destination.remote.lock_days:
+        notes.append("The bucket has Object Lock. To use it: ark setup --lock-days 30")
+    if open_choice and not asking:
+        notes.append(f"{REBUILD} To choose that: ark setup --search-index rebuild")
+    if others := setup.other_homes(machine, destination):
+        notes.append(f"The remote also holds {some(others)}. `ark recover` brings one back.")
+    if not machine.settings.remotes and not machine.location().is_s3:
+        notes.append("There is no off-site copy. To add one: ark setup --remote URL")
+    for note in notes:
+        out.line(note)
+    for problem in result["problems"]:
+        out.warn(problem)
+    if result["problems"]:
+        out.line(("Setup is not complete.", "warn"), " Mend the above, and run it again.")
+    else:
+        out.line(("Done.", "good"), " To check at any time: ", ("ark status", "command"))
+    aside = destination.aside if destination else None
+    out.result(result | {"notes": notes, "set_aside": aside and str(aside.moved_to)})
+    return PROBLEMS if result["problems"] else 0
+
+
+def _offer_lock(run: Run, destination: Destination) -> Destination:
+    from dataclasses import replace
+
+    import msgspec
+
+    if destination.remote.lock_days:
+        return destination
+    run.out.note(
+        "This bucket has Object Lock. With it nobody can destroy your backups, even with this"
+        " machine's keys. Nor can you: all that is uploaded is billed for at least that long."
+    )
+    kind = click.IntRange(0, 36_500)
+    days = click.prompt("Days to lock, or 0", SUGGESTED_LOCK_DAYS, type=kind, err=True)
+    return replace(destination, remote=msgspec.structs.replace(destination.remote, lock_days=days))
+
+
+def _show_setup(run: Run, destination: Destination | None, *, service: bool, plugin: bool) -> None:
+    steps = [f"Back up {run.machine.home.root} to {run.machine.location().url}, and verify it"]
+    if destination:
+        days = destination.remote.lock_days
+        how = "Join the repository at" if destination.existing else "Keep a copy at"
+        lock = f", locked for {count(days, 'day')}" * bool(days)
+        steps.append(f"{how} {destination.remote.url}{lock}")
+        steps += aside_steps(destination.aside)
+    steps += ["Install the Hermes plugin"] * plugin
+    steps += ["Run the scheduler as a service"] * service
+    run.out.line(("Ark will:", "bold"))
+    for step in steps:
+        run.out.line(f"  {step}")
+    run.out.on_failure["steps"] = steps

@@ -1,0 +1,1 @@
+"""From a bare machine to a protected one: setup, and recovery."""

@@ -1,0 +1,91 @@
+"""Making a store fit for new backups after somebody deleted or overwrote what it held."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from ark.errors import Damaged, StoreError, Unsupported
+from ark.machine.machine import Machine
+from ark.progress import Progress
+from ark.repository.commit import commit
+from ark.repository.model import KNOWN_FEATURES, Snapshot
+from ark.repository.repo import Repository, list_repository
+from ark.store import Location, Store, open_history, open_retention
+from ark.text import DAY, count
+from ark.upkeep import remotes, seen
+from ark.upkeep.copy import copy_content, copy_records
+
+
+def copy_snapshots(
+    source: Repository, destination: Repository, snapshots: list[Snapshot], progress: Progress
+) -> list[Snapshot]:
+    """Have the destination keep these, whatever it said of them before. Returns the damaged."""
+    held = {saved.snapshot.id for saved in destination.ledger.kept()}
+    understood = [s for s in snapshots if KNOWN_FEATURES.issuperset(s.features)]
+    whole, needed = copy_content(source, destination, understood, progress)
+    ids = {snapshot.id for snapshot in whole}
+    copy_records(source, destination, ids)
+    if new := sorted((s for s in whole if s.id not in held), key=lambda s: (s.sequence, s.time)):
+        commit(destination, new, needed, source)
+    return [snapshot for snapshot in snapshots if snapshot.id not in ids]
+
+
+def mend(
+    machine: Machine,
+    location: Location,
+    past: Repository,
+    snapshots: list[Snapshot],
+    essential: Collection[str],
+    progress: Progress,
+) -> list[str]:
+    """Only adds, and writes nothing to a store that is intact. Returns what there is to tell."""
+    store, notes = machine.open_store(location), []
+    if location.is_s3 and (number := _put_back(store, open_history(location), past, progress)):
+        notes.append(f"{count(number, 'object')} in {store.url} had been deleted or overwritten.")
+    with Repository(store, past.key, list_repository(store)) as present:
+        kept = {saved.snapshot.id for saved in present.ledger.kept()}
+        if notes or not kept.issuperset(essential):
+            copy_snapshots(past, present, snapshots, progress)
+            notes.append(
+                f"Ark has put this home's snapshots back in {store.url}. If you did not remove them"
+                " yourself, change the storage's credentials: somebody else has them."
+            )
+        if revoked := seen.revoked(present) & set(seen.key_names(past)) - seen.revoked(past):
+            notes.append(
+                f"{count(len(revoked), 'key')} that opened the backups had been removed, and will"
+                " stop working. Add a new one now: ark key add"
+            )
+    return notes
+
+
+def _put_back(store: Store, originals: Store, past: Repository, progress: Progress) -> int:
+    """Upload the genuine bytes of each overwritten object, and of each deleted key.
+
+    Left alone, an overwritten pack could still be vouched for by an index, and a later snapshot
+    would rely on it. Other deleted objects are simply missing, and most went in an honest prune.
+    """
+    present = {stat.name: stat for stat in remotes.listing_or_nothing(store)}
+    names = set(seen.key_names(past)) - seen.revoked(past) - present.keys()
+    rewritten = [
+        stat for stat in originals.list() if stat.name in present and present[stat.name] != stat
+    ]
+    progress.stage(f"Mending {store.url}", sum(stat.size for stat in rewritten))
+    for name in names:
+        store.put(name, originals.get(name))
+    for stat in rewritten:
+        genuine = originals.get(stat.name)
+        if present[stat.name].size != stat.size or store.get(stat.name) != genuine:
+            store.put(stat.name, genuine)
+            names.add(stat.name)
+        progress.advance(stat.size)
+    return len(names)
+
+
+def lock_days_of(location: Location, past: Repository) -> int:
+    """For how long the newest snapshot object is locked, where no snapshot says what was set."""
+    with suppress(StoreError, Unsupported, Damaged):
+        newest = max(past.stats("snapshots"), key=lambda stat: stat.modified)
+        if until := open_retention(location).until(newest.name):
+            return max(0, round((until - newest.modified) / DAY))
+    return 0

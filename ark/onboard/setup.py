@@ -1,0 +1,116 @@
+"""The part of `ark setup` that looks at a store and connects this machine to it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from ark.errors import Forbidden, Unsupported, UsageError
+from ark.history.choose import homes_in
+from ark.machine import settings
+from ark.machine.machine import Machine, address
+from ark.machine.settings import Remote
+from ark.onboard import joining, providers
+from ark.onboard.joining import Aside
+from ark.repository.repo import Repository
+from ark.store import Location, probe
+from ark.upkeep import remotes
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A remote as it was found. Nothing of it is saved yet."""
+
+    name: str
+    remote: Remote
+    location: Location
+    existing: Repository | None  # what it holds already
+    aside: Aside | None
+    can_lock: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+def inspect(
+    machine: Machine, remote: Remote, credentials: tuple[str, str] | None, lock_days: int | None
+) -> Destination:
+    """Raises if the store cannot serve, or its repository cannot be opened."""
+    name = joining.name_for(machine, remote)
+    if known := machine.settings.remotes.get(name):
+        remote = msgspec.structs.replace(known, region=remote.region or known.region)
+    if lock_days is not None:
+        remote = msgspec.structs.replace(remote, lock_days=lock_days)
+    machine.check_apart(remote.url)
+    location = joining.locate(machine, remote, credentials)
+    if address(location) == address(machine.location()):
+        raise UsageError(f"{remote.url} is the main repository. A remote needs another place.")
+    store = machine.open_store(location)
+    listing = remotes.listing_or_nothing(store)
+    if known and not listing and address(location) in machine.known.repositories:
+        raise remotes.vanished(name, location)
+    existing = aside = None
+    if listing:
+        existing = machine.adopt(store, machine.unlock(store, listing), listing)
+        aside = joining.plan_aside(machine, existing.key.repository_id)
+    if not location.is_s3:
+        return Destination(name, remote, location, existing, aside)
+
+    able = probe(location)
+    for ability in ("write", "list", "ranged_read"):
+        if ability in able.refusals:
+            raise Forbidden(able.refusals[ability])
+    if remote.lock_days and not able.lock:
+        raise Unsupported(able.refusals["lock"])
+    notes = [provider.note] if (provider := providers.provider_of(remote)) else []
+    if not able.delete:
+        remote = msgspec.structs.replace(remote, no_delete=True)
+        notes.append("These credentials cannot delete. Backups work, but nothing there is freed.")
+    elif able.versioning:
+        notes.append(
+            "The bucket keeps old versions, so what Ark prunes is freed only by a lifecycle rule"
+            " that expires them."
+        )
+    return Destination(name, remote, location, existing, aside, able.lock, notes)
+
+
+def connect(machine: Machine, destination: Destination | None) -> None:
+    """Leave the machine with a main repository and, if one is given, the remote."""
+    if destination and destination.existing:
+        joining.join(machine, destination.existing, destination.aside)
+    elif address(machine.location()) in machine.known.repositories:
+        machine.open(join=True)  # one that has vanished is an error
+    else:
+        machine.init()
+    joining.keep_main(machine)
+    if destination:
+        credentials = joining.credentials_of(destination.location)
+        remotes.add_remote(machine, destination.name, destination.remote, credentials)
+        if destination.existing:
+            machine.register(destination.existing)  # under a name that no home there has
+
+
+def other_homes(machine: Machine, destination: Destination | None) -> list[str]:
+    """The homes in a joined repository that are not this one."""
+    if not destination or not destination.existing:
+        return []
+    identity = machine.identity()
+    found = homes_in(destination.existing)
+    return [each.home_name for each in found if not identity or each.home != identity.id]
+
+
+def chats_bytes(machine: Machine) -> int:
+    paths = (machine.home.root / "state.db", *machine.home.root.glob("profiles/*/state.db"))
+    return sum(path.stat().st_size for path in paths if path.is_file())
+
+
+def search_index_is_chosen(machine: Machine) -> bool:
+    import tomllib
+
+    written = tomllib.loads(settings.read_text(machine.folder.config_file))
+    return "search_index" in written or machine.settings.search_index != "store"
+
+
+def choose_search_index(machine: Machine, choice: str) -> None:
+    with settings.edit(machine.folder) as document:
+        document["search_index"] = choice
+    machine.reload()

@@ -1,0 +1,193 @@
+import os
+import sys
+import threading
+import time
+from collections import Counter
+from datetime import datetime
+from itertools import pairwise
+
+import pytest
+
+from ark.machine.homes import Runs
+from ark.machine.settings import Remote, Settings
+from ark.schedule import children
+from ark.schedule.agenda import Agenda, Seen
+from ark.schedule.state import Record
+from ark.schedule.timing import Schedule
+from ark.text import DAY, HOUR
+
+BERLIN = "CET-1CEST,M3.5.0,M10.5.0/3"
+
+
+@pytest.fixture
+def zone():
+    with pytest.MonkeyPatch.context() as patch:
+        yield lambda name: (patch.setenv("TZ", name), time.tzset())
+    time.tzset()
+
+
+def firings(cron, start, number):
+    moment, found = datetime.fromisoformat(start).timestamp(), []
+    for _ in range(number):
+        moment = Schedule(cron=cron).after(moment)
+        found.append(time.strftime("%a %d %H:%M%z", time.localtime(moment)))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("cron", "days"),
+    [
+        ("0 9 * * 1-5", "Mon 07, Tue 08, Wed 09"),
+        ("0 9 * * 0", "Sun 06, Sun 13, Sun 20"),
+        ("0 9 * * 7", "Sun 06, Sun 13, Sun 20"),
+        ("0 9 * * sun-thu", "Sun 06, Mon 07, Tue 08"),
+        ("0 9 * * Fri-Sun", "Sat 05, Sun 06, Fri 11"),
+        ("0 9 9 * mon", "Mon 07, Wed 09, Mon 14"),  # either field, as in cron
+        ("0 */24 * * *", "Sun 06, Mon 07, Tue 08"),
+        ("@weekly", "Sun 06, Sun 13, Sun 20"),
+    ],
+)
+def test_cron_means_what_it_means_to_cron(zone, cron, days):
+    zone("UTC0")
+    assert ", ".join(each[:6] for each in firings(cron, "2026-12-05T00:00Z", 3)) == days
+
+
+@pytest.mark.parametrize("name", [BERLIN, "Europe/Berlin", ":Europe/Berlin"])
+def test_a_daily_run_happens_once_on_each_day_that_the_clocks_change(zone, name):
+    if name != BERLIN and not os.path.exists("/usr/share/zoneinfo/Europe/Berlin"):
+        pytest.skip("this system has no zone files")
+    zone(name)
+    assert firings("30 2 * * *", "2026-03-28T12:00Z", 2) == [
+        "Sun 29 03:00+0200",
+        "Mon 30 02:30+0200",
+    ]
+    assert firings("0 0 * * *", "2026-03-28T12:00Z", 2) == [
+        "Sun 29 00:00+0100",
+        "Mon 30 00:00+0200",
+    ]
+    assert firings("30 2 * * *", "2026-10-24T12:00Z", 2) == [
+        "Sun 25 02:30+0200",
+        "Mon 26 02:30+0100",
+    ]
+    assert firings("30 2 * * *", "2026-10-25T01:10Z", 1) == ["Mon 26 02:30+0100"]
+    assert firings("0 * * * *", "2026-10-24T23:30Z", 2) == [
+        "Sun 25 02:00+0200",
+        "Sun 25 02:00+0100",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "offset"), [("", "+0000"), ("Nowhere/Land", "+0000"), ("<+0545>-5:45", "+0545")]
+)
+def test_any_value_of_tz_gives_a_schedule(zone, name, offset):
+    zone(name)
+    assert firings("0 9 * * *", "2026-12-05T00:00Z", 1) == [f"Sat 05 09:00{offset}"]
+
+
+class World:
+    """Runs an agenda against a clock of its own, as if every task took no time."""
+
+    def __init__(self, schedule=None):
+        self.schedule = schedule or Schedule()
+        self.settings = Settings(remotes={"far": Remote("/far")})
+        self.now, self.records, self.runs = 1_800_000_000.0, {}, Runs()
+        self.brain, self.changed_at, self.failing = "first", self.now, set()
+
+    def live(self, seconds):
+        end, ran = self.now + seconds, []
+        while True:
+            seen = [Seen("/home", self.runs, self.brain, self.changed_at)]
+            tasks = list(Agenda(self.now, self.schedule, self.settings, self.records, seen).tasks())
+            for task in tasks:
+                self.records.setdefault(task.key, Record(task.kind, known_at=self.now))
+            task = min(tasks, key=lambda task: task.due)
+            if task.due >= end:
+                self.now = end
+                return ran
+            self.now, record = max(self.now, task.due), self.records[task.key]
+            ran.append((task.kind, self.now - end + seconds))
+            if task.kind in self.failing:
+                record.failures, record.failed_at = record.failures + 1, self.now
+                continue
+            record.failures, record.started_at, record.mark = 0, self.now, task.mark
+            if task.kind in ("backup", "checkpoint"):
+                self.runs.head = self.brain
+
+    def times(self, kind, seconds):
+        return [at for ran, at in self.live(seconds) if ran == kind]
+
+
+def test_a_fortnight_holds_all_the_upkeep():
+    ran = Counter(kind for kind, _ in World().live(14 * DAY))
+    del ran["check"]
+    assert ran == {"backup": 336, "push": 336, "prune": 28, "verify": 28, "drill": 2}
+
+
+@pytest.mark.parametrize("schedule", [Schedule(), Schedule(cron="0 * * * *")])
+@pytest.mark.parametrize("jump", [10 * HOUR, 400 * DAY, -10 * HOUR])
+def test_one_backup_follows_a_jump_of_the_clock(zone, schedule, jump):
+    zone("UTC0")
+    world = World(schedule)
+    world.live(2 * HOUR + 60)
+    world.now += jump
+    assert world.times("backup", 1800) == [0]
+    assert len(world.times("backup", HOUR)) == 1
+
+
+def test_a_failed_push_backs_off_to_an_hour_and_catches_up():
+    world = World()
+    world.failing.add("push")
+    times = world.times("push", 4 * HOUR)
+    assert [(b - a) / 60 for a, b in pairwise(times)] == [1, 2, 4, 8, 16, 32, 60, 60]
+    world.failing.clear()
+    world.live(HOUR)
+    world.brain = "second"
+    assert world.times("push", 1) == [0]
+
+
+def test_a_failed_daily_backup_is_tried_again_long_before_the_next_day():
+    world = World(Schedule(every="1d"))
+    world.failing.add("backup")
+    assert world.times("backup", 600) == [0, 60, 180, 420]
+
+
+def test_a_brain_that_keeps_changing_gets_a_checkpoint_every_twenty_seconds():
+    world, checkpoints = World(), 0
+    world.live(60)
+    for second in range(100):
+        world.brain, world.changed_at = str(second), world.now
+        checkpoints += len(world.times("checkpoint", 1))
+    assert checkpoints == 5
+
+
+def child(code, patience=60, stopping=None):
+    command = [sys.executable, "-c", code]
+    return children.run(command, os.environ, patience, stopping or threading.Event())
+
+
+def test_a_hung_child_is_ended_even_if_it_ignores_the_interrupt(tmp_path, monkeypatch):
+    monkeypatch.setattr(children, "INTERRUPT_SECONDS", 0.1)
+    code = f"""import os, signal, time
+signal.signal(signal.SIGINT, signal.SIG_IGN)
+open({str(tmp_path / "pid")!r}, "w").write(str(os.getpid()))
+time.sleep(600)"""
+    assert "no progress" in child(code, patience=1.5).error
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((tmp_path / "pid").read_text()), 0)
+
+
+def test_a_slow_child_that_reports_progress_is_left_alone():
+    code = """import sys, time
+for _ in range(25):
+    print('{"progress": {}}', file=sys.stderr, flush=True)
+    time.sleep(0.1)
+print('{"unchanged": true}')"""
+    assert child(code, patience=1.5) == children.Result(0, {"unchanged": True})
+
+
+def test_a_crash_is_a_failure_but_the_daemons_own_stop_is_none(monkeypatch):
+    assert "MemoryError" in child("raise MemoryError").error
+    assert "signal 9" in child("import os; os.kill(os.getpid(), 9)").error
+    monkeypatch.setattr(children, "FINISH_SECONDS", 0)
+    (stopping := threading.Event()).set()
+    assert child("import time; time.sleep(600)", stopping=stopping).code is None
