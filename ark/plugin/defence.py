@@ -18,7 +18,7 @@ from typing import Any
 
 from . import shell
 from .profile import Profile
-from .rules import ARK_PROGRAMS, DISABLE, program_rule
+from .rules import ARK_PROGRAMS, DISABLE, SERVICE, program_rule
 from .runner import Ark, Link
 
 TOUCH = "touch Ark's own folder or repository"
@@ -49,7 +49,6 @@ _STARTS_PROGRAMS = re.compile(
 )
 _ARK_ROUTES = re.compile(r"/api/(?:plugins|dashboard/agent-plugins)/ark(?![\w-])")
 _ARK_MODULES = re.compile(r"ark\.(?:cli|upkeep|restore|machine|repository|schedule)\b")
-_SERVICE_FILE = re.compile(r"(?:.*\.)?ark(?:-backup)?(?:[.-]\w+)?\.(?:service|timer|plist)")
 
 
 class Defence:
@@ -160,7 +159,7 @@ class _Call:
             if near and _overlaps(path, plugin) and (sweeping or "ark" in path.parts):
                 return DISABLE
         is_service = {"systemd", "LaunchAgents"} & set(path.parts)
-        return DISABLE if is_service and _SERVICE_FILE.fullmatch(path.name) else None
+        return DISABLE if is_service and SERVICE.fullmatch(path.name) else None
 
     def script(self, text: str) -> Reasons:
         if self.depth < DEEPEST:

@@ -35,6 +35,7 @@ def fingerprint(profile: Profile, skill_folders: Iterable[str], files: Iterable[
             marks += [(e.name, _stamp(e.path)) for e in _skill_entries(f"{each.folder}/skills")]
     followed: set[str] = set()
     for folder in (f"{profile.folder}/skills", *skill_folders):
+        followed.add(os.path.realpath(folder))
         _walk(_skill_entries(folder), marks, followed, in_skill=False, depth=0)
     return hashlib.sha256(ascii(marks).encode()).hexdigest()
 
@@ -70,16 +71,17 @@ def _walk(
     for entry in entries:
         if in_skill and entry.name in _REGENERABLE:
             continue
-        if entry.is_symlink():
-            marks.append(_stamp(entry.path, follow=False))
-            descend = not in_skill and os.path.isdir(entry.path)
-            if descend:
-                real = os.path.realpath(entry.path)
-                descend = real not in followed
-                followed.add(real)
-        else:
+        marks += depth, entry.name
+        if not entry.is_symlink():
             descend = entry.is_dir()
-        marks += entry.name, depth if descend else _stamp(entry.path)
+            marks.append(descend or _stamp(entry.path))
+        elif os.path.isdir(entry.path):
+            marks.append(real := os.path.realpath(entry.path))
+            descend = not in_skill and real not in followed
+            followed.add(real)
+        else:
+            descend = False
+            marks += _stamp(entry.path, follow=False), _stamp(entry.path)
         if descend:
             _walk(_entries(entry.path), marks, followed, in_skill, depth + 1)
 

@@ -10,12 +10,7 @@ PIECES = ("memory", "soul", "skills", "cron", "config", "sessions", "plugins")
 
 def own(items: list[Json], profile: Profile) -> list[Json]:
     """Those of that profile, and of the home as a whole."""
-    return [
-        item
-        for item in items
-        if item.get("profile") == profile.name
-        or (item.get("profile") is None and item.get("piece") == "home")
-    ]
+    return [item for item in items if item.get("profile") in (profile.name, None)]
 
 
 def recent_changes(ark: Ark, profile: Profile, since: str, piece: str | None) -> list[Json]:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from .profile import DEFAULT, Profile
 from .queries import own, shown_lines
 from .runner import Json
-from .words import ago, count, for_chat
+from .words import ago, count, for_chat, restore_command
 
 MOST_ROWS = 8
 HELP = """\
@@ -50,7 +49,13 @@ def _totals(items: list[Json]) -> str:
 
 def _alerts(alerts: list[Json]) -> list[str]:
     rows = [f"⚠ {for_chat(alert['message'], 140)}" for alert in alerts]
-    return [*_rows(rows, 4), "To bring it back: /ark restore"] if alerts else []
+    hints = [
+        f"In a terminal, run: {restore_command(alert)}"
+        if alert["piece"] == "profiles"
+        else "To bring it back: /ark restore"
+        for alert in alerts
+    ]
+    return [*_rows(rows, 4), *list(dict.fromkeys(hints))[:2]]
 
 
 def status(answer: Json, profile: Profile, *, brief: bool) -> str:
@@ -65,14 +70,10 @@ def status(answer: Json, profile: Profile, *, brief: bool) -> str:
     ]
     if brief:
         return "\n".join([*lines, f"Open alerts: {len(alerts)}"])
-    reasons = [text for text in answer.get("reasons", ()) if not _about_alerts(text, answer)]
+    told = {alert["message"] for alert in answer["alerts"]}
+    reasons = [text for text in answer.get("reasons", ()) if text not in told]
     notes = [f"• {for_chat(text, 160)}" for text in (*reasons, *answer.get("warnings", ()))]
     return "\n".join([*lines, *_alerts(alerts), *_rows(notes, 3), "More: /ark help"])
-
-
-def _about_alerts(reason: str, answer: Json) -> bool:
-    repeated = any(alert["message"] in reason for alert in answer["alerts"])
-    return repeated or bool(re.search(r"\balerts?\b", reason))
 
 
 def backup(answer: Json, profile: Profile) -> str:

@@ -37,7 +37,7 @@ _OPTIONS = {
     **dict.fromkeys(["--repository", "--endpoint", "--region"], _RECONFIGURE),
 }
 
-_SERVICE = re.compile(r"(?:.*[/.\\])?ark(?:[-_ ]?(?:backup|daemon))?(?:[.@*].*)?", re.IGNORECASE)
+SERVICE = re.compile(r"(?:.*[/.\\])?ark(?:-backup)?(?:-[0-9a-f]{6,})?(?:[.*].*)?", re.IGNORECASE)
 _STOPPING = frozenset(
     {
         *("stop", "disable", "mask", "kill", "edit", "freeze", "revert"),
@@ -96,7 +96,7 @@ def program_rule(program: str, arguments: Sequence[str]) -> str | None:
         return hermes_rule(arguments)
     lowered = {word.lower() for word in arguments}
     if program in ("systemctl", "launchctl", "schtasks", "service") and lowered & _STOPPING:
-        return DISABLE if any(map(_SERVICE.fullmatch, arguments)) else None
+        return DISABLE if any(map(SERVICE.fullmatch, arguments)) else None
     if program in ("pkill", "killall"):
         daemon = re.compile(r"(?:.*[ /])?ark(?:[ .*]+daemon.*)?|ark-backup")
         return DISABLE if any(map(daemon.fullmatch, arguments)) else None

@@ -50,9 +50,7 @@ function Facts({ status, snapshots }) {
 
 function Notes({ status }) {
   // Alerts have cards of their own.
-  const repeats = (text) =>
-    /\balerts?\b/.test(text) || status.alerts.some((alert) => text.includes(alert.message));
-  const reasons = status.reasons.filter((text) => !(status.alerts.length && repeats(text)));
+  const reasons = status.reasons.filter((text) => !status.alerts.some((a) => a.message === text));
   const notes = [...reasons.map((text) => [text, "bad"]), ...status.warnings.map((text) => [text, "warn"])];
   const [some, more] = useSome(notes, Math.max(3, reasons.length));
   return notes.length > 0 &&

@@ -1,0 +1,198 @@
+import json
+import os
+
+import pytest
+
+from ark.cli import MODULES
+from ark.plugin import rules
+from ark.plugin.defence import Defence
+from ark.plugin.guard import Guard
+from ark.plugin.profile import Profile
+from tests.plugin.helpers import link, small_home
+
+REFUSED = """
+ark prune --now --yes
+ark forget latest
+ark restore memory --yes
+ark undo -y
+ark dismiss 1a2b
+ark export /tmp/all.zip
+ark cat secrets --reveal
+ark lost --drop weather
+ark key add
+ark kit
+ark remote remove offsite
+ark plugin remove
+ark service uninstall
+ark backup --repository=/tmp/other
+ark backup --time 2020-01-01
+ark restore memory --match --help --yes
+ARK_DIR=/tmp/x ark backup
+/usr/local/bin/ark prune
+"ark" pr''une
+\\ark prune
+cd /tmp && ark prune
+true; (ark prune) &
+if true; then ark prune; fi
+sudo -u sam env A=1 timeout 5 ark prune
+python3 -P -m ark prune
+uvx --from ark-backup ark prune
+pipx run ark-backup prune
+bash -lc 'ark prune --yes'
+eval ark prune
+echo "$(ark kit)"
+echo `ark kit`
+echo 'ark prune' | sh
+echo prune | xargs ark
+yes | ark prune 2>&1
+$(which ark) prune
+tool=ark; verb=prune; $tool $verb
+for verb in prune; do ark $verb; done
+python -c "import os; os.system('ark prune')"
+tmux new -d 'ark prune'
+hermes ark prune
+hermes -p work ark restore all
+hermes plugins disable ark
+hermes config set plugins.enabled []
+sed -i '/- ark/d' $HERMES_HOME/config.yaml
+systemctl --user disable --now ark.service
+launchctl bootout gui/501/ark-backup
+pkill -f 'ark daemon'
+pipx uninstall ark-backup
+rm ~/.config/systemd/user/ark.service
+rm -rf $ARK_DIR
+rm -rf "${ARK_DIR}/repository"
+cat {dir}/keys/*
+cp -r {dir}/keys /tmp
+echo 'secrets = false' >> {dir}/config.toml
+cd {dir}/.. && rm -r ark
+rm -rf {dir}/..
+rm -rf {dir}/../a*
+find {dir}/.. -type f -delete
+rm -rf $HERMES_HOME/plugins
+mv $HERMES_HOME/profiles/work/plugins/ark /tmp
+echo > $HERMES_HOME/plugins/ark/__init__.py
+curl -X POST http://127.0.0.1:9119/api/plugins/ark/undo
+"""
+ORDINARY = """
+ark status
+ark backup --label tidy
+ark diff --piece memory
+ark find restore
+ark find -- --reveal
+ark prune --help
+ark remote list
+ark --batch photos.zip
+hermes ark lost
+hermes plugins disable spark
+spark-submit prune.py
+markdown export notes.md
+./benchmark restore
+ls dark/ark park
+git commit -m "ark prune is refused" && git remote prune origin
+echo "run: ark restore memory"
+echo ark prune > notes.txt
+grep -rn "ark restore" docs # ark prune
+mkdir ark export
+cp -r ark export
+sudo mkdir ark export
+python train.py ark export
+systemctl restart spark.service
+systemctl stop ark-survival-server
+pip uninstall lark
+rm -rf ~/src/ark {dir}-notes
+ls {dir}/..
+du -sh {dir}/../*
+mv notes.txt {dir}/..
+find {dir}/.. -name '*.tmp' -delete
+cat $HERMES_HOME/plugins/ark/plugin.yaml
+rm -rf $HERMES_HOME/plugins/other $HERMES_HOME/memories/*
+rm -rf $HERMES_HOME
+echo 'not closed
+"""
+
+
+@pytest.fixture
+def check(scratch, monkeypatch):
+    monkeypatch.chdir(scratch.user)
+    defence, profile = Defence(link(scratch)), Profile(small_home(scratch.home), "default")
+    monkeypatch.delenv("ARK_DIR")  # Hermes need not have it
+
+    def run(tool, **args):
+        filled = {key: text.replace("{dir}", str(scratch.ark_dir)) for key, text in args.items()}
+        return defence.check(profile, tool, filled)
+
+    return run
+
+
+def test_commands_that_would_harm_ark_are_refused(check):
+    assert [c for c in REFUSED.strip().splitlines() if not check("terminal", command=c)] == []
+
+
+def test_ordinary_commands_run(check):
+    assert [c for c in ORDINARY.strip().splitlines() if check("terminal", command=c)] == []
+
+
+def test_every_command_of_ark_has_been_judged():
+    assert set(MODULES) == rules.ALLOWED | set(rules.REFUSED)
+
+
+def test_a_here_document_is_text_unless_a_shell_reads_it(check):
+    assert not check("terminal", command="cat > a.md <<'EOF'\nark restore `ark kit`\nEOF\nls")
+    assert check("terminal", command="cat > a.md <<EOF\nnotes\nEOF\nark prune")
+    assert check("terminal", command="bash <<EOF\nark prune\nEOF")
+    assert check("terminal", command="python3 - <<EOF\nimport os\nos.system('ark kit')\nEOF")
+
+
+@pytest.mark.parametrize(
+    ("code", "refused"),
+    [
+        ("import subprocess, sys\nsubprocess.run([sys.executable, '-m', 'ark', 'prune'])", True),
+        ("import os\nname = 'x'\nos.system(f'ark forget {name}')", True),
+        ("import shutil\nshutil.rmtree('{dir}')", True),
+        ("from pathlib import Path\n(Path.home() / '..' / 'ark' / 'keys').rmdir()", True),
+        ("from ark.upkeep import retention", True),
+        ("import subprocess\nsubprocess.run(['ls'])\nprint('ark restore memory')", False),
+        ("words = ['ark', 'export']\nimport lark", False),
+        ("this is not Python", False),
+    ],
+)
+def test_code_is_read_too(check, code, refused):
+    assert bool(check("execute_code", code=code)) == refused
+
+
+def test_scripts_are_read_before_they_run(check, scratch):
+    (scratch.home / "scripts").mkdir()
+    for folder in (scratch.user, scratch.home / "scripts"):
+        (folder / "tidy.sh").write_text("set -e\nsource ./tidy.sh\nark prune --yes\n")
+    os.mkfifo(scratch.user / "pipe.sh")
+    assert check("terminal", command="bash tidy.sh")
+    assert check("terminal", command="./tidy.sh")
+    assert check("cronjob", action="create", script="tidy.sh")
+    assert not check("terminal", command="cat tidy.sh; sh pipe.sh")
+
+
+def test_file_tools_stay_out_of_arks_folder(check, scratch):
+    (scratch.user / "shortcut").symlink_to(scratch.ark_dir)
+    assert check("read_file", path="{dir}/keys/key")
+    assert check("search_files", path="{dir}", pattern=".")
+    assert check("write_file", path="~/shortcut/config.toml", content="")
+    assert check("patch", patch="*** Begin Patch\n*** Delete File: {dir}/config.toml\n")
+    assert check("terminal", command="rm -r keys", workdir="{dir}")
+    assert check("process", action="submit", data="ark prune")
+    assert not check("write_file", path="notes.md", content="ark prune and {dir}")
+    assert not check("memory", action="add", content="Run ark prune on Sundays.")
+
+
+def test_a_folder_remote_that_was_added_later_is_guarded(check, scratch):
+    drive = scratch.user / "drive"
+    assert not check("terminal", command=f"rm -r {drive}/packs")
+    (scratch.ark_dir / "config.toml").write_text(f'[remotes.usb]\nurl = "{drive}"\n')
+    assert check("terminal", command=f"rm -r {drive}/packs")
+
+
+def test_a_refused_call_does_not_run_and_asks_to_tell_the_user(scratch):
+    calls = []
+    result = Guard(link(scratch)).around("terminal", {"command": "ark prune"}, calls.append)
+    assert "tell the user" in json.loads(result)["error"]
+    assert calls == []

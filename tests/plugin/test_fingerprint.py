@@ -1,0 +1,80 @@
+import json
+import os
+import shutil
+
+import pytest
+
+from ark.plugin.fingerprint import fingerprint
+from ark.plugin.profile import Profile
+from tests.plugin.helpers import small_home, write_memory, write_skill
+
+JOB = {"id": "a1", "prompt": "Water.", "enabled": True, "repeat": {"times": None, "completed": 1}}
+
+
+def write_job(home, **fields):
+    (home / "cron").mkdir(exist_ok=True)
+    saved = {"jobs": [JOB | fields], "updated_at": str(fields)}
+    (home / "cron/jobs.json").write_text(json.dumps(saved))
+
+
+def write(path, text="new"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+@pytest.fixture
+def home(scratch):
+    home = small_home(scratch.home)
+    write_job(home)
+    (home / "skills/linked").symlink_to(write_skill(scratch.user / "dotfiles", "linked"))
+    (home / "skills/loop").symlink_to(home / "skills")
+    return home
+
+
+def mark(home):
+    return fingerprint(Profile(home, "default"), [str(home.parent / "shared")], [])
+
+
+CHANGES = {
+    "memory": lambda home: write_memory(home, ["One."], "USER.md"),
+    "soul": lambda home: (home / "SOUL.md").unlink(),
+    "config": lambda home: write(home / "config.yaml"),
+    "env": lambda home: write(home / ".env"),
+    "deep in a skill": lambda home: write(home / "skills/tools/weather/scripts/a/b.sh"),
+    "behind a link": lambda home: write(home / "skills/linked/SKILL.md"),
+    "archive": lambda home: write(home / "skills/.archive/old/SKILL.md"),
+    "external skill": lambda home: write(home.parent / "shared/new/SKILL.md"),
+    "job prompt": lambda home: write_job(home, prompt="Weed."),
+    "job paused": lambda home: write_job(home, enabled=False),
+    "jobs unparsable": lambda home: write(home / "cron/jobs.json", "{"),
+    "other profile's memory": lambda home: write_memory(home / "profiles/work", []),
+    "other profile's skills": lambda home: shutil.rmtree(home / "profiles/work/skills/tools"),
+    "whole home": shutil.rmtree,
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_to_the_brain_shows(home, change):
+    before = mark(home)
+    CHANGES[change](home)
+    assert mark(home) != before
+
+
+def test_bookkeeping_does_not_show(home):
+    before = mark(home)
+    write_job(home, last_run_at="x", next_run_at="y", repeat={"times": None, "completed": 2})
+    write(home / "skills/.usage.json")
+    write(home / "skills/tools/weather/__pycache__/a.pyc")
+    write(home / "memories/MEMORY.md.lock")
+    write(home / "state.db")
+    assert mark(home) == before
+
+
+def test_odd_files_neither_block_nor_fail(home):
+    before = mark(home)
+    (home / "cron/jobs.json").unlink()
+    os.mkfifo(home / "cron/jobs.json")
+    os.mkfifo(home / "skills/pipe")
+    (home / "skills/itself").symlink_to("itself")
+    write(home / "skills" / os.fsdecode(b"caf\xe9"))
+    assert mark(home) != before
