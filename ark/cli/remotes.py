@@ -12,8 +12,8 @@ from ark.cli.common import PROBLEMS, Run, command, yes_option
 from ark.cli.output import Span
 from ark.errors import UsageError
 from ark.machine import keyring
-from ark.machine.machine import Machine
-from ark.machine.settings import Addressing, Remote
+from ark.machine.machine import Machine, address
+from ark.machine.settings import ENVIRONMENT, Addressing, Remote, parse, read_text
 from ark.text import count, iso, local_time, size, span
 from ark.upkeep import health, push, remotes
 
@@ -50,19 +50,22 @@ def add(
     remote alone. Add it again to change them.
     """
     machine, out = run.machine, run.out
-    # Here the flags describe the remote, and must not move a main repository on S3.
-    endpoint, region = (machine.flags.pop(flag, None) for flag in ("endpoint", "region"))
-    machine.reload()
+    endpoint, region = (
+        machine.flags.get(flag) or os.environ.get(ENVIRONMENT[flag], "").strip()
+        for flag in ("endpoint", "region")
+    )
+    credentials = keyring.given_credentials()
+    _spare_the_main_repository(machine)
     old = machine.settings.remotes.get(name, Remote(url))
     remote = Remote(
         url,
-        endpoint or os.environ.get("ARK_S3_ENDPOINT", "").strip() or old.endpoint,
-        region or os.environ.get("ARK_S3_REGION", "").strip() or old.region,
+        endpoint or old.endpoint,
+        region or old.region,
         addressing or old.addressing,
         old.lock_days if lock_days is None else lock_days,
         no_delete or old.no_delete,
     )
-    created = remotes.add_remote(machine, name, remote, keyring.given_credentials())
+    created = remotes.add_remote(machine, name, remote, credentials)
     url = machine.settings.remotes[name].url
     out.result({"remote": name, "url": url, "created": created})
     if created:
@@ -73,6 +76,22 @@ def add(
         out.line("Each backup is pushed there. To fetch what it holds: ", ("ark pull", "command"))
     if _shares_a_disk(machine, url):
         out.warn(f"{name} is on the same disk as the main repository, and would be lost with it.")
+
+
+def _spare_the_main_repository(machine: Machine) -> None:
+    """What is given here describes the remote. A main repository on S3 keeps its saved ways."""
+    file = machine.folder.config_file
+    saved, url = parse(read_text(file), file), machine.location().url
+    main = machine.locate(saved.main_as_remote(url))
+    if main.is_s3 and address(main) in machine.known.repositories:
+        for flag in ("endpoint", "region"):
+            machine.flags.pop(flag, None)
+            if getattr(saved, flag) or flag == "endpoint":
+                os.environ.pop(ENVIRONMENT[flag], None)
+        if keyring.load_credentials(machine.folder, main.url, main.endpoint):
+            for variable in ("ARK_S3_ACCESS_KEY_ID", "ARK_S3_SECRET_ACCESS_KEY"):
+                os.environ.pop(variable, None)
+        machine.reload()
 
 
 def _shares_a_disk(machine: Machine, url: str) -> bool:

@@ -102,6 +102,7 @@ def _drill(run: Run) -> int:
             "mode": "drill",
             "remote": done.remote,
             "url": done.url,
+            "home": done.snapshot.home_name,
             "snapshot": done.snapshot.id,
             "restored_bytes": done.restored_bytes,
             "databases": done.databases,
@@ -118,7 +119,7 @@ def _drill(run: Run) -> int:
         for problem in done.problems:
             out.line(f"  {model.show(problem.place)}: {problem.message}")
         run.remote = done.remote
-        out.line("To find the cause and mend it: ", (f"ark repair{_flag(run)}", "command"))
+        out.line("Mend it, then drill again: ", (f"ark repair{_flag(run)}", "command"))
     else:
         out.line(("The drill passed: ", "good"), f"{what} restores, {size(done.restored_bytes)}.")
         out.line(f"{count(done.databases, 'database')} and the brain were checked.")

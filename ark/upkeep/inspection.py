@@ -106,7 +106,7 @@ class Inspection:
         repository = self.repository
         found = {name: str(error) for name, error in repository.unreadable.items()}
         found |= {n: fault for n, fault in self.faults.items() if fault and n in repository.listed}
-        gone = {*self.before.keys, *seen.missing_marks(repository, self.before).values()}
+        gone = {*self.before.keys, *seen.missing_records(repository, self.before)}
         for name in gone - repository.listed.keys():
             found[name] = f"{name} was there, and Ark did not remove it."
         settled = seen.written_off(repository) | seen.revoked(repository)

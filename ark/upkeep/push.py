@@ -7,7 +7,8 @@ from contextlib import suppress
 
 import msgspec
 
-from ark.errors import ArkError, Busy, NoRepository, StoreError
+from ark.errors import ArkError, Busy, NoRepository, StoreError, Unreachable
+from ark.machine import homes
 from ark.machine.machine import Machine
 from ark.progress import SILENT, Progress
 from ark.repository.records import Bad
@@ -16,9 +17,9 @@ from ark.upkeep import health, remotes, seen
 from ark.upkeep.copy import Copied, copy
 from ark.upkeep.keys import delete_revoked
 from ark.upkeep.locks import extend_locks
+from ark.upkeep.tidying import stale_indexes
 
 BUSY_SECONDS = 30
-UNINDEXED_OBJECTS = 200  # a bare machine fetches at most about so many one by one
 
 
 class Pushed(msgspec.Struct, frozen=True):
@@ -65,9 +66,13 @@ def push(machine: Machine, name: str, progress: Progress = SILENT) -> Pushed:
         ):
             try:
                 copied = _send(machine, name, main, remote, progress)
-            finally:
+            except ArkError as failure:
                 # Even when nothing more fits there, what is there must stay locked.
-                _settle(machine, name, remote, progress)
+                if not isinstance(failure, Unreachable):
+                    with suppress(ArkError):
+                        _settle(machine, name, remote, progress)
+                raise
+            _settle(machine, name, remote, progress)
         error = copied.error
     except Busy as busy:
         return Pushed(name, error=str(busy))
@@ -88,20 +93,14 @@ def _send(
     whole = before.packs <= remote.listed.keys() and bad_records <= before.bad_records
     copied = copy(main, remote, progress, thorough=not (whole and before.packs))
     if copied.stored_bytes:
-        _index(remote)
+        for group in stale_indexes(remote, (), lasting=True):  # a push removes no old one
+            remote.put_index(group)
     if not machine.location(name).no_delete:
         with suppress(StoreError):  # `ark key remove` and `ark key list` say what is left
             delete_revoked(remote)
     with machine.folder.edit(state, _Stock) as stock:
         stock.packs, stock.bad_records = {stat.name for stat in remote.stats("packs")}, bad_records
     return copied
-
-
-def _index(repository: Repository) -> None:
-    newest = max((stat.modified for stat in repository.stats("index")), default=0)
-    if sum(stat.modified > newest for stat in repository.listed.values()) > UNINDEXED_OBJECTS:
-        repository.put_index("meta")
-        repository.put_index("data")
 
 
 def _settle(machine: Machine, name: str, remote: Repository, progress: Progress) -> None:
@@ -126,7 +125,7 @@ def pull(
     machine.check_apart()
     remote = machine.open(name, join=True)
     try:
-        main = machine.open(join=True)
+        main, create = machine.open(join=True), False
     except NoRepository:
         if not create:
             raise
@@ -136,6 +135,11 @@ def pull(
         machine.remember(location, remote.key)
         main = machine.open()
     copied = copy(remote, main, progress, thorough=True)
+    for identity in homes.known(machine.folder) if create else ():
+        head = homes.runs(machine.folder, identity.id, main.key.repository_id).head
+        if head and head not in main.ledger.saved:
+            # Another remote may hold the lost snapshots, and no sequence number is used twice.
+            homes.change_writer(machine.folder, identity)
     seen.note(machine, name, remote)
     seen.note(machine, None, main)
     return copied

@@ -7,15 +7,21 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from ark.backup.capture import rules_for, scan_outside
+from ark.backup.inventory import Inventory
+from ark.backup.live import HashingSink
 from ark.content import pagemap
 from ark.content.files import read_file
-from ark.errors import Damaged
+from ark.content.scan import Scanner
+from ark.errors import ArkError, Damaged
 from ark.hermes.home import Home
+from ark.hermes.layout import is_brain
 from ark.machine import homes
 from ark.machine.machine import Machine
 from ark.progress import SILENT
 from ark.repository.model import MapPart
 from ark.repository.repo import Repository
+from ark.repository.view import Structure
 from ark.repository.writer import ChunkWriter, Use
 from ark.text import to_os
 from ark.upkeep.harm import Harm
@@ -42,36 +48,83 @@ class _Sieve:
         self._writer.settle()
 
 
-def regrow(
-    machine: Machine, repository: Repository, harms: Iterable[Harm], lost: set[bytes]
-) -> set[bytes]:
-    """Returns the chunks that it stored."""
-    roots = {identity.id: Path(to_os(identity.path)) for identity in homes.known(machine.folder)}
-    files: set[Path] = set()
-    databases: dict[Path, set[tuple[bytes, ...]]] = defaultdict(set)  # their page maps
-    for harm in harms:
-        home = Home(roots.get(harm.snapshot.home, machine.home.root))
-        for place, node in harm.places.items():
-            with suppress(Damaged):
-                if node.kind == "database":
-                    databases[home.path(place)].add(node.chunks)
-                elif node.kind == "file":
-                    files.add(home.path(place))
+class Regrower:
+    def __init__(self, machine: Machine, repository: Repository) -> None:
+        self._machine = machine
+        self._repository = repository
+        self._roots = {i.id: Path(to_os(i.path)) for i in homes.known(machine.folder)}
+        self._structure: dict[Home, dict[bytes, bytes]] = {}
 
-    with ChunkWriter(repository) as writer:
-        sieve = _Sieve(writer, set(lost))
-        for path in sorted(files):
-            with suppress(OSError):
-                read_file(str(path), sieve, "data", SILENT, sniff=False)
-        for path, maps in databases.items():
-            versions = []
-            for ids in maps:
+    def regrow(self, harms: Iterable[Harm], lost: set[bytes], structure: set[bytes]) -> set[bytes]:
+        """`structure` names the trees, maps and manifest parts. Returns the chunks stored."""
+        hurt: set[Home] = set()
+        files: dict[Path, Use] = {}
+        databases: dict[Path, set[tuple[bytes, ...]]] = defaultdict(set)  # their page maps
+        for harm in harms:
+            hurt.add(home := Home(self._roots.get(harm.snapshot.home, self._machine.home.root)))
+            for place, node in harm.places.items():
                 with suppress(Damaged):
-                    versions.append(pagemap.read_parts(ids, repository.chunks.read_structure))
-            with suppress(OSError):
-                _regrow_pages(path, versions, sieve)
-        writer.flush()
-    return lost - sieve.wanted
+                    if node.kind == "database":
+                        databases[home.path(place)].add(node.chunks)
+                    elif node.kind == "file":
+                        files[home.path(place)] = "brain" if is_brain(place) else "data"
+
+        with ChunkWriter(self._repository) as writer:
+            sieve = _Sieve(writer, set(lost))
+            for home in hurt if lost & structure else ():
+                for data in self._structure_of(home).values():
+                    sieve.add(data, "structure")
+            for path, use in files.items():
+                with suppress(OSError):
+                    read_file(str(path), sieve, use, SILENT, sniff=False)
+            for path, maps in databases.items():
+                with suppress(OSError):
+                    _regrow_pages(path, self._readable(maps), sieve)
+            writer.flush()
+        return lost - sieve.wanted
+
+    def _readable(self, maps: Iterable[tuple[bytes, ...]]) -> list[list[MapPart]]:
+        versions = []
+        for ids in maps:
+            with suppress(Damaged):
+                versions.append(pagemap.read_parts(ids, self._repository.chunks.read_structure))
+        return versions
+
+    def _structure_of(self, home: Home) -> dict[bytes, bytes]:
+        """The trees, page maps and manifest that a first backup of the home would store now."""
+        if home not in self._structure:
+            sink = HashingSink(self._repository.key)
+            self._structure[home] = sink.structure
+            with suppress(OSError, ArkError):
+                _describe(self._machine, home, sink)
+        return self._structure[home]
+
+
+def _describe(machine: Machine, home: Home, sink: HashingSink) -> None:
+    rules, structure = rules_for(machine, home), Structure(sink.structure.__getitem__)
+    rules.reads = lambda place: True
+    rebuild = machine.settings.search_index == "rebuild"
+    scanner = Scanner(sink, structure, rules, machine.folder.scratch, leave_index_out=rebuild)
+    if (root := scanner.root("", str(home.root), None)) is None:
+        return
+    roots = {"": root}
+
+    def inventory() -> Inventory:
+        return Inventory(
+            structure,
+            roots,
+            lambda place, _: home.path(place).read_bytes(),
+            home=home,
+            key=sink.key,
+            parent=None,
+            chats=scanner.findings.inspected.get,
+            include=machine.settings.include,
+        )
+
+    roots |= scan_outside(scanner, rules, inventory(), {}, everything=True)
+    whole = inventory()
+    for piece in whole.pieces():
+        structure.write_items(sink, whole.items(piece))
 
 
 def _regrow_pages(path: Path, versions: list[list[MapPart]], sieve: _Sieve) -> None:

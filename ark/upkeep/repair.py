@@ -21,7 +21,7 @@ from ark.upkeep import salvage, seen, verify
 from ark.upkeep.copy import copy_key, copy_records
 from ark.upkeep.harm import Survey, harms
 from ark.upkeep.inspection import Findings, Inspection
-from ark.upkeep.regrow import regrow
+from ark.upkeep.regrow import Regrower
 
 _RECORD: Any = AnyRecord
 # Losing one of these only keeps more for longer; a lost keep shows as its snapshot.
@@ -158,7 +158,7 @@ class _Mender:
         supplied = Counter(name.partition("-")[0] for name in repository.records.keys() - own)
         wanted = Counter(name.partition("-")[0] for name in damaged if name not in bodies)
         present = {record.id for record in repository.records.values()}
-        marks = {name for id_, (name, _) in self._inspection.before.marks.items() if id_ in present}
+        marks = {m.name for id_, m in self._inspection.before.records.items() if id_ in present}
         return [
             name
             for name in set(damaged) - seen.written_off(repository)
@@ -192,6 +192,7 @@ class _Mender:
         repository, result = self._repository, self._result
         donors = [repository, self._with_lost_tables(), *self._others]
         damaged, tried = set(self._damaged("packs")), set[bytes]()
+        regrower = Regrower(self._machine, repository)
 
         def is_safe(chunk_id: bytes) -> bool:
             return any(slot.pack not in damaged for slot in repository.locator.slots(chunk_id))
@@ -207,7 +208,7 @@ class _Mender:
             tried |= wanted
             for donor in donors:
                 wanted -= self._take(donor, wanted)
-            grown = regrow(self._machine, repository, harms(survey, snapshots, wanted), wanted)
+            grown = regrower.regrow(harms(survey, snapshots, wanted), wanted, survey.unreadable)
             result.from_home += len(grown)
             result.mended["chunk"] += len(lost & (asked - (wanted - grown)))
 

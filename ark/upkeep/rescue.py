@@ -61,16 +61,15 @@ def _is_genuine(store: Store, key: MasterKey, name: str) -> bool:
 
 
 def _unlock(machine: Machine, store: Store, listing: list[Stat]) -> tuple[MasterKey, str | None]:
-    """The oldest key says which repository this is, however many others were added since."""
+    """Oldest first, so that no key or repository that was added since can stand in the way."""
     found = [stat for stat in listing if keys.KEY_NAME.fullmatch(stat.name)]
     if not found:
         raise Damaged(f"{store.url} has lost its keys. Use another copy of the repository.")
     names = [stat.name for stat in sorted(found, key=lambda stat: stat.modified)]
-    (repository_id,) = keys.repository_ids(names[:1])
-    if key := keyring.load_key(machine.folder, repository_id):
-        return key, None
+    for repository_id in (found for name in names for found in keys.repository_ids([name])):
+        if key := keyring.load_key(machine.folder, repository_id):
+            return key, None
     secret = machine.secret(store)
-    names = [name for name in names if name.startswith(f"keys/{repository_id}")]
     failures: list[WrongKey | Damaged | Unsupported] = []
     for start in range(0, len(names), keys.MAX_KEYS):
         try:

@@ -2,21 +2,44 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 import msgspec
 from blake3 import blake3
 
 from ark.machine import homes
 from ark.machine.machine import Machine, address
-from ark.repository.records import Bad, Drop, Forget, Keep, Label, Pin, Revoke
+from ark.repository.records import (
+    Bad,
+    Confirm,
+    Dismiss,
+    Drop,
+    Forget,
+    Keep,
+    Label,
+    Pin,
+    Restored,
+    Revoke,
+    Undone,
+)
 from ark.repository.repo import Repository
+from ark.text import DAY
+
+_LASTING = (Label, Pin, Dismiss, Restored, Undone, Confirm, Revoke)
+
+
+class Mark(NamedTuple):
+    name: str
+    snapshot: str  # that it speaks of, if any
+    time: float
 
 
 class Seen(msgspec.Struct):
     snapshots: dict[str, str] = {}  # by object name: the id of a snapshot that was kept
-    marks: dict[str, tuple[str, str]] = {}  # by id: a label's or pin's object, and its snapshot
+    records: dict[str, Mark] = {}  # by id
     keys: set[str] = set()
     heads: set[str] = set()  # the newest backups made here; filled in by `recall`
     given_up: set[str] = set()  # ids whose loss the user has accepted
@@ -47,18 +70,28 @@ def recall(machine: Machine, remote: str | None, repository: Repository) -> Seen
 def note(machine: Machine, remote: str | None, repository: Repository) -> None:
     """Add what the repository holds now, and let go of what Ark itself has removed."""
     ledger, removed = repository.ledger, removed_snapshots(repository)
+    settled = written_off(repository)
     with edit(machine, remote, repository.key.repository_id) as seen:
         seen.snapshots |= {k.object: s.snapshot.id for s in ledger.kept() for k in s.keeps}
         kept = {saved.snapshot.id for saved in ledger.kept()}
         gone = (removed | seen.given_up) - kept
         seen.snapshots = {name: id_ for name, id_ in seen.snapshots.items() if id_ not in gone}
-        marks = {id_: mark for id_, mark in seen.marks.items() if mark[1] not in gone}
-        seen.marks = marks | {
-            record.id: (name, record.snapshot)
+        seen.records |= {
+            record.id: Mark(name, getattr(record, "snapshot", ""), record.time)
             for name, record in repository.records.items()
-            if isinstance(record, Label | Pin) and record.snapshot in kept
+            if isinstance(record, _LASTING) and name not in settled
         }
-        seen.keys = (seen.keys | set(key_names(repository))) - revoked(repository)
+        seen.records = {
+            id_: mark
+            for id_, mark in seen.records.items()
+            if mark.name not in settled and _should_last(mark, kept)
+        }
+        seen.keys = (seen.keys | set(key_names(repository))) - revoked(repository) - settled
+
+
+def _should_last(mark: Mark, kept: set[str]) -> bool:
+    """A prune removes a label with its snapshot, and the other records after over a year."""
+    return mark.snapshot in kept if mark.snapshot else time.time() - mark.time < 365 * DAY
 
 
 def key_names(repository: Repository) -> list[str]:
@@ -113,12 +146,9 @@ def missing_snapshots(repository: Repository, seen: Seen, *, settle: bool = Fals
     return (orphans | (expected - removed_snapshots(repository))) - counting - seen.given_up
 
 
-def missing_marks(repository: Repository, seen: Seen) -> dict[str, str]:
-    """By record id: the objects of labels and pins that went while their snapshot stayed."""
-    present = {record.id for record in repository.records.values()} | seen.given_up
+def missing_records(repository: Repository, seen: Seen) -> set[str]:
+    """The names of labels, pins and the like that went, and that no prune would remove."""
+    present = {record.id for record in repository.records.values()}
     kept = {saved.snapshot.id for saved in repository.ledger.kept()}
-    return {
-        record_id: name
-        for record_id, (name, snapshot_id) in seen.marks.items()
-        if record_id not in present and snapshot_id in kept
-    }
+    marks = (mark for record_id, mark in seen.records.items() if record_id not in present)
+    return {mark.name for mark in marks if _should_last(mark, kept)}

@@ -1,0 +1,157 @@
+"""A real restore to scratch, as a bare machine would make it, and a check of what came out."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import sqlite3
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ark import disk
+from ark.backup.live import unparsable
+from ark.content import sqlite
+from ark.content.sqlite import quoted
+from ark.errors import Damaged, NotFound, StoreError, StoreFull
+from ark.history.choose import history_in
+from ark.machine.machine import Machine
+from ark.progress import SILENT, Progress
+from ark.repository.commit import record_bad_chunks
+from ark.repository.model import Node, Problem, Snapshot, show
+from ark.repository.view import View
+from ark.restore.target import target_path, write_snapshot
+from ark.text import size, some
+from ark.upkeep import health
+from ark.upkeep.verify import open_bare
+
+SPARE_BYTES = 16 * 2**20  # for folders, and for a search index that comes out larger
+SEARCHED_ROWS = 20
+_WORD = re.compile(r"(?<!\S)[A-Za-z]{3,30}(?!\S)")
+_INDEX_FAULT = re.compile("index|malformed|corrupt", re.IGNORECASE)
+
+
+@dataclass
+class Drilled:
+    remote: str | None
+    url: str
+    snapshot: Snapshot
+    restored_bytes: int
+    databases: int = 0
+    searches: int = 0  # rebuilt search indexes in which a word was found
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # what was wrong already when it was saved
+
+
+def drill(
+    machine: Machine,
+    remote: str | None = None,
+    home_name: str | None = None,
+    progress: Progress = SILENT,
+) -> Drilled:
+    """Of the newest snapshot. Unless one is named, from the remote whose turn it is, if any."""
+    if remote is None and machine.settings.remotes:
+        known = health.main_id(machine) or ""
+        tried = {name: health.load(machine, name, known) for name in machine.settings.remotes}
+        remote = min(tried, key=lambda name: tried[name].drill_tried_at)
+        with health.edit(machine, remote, known) as state:
+            state.drill_tried_at = time.time()  # one that is unplugged must not hold up the rest
+
+    with open_bare(machine, remote) as repository:
+        history = history_in(machine, repository, home_name)
+        if not history.versions:
+            step = "ark push" if remote else "ark backup"
+            raise NotFound(f"{repository.store.url} holds no snapshot to restore. Run: {step}")
+        view = View(repository, history.head or history.versions[0])
+        needed = sum(node.content.size for node in view.roots.values())
+        done = Drilled(remote, repository.store.url, view.snapshot, needed)
+        done.problems += [Problem(name, str(why)) for name, why in repository.unreadable.items()]
+        with disk.scratch_folder(machine.folder.scratch) as folder:
+            _require_room(folder, needed)
+            try:
+                _restore_and_check(view, folder, done, progress)
+            except Damaged as error:
+                done.problems.append(Problem("", str(error)))
+            if done.problems:  # a disk that has filled up meanwhile says nothing of the backup
+                _require_room(folder, 0)
+        with suppress(StoreError):
+            record_bad_chunks(repository)
+
+    with health.edit(machine, remote, repository.key.repository_id) as state:
+        places = some([show(problem.place) for problem in done.problems], 3)
+        state.drill_error = places and f"The last drill (ark verify --drill) failed at {places}."
+        state.drilled_at = state.drilled_at if places else time.time()
+    return done
+
+
+def _require_room(folder: Path, needed: int) -> None:
+    if (free := shutil.disk_usage(folder).free) < needed + SPARE_BYTES:
+        raise StoreFull(
+            f"The drill needs {size(needed + SPARE_BYTES)} in {folder.parent}, and {size(free)} is"
+            " free. Nothing was proven. Free some space, or run `ark verify`, which needs none."
+        )
+
+
+def _restore_and_check(view: View, folder: Path, done: Drilled, progress: Progress) -> None:
+    problems = write_snapshot(view, folder, progress)
+    done.problems += problems
+    progress.stage("Checking")
+    failed = {problem.place for problem in problems}
+    for root, top in view.roots.items():
+        for place, node in view.walk(root, top):
+            if node.content.kind == "database" and place not in failed:
+                done.databases += 1
+                if fault := _database_fault(target_path(folder, place), node.content, done):
+                    done.problems.append(Problem(place, fault))
+
+    items = (item for piece in view.snapshot.manifest for item in view.items(piece))
+    known = {item.place for item in items if item.facts.get("unparsable")}
+    for place in unparsable(folder, view.repository.key):
+        if place in known:
+            done.notes.append(f"{show(place)} did not parse when it was saved, either.")
+        else:
+            done.problems.append(Problem(place, "It does not parse."))
+    if view.snapshot.damaged:
+        done.notes.append("A database was damaged when it was saved. `ark status` says more.")
+
+
+def _database_fault(path: Path, node: Node, done: Drilled) -> str | None:
+    mode = "rw" if node.rebuild else "ro"  # FTS5's own check is written as an INSERT
+    try:
+        with closing(sqlite.connect(path, mode, immutable=mode == "ro")) as connection:
+            if fault := sqlite.find_damage(connection) or _index_fault(connection):
+                return f"It fails SQLite's integrity check: {fault}"
+            for index in node.rebuild:
+                table = quoted(index)
+                connection.execute(f"INSERT INTO {table}({table}) VALUES ('integrity-check')")
+                if (found := _search(connection, index)) is False:
+                    return f"Its search index {index} does not find what it holds."
+                done.searches += bool(found)
+    except sqlite3.Error as error:
+        return f"It fails SQLite's integrity check: {error}"
+    return None
+
+
+def _index_fault(connection: sqlite3.Connection) -> str | None:
+    """What the check of each table's structure leaves out: that indexes agree with their rows."""
+    try:
+        findings = [str(row[0]) for row in connection.execute("PRAGMA integrity_check")]
+    except sqlite3.Error as error:
+        if sqlite.code_of(error) != sqlite3.SQLITE_ERROR:  # else it needs an extension
+            raise
+        return None
+    return next(filter(_INDEX_FAULT.search, findings), None)
+
+
+def _search(connection: sqlite3.Connection, index: str) -> bool | None:
+    """Whether a word of some row finds that row. None where there is no word to look for."""
+    table, outcome = quoted(index), None
+    rows = connection.execute(f"SELECT rowid, * FROM {table} LIMIT {SEARCHED_ROWS}").fetchall()
+    for rowid, *values in rows:
+        for word in (_WORD.search(value) for value in values if isinstance(value, str)):
+            if word:
+                query = f"SELECT 1 FROM {table} WHERE {table} MATCH ? AND rowid = ?"
+                if outcome := bool(connection.execute(query, (f'"{word[0]}"', rowid)).fetchone()):
+                    return True
+    return outcome
