@@ -1,0 +1,131 @@
+import os
+import pty
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from tests.operations.conftest import wait_for
+from tests.support import homes
+from tests.support.programs import ROOT
+
+BARE = ("--no-service", "--no-plugin")
+
+
+@pytest.fixture
+def home(scratch):
+    return homes.make_home(scratch.home, profile=False)
+
+
+def test_one_command_protects_a_real_home_and_is_safe_to_repeat(
+    ark, scratch, real_home, locked_bucket, systemctl
+):
+    bucket = locked_bucket
+    ark.env["PATH"] = f"{systemctl}{os.pathsep}{real_home.venv / 'bin'}{os.pathsep}{os.defpath}"
+    ark.env["PYTHONDONTWRITEBYTECODE"] = "1"
+    given = bucket.env | {"ARK_S3_ENDPOINT": None}
+    options = "--remote", bucket.url, "--endpoint", bucket.endpoint, "--lock-days", "1"
+    first = ark("setup", *options, "--yes", "--json", env=given)
+    assert first.json["verified"] and first.json["service"]["running"]
+    key = re.search(r"ARK(-\w{4}){8}", Path(first.json["kit"]["file"]).read_text())[0]
+    assert key not in first.output
+    holders = [
+        p
+        for p in scratch.user.parent.rglob("*")
+        if p.is_file() and bucket.secret.encode() in p.read_bytes()
+    ]
+    assert [(p.name, p.stat().st_mode & 0o777) for p in holders] == [("credentials.json", 0o600)]
+
+    # The service has none of this shell's variables.
+    wait_for(lambda: "The push to offsite is done" in (systemctl / "journal").read_text())
+    config = (scratch.ark_dir / "config.toml").read_text()
+    again = ark("setup", "--yes", "--json").json
+    assert (again["snapshot"], again["kit"]) == (first.json["snapshot"], None)
+    assert (scratch.ark_dir / "config.toml").read_text() == config
+    assert len([name for name in bucket.keys() if "/keys/" in name]) == 1
+
+    ark("key", "check", "--remote", "offsite", env={"ARK_PASSPHRASE": key})
+    status = ark("status", "--json").json
+    assert status["warnings"] == []
+    assert status["offsite"] and status["locked_until"] and status["scheduler"]["running"]
+    assert status["plugin"] == {"default": "enabled", "work": "enabled"}
+    shutil.rmtree(real_home / "plugins/ark")
+    assert "ark plugin install" in ark("status", code=(0, 3)).stdout
+
+
+def test_bad_input_or_no_consent_changes_nothing(ark, scratch, home, bucket, tmp_path):
+    ark.env |= bucket.env
+    assert "Keep a copy at" in ark("setup", "--remote", tmp_path / "drive", code=2).stdout
+    for options, code, cause in [
+        (["--remote", "ftp://host/x"], 2, "ftp://"),
+        (["--remote", home / "backups"], 2, "inside the home"),
+        (["--remote", "s3://no-such-bucket/x"], 10, "no-such-bucket"),
+        (["--remote", bucket.url, "--lock-days", "5"], 1, "Lock"),
+    ]:
+        assert cause in ark("setup", *options, *BARE, "--yes", code=code).stderr
+    assert not (tmp_path / "drive").exists()
+    assert (
+        not list(scratch.ark_dir.glob("[ck]e*")) and not (scratch.ark_dir / "repository").exists()
+    )
+    assert not (scratch.ark_dir / "config.toml").exists()
+
+
+def test_a_key_that_cannot_delete_is_noticed(ark, scratch, home, bucket):
+    ark("setup", "--remote", bucket.url, *BARE, "--yes", env=bucket.user("no-delete").env)
+    config = tomllib.loads((scratch.ark_dir / "config.toml").read_text())
+    assert config["remotes"]["offsite"]["no_delete"]
+
+
+def test_joining_sets_an_unrelated_repository_aside(ark, home, tmp_path):
+    drive, secret = tmp_path / "drive", {"ARK_PASSPHRASE": "correct horse"}
+    ark("setup", "--remote", drive, *BARE, "--yes", env=secret)
+    second = homes.make_home(tmp_path / "second/hermes", profile=False)
+    ark.env |= {"ARK_DIR": tmp_path / "second/ark", "HERMES_HOME": second}
+    earlier = ark("backup", "--json").json["snapshot"]
+    ark("setup", "--remote", drive, *BARE, "--yes", code=12, env={"ARK_PASSPHRASE": "wrong"})
+    done = ark("setup", "--remote", drive, *BARE, "--yes", "--json", env=secret).json
+    aside = ark("list", "--repository", done["set_aside"], "--json").json["snapshots"]
+    assert [each["id"] for each in aside] == [earlier]
+    assert ark("status", "--json").json["snapshots"] == 1
+
+    ark.env |= secret | {"ARK_DIR": tmp_path / "third", "HERMES_HOME": tmp_path / "third-home"}
+    listed = ark("recover", drive, "--yes", code=2).stderr
+    names = re.findall(r"^  (\S+)  \(id", listed, re.MULTILINE)
+    assert len(set(names)) == 2, listed
+    ark("recover", drive, "--from", names[0], "--yes")
+    assert homes.get_memory(tmp_path / "third-home") == homes.MEMORY
+
+
+def test_on_a_terminal_it_asks_and_shows_the_kit(scratch, home, locked_bucket):
+    bucket = locked_bucket
+    homes.add_chat(home, "long", messages=[" " * 11_000_000])
+    answers = [
+        ("Choose", "minio"),
+        ("Its address", bucket.endpoint),
+        ("Bucket", bucket.url),
+        ("Access key id", bucket.key),
+        ("Secret access key", bucket.secret),
+        ("Days to lock", "2"),
+        ("20 s for a 400 MB", "y"),
+        ("Go ahead", "y"),
+    ]
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "ark", "setup", *BARE]
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+    screen = ""
+    with subprocess.Popen(command, cwd=ROOT, start_new_session=True, **streams) as process:
+        os.close(theirs)
+        with open(ours, "r+b", buffering=0) as terminal:
+            for question, answer in [*answers, ("ark status", "")]:
+                while question not in screen:
+                    screen += terminal.read(4096).decode(errors="replace")
+                terminal.write(f"{answer}\n".encode())
+            assert process.wait() == 0, screen
+    assert "RECOVERY KIT" in screen and bucket.secret not in screen
+    assert not list((scratch.ark_dir / "keys").glob("*recovery*"))
+    config = tomllib.loads((scratch.ark_dir / "config.toml").read_text())
+    assert (config["search_index"], config["remotes"]["offsite"]["lock_days"]) == ("rebuild", 2)
