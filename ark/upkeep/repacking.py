@@ -5,9 +5,9 @@ No choice made here can lose data. Whatever is retired is secured again before i
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from ark.progress import Progress
 from ark.repository import pack
@@ -18,14 +18,16 @@ from ark.repository.records import Bad
 from ark.repository.repo import Repository
 from ark.repository.writer import ChunkWriter
 
-MAX_WASTE = 0.15  # of the live bytes
+# Of the live bytes. Retired packs, snapshots, records and indexes come on top of it.
+MAX_WASTE = 0.10
 MOSTLY_DEAD = 0.5  # copying the rest of such a pack costs less than it frees
 BARELY_DEAD = 0.03  # the new pack's padding would take what this frees
 # A pack is small below a share of its repository, so that a day's merging rewrites little of it.
 SMALL_SHARE = 1 / 64
 SMALL_BYTES = (128 * 1024, pack.PACK_BYTES // 4)  # least and most
 WORTH_MERGING = 4  # packs
-SORTED_BYTES = 2 * pack.PACK_BYTES  # of meta chunks, held at one time to put them in order
+MOST_MERGED = 2000  # of each group in one run, which bounds its time and memory
+BATCH_BYTES = pack.PACK_BYTES // 2  # meta chunks are held in memory, to be put in order
 
 
 @dataclass(slots=True)
@@ -76,7 +78,8 @@ def choose(
         small_bytes = min(max(live_bytes * SMALL_SHARE, SMALL_BYTES[0]), SMALL_BYTES[1])
         for group in ("meta", "data"):
             ours = [each for each in packs if pack.group_of(each.name) == group]
-            small = [each.name for each in ours if each.size < small_bytes]
+            ours.sort(key=lambda each: each.modified, reverse=True)
+            small = [each.name for each in ours if each.size < small_bytes][:MOST_MERGED]
             if len(small) >= WORTH_MERGING or any(each.name in chosen for each in ours):
                 chosen.update(small)
     moving = sorted((each for each in packs if each.name in chosen), key=lambda p: p.modified)
@@ -143,35 +146,40 @@ def copy_out(
     """
     held: dict[bytes, bytes] = {}
 
-    def take(chunk_id: bytes, data: bytes, compressed: bytes) -> None:
-        progress.advance(len(compressed))
-        if group == "meta":
-            held[chunk_id] = compressed
-        else:
-            writer.add_compressed(chunk_id, compressed, "data")
+    def read(chunk_ids: list[bytes], keep: Callable[[bytes, bytes], None]) -> None:
+        def take(chunk_id: bytes, data: bytes, compressed: bytes) -> None:
+            keep(chunk_id, compressed)
+            progress.advance(len(compressed))
+
+        if failed := repository.chunks.read_many(chunk_ids, take, threaded_take=False):
+            raise ChunksLost(failed)
 
     def rank(chunk_id: bytes) -> int:
         return 0 if chunk_id in newest else 1 if chunk_id in needs.structure_chunks else 2
 
     progress.stage("Repacking", repack.moved_bytes)
     with _Writer(repository) as writer:
-        for group, chunk_ids in _batches(repository, repack):  # noqa: B007
-            if failed := repository.chunks.read_many(chunk_ids, take, threaded_take=False):
-                raise ChunksLost(failed)
-            for chunk_id in sorted(chunk_ids, key=rank) if held else ():
+        for chunk_ids in _batches(repository, repack, "data"):
+            read(chunk_ids, partial(writer.add_compressed, group="data"))
+            writer.settle()  # or full packs would queue up in memory
+        writer.flush()
+        for chunk_ids in _batches(repository, repack, "meta"):
+            read(chunk_ids, held.__setitem__)
+            for chunk_id in sorted(chunk_ids, key=rank):
                 writer.add_compressed(chunk_id, held.pop(chunk_id), "meta")
+            writer.settle()
         writer.flush()
     return writer.names
 
 
-def _batches(repository: Repository, repack: Repack) -> Iterator[tuple[Group, list[bytes]]]:
-    chunk_ids: dict[Group, list[bytes]] = defaultdict(list)
-    sizes: dict[Group, int] = defaultdict(int)
+def _batches(repository: Repository, repack: Repack, group: Group) -> Iterator[list[bytes]]:
+    chunk_ids: list[bytes] = []
+    size = 0
     for name, live in repack.moves.items():
-        group = pack.group_of(name)
-        chunk_ids[group] += live
-        sizes[group] += repository.listed[name].size if name in repository.listed else 0
-        if sizes[group] >= SORTED_BYTES:
-            del sizes[group]
-            yield group, chunk_ids.pop(group)
-    yield from chunk_ids.items()
+        if pack.group_of(name) == group:
+            chunk_ids += live
+            size += repository.listed[name].size if name in repository.listed else 0
+            if size >= BATCH_BYTES:
+                yield chunk_ids
+                chunk_ids, size = [], 0
+    yield chunk_ids
