@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat as modes
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -26,8 +27,8 @@ DAMAGED_SUFFIX = ".ark-damaged"
 ALWAYS_CHECKED_BYTES = 10**9  # a larger database is checked once a day
 _DATABASE_NAMES = (".db", ".sqlite", ".sqlite3")
 _TIMES = range(-(2**63), 2**64)
-_VENV_ENTRIES = frozenset(
-    "pyvenv.cfg bin lib lib64 include share etc man Scripts Lib Include .gitignore .lock"  # noqa: SIM905
+VENV_ENTRIES = frozenset(
+    "pyvenv.cfg bin lib lib64 include share etc man Scripts Lib Include .gitignore .lock"
     " CACHEDIR.TAG".split()
 )
 
@@ -70,6 +71,7 @@ class Scanner:
     known: stamps.Stamps = field(default_factory=dict)
     progress: Progress = SILENT
     carry: bool = True
+    is_whole: Callable[[Node], bool] = lambda node: True
     leave_index_out: bool = False
     check: bool = True
     seen: stamps.Stamps = field(default_factory=dict)
@@ -98,7 +100,12 @@ class Scanner:
         self.findings.problems.append(Problem(place, from_os(message)))
 
     def _carried(self, place: str, old: Node | None) -> Node | None:
-        return old if self.carry else None
+        if old is None or not self.carry:
+            return None
+        if not self.is_whole(old):
+            self._problem(place, "is damaged in the repository too, so it cannot be carried over.")
+            return None
+        return old
 
     def _children(self, old: Node | None) -> dict[str, Node]:
         try:
@@ -143,7 +150,7 @@ class Scanner:
         if "pyvenv.cfg" in entries and depth:
             # Someone's own files can share a folder with an environment.
             self.findings.skipped[place] = "a virtual environment"
-            entries = {key: entry for key, entry in entries.items() if key not in _VENV_ENTRIES}
+            entries = {key: entry for key, entry in entries.items() if key not in VENV_ENTRIES}
             if not entries:
                 return None
 

@@ -102,7 +102,7 @@ class Home:
     def split_warning(self) -> str | None:
         """Under Charm, importing Hermes too early leaves its chats in the ordinary home."""
         charm, stray = charm_root(), default_root() / "state.db"
-        if charm and Home.at(charm).root == self.root != Home.at(stray.parent).root:  # noqa: SIM102
+        if charm and Home.at(charm).root == self.root != Home.at(stray.parent).root:
             if stray.exists():
                 return (
                     f"This Charm home may be split: {stray} holds chats too, and is not in this"

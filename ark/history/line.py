@@ -36,6 +36,7 @@ class History:
         home: str,
         *writers: str,
         spare: Repository | None = None,
+        head: Snapshot | None = None,
     ) -> None:
         self.repository = repository
         self.home = home
@@ -47,9 +48,8 @@ class History:
         self.tips = tips(saved.snapshot for saved in chain)
 
         own = (s.snapshot for writer in writers for s in chain if s.snapshot.writer == writer)
-        self.head: Snapshot | None = next(own, None) or max(
-            self.tips, key=lambda tip: tip.time, default=None
-        )
+        latest = max(self.tips, key=lambda tip: tip.time, default=None)
+        self.head: Snapshot | None = head or next(own, None) or latest
         # The parent chain, newest first.
         self.line = [saved for saved in chain if self.head and _leads_to(saved.snapshot, self.head)]
 

@@ -190,9 +190,12 @@ class Repository:
 
     @property
     def unreadable(self) -> dict[str, Damaged | Unsupported]:
-        """Listed objects that could not be read or understood."""
-        found = self.catalog.unreadable
-        return {name: error for name, error in found.items() if name in self.listed}
+        """Listed objects that could not be read or understood, unless a repair wrote them off."""
+        found = {n: error for n, error in self.catalog.unreadable.items() if n in self.listed}
+        for record in self.records.values() if found else ():
+            if isinstance(record, Bad) and not record.chunks:
+                found.pop(record.object, None)
+        return found
 
     def check_understood(self) -> None:
         """Refuse a repository that a later Ark has written to. Call it before any write."""

@@ -134,6 +134,23 @@ class Files:
         for name, child in self.structure.children(node).items():
             yield from self.walk(join(place, name), child, depth + 1)
 
+    def changed_places(self, other: Files) -> Iterator[tuple[str, Node | None, Node | None]]:
+        """Each file or link that differs, or the top of a folder that only one side has."""
+        waiting = [
+            (r, self.roots.get(r), other.roots.get(r)) for r in {**self.roots, **other.roots}
+        ]
+        while waiting:
+            place, one, two = waiting.pop()
+            if one and two and one.content.kind == two.content.kind == "folder":
+                if one.target != two.target or one.content.mode != two.content.mode:
+                    yield place, one, two
+                if one.content.chunks != two.content.chunks and place.count("/") < 2 * MAX_DEPTH:
+                    left, right = self.structure.children(one), other.structure.children(two)
+                    names = sorted(left.keys() | right.keys(), reverse=True)
+                    waiting += [(join(place, n), left.get(n), right.get(n)) for n in names]
+            elif one != two:
+                yield place, one, two
+
 
 class View(Files):
     """One snapshot."""
@@ -153,6 +170,9 @@ class View(Files):
         )
         self.repository = repository
         self.snapshot = snapshot
+
+    def pieces(self) -> list[str]:
+        return list(self.snapshot.manifest)
 
     def items(self, piece: str) -> list[Item]:
         leaves = self.structure.leaves(self.snapshot.manifest.get(piece))

@@ -44,6 +44,7 @@ class ChunkWriter:
         self.repository = repository
         self.key = repository.key
         self.taken: set[bytes] = set()
+        self.stored_bytes = 0
         self._structure: dict[bytes, bytes] = {}
         self._open: dict[Group, PackBuilder] = {}
         self._compressing: deque[tuple[bytes, Group, Future[bytes]]] = deque()
@@ -122,6 +123,7 @@ class ChunkWriter:
             name, size, table, future = self._uploading.popleft()
             future.result()
             self.repository.note_pack(name, size, table)
+            self.stored_bytes += size
 
     def settle(self) -> None:
         self._finish_uploads(0)

@@ -1,0 +1,79 @@
+"""What a backup leaves out, and a preview of one."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+from ark.backup.inventory import Inventory
+from ark.backup.live import look
+from ark.content.scan import Findings
+from ark.errors import NoRepository
+from ark.hermes.home import Home
+from ark.history.line import History
+from ark.machine.machine import Machine
+from ark.repository.crypto import MasterKey
+from ark.repository.model import Problem, show, within
+from ark.repository.view import View
+
+MOST_LISTED = 200
+
+
+def skipped(findings: Findings) -> dict[str, str]:
+    """By path, why. Bytecode is everywhere, so it is named once."""
+    found = {
+        "__pycache__" if place.endswith("__pycache__") else show(place): why
+        for place, why in sorted(findings.skipped.items())
+    }
+    return dict(list(found.items())[:MOST_LISTED])
+
+
+def not_covered(home: Home, findings: Findings, inventory: Inventory) -> dict[str, str]:
+    """What the agent relies on, and no snapshot holds."""
+    found = dict(inventory.outside.not_covered)
+    for place, path in sorted(findings.links.items()):
+        target = home.place(path)
+        if not any(within(target, root) for root in inventory.roots):
+            found[show(place)] = f"a link to {show(target)}, which is not saved"
+    for place, what in inventory.outside.roots.items():
+        asked_for = what.startswith(("included", "skills."))
+        if asked_for and not os.path.exists(home.path(place)):
+            found[show(place)] = f"{what}, but not there"
+    return dict(list(found.items())[:MOST_LISTED])
+
+
+@dataclass
+class Preview:
+    head: View | None
+    live: Inventory
+    skipped: dict[str, str]
+    not_covered: dict[str, str]
+    problems: list[Problem]
+    warnings: list[str]
+
+
+def preview(machine: Machine) -> Preview:
+    """Writes nothing, and needs no repository."""
+    machine.home.require()
+    machine.check_apart()
+    key, head = MasterKey(), None
+    if machine.settings.repository or machine.known.repositories:
+        try:
+            repository = machine.open()
+        except NoRepository:
+            if machine.known.repositories:
+                raise
+        else:
+            key, identity = repository.key, machine.identity()
+            if identity:
+                history = History(repository, identity.id, identity.writer, identity.adopted)
+                head = history.view(history.head) if history.head else None
+    live = look(machine, key, head, lambda place: True, outside=True)
+    return Preview(
+        head,
+        live.files,
+        skipped(live.findings),
+        not_covered(machine.home, live.findings, live.files),
+        live.findings.problems,
+        [*live.files.unparsable(), *filter(None, [machine.home.split_warning()])],
+    )

@@ -1,0 +1,106 @@
+"""The items of a home that has just been read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from ark.errors import Damaged
+from ark.hermes.chats import Chat
+from ark.hermes.home import DEFAULT_PROFILE, PROFILE_NAME, Home
+from ark.hermes.kinds import KINDS, PROFILES, piece_of, split_piece
+from ark.hermes.kinds.base import Listing, is_unparsable
+from ark.hermes.outside import Outside, find_outside
+from ark.repository.crypto import MasterKey
+from ark.repository.model import Item, Node, show
+from ark.repository.view import Files, Structure, View
+
+
+class Inventory(Files):
+    """Lists a piece when asked, and takes it from `parent` where its files are unchanged."""
+
+    def __init__(
+        self,
+        structure: Structure,
+        roots: Mapping[str, Node],
+        read_file: Callable[[str, Node], bytes],
+        *,
+        home: Home,
+        key: MasterKey,
+        parent: View | None,
+        chats: Callable[[str], Sequence[Chat] | None],
+        include: tuple[str, ...] = (),
+    ) -> None:
+        super().__init__(structure, roots, read_file)
+        self._home, self._key, self._parent, self._include = home, key, parent, include
+        self._chats = chats
+        self._items: dict[str, list[Item]] = {}
+
+    def profiles(self) -> list[str]:
+        named = [
+            name
+            for name, node in self.children("profiles").items()
+            if node.content.kind == "folder" and PROFILE_NAME.fullmatch(name)
+        ]
+        return [DEFAULT_PROFILE, *(name for name in named if name != DEFAULT_PROFILE)]
+
+    def pieces(self) -> list[str]:
+        profiles = self.profiles()
+        return [*(piece_of(p, kind) for p in profiles for kind in KINDS.values()), PROFILES]
+
+    @cached_property
+    def outside(self) -> Outside:
+        configs: dict[str, Mapping[str, Any]] = {}
+        for profile in self.profiles():
+            items = self.items(piece := f"{profile}/config")
+            if items and is_unparsable(items[0]):
+                roots = self._parent.roots if self._parent else {}
+                items = [item for item in self._previous(piece) if not is_unparsable(item)]
+                # With no readable config on either side, what was saved before still is.
+                known = tuple(show(root) for root in roots if root and not items)
+                self._include += known
+            configs[profile] = items[0].facts if items else {}
+        return find_outside(self._home, configs, self._include)
+
+    def _previous(self, piece: str) -> list[Item]:
+        try:
+            return self._parent.items(piece) if self._parent else []
+        except Damaged:
+            return []
+
+    def items(self, piece: str) -> list[Item]:
+        if piece not in self._items:
+            self._items[piece] = self._list(piece)
+        return self._items[piece]
+
+    def _list(self, piece: str) -> list[Item]:
+        profile, kind = split_piece(piece)
+        if kind is None:
+            return [Item(name, name, b"", f"profiles/{name}") for name in self.profiles()[1:]]
+
+        def chats(place: str) -> Sequence[Chat]:
+            return self._chats(place) or ()
+
+        listing = Listing(self, profile, self._key, lambda: self._previous(piece), chats)
+        if kind.name == "skills":
+            listing.skill_roots = self.outside.skills.get(profile, ())
+        inputs = kind.inputs(listing)
+        reread = kind.name == "sessions" and self._chats(inputs[0]) is not None
+        if self._parent and not reread:
+            try:
+                if all(self.node(place) == self._parent.node(place) for place in inputs):
+                    return self._parent.items(piece)
+            except Damaged:
+                pass
+        return list(kind.items(listing))
+
+    def unparsable(self) -> list[str]:
+        """A sentence for each brain file that does not parse."""
+        return [
+            f"{show(item.place)} cannot be understood: {item.facts['unparsable']}."
+            for piece in self.pieces()
+            if (kind := split_piece(piece)[1]) and kind.brain
+            for item in self.items(piece)
+            if is_unparsable(item)
+        ]

@@ -1,0 +1,329 @@
+"""A backup or checkpoint of one home."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import dataclass, field
+
+from blake3 import blake3
+from msgspec.structs import replace
+
+from ark.backup import coverage
+from ark.backup.capture import Capture, rules_for
+from ark.backup.inventory import Inventory
+from ark.backup.live import stamps_name
+from ark.content.scan import DAMAGED_SUFFIX
+from ark.content.stamps import Stamps
+from ark.errors import ArkError, Damaged, UsageError
+from ark.hermes import layout
+from ark.hermes.home import split_profile
+from ark.history.line import History
+from ark.history.losses import HOME, After, assess
+from ark.machine import homes
+from ark.machine.machine import Machine, address
+from ark.progress import SILENT, Progress
+from ark.repository.commit import commit, record_bad_chunks, secure
+from ark.repository.model import Alert, Lost, Problem, Snapshot, show, within
+from ark.repository.records import Label
+from ark.repository.repo import Repository
+from ark.repository.writer import ChunkWriter
+from ark.text import DAY, inert, local_time
+
+MAX_LABEL_CHARACTERS = 200
+
+
+@dataclass(frozen=True)
+class Options:
+    checkpoint: bool = False
+    label: str | None = None
+    by_agent: bool = False
+    time: float | None = None
+
+
+@dataclass
+class Outcome:
+    snapshot: Snapshot
+    unchanged: bool
+    alerts: list[Alert]  # all that are open
+    new_alerts: list[Alert]
+    problems: list[Problem]
+    warnings: list[str] = field(default_factory=list)
+    stored_bytes: int = 0
+
+
+def home_lock(machine: Machine, purpose: str = "brain") -> AbstractContextManager[None]:
+    """The brain's lock is held briefly, to commit or restore; the backup's for a whole run."""
+    name = f"{purpose}-{blake3(os.fsencode(machine.home.root)).hexdigest(8)}"
+    busy = f"Another Ark is still at work on {machine.home.root}. Try again when it has finished."
+    return machine.folder.lock(name, 600 if purpose == "brain" else DAY / 4, busy)
+
+
+def check_label(label: str | None) -> None:
+    if label is None:
+        return
+    if not label.strip() or len(label) > MAX_LABEL_CHARACTERS or inert(label) != label:
+        raise UsageError(f"A label is one line of 1 to {MAX_LABEL_CHARACTERS} characters.")
+    if label.strip().lower().partition("~")[0] == "latest":
+        raise UsageError(f'"{label}" already means the newest snapshot. Choose another label.')
+
+
+def backup(machine: Machine, options: Options = Options(), progress: Progress = SILENT) -> Outcome:
+    check_label(options.label)
+    if options.time is not None and not 0 < options.time <= time.time() + 1:
+        raise UsageError("A snapshot cannot be dated in the future, or before 1970.")
+    try:
+        machine.home.require()
+        return _backup(machine, options, progress)
+    except (ArkError, OSError) as error:
+        with suppress(ArkError, OSError):
+            _note_failure(machine, error)
+        raise
+
+
+def _backup(machine: Machine, options: Options, progress: Progress) -> Outcome:
+    repository = machine.open_for_backup()
+    repository.check_understood()
+    identity = machine.register(repository)
+    stored_before = repository.stored_bytes
+    try:
+        outcome = _Run(machine, repository, identity, options, progress).run(options.checkpoint)
+    except Damaged:
+        # Something that this run counted on is gone from the repository. Now that this is known,
+        # reading the whole home stores it again, or leaves it out and says so.
+        record_bad_chunks(repository)
+        repository.refresh("records", "packs")
+        outcome = _Run(machine, repository, identity, options, progress).run(checkpoint=False)
+    record_bad_chunks(repository)
+    if options.label:
+        label = options.label.strip()
+        repository.put_record(
+            Label(snapshot=outcome.snapshot.id, label=label, by_agent=options.by_agent)
+        )
+    outcome.stored_bytes = repository.stored_bytes - stored_before
+    outcome.problems += [
+        Problem("", f"{name} in the repository cannot be read. Run: ark verify")
+        for name in repository.unreadable
+    ]
+    return outcome
+
+
+def _note_failure(machine: Machine, error: Exception) -> None:
+    identity = machine.identity()
+    repository_id = machine.known.repositories.get(address(machine.location()))
+    if identity and repository_id:
+        with homes.edit_runs(machine.folder, identity.id, repository_id) as runs:
+            runs.error, runs.failures = inert(str(error)), runs.failures + 1
+
+
+def _is_skills(place: str) -> bool:
+    return split_profile(place)[1] == "skills"
+
+
+class _Run:
+    def __init__(
+        self,
+        machine: Machine,
+        repository: Repository,
+        identity: homes.Identity,
+        options: Options,
+        progress: Progress,
+    ) -> None:
+        self.machine, self.repository, self.identity = machine, repository, identity
+        self.options, self.progress = options, progress
+        self.where = machine.folder, identity.id, repository.key.repository_id
+        self.started = options.time or time.time()
+
+    def run(self, checkpoint: bool) -> Outcome:
+        with ExitStack() as stack:
+            if not checkpoint:
+                stack.enter_context(home_lock(self.machine, "backup"))
+            else:
+                stack.enter_context(home_lock(self.machine))
+            writer = stack.enter_context(ChunkWriter(self.repository))
+            parent = self._history().head
+            capture = Capture(self.machine, writer, rules_for(self.machine), parent, self.progress)
+            cache, name = self.repository.cache, stamps_name(writer.key, self.machine.home)
+            known = capture.scanner.known = cache.load(name, Stamps) or {}
+
+            size = parent and not checkpoint and sum(n.size for n in parent.roots.values())
+            self.progress.stage("Reading the home", size or None)
+            if not checkpoint:
+                # The brain is read again under the lock, so the skills wait, unless they are new.
+                capture.read_home(lambda place: not (known and parent and _is_skills(place)))
+                capture.read_outside(everything=True)
+                writer.flush_data()
+                capture.scanner.known = known | capture.scanner.seen
+                stack.enter_context(home_lock(self.machine))
+            history = self._history()
+            history.structure = capture.structure
+            if history.head and history.head != parent:
+                capture.parent = history.view(history.head)
+            capture.read_home(layout.leads_to_brain)
+            capture.read_outside(everything=False)
+
+            self.progress.stage("Saving the snapshot")
+            outcome = self._finish(capture, history, checkpoint)
+            seen = known | capture.scanner.seen if checkpoint else capture.scanner.seen
+            if seen != known:
+                cache.save(name, seen)
+            return outcome
+
+    def _history(self) -> History:
+        """As of now. Another run of this machine may have committed since the store was listed."""
+        repository, identity = self.repository, self.identity
+        runs = homes.runs(*self.where)
+        ours = [runs.head, *runs.attempted] if runs.head else runs.attempted
+        if not all(snapshot_id in repository.ledger.saved for snapshot_id in ours):
+            repository.refresh("snapshots", "records", "packs")
+        spare = self.machine.spare(repository.key)
+        history = History(repository, identity.id, identity.writer, identity.adopted, spare=spare)
+        last, head = history.find(runs.head), history.head
+        if last and last.kept and head and head.id not in ours and head.sequence >= runs.sequence:
+            if head.writer == identity.writer == last.snapshot.writer:
+                homes.change_writer(self.machine.folder, identity)
+            if head.writer == identity.adopted == last.snapshot.writer:
+                return History(repository, identity.id, spare=spare, head=last.snapshot)
+        return history
+
+    def _finish(self, capture: Capture, history: History, checkpoint: bool) -> Outcome:
+        repository, parent = self.repository, history.head
+        inventory, findings = capture.inventory(), capture.scanner.findings
+        open_before = history.open_alerts()
+        snapshot = self._describe(capture, inventory, history, checkpoint)
+        unchanged = parent is not None and _is_same(capture, inventory, snapshot, open_before)
+        if parent and unchanged:
+            needs = capture.store(parent)
+            if not all(map(repository.has, needs.chunks)):
+                secure(repository, needs.chunks)
+        else:
+            needs = capture.store(snapshot)
+            if lacking := [chunk for chunk in needs.chunks if not repository.can_read(chunk)]:
+                secure(repository, lacking)
+            snapshot = replace(snapshot, stored_bytes=capture.writer.stored_bytes)
+            with homes.edit_runs(*self.where) as runs:
+                runs.attempted = [*runs.attempted[-20:], snapshot.id]
+            commit(repository, [snapshot], needs.chunks)
+
+        saved = parent if parent and unchanged else snapshot
+        problems = list(dict.fromkeys(findings.problems))
+        warnings = [*inventory.unparsable(), *filter(None, [self.machine.home.split_warning()])]
+        with homes.edit_runs(*self.where) as runs:
+            runs.head, runs.sequence, runs.attempted = saved.id, saved.sequence, []
+            runs.checked_at, runs.problems = time.time(), list(snapshot.problems)
+            if not checkpoint:
+                runs.read_at, runs.error, runs.failures = self.started, "", 0
+                runs.skipped = coverage.skipped(findings)
+                runs.not_covered = coverage.not_covered(self.machine.home, findings, inventory)
+        ours = History(repository, saved.home, saved.writer)
+        warnings += [
+            f"This home has forked: {tip.host} also backs it up, last at {local_time(tip.time)}."
+            " Each side keeps its own history, and nothing is lost. See: ark status"
+            for tip in ours.forks
+        ]
+        new = [alert for alert in snapshot.alerts if alert not in open_before]
+        return Outcome(saved, unchanged, list(snapshot.alerts), new, problems, warnings)
+
+    def _describe(
+        self, capture: Capture, inventory: Inventory, history: History, checkpoint: bool
+    ) -> Snapshot:
+        parent, findings = history.head, capture.scanner.findings
+        now = self.options.time or time.time()
+        was_read: Callable[[str], bool] = lambda place: (  # noqa: E731
+            not checkpoint or capture.rules.is_brain(place) or layout.leads_to_brain(place)
+        )
+
+        def was_damaged(place: str) -> bool:
+            with suppress(Damaged):
+                return bool(capture.parent and capture.parent.node(place + DAMAGED_SUFFIX))
+            return False
+
+        pieces = [*inventory.pieces(), *((*parent.manifest, *parent.lost) if parent else ())]
+        after = After(
+            inventory.items,
+            list(dict.fromkeys(pieces)),
+            capture.covers,
+            [place for place in findings.damaged if not was_damaged(place)],
+            lambda place: inventory.node(place + DAMAGED_SUFFIX) is not None,
+        )
+        assessment = assess(history, after, now)
+        findings.problems += [
+            Problem("", f"The earlier list of {piece} is damaged, so a loss may go unnoticed.")
+            for piece in assessment.unreadable
+        ]
+        lost = {}
+        for piece, entries in assessment.lost.items():
+            if entries := [entry for entry in entries if _can_carry(capture, entry)]:
+                lost[piece] = capture.structure.write_lost(capture.writer, entries)
+
+        carried, problems = {}, list(findings.problems)
+        if parent:
+            carried = {place: at for place, at in parent.carried.items() if not was_read(place)}
+            for place in findings.unread:
+                earlier = (at for other, at in parent.carried.items() if within(place, other))
+                read_at = parent.time if layout.is_brain(place) else parent.read_at
+                carried[place] = min(earlier, default=read_at)
+            problems += [p for p in parent.problems if p.place and not was_read(p.place)]
+        sequences = [
+            saved.snapshot.sequence
+            for saved in self.repository.ledger.saved.values()
+            if saved.snapshot.writer == self.identity.writer
+        ]
+        ancestry = parent.ancestry | {parent.writer: parent.sequence} if parent else {}
+        ancestry.pop(self.identity.writer, None)
+        snapshot = capture.describe(
+            inventory,
+            inventory.pieces(),
+            self.identity,
+            time=now,
+            kind="checkpoint" if checkpoint else "backup",
+            parent=parent.id if parent else "",
+            sequence=1 + max([parent.sequence if parent else 0, *sequences]),
+            ancestry=ancestry,
+            lost=lost,
+            alerts=tuple(assessment.alerts),
+            scope=(parent.scope if parent else _brain_scope(inventory)) if checkpoint else None,
+            read_at=(parent.read_at if parent else 0.0) if checkpoint else self.started,
+            carried=carried,
+            problems=tuple(dict.fromkeys(problems)),
+            damaged=bool(findings.damaged) or bool(checkpoint and parent and parent.damaged),
+        )
+        just_emptied = any(alert.piece == HOME and alert.time == now for alert in snapshot.alerts)
+        still_empty = bool(parent and parent.emptied) and not snapshot.populated
+        return replace(snapshot, emptied=just_emptied or still_empty)
+
+
+def _brain_scope(inventory: Inventory) -> tuple[str, ...]:
+    folders = ["", *(f"profiles/{name}/" for name in inventory.profiles()[1:])]
+    return tuple(folder + place for folder in folders for place in layout.BRAIN)
+
+
+def _can_carry(capture: Capture, entry: Lost) -> bool:
+    if entry.item.node is None or capture.is_whole(entry.item.node):
+        return True
+    message = f"The saved copy of the lost {show(entry.item.place)} is damaged beyond recovery."
+    capture.scanner.findings.problems.append(Problem("", message))
+    return False
+
+
+def _is_same(
+    capture: Capture, inventory: Inventory, new: Snapshot, open_before: list[Alert]
+) -> bool:
+    """Whether a new snapshot would tell nothing that its parent does not."""
+    assert capture.parent
+    old = capture.parent.snapshot
+    fields = "writer path scope settings lost problems".split()
+    if any(getattr(old, name) != getattr(new, name) for name in fields):
+        return False
+    if list(new.alerts) != open_before or old.manifest != new.manifest:
+        return False
+    if new.kind != "checkpoint":
+        return old.roots == new.roots
+    counters = layout.JOBS_FILE, layout.USAGE_FILE  # the manifest has shown that no job changed
+    try:
+        changed = capture.parent.changed_places(inventory)
+        return all(split_profile(place)[1] in counters for place, _, _ in changed)
+    except Damaged:
+        return False

@@ -1,0 +1,145 @@
+"""`ark backup`."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any
+
+import click
+
+from ark import text
+from ark.backup import coverage
+from ark.backup.run import Options, backup, check_label
+from ark.cli import shapes
+from ark.cli.common import PROBLEMS, Run, command, dry_run_option
+from ark.cli.init import mention_recovery_key
+from ark.errors import UsageError
+from ark.progress import Progress
+from ark.repository.model import Problem, show
+
+
+@command("backup")
+@click.option("--label", metavar="TEXT", help="Name the snapshot, which also keeps it.")
+@click.option("--checkpoint", is_flag=True, help="Reread only the brain.")
+@click.option("--time", "when", metavar="TIME", help="Date the snapshot (ISO 8601).")
+@click.option("--no-push", is_flag=True, help="Do not copy it to the remotes.")
+@click.option("--agent", is_flag=True, hidden=True)
+@dry_run_option
+def backup_command(
+    run: Run,
+    label: str | None,
+    checkpoint: bool,
+    when: str | None,
+    no_push: bool,
+    agent: bool,
+    dry_run: bool,
+) -> int:
+    """Take a snapshot now, then push it to the remotes."""
+    machine, out = run.machine, run.out
+    options = Options(checkpoint, label, agent, _parse_time(when) if when else None)
+    if dry_run:
+        return _preview(run)
+    first = not machine.known.repositories
+    if first:
+        check_label(label)
+        machine.home.require()
+        machine.open_for_backup()  # before any bar is drawn, as it may ask or show a secret
+    with out.progress() as progress:
+        outcome = backup(machine, options, progress)
+        pushed = [] if no_push else _push(run, progress)
+
+    snapshot, problems = outcome.snapshot, outcome.problems
+    if outcome.unchanged:
+        when = text.local_time(snapshot.time)
+        out.line(("Nothing changed", "good"), f" since snapshot {snapshot.id[:8]} of {when}.")
+    else:
+        size = text.size(sum(node.content.size for node in snapshot.roots.values()))
+        what = "checkpoint" if snapshot.kind == "checkpoint" else "snapshot"
+        out.line(
+            ("Saved", "good"),
+            f" {what} {snapshot.id[:8]} of {machine.home.root}:",
+            f" {size}, of which {text.size(outcome.stored_bytes)} had to be stored.",
+        )
+    for copy in pushed:
+        if copy["error"]:
+            problems.append(Problem("", f"Not pushed to {copy['remote']}: {copy['error']}"))
+        elif copy["snapshots"]:
+            out.line(f"Pushed {text.count(copy['snapshots'], 'snapshot')} to {copy['remote']}.")
+    shapes.show_alerts(out, outcome.alerts)
+    shapes.show_problems(out, problems)
+    for warning in outcome.warnings:
+        out.warn(warning)
+    if first:
+        mention_recovery_key(run, machine.open())
+    out.result(
+        {
+            "snapshot": snapshot.id,
+            "unchanged": outcome.unchanged,
+            "stored_bytes": outcome.stored_bytes,
+            "home": str(machine.home.root),
+            "alerts": [
+                shapes.alert_json(alert) | {"new": alert in outcome.new_alerts}
+                for alert in outcome.alerts
+            ],
+            "problems": [shapes.problem_json(problem) for problem in problems],
+            "warnings": outcome.warnings,
+            "pushed": pushed,
+        }
+    )
+    return PROBLEMS if problems else 0
+
+
+def _parse_time(when: str) -> float:
+    try:
+        return datetime.fromisoformat(when).timestamp()
+    except (ValueError, OverflowError, OSError):
+        raise UsageError(f'"{when}" is not an ISO 8601 time, such as 2026-12-24T18:00.') from None
+
+
+def _push(run: Run, progress: Progress) -> list[dict[str, Any]]:
+    if not run.machine.settings.remotes and not run.machine.settings.lock_days:
+        return []
+    from ark.upkeep.push import push_all
+
+    fields = "remote", "snapshots", "stored_bytes", "error"
+    return [{name: getattr(p, name) for name in fields} for p in push_all(run.machine, progress)]
+
+
+def _preview(run: Run) -> int:
+    from ark.cli.diff import change_json, show_changes
+    from ark.history.diff import differences
+
+    out, home = run.out, run.machine.home
+    found = coverage.preview(run.machine)
+    changes = list(differences(found.head, found.live)) if found.head else []
+    outside = [show(place) for place in found.live.roots if place]
+    out.line(("Would back up ", "bold"), ", ".join([str(home.root), *outside]))
+    if not found.head:
+        out.line("There is no snapshot yet, so all of it would be stored.")
+    else:
+        show_changes(out, changes, brief=True)
+    for title, reasons in (("Skipped", found.skipped), ("Not covered", found.not_covered)):
+        if reasons:
+            out.line()
+            out.line((title, "bold"))
+            out.table([[path, (why, "dim")] for path, why in reasons.items()], "  ")
+    shapes.show_problems(out, found.problems)
+    for warning in found.warnings:
+        out.warn(warning)
+    out.result(
+        {
+            "snapshot": None,
+            "dry_run": True,
+            "unchanged": bool(found.head) and not changes,
+            "stored_bytes": 0,
+            "home": str(home.root),
+            "outside": outside,
+            "changes": [change_json(change) for change in changes],
+            "skipped": found.skipped,
+            "not_covered": found.not_covered,
+            "alerts": [],
+            "problems": [shapes.problem_json(problem) for problem in found.problems],
+            "warnings": found.warnings,
+        }
+    )
+    return PROBLEMS if found.problems else 0

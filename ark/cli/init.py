@@ -1,0 +1,62 @@
+"""`ark init`."""
+
+from __future__ import annotations
+
+import click
+
+from ark.cli.common import Run, command
+from ark.history.choose import choose_home
+from ark.machine import homes, keyring, settings
+from ark.machine.machine import Machine
+from ark.repository.repo import Repository
+
+
+@command("init")
+@click.option("--as", "name", metavar="HOME_NAME", help="Carry on that home's history.")
+def init_command(run: Run, name: str | None) -> None:
+    """Create the repository, or join the one that is there."""
+    machine, out = run.machine, run.out
+    repository, created = machine.init()
+    _keep_flags(machine)
+    if name:
+        newest = choose_home(repository, name, "--as")
+        homes.adopt(machine.folder, machine.home, newest.home, newest.home_name, newest.writer)
+    out.line(
+        ("Created" if created else "Joined", "good"), f" the repository {repository.store.url}"
+    )
+    if name:
+        out.line(f"{machine.home.root} now carries on the history of {newest.home_name}.")
+    out.result(
+        {
+            "repository": repository.store.url,
+            "id": repository.key.repository_id,
+            "created": created,
+            "recovery_key_file": mention_recovery_key(run, repository),
+        }
+    )
+
+
+def _keep_flags(machine: Machine) -> None:
+    """A repository named by a flag stays the main one, so later commands need no flag."""
+    if not machine.flags.get("repository"):
+        return
+    location = machine.location()
+    with settings.edit(machine.folder) as config:
+        config["repository"] = location.url
+        for name, value in (("endpoint", location.endpoint), ("region", location.region)):
+            if value:
+                config[name] = value
+    if location.is_s3 and (credentials := keyring.given_credentials()):
+        keyring.save_credentials(machine.folder, location.url, location.endpoint, credentials)
+
+
+def mention_recovery_key(run: Run, repository: Repository) -> str | None:
+    """Names the file of a recovery key that nobody has seen, if there is one."""
+    path = keyring.recovery_file(run.machine.folder, repository.key.repository_id)
+    if not path.exists():
+        return None
+    run.out.warn(
+        f"Your recovery key is in {path}. If this machine is lost, nothing else opens your"
+        " backups. Keep a copy somewhere else, then run: ark key check"
+    )
+    return str(path)

@@ -1,0 +1,45 @@
+"""What a kind of piece asks a restore to do."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import msgspec
+
+from ark.repository.model import Node
+
+
+class PutTree(msgspec.Struct, frozen=True):
+    """Bring back a file or folder. What is there already stays, unless `replace` is set."""
+
+    place: str
+    node: Node
+    replace: bool = False
+    spare: tuple[str, ...] = ()  # places beneath it that are other items
+
+
+class RemoveTree(msgspec.Struct, frozen=True):
+    place: str
+    spare: tuple[str, ...] = ()
+
+
+class SetEntry(msgspec.Struct, frozen=True, tag=True):
+    """Set one entry of a document, or with no value remove it."""
+
+    place: str
+    key: str
+    value: str | None
+    after: str | None = None  # a new entry follows the one with this key, if that is there,
+    position: int = 2**31  # and else goes here
+
+
+class Chats(msgspec.Struct, frozen=True, tag=True):
+    """Merge these chats from a saved database into the live one."""
+
+    place: str
+    node: Node
+    ids: tuple[str, ...]
+
+
+Change = PutTree | RemoveTree | SetEntry | Chats
+Action = Literal["restore", "replace", "remove", "keep"]

@@ -1,0 +1,56 @@
+"""Files of keyed entries, which a restore merges instead of replacing."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+
+class Unparsable(Exception):
+    """Says why, without quoting the file."""
+
+
+class Document:
+    """One format. Entries are text by key, in the file's order."""
+
+    def parse(self, data: bytes) -> dict[str, str]:
+        raise NotImplementedError
+
+    def render(self, data: bytes, entries: dict[str, str]) -> bytes:
+        """The file with those entries. `data` is what it holds now, for all else in it."""
+        raise NotImplementedError
+
+    def lock_file(self, path: Path) -> Path | None:
+        """Where Hermes takes its lock before it changes the file."""
+        return None
+
+    def same(self, one: str, other: str) -> bool:
+        """Whether two values differ only in what Hermes changes by itself."""
+        return one == other
+
+    def make_safe(self, data: bytes) -> bytes:
+        """A saved file, as it may be put back whole."""
+        return data
+
+
+def decode(data: bytes) -> str:
+    """As Hermes reads text, but for a byte order mark."""
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError:
+        raise Unparsable("it is not UTF-8") from None
+
+
+def load_json(data: bytes) -> Any:
+    try:
+        return json.loads(decode(data), strict=False) if data.strip() else {}
+    except json.JSONDecodeError as error:
+        raise Unparsable(f"it is not JSON at line {error.lineno}") from None
+    except (RecursionError, ValueError):
+        raise Unparsable("it is nested too deeply, or holds too long a number") from None
+
+
+def dump_json(value: object) -> bytes:
+    text = json.dumps(value, indent=2, ensure_ascii=False)
+    return text.encode("utf-8", "backslashreplace")  # a lone surrogate becomes its JSON escape

@@ -1,0 +1,232 @@
+"""What every kind of piece provides: list its items, compare them, and merge them back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal, NamedTuple
+
+from ark.hermes.changes import Action, Change, PutTree, RemoveTree
+from ark.hermes.chats import Chat
+from ark.hermes.documents import Document, Unparsable
+from ark.hermes.home import Home, folder_of
+from ark.repository.crypto import MasterKey
+from ark.repository.model import Item, Lost, Node, join
+from ark.repository.view import Files
+from ark.text import count, some
+
+How = Literal["gone", "archived", "replaced"]
+Items = Mapping[str, Item]  # by key
+
+
+class Harm(NamedTuple):
+    reason: Literal["gutted", "keys", "unparsable"]
+    names: tuple[str, ...]
+
+
+@dataclass
+class Listing:
+    """One profile, as a kind lists its items from it."""
+
+    files: Files
+    profile: str
+    key: MasterKey
+    previous: Callable[[], Sequence[Item]]  # to reuse those that have not changed
+    chats: Callable[[str], Sequence[Chat]]  # of the database at a place
+    skill_roots: Sequence[str] = ()
+
+    def place(self, inner: str) -> str:
+        return join(folder_of(self.profile), inner)
+
+    def digest(self, *parts: str | bytes) -> bytes:
+        encoded = (part if isinstance(part, bytes) else part.encode() for part in parts)
+        return self.key.digest(b"\0".join(encoded))
+
+    def read(self, place: str, node: Node) -> bytes:
+        data = self.files.read(place, node)
+        if data is None:
+            raise Unparsable("it is too large, or not a file")
+        return data
+
+    def whole_file(self, place: str, node: Node, **facts: object) -> Item:
+        name = place.rpartition("/")[2]
+        digest = self.digest(*node.content.chunks)
+        return Item(name, name, digest, place, node.content.size, node=node, facts=facts)
+
+
+@dataclass
+class Wanted:
+    """A saved item that a restore is asked for."""
+
+    item: Item
+    snapshot: str
+    files: Files | None  # that snapshot, unless retention has taken it
+    force: bool = False  # the user or an alert named it, so it replaces a live item that differs
+
+
+@dataclass
+class Entry:
+    """One line of a plan."""
+
+    key: str
+    action: Action
+    name: str
+    changes: list[Change] = field(default_factory=list)
+    detail: str = ""
+    wanted: Wanted | None = None
+
+
+@dataclass
+class Merging:
+    """The live side of a restore into one profile."""
+
+    home: Home
+    profile: str
+    live: Items
+    live_of: Callable[[str], Items]  # by kind
+    read_live: Callable[[str], bytes]  # nothing, for a missing file
+    exact: bool
+    notes: list[str]
+
+    def place(self, inner: str) -> str:
+        return join(folder_of(self.profile), inner)
+
+
+class Kind:
+    name: ClassVar[str]
+    noun: ClassVar[str]
+    prefix: ClassVar[str | None] = None  # as in "skill:NAME"
+    places: ClassVar[tuple[str, ...]]  # within a profile
+    documents: ClassVar[Mapping[str, Document]] = {}  # by place within a profile
+    brain: ClassVar[bool] = True
+    single: ClassVar[bool] = False  # the piece is one file
+
+    def inputs(self, listing: Listing) -> list[str]:
+        """The places that its items are made from."""
+        return [listing.place(inner) for inner in self.places]
+
+    def items(self, listing: Listing) -> Iterator[Item]:
+        raise NotImplementedError
+
+    def complete(self, items: Sequence[Item], files: Files, profile: str) -> list[Item]:
+        """Add what a restore needs, and what changes too often to be in every manifest."""
+        return list(items)
+
+    def missing(self, before: Items, after: Items) -> list[Item]:
+        return [item for key, item in before.items() if key not in after]
+
+    def fates(
+        self, gone: Sequence[Item], before: Items, after: Items, now: float
+    ) -> dict[str, How]:
+        """What became of each missing item, by key. One that moved or finished is left out."""
+        return {item.key: "gone" for item in gone}
+
+    def is_back(self, item: Item, after: Items) -> bool:
+        return item.key in after
+
+    def harm(self, old: Item, new: Item) -> Harm | None:
+        """What is alarming in this edit, if anything."""
+        if is_unparsable(new) and not is_unparsable(old):
+            return Harm("unparsable", (new.name,))
+        return None
+
+    def alarming(self, lost: Sequence[Lost], after: Items, now: float) -> list[Lost]:
+        """Which of the lost items the user must hear of. The newest have the time `now`."""
+        return [entry for entry in lost if entry.time == now and entry.how == "gone"]
+
+    def peers(self, item: Item, items: Items) -> int:
+        """How many items a loss of this one is measured against."""
+        return len(items)
+
+    def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
+        """An alert's message. It holds nothing from the home but names."""
+        one = len(items) == 1
+        subject = names[0] if self.single else count(len(items), self.noun)
+        listed = "" if self.single else f": {some(names)}"
+        what = {
+            "gone": "is gone" if one else "are gone",
+            "archived": "was archived" if one else "were archived at once",
+            "gutted": f"lost most of {'its' if one else 'their'} content",
+            "unparsable": "can no longer be read",
+        }[reason]
+        return f"{subject} {what}{listed}"
+
+    def matches(self, item: Item, name: str) -> bool:
+        return name.lower() in (item.key.lower(), item.name.lower())
+
+    def summary(self, item: Item) -> str:
+        """A few words beside its name in a list."""
+        return ""
+
+    def lines(self, item: Item, files: Files, *, reveal: bool) -> list[str]:
+        """Its content, to show, search and compare."""
+        return item.text.splitlines()
+
+    def difference(
+        self, old: Item, old_files: Files, new: Item, new_files: Files, *, reveal: bool
+    ) -> list[str]:
+        before = self.lines(old, old_files, reveal=reveal)
+        return unified(before, self.lines(new, new_files, reveal=reveal))
+
+    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[Entry]:
+        """Bring back what is missing, replace what was named, and with `exact` remove the rest."""
+        for want in wanted:
+            item, live = want.item, merging.live.get(want.item.key)
+            if live is None:
+                changes = self.put(want, None, merging)
+                yield Entry(item.key, "restore", item.name, changes, self.summary(item), want)
+            elif live.digest != item.digest:
+                if want.force or merging.exact or self.is_blank(live):
+                    changes = self.put(want, live, merging)
+                    yield Entry(item.key, "replace", item.name, changes, self.summary(item), want)
+                else:
+                    yield Entry(item.key, "keep", item.name, [], "the live one differs", want)
+        keys = {want.item.key for want in wanted}
+        for key, live in merging.live.items() if merging.exact else ():
+            if key not in keys:
+                yield Entry(key, "remove", live.name, self.remove(live, merging))
+
+    def is_blank(self, item: Item) -> bool:
+        """Whether nothing is lost by replacing it."""
+        return False
+
+    def put(self, want: Wanted, live: Item | None, merging: Merging) -> list[Change]:
+        assert want.item.node
+        return [PutTree(want.item.place, want.item.node, replace=live is not None or want.force)]
+
+    def remove(self, live: Item, merging: Merging) -> list[Change]:
+        return [RemoveTree(live.place)]
+
+    def advise(self, entries: Sequence[Entry], merging: Merging) -> None:
+        """Add to `merging.notes` what the user should know of the entries that were chosen."""
+
+
+def is_unparsable(item: Item) -> bool:
+    return "unparsable" in item.facts
+
+
+def is_gutted(old_size: int, new_size: int, at_least: int) -> bool:
+    return (old_size > 0 and new_size == 0) or (old_size >= at_least and new_size * 3 < old_size)
+
+
+def text_lines(data: bytes | None) -> list[str]:
+    return (data or b"").decode("utf-8-sig", "replace").splitlines()
+
+
+def unified(before: list[str], after: list[str]) -> list[str]:
+    """Lines that start with "+", "-" or a space, with "…" between distant changes."""
+    import difflib
+
+    lines = list(difflib.unified_diff(before, after, n=2, lineterm=""))[3:]
+    return [" …" if line.startswith("@@") else line for line in lines]
+
+
+def changed_fields(before: Mapping[str, str], after: Mapping[str, str]) -> list[tuple[str, str]]:
+    """A sign and a name for each side of each field that differs."""
+    return [
+        (sign, name)
+        for name in {**before, **after}
+        if before.get(name) != after.get(name)
+        for sign, side in (("-", before), ("+", after))
+        if name in side
+    ]

@@ -1,0 +1,47 @@
+"""Plugins: each has a folder of code and maybe one of data, and each folder is one unit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ark.hermes.changes import Change, PutTree
+from ark.hermes.kinds.base import Entry, Items, Kind, Listing, Merging, Wanted
+from ark.repository.model import Item, Lost, join
+from ark.text import size
+
+
+class Plugins(Kind):
+    name = "plugins"
+    noun = prefix = "plugin"
+    places = ("plugins", "plugin-data", "desktop-plugins")
+    brain = False
+
+    def items(self, listing: Listing) -> Iterator[Item]:
+        for inner in self.places:
+            for name, node in listing.files.children(top := listing.place(inner)).items():
+                if node.kind in ("folder", "link"):
+                    marks = (
+                        f"{path} {child.target} {b''.join(child.chunks).hex()}"
+                        for path, child in listing.files.walk("", node)
+                        if child.kind != "folder"
+                    )
+                    digest = listing.digest(*marks)
+                    yield Item(f"{inner}/{name}", name, digest, join(top, name), node.size)
+
+    def alarming(self, lost: Sequence[Lost], after: Items, now: float) -> list[Lost]:
+        return []
+
+    def summary(self, item: Item) -> str:
+        return f"{item.key}, {size(item.size)}"
+
+    def is_blank(self, item: Item) -> bool:
+        return not item.size
+
+    def put(self, want: Wanted, live: Item | None, merging: Merging) -> list[Change]:
+        node = want.files.node(want.item.place) if want.files else None
+        if node is None:
+            merging.notes.append(f"No snapshot holds {want.item.place} any more.")
+        return [PutTree(want.item.place, node, replace=True)] if node else []
+
+    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[Entry]:
+        return (e for e in super().merge(wanted, merging) if e.changes or e.action == "keep")

@@ -1,0 +1,239 @@
+"""Skills: folders with a SKILL.md, known by the name in it wherever they lie."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+from msgspec.structs import replace
+
+from ark.hermes.changes import Change, PutTree, RemoveTree
+from ark.hermes.documents import Document, Unparsable, decode
+from ark.hermes.home import folder_of
+from ark.hermes.kinds import bookkeeping
+from ark.hermes.kinds.base import (
+    Entry,
+    Harm,
+    How,
+    Items,
+    Kind,
+    Listing,
+    Merging,
+    Wanted,
+    is_gutted,
+    text_lines,
+    unified,
+)
+from ark.repository.model import Item, Lost, Node, join, show, within
+from ark.repository.view import Files
+from ark.text import DAY, shorten
+
+MAX_DEPTH = 5
+MANY_ARCHIVED = 8
+MAX_DIFFED_BYTES = 256 * 1024
+_NOT_SEARCHED = frozenset(
+    ".git .github .hub .venv venv node_modules site-packages .tox .nox .pytest_cache .mypy_cache"
+    " .ruff_cache".split()
+)
+_SUPPORT = frozenset({"references", "templates", "assets", "scripts"})
+_FRONT_MATTER = re.compile(r"---(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
+_NAME = re.compile(r"""^name[ \t]*:\s*(?:"([^"\n]*)"|'([^'\n]*)'|(.*?)(?:[ \t]+#.*)?$)""", re.M)
+
+
+def _is_archived(item: Item) -> bool:
+    return bool(item.facts.get("archived"))
+
+
+def _files(files: Files, item: Item) -> dict[str, Node]:
+    """By path within the skill."""
+    walked = files.walk("", item.node) if item.node else ()
+    return {path: node.content for path, node in walked if node.content.kind != "folder"}
+
+
+def _find(files: Files, place: str, folder: Node, depth: int) -> Iterator[tuple[str, Node]]:
+    children = files.structure.children(folder)
+    is_skill = depth > 0 and "SKILL.md" in children and children["SKILL.md"].content.kind == "file"
+    if is_skill:
+        yield place, folder
+    for name, child in children.items() if depth < MAX_DEPTH else ():
+        hidden = name in _NOT_SEARCHED or (is_skill and name in _SUPPORT)
+        if child.content.kind == "folder" and not hidden:
+            yield from _find(files, join(place, name), child, depth + 1)
+
+
+def _read(listing: Listing, place: str, folder: Node) -> Item:
+    name, facts = place.rpartition("/")[2], dict[str, Any]()
+    main = listing.files.structure.children(folder)["SKILL.md"]
+    size = main.content.size
+    try:
+        text = decode(listing.read(join(place, "SKILL.md"), main))
+    except Unparsable as why:
+        facts["unparsable"] = str(why)
+    else:
+        front = _FRONT_MATTER.match(text)
+        if front and (found := _NAME.search(front[1][:8000])):
+            name = shorten(found[1] or found[2] or found[3] or "", 200) or name
+        size = len(text[front.end() if front else 0 :].strip())
+    if "/.archive/" in place:
+        facts["archived"] = True
+    item = Item(name, name, b"", place, size, node=folder, facts=facts)
+    content = _files(listing.files, item)
+    facts["files"] = len(content)
+    marks = (
+        f"{path} {node.mode & 0o100} {node.target} {b''.join(node.chunks).hex()}"
+        for path, node in content.items()
+    )
+    return replace(item, digest=listing.digest(*marks))
+
+
+class Skills(Kind):
+    name = "skills"
+    noun = prefix = "skill"
+    places = ("skills",)
+    documents: ClassVar[Mapping[str, Document]] = bookkeeping.DOCUMENTS
+
+    def inputs(self, listing: Listing) -> list[str]:
+        return [listing.place(inner) for inner in ("skills", "config.yaml")] + [
+            *listing.skill_roots
+        ]
+
+    def items(self, listing: Listing) -> Iterator[Item]:
+        known = {item.place: item for item in listing.previous()}
+        found = []
+        for root in (listing.place("skills"), *listing.skill_roots):
+            top = listing.files.node(root)
+            for place, folder in _find(listing.files, root, top, 0) if top else ():
+                old = known.get(place)
+                if old and old.node and old.node.content.chunks == folder.content.chunks:
+                    found.append(replace(old, key=old.name, node=folder))
+                else:
+                    found.append(_read(listing, place, folder))
+        taken = set()
+        for item in sorted(found, key=_is_archived):
+            yield replace(item, key=f"{item.name}@{item.place}") if item.name in taken else item
+            taken.add(item.name)
+
+    def complete(self, items: Sequence[Item], files: Files, profile: str) -> list[Item]:
+        books = bookkeeping.read_books(lambda inner: files.read(join(folder_of(profile), inner)))
+        return [
+            replace(
+                item,
+                facts=item.facts
+                | {"books": {f: b[item.name] for f, b in books.items() if item.name in b}},
+            )
+            for item in items
+        ]
+
+    def is_back(self, item: Item, after: Items) -> bool:
+        return item.key in after and (_is_archived(item) or not _is_archived(after[item.key]))
+
+    def missing(self, before: Items, after: Items) -> list[Item]:
+        return [item for item in before.values() if not self.is_back(item, after)]
+
+    def fates(
+        self, gone: Sequence[Item], before: Items, after: Items, now: float
+    ) -> dict[str, How]:
+        new = [item for key, item in after.items() if key not in before]
+        places = {item.place: item for item in new}
+        everywhere = {(item.name, item.place) for item in after.values()}
+        fates: dict[str, How] = {}
+        for item in gone:
+            heir = places.get(item.place)
+            renamed = heir and not self.harm(item, heir)
+            moved = any(other.digest == item.digest for other in new)
+            if item.key in after:
+                fates[item.key] = "archived"
+            elif not (renamed or moved or (item.name, item.place) in everywhere):
+                fates[item.key] = "gone"
+        return fates
+
+    def harm(self, old: Item, new: Item) -> Harm | None:
+        files_went = old.facts["files"] - new.facts["files"]
+        stripped = files_went >= 3 and files_went > new.facts["files"]
+        if stripped or is_gutted(old.size, new.size, 200):
+            return Harm("gutted", (old.name,))
+        return super().harm(old, new)
+
+    def alarming(self, lost: Sequence[Lost], after: Items, now: float) -> list[Lost]:
+        gone = [e for e in super().alarming(lost, after, now) if not _is_archived(e.item)]
+        archived = [e for e in lost if e.how == "archived" and now - e.time <= DAY]
+        had = max((entry.among for entry in archived), default=0)
+        many = len(archived) >= MANY_ARCHIVED or (len(archived) >= 3 and 2 * len(archived) >= had)
+        return gone + (archived if many and any(e.time == now for e in archived) else [])
+
+    def summary(self, item: Item) -> str:
+        return show(item.place.rpartition("/")[0])
+
+    def lines(self, item: Item, files: Files, *, reveal: bool) -> list[str]:
+        return text_lines(files.read(join(item.place, "SKILL.md"), _files(files, item)["SKILL.md"]))
+
+    def difference(
+        self, old: Item, old_files: Files, new: Item, new_files: Files, *, reveal: bool
+    ) -> list[str]:
+        before, after = _files(old_files, old), _files(new_files, new)
+        lines = []
+        for path in sorted(before.keys() | after.keys()):
+            if path not in before or path not in after:
+                lines.append(f"{'-' if path in before else '+'}(file) {path}")
+            elif before[path].chunks != after[path].chunks:
+                lines.append(f" ({path})")
+                small = max(before[path].size, after[path].size) <= MAX_DIFFED_BYTES
+                if small and (reveal or not path.endswith(".env")):
+                    one = old_files.read(join(old.place, path), before[path]) or b""
+                    other = new_files.read(join(new.place, path), after[path]) or b""
+                    if b"\0" not in one + other:
+                        lines += unified(text_lines(one), text_lines(other))
+        return lines
+
+    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[Entry]:
+        books = bookkeeping.read_books(lambda inner: merging.read_live(merging.place(inner)))
+        at_place = {item.place: item for item in merging.live.values()}
+        for want in wanted:
+            if entry := self._merge_one(want, merging, books, at_place):
+                yield entry
+        keys = {want.item.key for want in wanted}
+        for key, live in merging.live.items() if merging.exact else ():
+            if key not in keys and not live.place.startswith("/"):
+                yield Entry(key, "remove", live.name, [RemoveTree(live.place)])
+
+    def _merge_one(
+        self, want: Wanted, merging: Merging, books: bookkeeping.Books, at_place: Items
+    ) -> Entry | None:
+        item, live = want.item, merging.live.get(want.item.key)
+        assert item.node
+        active = not _is_archived(item) or (want.force and not merging.exact)
+        place = item.place
+        if _is_archived(item) and active:
+            place = merging.place("skills/" + item.place.rpartition("/")[2])
+        present = live is not None and (not active or not _is_archived(live))
+        changes: list[Change] = []
+        detail = ""
+        if live and present and not merging.exact:
+            if live.digest == item.digest or not active:
+                return None
+            if not want.force:
+                return Entry(item.key, "keep", item.name, [], "the live one differs", want)
+            place = live.place
+        elif merging.exact:
+            if live and (live.digest, live.place) == (item.digest, place):
+                return None
+            changes += [RemoveTree(live.place)] if live and live.place != place else []
+        else:
+            while place in at_place:
+                place += "-restored"
+            if live and live.digest == item.digest:
+                changes.append(RemoveTree(live.place))
+                detail = ", from the archive"
+            elif live:
+                detail = f"; a different copy stays in {live.place}"
+
+        nested = tuple(p for p in at_place if p != place and within(p, place)) if live else ()
+        changes.insert(0, PutTree(place, item.node, present or merging.exact, nested))
+        if not place.startswith("/"):
+            saved = item.facts.get("books", {})
+            changes += bookkeeping.changes(item.name, saved, books, merging.place, active=active)
+        detail = show(place.rpartition("/")[0]) + detail
+        return Entry(
+            item.key, "replace" if present else "restore", item.name, changes, detail, want
+        )

@@ -1,0 +1,55 @@
+"""The soul: SOUL.md."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+
+from ark.hermes.documents import Unparsable, decode
+from ark.hermes.kinds.base import Harm, Items, Kind, Listing, is_gutted, text_lines
+from ark.repository.model import Item, Lost
+from ark.repository.view import Files
+
+# Of the text that Hermes seeds, with its white space collapsed.
+_DEFAULT_SHA256 = "2765a846e1bb371d78d3b93b403dfb0f8d1ba1a9895edb5f608367abfe81194d"
+
+
+def _is_default(text: str) -> bool:
+    """Older installers seeded a heading and a comment."""
+    words = " ".join(re.sub(r"<!--.{0,2000}?-->", "", text[:4000], flags=re.DOTALL).split())
+    seeded = hashlib.sha256(words.encode()).hexdigest() == _DEFAULT_SHA256
+    return len(text) < 4000 and (seeded or words in ("", "# Hermes Agent Persona"))
+
+
+class Soul(Kind):
+    name = noun = "soul"
+    places = ("SOUL.md",)
+    single = True
+
+    def items(self, listing: Listing) -> Iterator[Item]:
+        node = listing.files.node(place := listing.place("SOUL.md"))
+        if node and node.content.kind != "link":
+            try:
+                text = decode(listing.read(place, node))
+            except Unparsable as why:
+                yield listing.whole_file(place, node, unparsable=str(why))
+            else:
+                yield listing.whole_file(place, node, default=_is_default(text))
+
+    def is_blank(self, item: Item) -> bool:
+        return bool(item.facts.get("default"))
+
+    def harm(self, old: Item, new: Item) -> Harm | None:
+        if not self.is_blank(old) and (self.is_blank(new) or is_gutted(old.size, new.size, 100)):
+            return Harm("gutted", (old.name,))
+        return super().harm(old, new)
+
+    def alarming(self, lost: Sequence[Lost], after: Items, now: float) -> list[Lost]:
+        return [e for e in super().alarming(lost, after, now) if not self.is_blank(e.item)]
+
+    def summary(self, item: Item) -> str:
+        return "Hermes's default" if self.is_blank(item) else ""
+
+    def lines(self, item: Item, files: Files, *, reveal: bool) -> list[str]:
+        return text_lines(files.read(item.place, item.node))

@@ -1,0 +1,118 @@
+"""State that a home keeps outside itself: skill folders, and its memory provider's."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ark.hermes.documents import Unparsable
+from ark.hermes.home import Home, folder_of
+from ark.hermes.kinds.secrets import ENV, value_of
+from ark.repository.model import join, within
+from ark.text import to_os
+
+SIGNET_ADVICE = (
+    "Signet's secrets only open on the machine that wrote them, and other agents may share its"
+    " workspace. Stop its daemon first; afterwards enter its secrets again, and run"
+    " `signet setup --harness hermes-agent` and `signet doctor hermes`."
+)
+_SIGNET_SKIPPED = {
+    ".daemon/pid": "runtime state",
+    "runtime/pid": "runtime state",
+    "memory/cache": "regenerable",
+}
+_LOCAL_PROVIDERS = ("", "builtin", "holographic")
+
+
+@dataclass
+class Outside:
+    roots: dict[str, str] = field(default_factory=dict)  # place: what it is
+    skills: dict[str, list[str]] = field(default_factory=dict)  # by profile
+    skipped: dict[str, str] = field(default_factory=dict)
+    not_covered: dict[str, str] = field(default_factory=dict)
+
+    def outermost(self) -> list[str]:
+        outside = [place for place in self.roots if place.startswith("/")]
+        return [p for p in outside if not any(p != o and within(p, o) for o in outside)]
+
+
+def find_outside(
+    home: Home, configs: Mapping[str, Mapping[str, Any]], include: tuple[str, ...] = ()
+) -> Outside:
+    """`configs` holds the facts of each profile's config item."""
+    found = Outside()
+    for path in include:
+        found.roots[home.place(os.path.expanduser(path))] = "included in config.toml"
+    for profile, facts in configs.items():
+        entries, provider = facts.get("external_dirs", ()), facts.get("provider", "")
+        if not entries and provider in _LOCAL_PROVIDERS:
+            continue
+        folder = home.path(folder_of(profile))
+        variables = {**os.environ, "HERMES_HOME": str(folder), **_dotenv(folder)}
+        for entry in entries:
+            place = home.place(folder / _expand(to_os(entry), variables))
+            if place and not within(place, join(folder_of(profile), "skills")):
+                found.roots[place] = "skills.external_dirs"
+                found.skills.setdefault(profile, []).append(place)
+        if provider == "signet":
+            _add_signet(home, variables, found)
+        elif provider in ("honcho", "hindsight", "openviking"):
+            found.roots[f"/~/.{provider}"] = f"{provider}'s folder"
+            if provider == "openviking" and (named := variables.get("OPENVIKING_CLI_CONFIG_FILE")):
+                found.roots[home.place(_expand(named, variables))] = "openviking's settings"
+            found.not_covered[provider] = "memories that it keeps on a server or in PostgreSQL"
+        elif provider not in _LOCAL_PROVIDERS:
+            found.not_covered[provider] = "what this memory provider keeps outside the home"
+    return found
+
+
+def _dotenv(folder: Path) -> dict[str, str]:
+    try:
+        lines = ENV.parse((folder / ".env").read_bytes())
+    except (OSError, Unparsable):
+        return {}
+    return {name: value_of(line) for name, line in lines.items()}
+
+
+def _expand(text: str, variables: Mapping[str, str]) -> str:
+    text = re.sub(r"\$\{(\w+)\}|\$(\w+)", lambda m: variables.get(m[1] or m[2], m[0]), text.strip())
+    return os.path.expanduser(text.replace("\0", ""))
+
+
+def _json(path: Path) -> dict[str, Any]:
+    try:
+        value = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from (entry for entry in value.values() if isinstance(entry, str) and entry)
+
+
+def _add_signet(home: Home, variables: Mapping[str, str], found: Outside) -> None:
+    url = variables.get("SIGNET_DAEMON_URL", "")
+    if url and not re.match(r"\w+://(127\.|localhost|\[::1\])", url):
+        found.not_covered["signet"] = "its daemon runs on another host"
+        return
+    choice = Path.home() / ".config/signet/workspace.json"
+    named = variables.get("SIGNET_PATH") or _json(choice).get("workspace") or "~/.agents"
+    workspace = Path(_expand(str(named), variables))
+    place = home.place(workspace)
+    found.roots[place] = "Signet's workspace"
+    found.roots[home.place(choice)] = "Signet's choice of workspace"
+    layout = _json(workspace / "workspace-layout.json")
+    skipped = _SIGNET_SKIPPED | ({"cache": "regenerable"} if layout.get("version") == 2 else {})
+    found.skipped |= {join(place, inner): why for inner, why in skipped.items()}
+    for moved in _strings(layout.get("overrides")):
+        found.roots[home.place(workspace / _expand(moved, variables))] = (
+            "part of Signet's workspace"
+        )
+    found.not_covered["signet"] = "the key to its secrets, which stays with this machine"

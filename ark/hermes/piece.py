@@ -1,0 +1,121 @@
+"""The PIECE argument: `memory`, `work/skill:weather`, `file:notes/todo.md`."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from ark.errors import UsageError
+from ark.hermes import layout
+from ark.hermes.home import DEFAULT_PROFILE, Home, folder_of
+from ark.hermes.kinds import KINDS
+from ark.hermes.kinds.base import Kind
+from ark.repository.model import join, show
+from ark.text import from_os, suggestion
+
+_ALIASES = {
+    "memories": "memory",
+    "job": "cron",
+    "chat": "sessions",
+    "medium": "media",
+    **{name.removesuffix("s"): name for name in KINDS},
+    **{name: name for name in ("all", "media", "outside", "profile", "file")},
+}
+NAMES = ("all", *KINDS, "media", "outside", "skill:", "cron:", "session:", "plugin:")
+NAMES += ("profile:", "file:")
+
+
+@dataclass(frozen=True)
+class Piece:
+    what: str  # a kind's name, or all, media, outside, profile or file
+    profile: str | None  # None for the whole home
+    name: str | None = None  # of an item; for a file, its place
+
+    @property
+    def kind(self) -> Kind | None:
+        return KINDS.get(self.what)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is every piece of the home, or of one profile."""
+        return self.what in ("all", "profile")
+
+    def places(self) -> list[str]:
+        """Where its files lie. Outside roots are left out."""
+        folder = folder_of(self.profile or DEFAULT_PROFILE)
+        if self.what == "file":
+            return [self.name or ""]
+        if self.what in ("memory", "skills"):
+            return [join(folder, "memories" if self.what == "memory" else "skills")]
+        if self.what == "secrets" or self.is_whole:
+            return [folder]
+        inner = self.kind.places if self.kind else layout.MEDIA if self.what == "media" else ()
+        return [join(folder, place) for place in inner]
+
+    def __str__(self) -> str:
+        if self.what == "file":
+            return f"file:{show(self.name or '')}"
+        if self.what == "profile":
+            return f"profile:{self.profile}"
+        word = f"{self.kind.prefix}:{self.name}" if self.kind and self.name else self.what
+        return f"{self.profile}/{word}" if self.profile else word
+
+
+def restore_command(piece: str, *more: str) -> str:
+    """A command to paste into a shell."""
+    return shlex.join(["ark", "restore", piece, *more])
+
+
+def parse_piece(text: str, home: Home, profile: str | None = None) -> Piece:
+    found = re.fullmatch(r"(?:([^/:]+)/)?([^/:]*)(?::(.*))?", from_os(text.strip()), re.DOTALL)
+    word = found[2].lower() if found else ""
+    what = _ALIASES.get(word) or _ALIASES.get(word.removesuffix("s"))
+    if not found or what is None:
+        hint = suggestion(word, NAMES) or (f" For a file, write file:{text}" if text else "")
+        raise UsageError(f'"{text}" is not a piece.{hint}\nPieces: {", ".join(NAMES)}')
+    prefix, name = found[1] and found[1].lower(), found[3]
+    profile = profile and profile.lower()
+    if prefix and profile and prefix != profile:
+        raise UsageError(f"{text} and --profile {profile} name different profiles.")
+    profile = prefix or profile
+
+    takes_name = what in ("profile", "file") or (what in KINDS and KINDS[what].prefix)
+    if name is not None and not takes_name:
+        raise UsageError(f"{what} takes no name. To choose among its items, use --match or --pick.")
+    if not name and (name is not None or what in ("profile", "file")):
+        raise UsageError(f"{text} needs a name after a colon, as in {word}:NAME.")
+    if what == "file":
+        return Piece(what, None, _place(name or "", home, profile))
+    if what == "profile" and name:
+        if profile and profile != name.lower():
+            raise UsageError(f"{text} is not within the profile {profile}.")
+        return Piece(what, name.lower())
+    if what == "all":
+        return Piece("profile", profile) if profile else Piece(what, None)
+    if what == "outside":
+        return Piece(what, None)
+    return Piece(what, profile or home.active_profile(), name)
+
+
+def _place(name: str, home: Home, profile: str | None) -> str:
+    path = Path(os.path.normpath(os.path.expanduser(name)))
+    if path.is_absolute():
+        inside = path.is_relative_to(home.root)
+        place = path.relative_to(home.root).as_posix() if inside else None
+        place = place or join(home.place(path.parent), path.name)
+    elif ".." in path.parts:
+        raise UsageError(f"file:{name} leads out of the home. Give a path within it.")
+    else:
+        place = join(folder_of(profile or DEFAULT_PROFILE), path.as_posix())
+    place = "" if place == "." else place.removesuffix("/.")
+    folder = folder_of(profile or DEFAULT_PROFILE)
+    if profile and (
+        place.startswith("/") or (not folder and place.split("/")[0] in ("", "profiles"))
+    ):
+        raise UsageError(f"file:{name} is not within the profile {profile}.")
+    if profile and folder and not (place + "/").startswith(folder + "/"):
+        raise UsageError(f"file:{name} is not within the profile {profile}.")
+    return place

@@ -1,0 +1,82 @@
+"""Telling a memory entry that was reworded from one that was lost."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+# Scripts without spaces are compared by character; other words by their start, as a crude stem.
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]|[^\W_\u3040-\u9fff\u0e00-\u0e7f]+")
+_FILLER = frozenset(
+    "a an and are as at be by for from has have in is it its of on or s that the their to user"
+    " was with".split()
+)
+REWORDED = 0.5  # this share of an old entry survives in one new entry
+MERGED = 0.75  # needed where the new entry stands for several old ones
+SHORTENED = 0.75  # this share of a new entry comes from one old entry
+SAME_SLOT = 0.25  # enough for an entry that stands where the old one did
+
+
+def _words(text: str) -> set[str]:
+    words = _WORD.findall(text.lower())
+    return {w[:5] if w.isalpha() else w for w in words if w not in _FILLER} or set(words)
+
+
+def successors(old: Sequence[str], new: Sequence[str], gone: Collection[str]) -> dict[str, str]:
+    """For each entry of `gone` that lives on in other words, the new entry that it became."""
+    known = set(old)
+    added = [entry for entry in new if entry not in known]
+    if not added or not gone or len(added) * len(gone) > 250_000:
+        return {}
+    words = {entry: _words(entry) for entry in (*old, *added)}
+    # A word that many entries share says little about which of them a new one continues.
+    in_old = Counter(word for entry in known for word in words[entry])
+    in_added = Counter(word for entry in added for word in words[entry])
+
+    def share(of: str, within: str) -> float:
+        weights = {word: 1 / max(in_old[word], in_added[word], 1) ** 2 for word in words[of]}
+        kept = sum(weight for word, weight in weights.items() if word in words[within])
+        return kept / (sum(weights.values()) or 1)
+
+    slots = _same_slots(old, new)
+    found: dict[str, str] = {}
+    taken: set[str] = set()
+    scored = [(share(before, after), before, after) for before in gone for after in added]
+    for score, before, after in sorted(scored, reverse=True):
+        slot = slots.get((before, after))
+        alone = (
+            score >= REWORDED
+            or (len(words[after]) > 1 and share(after, before) >= SHORTENED)
+            or (slot is not None and (slot or score >= SAME_SLOT))
+        )
+        if before not in found and (score >= MERGED or (alone and after not in taken)):
+            found[before] = after
+            taken.add(after)
+    return found
+
+
+def _same_slots(old: Sequence[str], new: Sequence[str]) -> dict[tuple[str, str], bool]:
+    """Pairs that stand between the same surviving neighbours, and whether that proves an edit.
+
+    Hermes replaces an entry in place and adds at the end, so only a slot before the end does.
+    """
+    common = set(old) & set(new)
+
+    def gaps(entries: Sequence[str]) -> dict[str | None, list[str]]:
+        by_follower: dict[str | None, list[str]] = {}
+        gap: list[str] = []
+        for entry in entries:
+            if entry in common:
+                by_follower[entry], gap = gap, []
+            else:
+                gap.append(entry)
+        return by_follower | {None: gap}
+
+    after = gaps(new)
+    return {
+        pair: follower is not None
+        for follower, gap in gaps(old).items()
+        if len(gap) <= 2 and (len(gap) == len(after[follower]) or follower is None)
+        for pair in zip(gap, after[follower], strict=False)
+    }
