@@ -28,11 +28,18 @@ _TRASH = span(trash.TRASH_SECONDS)
 @command("prune")
 @dry_run_option
 @click.option("--now", "skip_wait", is_flag=True, help="Delete unused data today, not tomorrow.")
+@click.option("--purge", is_flag=True, help="As --now, and leave no unused byte in any pack.")
 @click.option("--yes", "-y", is_flag=True, help="Agree to a shorter policy without being asked.")
 @click.option("--remote", metavar="NAME", help="Prune that remote.")
 @click.option("--unattended", is_flag=True, hidden=True)
 def prune_command(
-    run: Run, dry_run: bool, skip_wait: bool, yes: bool, remote: str | None, unattended: bool
+    run: Run,
+    dry_run: bool,
+    skip_wait: bool,
+    purge: bool,
+    yes: bool,
+    remote: str | None,
+    unattended: bool,
 ) -> int:
     """Thin out old snapshots, and free the space that none needs.
 
@@ -45,6 +52,7 @@ def prune_command(
             target,
             time.time(),
             skip_wait=skip_wait,
+            purge=purge,
             confirm=not unattended,
             dry_run=dry_run,
             progress=progress,
@@ -66,7 +74,7 @@ def prune_command(
     with out.progress() as progress:
         # First, because the spare is in use just when the main repository cannot be written.
         spare = None if remote else prune.spare_of(run.machine, target.repository)
-        in_spare = spare and prune.prune_spare(spare, plan.now, skip_wait=skip_wait)
+        in_spare = spare and prune.prune_spare(spare, plan.now, skip_wait=plan.skip_wait)
         outcome = prune.apply_prune(plan, progress)
     if in_spare:
         outcome.add(in_spare)
@@ -176,6 +184,16 @@ def _json(
     }
 
 
+def _history(run: Run) -> History:
+    """This machine's own home even when all of it is in the trash, and never another by chance."""
+    identity = run.machine.identity()
+    if identity and not run.home_name:
+        repository = run.machine.open(run.remote)
+        if not repository.ledger.kept(identity.id):
+            return History(repository, identity.id, spare=run.machine.spare(repository.key))
+    return run.history()
+
+
 def _holder(history: History, saved: Saved) -> Repository:
     spare = history.spare
     return spare if spare and saved.snapshot.id in spare.ledger.saved else history.repository
@@ -225,7 +243,7 @@ def forget_command(run: Run, snapshots: tuple[str, ...], skip_trash: bool, yes: 
 
     It is forgotten in one repository: the main one, or the remote that you name.
     """
-    out, history = run.out, run.history()
+    out, history = run.out, _history(run)
     chosen = [_choose(history, text, also_trash=True) for text in snapshots]
     chosen = list({saved.snapshot.id: saved for saved in chosen}.values())
     if pinned := [saved for saved in chosen if saved.kept and saved.pinned]:
@@ -256,8 +274,8 @@ def forget_command(run: Run, snapshots: tuple[str, ...], skip_trash: bool, yes: 
                 (undo, "command"),
             )
     if deleted:
-        free = f"ark prune --now{_on(run.remote)}"
-        out.line("To delete the data that no other snapshot needs: ", (free, "command"))
+        purge = f"ark prune --purge{_on(run.remote)}"
+        out.line("Later prunes free its space. To erase what only it held: ", (purge, "command"))
     others = [name for name in run.machine.settings.remotes if name != run.remote]
     if run.remote:
         notes.append(f"Only {run.remote} was changed. Every other repository keeps its own copy.")
@@ -293,7 +311,7 @@ def _delete(
 @click.argument("snapshot", required=False)
 def undelete_command(run: Run, snapshot: str | None) -> None:
     """Bring a snapshot back from the trash. With none named, list the trash."""
-    out, history = run.out, run.history()
+    out, history = run.out, _history(run)
     if snapshot is None:
         _show_trash(out, _in_trash(history))
         return
@@ -344,7 +362,7 @@ def _show_trash(out: Output, snapshots: Sequence[Saved]) -> None:
 @click.argument("snapshot", default="latest")
 def pin_command(run: Run, snapshot: str) -> None:
     """Keep a snapshot for good. The default is the newest."""
-    history = run.history()
+    history = _history(run)
     saved = _choose(history, snapshot, also_trash=True)
     if not (saved.pinned and saved.kept):
         trash.pin(_holder(history, saved), saved)
@@ -356,7 +374,7 @@ def pin_command(run: Run, snapshot: str) -> None:
 @click.argument("snapshot", default="latest")
 def unpin_command(run: Run, snapshot: str) -> None:
     """Leave a pinned snapshot to the retention policy again."""
-    history = run.history()
+    history = _history(run)
     saved = _choose(history, snapshot)
     if saved.pinned:
         trash.unpin(_holder(history, saved), saved)

@@ -27,6 +27,10 @@ class WrongClock(Doubt):
     code = "clock"
 
 
+class MissingData(Doubt):
+    pass
+
+
 def check_clock(repository: Repository, now: float) -> None:
     theirs = store_time(repository.store)
     if abs(theirs - now) > CLOCK_SLACK_SECONDS:
@@ -119,7 +123,7 @@ def no_snapshot(repository: Repository) -> Doubt:
 
 def missing_chunks(repository: Repository, snapshot_ids: Iterable[str] = ()) -> Doubt:
     short = next((snapshot_id[:8] for snapshot_id in snapshot_ids), "")
-    return Doubt(
+    return MissingData(
         repository,
         f"{f'snapshot {short}' if short else 'a snapshot'} needs data that is missing or damaged.",
         "Run `ark verify`, then `ark repair`. To give up a snapshot that cannot be mended:"

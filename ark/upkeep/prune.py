@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ark.errors import ArkError, Damaged, StoreFull
 from ark.machine import homes
@@ -40,6 +41,7 @@ class Plan:
     target: Target
     now: float
     skip_wait: bool
+    purge: bool
     settled: float  # what was stored by then, and is unused, belongs to no running backup
     kept: list[Saved]  # before this prune
     reasons: dict[str, str | None]
@@ -110,13 +112,30 @@ def plan_prune(
     now: float,
     *,
     skip_wait: bool = False,
+    purge: bool = False,
     confirm: bool = False,
     dry_run: bool = False,
     progress: Progress = SILENT,
 ) -> Plan:
     """Changes nothing. With `confirm`, it plans as if the user agreed to shorter policies."""
+    doubts.check_clock(target.repository, now)
+    # A listing made while another collector moves a chunk can miss both of its packs.
+    attempt = partial(_plan, target, now, skip_wait or purge, purge, confirm, dry_run, progress)
+    with suppress(doubts.MissingData):
+        return attempt()
+    return attempt()
+
+
+def _plan(
+    target: Target,
+    now: float,
+    skip_wait: bool,
+    purge: bool,
+    confirm: bool,
+    dry_run: bool,
+    progress: Progress,
+) -> Plan:
     repository = target.repository
-    doubts.check_clock(repository, now)
     repository.refresh("records", "snapshots", "packs", "index")
     repository.load("meta", "data")
     doubts.check_readable(repository)
@@ -148,7 +167,7 @@ def plan_prune(
     usage.add(s.snapshot for s in staying)  # one that is not kept yet may still lack chunks
 
     settled = now - abandoned_seconds
-    repack = repacking.choose(repository, usage.needs.chunks, settled, rewrite=True)
+    repack = repacking.choose(repository, usage.needs.chunks, settled, rewrite=True, purge=purge)
     idle = not (
         confirmations
         or forget
@@ -171,6 +190,7 @@ def plan_prune(
         target=target,
         now=now,
         skip_wait=skip_wait,
+        purge=purge,
         settled=settled,
         kept=[s for s in saved if s.kept],
         reasons=decision.reasons,
@@ -223,24 +243,17 @@ def apply_prune(plan: Plan, progress: Progress = SILENT) -> Outcome:
     if plan.idle:
         return outcome
     listed_before, stored_before = set(repository.listed), repository.stored_bytes
-    for record in plan.confirm:
-        repository.put_record(record)
-    for saved in plan.revive:
-        trash.undelete(repository, saved)
     deleter = Deleter(repository)
     try:
-        if plan.forget:
-            trash.forget(repository, plan.forget)
-    except StoreFull:
-        outcome.forgotten = []  # deleting retired packs takes no room, and may make some
-        _collector(plan, deleter, progress).collect(plan.retired_before)
+        outcome.deleted = _retain(plan, deleter)
+    except StoreFull:  # deleting retired packs takes no room, and may make some
+        if limits.deletes:
+            _collector(plan, deleter, progress).collect(plan.retired_before)
         if not deleter.deleted:
             raise
-        trash.forget(repository, plan.forget)
-        outcome.forgotten = [saved.snapshot.id for saved in plan.forget]
+        outcome.deleted = _retain(plan, deleter)
 
     if limits.deletes:
-        outcome.deleted = trash.drop(repository, plan.expired, deleter)
         _collect(_with_survivors(plan), deleter, outcome, progress)
         tidying.delete_spent_records(repository, plan.now, deleter)
         deleter.delete(tidying.superseded_indexes(repository))
@@ -261,16 +274,31 @@ def apply_prune(plan: Plan, progress: Progress = SILENT) -> Outcome:
     return outcome
 
 
+def _retain(plan: Plan, deleter: Deleter) -> list[str]:
+    """Retention's records, then step 1. Returns the ids of the snapshots that were deleted."""
+    repository = plan.target.repository
+    for record in plan.confirm:
+        repository.put_record(record)
+    for saved in plan.revive:
+        trash.undelete(repository, saved)
+    if plan.forget:
+        trash.forget(repository, plan.forget)
+    return trash.drop(repository, plan.expired, deleter) if plan.limits.deletes else []
+
+
 def _with_survivors(plan: Plan) -> Plan:
-    """A snapshot that step 1 did not delete is still live. Retiring its packs would have step 5
-    copy them, every day anew."""
+    """A snapshot that step 1 did not delete is still live.
+
+    If its packs were retired, step 5 would copy them, every day anew.
+    """
     repository = plan.target.repository
     survivors = plan.expired.objects & repository.snapshots.keys()
     if not survivors:
         return plan
     plan.usage.add(repository.snapshots[name] for name in survivors)
     needed, rewrite = plan.usage.needs.chunks, plan.limits.worth_rewriting
-    return replace(plan, repack=repacking.choose(repository, needed, plan.settled, rewrite=rewrite))
+    repack = repacking.choose(repository, needed, plan.settled, rewrite=rewrite, purge=plan.purge)
+    return replace(plan, repack=repack)
 
 
 def _collector(plan: Plan, deleter: Deleter, progress: Progress) -> collector.Collector:
@@ -291,6 +319,7 @@ def _collect(plan: Plan, deleter: Deleter, outcome: Outcome, progress: Progress)
     def collect() -> None:
         try:
             steps.collect(plan.retired_before)
+            outcome.notes = []
         except collector.Unfinished as reason:
             outcome.notes = [f"No pack can be deleted yet: {reason}"]
 

@@ -26,7 +26,7 @@ BARELY_DEAD = 0.03  # the new pack's padding would take what this frees
 SMALL_SHARE = 1 / 64
 SMALL_BYTES = (128 * 1024, pack.PACK_BYTES // 4)  # least and most
 WORTH_MERGING = 4  # packs
-MOST_MERGED = 2000  # of each group in one run, which bounds its time and memory
+MOST_MERGED = 1000  # of each group in one run, which bounds its time and memory
 BATCH_BYTES = pack.PACK_BYTES // 2  # meta chunks are held in memory, to be put in order
 
 
@@ -56,9 +56,17 @@ class Repack:
 
 
 def choose(
-    repository: Repository, needed: Collection[bytes], settled: float, *, rewrite: bool
+    repository: Repository,
+    needed: Collection[bytes],
+    settled: float,
+    *,
+    rewrite: bool,
+    purge: bool = False,
 ) -> Repack:
-    """An unused pack stored after `settled` is left alone: a backup may be under way."""
+    """An unused pack stored after `settled` is left alone: a backup may be under way.
+
+    With `purge`, every pack that holds a dead chunk is rewritten, whatever that costs.
+    """
     packs = _survey(repository, needed)
     live_bytes = sum(each.live_bytes for each in packs)
     packs = [each for each in packs if each.used_bytes or each.damaged or each.modified <= settled]
@@ -68,6 +76,7 @@ def choose(
 
     chosen = {each.name for each in packs if each.damaged}
     if rewrite:
+        chosen.update(each.name for each in packs if purge and each.dead_share)
         waste = sum(each.size - each.live_bytes for each in packs)
         for each in sorted(packs, key=lambda each: each.dead_share, reverse=True):
             enough = waste < MAX_WASTE * live_bytes and each.dead_share < MOSTLY_DEAD

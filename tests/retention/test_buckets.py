@@ -140,7 +140,7 @@ def test_eight_homes_back_up_at_once_beside_a_prune(ark, bucket, tmp_path, monke
         homes.write(pruner.home / "workspace/shared.bin", victim)
         ark("forget", "--now", pruner.backup(), env=environment(pruner, tmp_path / "ark-0"))
         with ExitStack() as stack:
-            running = []
+            running, before = [], set(bucket.keys())
             for installation, agent in zip(fleet, agents, strict=True):
                 agent.work_an_hour()
                 homes.write(installation.home / "workspace/shared.bin", victim)
@@ -148,9 +148,12 @@ def test_eight_homes_back_up_at_once_beside_a_prune(ark, bucket, tmp_path, monke
                 env = environment(installation, tmp_path / f"ark-{number}")
                 started = ark.start("backup", "--json", env=env, stderr=subprocess.DEVNULL)
                 running.append(stack.enter_context(started))
+            # Once the first of them has stored something, a prune that waits for nobody.
+            while set(bucket.keys()) <= before and running[0].poll() is None:
+                time.sleep(0.02)
+            freed_packs += pruner.prune(skip_wait=True)[1].packs_deleted
             while any(process.poll() is None for process in running):
-                freed_packs += pruner.prune(skip_wait=True)[1].packs_deleted
-                time.sleep(0.2)
+                pruner.prune()
             for installation, process in zip(fleet, running, strict=True):
                 result = json.loads(process.stdout.read())
                 assert process.returncode == 0, result

@@ -102,6 +102,17 @@ def test_the_deadest_packs_go_first_until_waste_is_under_15_percent(world):
     world.check(head)
 
 
+def test_only_a_purge_rewrites_a_large_pack_for_one_small_secret(world):
+    files = {str(n): noise(n) for n in range(20)}
+    leaked, head = world.save(files | {"secret": b"hunter2"}), world.save(files)
+    world.forget(leaked, skip_trash=True)
+    world.prune(skip_wait=True)
+    assert world.packs_with(b"hunter2")
+    world.prune(purge=True)
+    assert not world.packs_with(b"hunter2")
+    world.check(head)
+
+
 def test_small_packs_merge_by_group_with_the_trees_side_by_side(world):
     ids = [world.save({"n": noise(n), "SOUL.md": noise(-n - 1, 9000)}) for n in range(40)]
     world.prune(skip_wait=True)
@@ -392,6 +403,18 @@ def test_a_full_store_still_gets_rid_of_unused_packs(world):
     outcome = world.prune(Hooked(world.store, full), skip_wait=True)
     assert "no room" in outcome.problems[0] and outcome.freed_bytes > 19_000
     world.check(*ids[1:])
+
+
+def test_a_store_with_no_room_even_for_a_record_makes_some_first(ripe):
+    full_at = ripe.size()
+
+    def full(verb, name):
+        if verb == "put" and ripe.size() >= full_at:
+            raise StoreFull("The disk is full.")
+
+    outcome = ripe.prune(Hooked(ripe.store, full))
+    assert outcome.forgotten and outcome.deleted and outcome.packs_deleted
+    ripe.check()
 
 
 @pytest.mark.parametrize("refusing", ["", "packs/", "index/"])

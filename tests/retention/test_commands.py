@@ -1,5 +1,6 @@
 """prune, forget, undelete, pin and unpin, through the real command."""
 
+import os
 import shutil
 import time
 
@@ -143,3 +144,12 @@ def test_a_deleted_skill_comes_back_after_60_days_of_backups_and_pruning(ark, in
     installation.prune(skip_wait=True)
     ark("restore", "skill:weather", "--yes")
     assert homes.contents(skill) == original
+
+
+def test_a_home_that_is_all_in_the_trash_is_not_mistaken_for_another(ark, installation, tmp_path):
+    [mine] = backups(installation, 1)
+    other = Installation(homes.make_home(tmp_path / "other"), os.environ["ARK_DIR"]).backup()
+    ark("forget", "latest")
+    ark("forget", "latest", "--now", code=1)
+    ark("undelete", "latest")
+    assert kept(installation) == {mine, other}
