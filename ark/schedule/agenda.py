@@ -43,6 +43,7 @@ class Seen:
     runs: Runs
     fingerprint: str
     changed_at: float
+    backing_up: bool = False
 
 
 def key_of(kind: Kind, path: str = "", remote: str | None = None) -> str:
@@ -106,7 +107,7 @@ class Agenda:
         backup = self._record(key_of("backup", home.path))
         latest = max(record, backup, key=lambda each: self._past(each.started_at))
         due = self._past(record.started_at) + CHECKPOINT_GAP_SECONDS
-        if backup_due <= self.now:  # that backup reads the brain too, unless it takes long
+        if home.backing_up or backup_due <= self.now:  # it reads the brain too, unless it is slow
             due = max(due, self._past(home.changed_at) + CHECKPOINT_GAP_SECONDS)
         due = max(due, self._retry(record, 30, 15 * 60))
         if home.fingerprint in ("", latest.mark):

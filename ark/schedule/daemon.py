@@ -149,7 +149,9 @@ class Daemon:
             runs = state.runs_of(self.machine, home)
         except ArkError:
             runs = homes.Runs()  # the backup meets the same trouble, and reports it
-        return Seen(str(home.root), runs, watcher.fingerprint, watcher.changed_at)
+        armed = self._armed.get(key_of("backup", str(home.root)))
+        backing_up = armed is not None and armed[0].due <= now
+        return Seen(str(home.root), runs, watcher.fingerprint, watcher.changed_at, backing_up)
 
     def _plan(self) -> None:
         now, records = time.time(), self.state.records

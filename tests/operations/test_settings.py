@@ -8,6 +8,8 @@ from ark.machine import settings
 from ark.machine.folder import ArkFolder
 from ark.onboard import providers
 
+R2 = "https://abc123.r2.cloudflarestorage.com"
+B2 = "https://s3.us-west-004.backblazeb2.com"
 TEXT = """\
 # Büro
 every = "30m"
@@ -78,14 +80,14 @@ def test_every_setting_and_variable_is_documented():
     ("name", "answer", "endpoint", "region"),
     [
         ("aws", "eu-west-1", "", "eu-west-1"),
-        ("r2", "abc123", "https://abc123.r2.cloudflarestorage.com", "auto"),
-        ("r2", "https://abc.r2.cloudflarestorage.com/bucket", "https://abc.r2.cloudflarestorage.com", "auto"),
-        ("b2", "us-west-004", "https://s3.us-west-004.backblazeb2.com", "us-west-004"),
-        ("b2", "s3.eu-central-003.backblazeb2.com", "https://s3.eu-central-003.backblazeb2.com", "eu-central-003"),
+        ("r2", "abc123", R2, "auto"),
+        ("r2", f"{R2}/bucket", R2, "auto"),
+        ("b2", "us-west-004", B2, "us-west-004"),
+        ("b2", B2.removeprefix("https://"), B2, "us-west-004"),
         ("wasabi", "s3.wasabisys.com", "https://s3.wasabisys.com", "us-east-1"),
         ("minio", "http://127.0.0.1:9000/", "http://127.0.0.1:9000", ""),
     ],
-)  # fmt: skip
+)
 def test_one_answer_gives_a_providers_endpoint_and_region(name, answer, endpoint, region):
     remote = providers.describe("s3://bucket/ark", *providers.answered(name, answer))
     assert (remote.endpoint, remote.region) == (endpoint, region)

@@ -46,7 +46,7 @@ def test_one_command_protects_a_real_home_and_is_safe_to_repeat(
     again = ark("setup", "--yes", "--json").json
     assert (again["snapshot"], again["kit"]) == (first.json["snapshot"], None)
     assert (scratch.ark_dir / "config.toml").read_text() == config
-    assert len([name for name in bucket.keys() if "/keys/" in name]) == 1
+    assert " ".join(bucket.keys()).count("/keys/") == 1
 
     ark("key", "check", "--remote", "offsite", env={"ARK_PASSPHRASE": key})
     status = ark("status", "--json").json
