@@ -15,13 +15,14 @@ from ark.backup.live import unparsable
 from ark.content import sqlite
 from ark.content.sqlite import quoted
 from ark.errors import Damaged, NotFound, StoreError, StoreFull
+from ark.hermes.home import Home
 from ark.history.choose import history_in
 from ark.machine.machine import Machine
 from ark.progress import SILENT, Progress
 from ark.repository.commit import record_bad_chunks
 from ark.repository.model import Node, Problem, Snapshot, show
 from ark.repository.view import View
-from ark.restore.target import target_path, write_snapshot
+from ark.restore.target import external_place, write_snapshot
 from ark.text import size, some
 from ark.upkeep import health
 from ark.upkeep.verify import open_bare
@@ -102,7 +103,8 @@ def _restore_and_check(view: View, folder: Path, done: Drilled, progress: Progre
         for place, node in view.walk(root, top):
             if node.content.kind == "database" and place not in failed:
                 done.databases += 1
-                if fault := _database_fault(target_path(folder, place), node.content, done):
+                path = Home(folder).path(external_place(place))
+                if fault := _database_fault(path, node.content, done):
                     done.problems.append(Problem(place, fault))
 
     items = (item for piece in view.snapshot.manifest for item in view.items(piece))
