@@ -19,7 +19,6 @@ from ark.cli.where import (
 )
 from ark.errors import ArkError, NoRepository, UsageError
 from ark.history.choose import WhichHome, parse_time
-from ark.machine.settings import Remote
 from ark.text import iso, local_time
 
 if TYPE_CHECKING:
@@ -55,12 +54,11 @@ def recover_command(
     from ark.cli.plugin import plugin_warnings
     from ark.cli.shapes import problem_json, show_problems
     from ark.onboard import moved, recover
-    from ark.restore.planning import plan_restore
 
     machine, out = run.machine, run.out
-    recovery = _find(run, describe_remote(run, url, provider), home, snapshot, as_of)
+    recovery = _find(run, url, provider, home, snapshot, as_of)
     chosen = recovery.snapshot
-    plan = plan_restore(machine, recovery.history, recovery.request)
+    plan = recover.preview(machine, recovery)
     out.line(
         ("Recover ", "bold"),
         f"{chosen.home_name} as of {local_time(chosen.time)} into {machine.home.root}",
@@ -115,7 +113,12 @@ def recover_command(
 
 
 def _find(
-    run: Run, remote: Remote, home: str | None, snapshot: str | None, as_of: str | None
+    run: Run,
+    url: str,
+    provider: str | None,
+    home: str | None,
+    snapshot: str | None,
+    as_of: str | None,
 ) -> Recovery:
     from ark.onboard import joining, recover
     from ark.upkeep.rescue import open_past
@@ -123,7 +126,9 @@ def _find(
     moment = None if as_of is None else parse_time(as_of)
     if as_of is not None and moment is None:
         raise UsageError(f'--as-of takes a time such as "2026-12-24 18:00", not "{as_of}".')
-    credentials = ask_credentials(run, remote) if run.out.interactive else None
+    remote, credentials = describe_remote(run, url, provider)
+    if run.out.interactive and not credentials:
+        credentials = ask_credentials(run, remote)
     location = joining.locate(run.machine, remote, credentials)
     try:
         past = open_past(run.machine, location, moment)

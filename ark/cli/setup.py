@@ -59,9 +59,9 @@ def setup_command(
     asking = out.interactive and not yes
     machine.home.require()
     machine.check_apart()
-    remote = None
+    remote, credentials = None, None
     if url is not None:
-        remote = describe_remote(run, url, provider)
+        remote, credentials = describe_remote(run, url, provider)
     elif asking and not machine.settings.remotes and not machine.location().is_s3:
         remote = ask_where(run, provider)
     elif lock_days is not None and len(machine.settings.remotes) == 1:
@@ -71,7 +71,7 @@ def setup_command(
 
     destination = None
     if remote:
-        credentials = ask_credentials(run, remote) if asking else None
+        credentials = credentials or (ask_credentials(run, remote) if asking else None)
         destination = setup.inspect(machine, remote, credentials, lock_days)
         if asking and lock_days is None and destination.can_lock:
             destination = _offer_lock(run, destination)

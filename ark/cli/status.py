@@ -103,8 +103,8 @@ def _facts(machine: Machine, health: Health) -> dict[str, Any]:
             show(place): _time(at)
             for place, at in (found.head.carried if found.head else {}).items()
         },
-        "skipped": {show(place): why for place, why in found.runs.skipped.items()},
-        "not_covered": {show(place): why for place, why in found.runs.not_covered.items()},
+        "skipped": found.runs.skipped,
+        "not_covered": found.runs.not_covered,
         "offsite": any(map(is_offsite, health.copies)),
         "remotes": [
             {
@@ -196,8 +196,12 @@ def _rows(
     rows.append(("Scheduler", running))
     if enabled := [name for name, how in result["plugin"].items() if how == "enabled"]:
         rows.append(("Plugin", f"enabled in {some(enabled)}"))
-    if result["skipped"]:
-        rows.append(("Skipped", some(sorted(result["skipped"]), 6)))
+    skipped: dict[str, list[str]] = {}
+    for place, why in sorted(result["skipped"].items(), key=lambda pair: len(pair[0])):
+        skipped.setdefault(why, []).append(place)
+    skipped.pop("runtime state", None)  # locks and sockets, which nobody would miss
+    for number, (why, places) in enumerate(skipped.items()):
+        rows.append(("" if number else "Skipped", f"{why}: {some(places, 3)}"))
     uncovered = [f"{place} ({why})" for place, why in sorted(result["not_covered"].items())]
     if len(uncovered) > 6:
         uncovered[5:] = [f"and {len(uncovered) - 5} more; see --json"]

@@ -9,7 +9,8 @@ import click
 
 from ark.cli.common import Run
 from ark.errors import UsageError
-from ark.machine.settings import Remote
+from ark.machine import keyring
+from ark.machine.settings import ENVIRONMENT, Remote
 from ark.onboard import providers
 
 if TYPE_CHECKING:
@@ -29,22 +30,34 @@ lock_option = click.option(
 )
 
 
-def describe_remote(run: Run, url: str, provider: str | None) -> Remote:
-    """Takes --endpoint and --region away from the main repository, unless this is that one."""
+def describe_remote(run: Run, url: str, provider: str | None) -> tuple[Remote, Credentials]:
+    """The endpoint, region and credentials that were given are the remote's.
+
+    They are the main repository's too only where this command line or environment names it.
+    """
     from ark.onboard.joining import configured_name
 
-    machine = run.machine
-    endpoint = machine.flags.get("endpoint") or os.environ.get("ARK_S3_ENDPOINT", "").strip()
-    region = machine.flags.get("region") or os.environ.get("ARK_S3_REGION", "").strip()
-    remote = providers.describe(url, endpoint, region, provider)
-    if remote.url == machine.location().url:
+    machine, credentials = run.machine, keyring.given_credentials()
+    given = {
+        name: machine.flags.get(name) or os.environ.get(variable, "").strip()
+        for name, variable in ENVIRONMENT.items()
+    }
+    remote = providers.describe(url, given["endpoint"], given["region"], provider)
+    if remote.url == machine.location().url and (given["repository"] or not remote.endpoint):
         machine.flags |= {"endpoint": remote.endpoint, "region": remote.region}
         machine.reload()
-        return machine.settings.main_as_remote(remote.url)
-    machine.flags |= {"endpoint": None, "region": None}
-    machine.reload()
-    name = configured_name(machine, remote.url, remote.endpoint)
-    return machine.settings.remotes[name] if name and not remote.endpoint else remote
+        return machine.settings.main_as_remote(remote.url), None
+    if remote.url.startswith("s3://") and not given["repository"]:
+        for name in ("endpoint", "region"):
+            machine.flags[name] = None
+            os.environ.pop(ENVIRONMENT[name], None)
+        machine.reload()
+        main = machine.location()
+        if main.is_s3 and keyring.load_credentials(machine.folder, main.url, main.endpoint):
+            for name in ("ARK_S3_ACCESS_KEY_ID", "ARK_S3_SECRET_ACCESS_KEY"):
+                os.environ.pop(name, None)
+    known = configured_name(machine, remote.url, remote.endpoint)
+    return machine.settings.remotes[known] if known and not remote.endpoint else remote, credentials
 
 
 def ask_where(run: Run, name: str | None) -> Remote | None:

@@ -16,6 +16,7 @@ from ark.machine.machine import Known, Machine, address
 from ark.machine.settings import Remote
 from ark.repository import keys
 from ark.repository.repo import Repository
+from ark.schedule.service import credentials_of
 from ark.store import Location, check_location
 from ark.upkeep import health, remotes
 
@@ -33,17 +34,12 @@ class Aside:
 
 
 def locate(machine: Machine, remote: Remote, credentials: tuple[str, str] | None) -> Location:
-    location = machine.locate(remote, prefer_given=True)
+    location = machine.locate(remote, prefer_given=remote.url == machine.settings.repository)
     if credentials and location.is_s3:
         key_id, secret = credentials
         location = msgspec.structs.replace(location, access_key_id=key_id, secret_access_key=secret)
     check_location(location)
     return location
-
-
-def credentials_of(location: Location) -> tuple[str, str] | None:
-    key_id, secret = location.access_key_id, location.secret_access_key
-    return (key_id, secret) if key_id and secret else None
 
 
 def configured_name(machine: Machine, url: str, endpoint: str) -> str | None:

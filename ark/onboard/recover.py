@@ -20,7 +20,9 @@ from ark.progress import Progress
 from ark.repository.model import Problem, Snapshot
 from ark.repository.repo import Repository
 from ark.restore.applying import apply
+from ark.restore.plan import Plan
 from ark.restore.planning import Request, plan_restore
+from ark.schedule.service import credentials_of
 from ark.store import Location
 from ark.text import count, local_time
 from ark.upkeep import remotes, retention
@@ -93,6 +95,17 @@ def _default(history: History) -> Snapshot:
     return max(versions, key=lambda s: (s.populated and not s.emptied, s.populated, not s.scope))
 
 
+def preview(machine: Machine, recovery: Recovery) -> Plan:
+    """Under the settings that will be recovered, since they say what a restore leaves alone."""
+    before, (saved, _) = machine.settings, _saved_settings(machine, recovery.snapshot)
+    parsed = settings.check(saved, machine.folder.config_file)
+    machine.settings = msgspec.structs.replace(before, **{n: getattr(parsed, n) for n in saved})
+    try:
+        return plan_restore(machine, recovery.history, recovery.request)
+    finally:
+        machine.settings = before
+
+
 def carry_out(
     machine: Machine, recovery: Recovery, lock_days: int | None, progress: Progress
 ) -> Recovered:
@@ -103,43 +116,45 @@ def carry_out(
     location = msgspec.structs.replace(recovery.location, lock_days=remote.lock_days)
     wanted = _worth_having(recovery)
 
+    def mend() -> None:
+        try:
+            essential = {head.id, snapshot.id}
+            done.notes += mending.mend(machine, location, past, wanted, essential, progress)
+            if not recovery.is_main:
+                name = joining.name_for(machine, remote, _saved_name(recovery))
+                remotes.add_remote(machine, name, remote, credentials_of(location))
+                done.remote_name = name
+        except ArkError as error:
+            done.troubles.append(
+                f"The home is back, but new backups will not reach {remote.url}: {error} Once that"
+                " is mended, add it with: ark setup --remote URL"
+            )
+
     is_new = False
     if recovery.is_main:
         joining.keep_main(machine)
         _set(machine, {"lock_days": remote.lock_days, "no_delete": remote.no_delete})
         machine.remember(location, past.key)
+        mend()  # before the safety snapshot relies on what is there
     else:
         is_new = joining.join(machine, past, recovery.aside)
         joining.keep_main(machine)
         if lost := mending.copy_snapshots(past, machine.open(), wanted, progress):
             done.notes.append(f"{count(len(lost), 'snapshot')} cannot be read whole any more.")
     _adopt(machine, head, is_new=is_new)
-    done.notes += _restore_settings(machine, snapshot)
+    saved, misfits = _saved_settings(machine, snapshot)
+    _set(machine, saved)
+    done.notes += misfits
 
-    # The home comes first, and from a copy that nobody else has touched.
-    source = History(past, head.home, head.writer)
-    if not recovery.is_main and machine.open().ledger.kept(head.home):
-        local = history_in(machine, machine.open(), head.home)
-        source = local if local.find(snapshot.id) else source
-    if source.repository is past:
-        source = History(past, head.home, head.writer, spare=machine.spare(past.key))
+    # A snapshot that could not be copied whole still gives what it can.
+    source = History(past, head.home, head.writer, spare=machine.spare(past.key))
+    if not recovery.is_main and snapshot not in lost:
+        source = history_in(machine, machine.open(), head.home)
     result = apply(machine, source, plan_restore(machine, source, recovery.request), progress)
-    done.safety, done.problems = result.safety, list(result.problems)
+    done.safety, done.problems = result.safety.id if result.safety else None, result.problems
     done.notes += result.notes
-
-    try:
-        done.notes += mending.mend(
-            machine, location, past, wanted, {head.id, snapshot.id}, progress
-        )
-        if not recovery.is_main:
-            name = joining.name_for(machine, remote, _saved_name(recovery))
-            remotes.add_remote(machine, name, remote, joining.credentials_of(location))
-            done.remote_name = name
-    except ArkError as error:
-        done.troubles.append(
-            f"The home is back, but new backups will not reach {remote.url}: {error} Once that is"
-            f" mended, run: ark setup --remote {remote.url}"
-        )
+    if not recovery.is_main:
+        mend()
     if remote.lock_days:
         done.notes.append(f"Object Lock stays on, for {count(remote.lock_days, 'day')}.")
     done.notes += [
@@ -196,15 +211,18 @@ def _as_it_was(recovery: Recovery, lock_days: int | None) -> Remote:
     return msgspec.structs.replace(remote, lock_days=lock_days, no_delete=old.no_delete)
 
 
-def _restore_settings(machine: Machine, snapshot: Snapshot) -> list[str]:
+def _saved_settings(machine: Machine, snapshot: Snapshot) -> tuple[dict[str, object], list[str]]:
+    """Those that are valid here, and a note for each of the others."""
+    valid: dict[str, object] = {}
     notes = []
-    for name in Settings().saved_with_snapshots().keys() - {"remotes"}:
-        if name in snapshot.settings:
+    for name in Settings().saved_with_snapshots():
+        if name != "remotes" and name in snapshot.settings:
             try:
-                _set(machine, {name: snapshot.settings[name]})
+                settings.check({name: snapshot.settings[name]}, machine.folder.config_file)
+                valid[name] = snapshot.settings[name]
             except UsageError as error:
-                notes.append(f"The setting {name} does not fit this machine: {error}")
-    return notes
+                notes.append(f"The setting {name} was not recovered. {error}")
+    return valid, notes
 
 
 def _set(machine: Machine, values: dict[str, object]) -> None:

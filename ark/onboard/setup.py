@@ -14,6 +14,7 @@ from ark.machine.settings import Remote
 from ark.onboard import joining, providers
 from ark.onboard.joining import Aside
 from ark.repository.repo import Repository
+from ark.schedule.service import credentials_of
 from ark.store import Location, probe
 from ark.upkeep import remotes
 
@@ -83,7 +84,7 @@ def connect(machine: Machine, destination: Destination | None) -> None:
         machine.init()
     joining.keep_main(machine)
     if destination:
-        credentials = joining.credentials_of(destination.location)
+        credentials = credentials_of(destination.location)
         remotes.add_remote(machine, destination.name, destination.remote, credentials)
         if destination.existing:
             machine.register(destination.existing)  # under a name that no home there has

@@ -20,6 +20,7 @@ from ark.machine.folder import ArkFolder
 from ark.machine.machine import Machine
 from ark.schedule import children, definitions, state
 from ark.schedule.definitions import Launch
+from ark.store import Location
 from ark.text import from_os, shorten, valid
 
 START_SECONDS = 5.0
@@ -39,6 +40,7 @@ _PATHS = (
     "AWS_CA_BUNDLE",
     "SSL_CERT_FILE",
 )
+_PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY")
 _WORDS = ("AWS_PROFILE", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED", "TZ", "PYTHONPATH")
 
 
@@ -209,6 +211,9 @@ def definition_file(folder: ArkFolder) -> Path:
 
 def environment(machine: Machine) -> dict[str, str]:
     given = {name: value for name in _WORDS if (value := os.environ.get(name))}
+    for name in (*_PROXIES, *map(str.lower, _PROXIES)):
+        if (value := os.environ.get(name)) and "@" not in value:  # else it holds a password
+            given[name] = value
     for name in _PATHS:
         if value := os.environ.get(name, "").strip():
             given[name] = os.path.abspath(os.path.expanduser(value))
@@ -218,13 +223,22 @@ def environment(machine: Machine) -> dict[str, str]:
     return given | {"HERMES_HOME": str(machine.home.root)}
 
 
+def credentials_of(location: Location) -> tuple[str, str] | None:
+    """Those to save, since a service inherits no variable. A session's would soon expire."""
+    key_id, secret = location.access_key_id, location.secret_access_key
+    if location.is_s3 and not key_id and not os.environ.get("AWS_SESSION_TOKEN"):
+        key_id, secret = (
+            os.environ.get(f"AWS_{n}") for n in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY")
+        )
+    return (key_id, secret) if key_id and secret else None
+
+
 def prepare(machine: Machine) -> None:
     """Keep all that runs without this shell will need: the key, credentials and the home."""
     machine.open_for_backup()
     for name in (None, *machine.settings.remotes):
         place = machine.location(name)
-        if place.access_key_id and place.secret_access_key:
-            credentials = place.access_key_id, place.secret_access_key
+        if credentials := credentials_of(place):
             keyring.save_credentials(machine.folder, place.url, place.endpoint, credentials)
     enlist(machine)
 

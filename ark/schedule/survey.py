@@ -6,7 +6,7 @@ import threading
 from dataclasses import dataclass, field
 from typing import NoReturn
 
-from ark.errors import ArkError, Forbidden, NoRepository, Unreachable, UsageError, WrongKey
+from ark.errors import ArkError, Busy, Forbidden, NoRepository, Unreachable, UsageError, WrongKey
 from ark.hermes.home import Home
 from ark.history.choose import WhichHome, history_in
 from ark.history.line import History
@@ -53,7 +53,7 @@ def survey(machine: Machine, *, offline: bool = False) -> Survey:
     location, identity = machine.location(), machine.identity()
     found.repository_id = machine.known.repositories.get(address(location), "")
     found.home_name = identity.name if identity else ""
-    found.restore_pending = journal.pending(machine)
+    found.restore_pending = journal.pending(machine) and not _is_restoring(machine)
     try:
         if offline or (location.is_s3 and found.repository_id and not _answers(machine, location)):
             raise Unreachable(f"{location.url} does not answer.")
@@ -85,6 +85,14 @@ def survey(machine: Machine, *, offline: bool = False) -> Survey:
     if identity and found.own:
         found.forks = _forks(machine, history, identity)
     return found
+
+
+def _is_restoring(machine: Machine) -> bool:
+    try:
+        with machine.home_lock("restore", 0.02):
+            return False
+    except Busy:
+        return True
 
 
 def _history(

@@ -129,3 +129,16 @@ def test_on_a_terminal_it_asks_and_shows_the_kit(scratch, home, locked_bucket):
     assert not list((scratch.ark_dir / "keys").glob("*recovery*"))
     config = tomllib.loads((scratch.ark_dir / "config.toml").read_text())
     assert (config["search_index"], config["remotes"]["offsite"]["lock_days"]) == ("rebuild", 2)
+
+
+def test_a_remotes_endpoint_and_credentials_leave_the_main_repositorys_alone(
+    ark, scratch, home, bucket, minio, proxy
+):
+    ark("setup", "--repository", bucket.url, *BARE, "--yes", env=bucket.env)
+    other = proxy(minio.bucket().user("objects-only")).bucket
+    ark("setup", "--remote", other.url, *BARE, "--yes", env=other.env)
+    config = tomllib.loads((scratch.ark_dir / "config.toml").read_text())
+    assert config["endpoint"] == bucket.endpoint
+    assert config["remotes"]["offsite"]["endpoint"] == other.endpoint
+    homes.add_chat(home, "later")
+    assert ark("backup", "--json").json["pushed"][0]["snapshots"] == 1
