@@ -55,6 +55,12 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600, *, durable: boo
         sync_folder(path.parent)
 
 
+def match_owner(path: str | Path, folder: Path) -> None:
+    """What root writes into another user's folder becomes that user's, who must go on using it."""
+    if sys.platform != "win32" and os.geteuid() == 0 and (owner := folder.stat()).st_uid:
+        os.lchown(path, owner.st_uid, owner.st_gid)
+
+
 def private_folder(path: Path) -> Path:
     """Make `path` and its missing parents, readable by this user alone."""
     if not path.is_dir():

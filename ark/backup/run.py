@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
-from blake3 import blake3
 from msgspec.structs import replace
 
 from ark.backup import coverage
@@ -33,6 +31,7 @@ from ark.repository.writer import ChunkWriter
 from ark.text import DAY, inert, local_time
 
 MAX_LABEL_CHARACTERS = 200
+BRAIN_WAIT_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -52,13 +51,6 @@ class Outcome:
     problems: list[Problem]
     warnings: list[str] = field(default_factory=list)
     stored_bytes: int = 0
-
-
-def home_lock(machine: Machine, purpose: str = "brain") -> AbstractContextManager[None]:
-    """The brain's lock is held briefly, to commit or restore; the backup's for a whole run."""
-    name = f"{purpose}-{blake3(os.fsencode(machine.home.root)).hexdigest(8)}"
-    busy = f"Another Ark is still at work on {machine.home.root}. Try again when it has finished."
-    return machine.folder.lock(name, 600 if purpose == "brain" else DAY / 4, busy)
 
 
 def check_label(label: str | None) -> None:
@@ -139,9 +131,9 @@ class _Run:
     def run(self, checkpoint: bool) -> Outcome:
         with ExitStack() as stack:
             if not checkpoint:
-                stack.enter_context(home_lock(self.machine, "backup"))
+                stack.enter_context(self.machine.home_lock("backup", DAY / 4))
             else:
-                stack.enter_context(home_lock(self.machine))
+                stack.enter_context(self.machine.home_lock("brain", BRAIN_WAIT_SECONDS))
             writer = stack.enter_context(ChunkWriter(self.repository))
             parent = self._history().head
             capture = Capture(self.machine, writer, rules_for(self.machine), parent, self.progress)
@@ -156,7 +148,7 @@ class _Run:
                 capture.read_outside(everything=True)
                 writer.flush_data()
                 capture.scanner.known = known | capture.scanner.seen
-                stack.enter_context(home_lock(self.machine))
+                stack.enter_context(self.machine.home_lock("brain", BRAIN_WAIT_SECONDS))
             history = self._history()
             history.structure = capture.structure
             if history.head and history.head != parent:

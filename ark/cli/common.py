@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from ark.cli.output import Output
+from ark.errors import ArkError
 from ark.history.choose import WhichHome, open_history
 from ark.history.line import History
 from ark.machine.machine import Machine
@@ -71,6 +72,7 @@ def command(
                 if out.interactive:
                     machine.ask_secret = functools.partial(out.ask, secret=True)
                     machine.show_recovery_key = functools.partial(_show_recovery_key, out)
+                _finish_interrupted_restore(out, machine)
                 return function(Run(out, machine, *where), **options) or 0
 
         made = (group.command if group else click.command)(name)(call)
@@ -84,6 +86,22 @@ def command(
         return json_option(made)
 
     return decorate
+
+
+def _finish_interrupted_restore(out: Output, machine: Machine) -> None:
+    if not machine.journal_file.exists():
+        return
+    from ark.cli.shapes import show_problems
+    from ark.restore.applying import finish_interrupted
+
+    try:
+        result = finish_interrupted(machine)
+    except ArkError as error:
+        out.warn(f"An interrupted restore could not be wound up yet. {error}")
+        return
+    if result:
+        out.warn("A restore was interrupted, and has now been finished. `ark undo` takes it back.")
+        show_problems(out, result.problems)
 
 
 def _show_recovery_key(out: Output, key: str) -> None:

@@ -32,7 +32,7 @@ def _render(spans: Iterable[Span], stream: TextIO, keep: str = "") -> str:
     for span in spans:
         text, style = (span, "") if isinstance(span, str) else span
         text = inert(text, keep=keep)
-        parts.append(click.style(text, **_STYLES[style]) if colour and style else text)
+        parts.append(click.style(text, **_STYLES[style]) if colour and style in _STYLES else text)
     return "".join(parts)
 
 

@@ -70,3 +70,8 @@ def show_alerts(out: Output, alerts: Iterable[Alert]) -> None:
 def show_problems(out: Output, problems: Iterable[Problem]) -> None:
     for problem in problems:
         out.note(("Problem: ", "warn"), inert(problem_text(problem)))
+
+
+def piece_title(piece: str) -> str:
+    profile, _, name = piece.rpartition("/")
+    return name if profile in ("", "default") else f"{name} (profile {profile})"

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import msgspec
+from blake3 import blake3
 
 from ark import disk
 from ark.errors import ArkError, Damaged, NoRepository, NotFound, UsageError
@@ -74,6 +75,20 @@ class Machine:
         configured = [Home.at(path) for path in self.settings.homes]
         default = Home.at(default_root())
         return configured[0] if configured and default not in configured else default
+
+    @property
+    def home_tag(self) -> str:
+        """Names the home's locks and journal, even before it has an identity."""
+        return blake3(os.fsencode(self.home.root)).hexdigest(8)
+
+    @property
+    def journal_file(self) -> Path:
+        return self.folder.state / f"journal-{self.home_tag}"
+
+    def home_lock(self, purpose: str, wait_seconds: float) -> AbstractContextManager[None]:
+        """The "brain" lock is held briefly, to commit or apply; the others for a whole run."""
+        busy = f"Another Ark is still at work on {self.home.root}. Try again when it has finished."
+        return self.folder.lock(f"{purpose}-{self.home_tag}", wait_seconds, busy)
 
     def all_homes(self) -> list[Home]:
         """Those that the daemon looks after: the configured ones, and one that was named."""

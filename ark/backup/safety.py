@@ -1,0 +1,70 @@
+"""The safety snapshot: what a restore is about to replace or remove, and its steps.
+
+It holds only those places, so it is quick, and it fits in a local folder when the repository
+cannot be written.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from ark.backup.capture import Capture
+from ark.hermes.home import folder_of
+from ark.hermes.kinds import split_piece
+from ark.hermes.rules import HomeRules, only
+from ark.machine.homes import Identity
+from ark.machine.machine import Machine
+from ark.progress import Progress
+from ark.repository.model import Snapshot, join
+from ark.repository.repo import Repository
+from ark.repository.view import View
+from ark.repository.writer import ChunkWriter
+
+STEP_CHUNK_BYTES = 2**20
+
+
+def take_safety(
+    machine: Machine,
+    repository: Repository,
+    identity: Identity,
+    head: Snapshot | None,
+    places: Collection[str],
+    pieces: Collection[str],
+    steps: bytes,
+    progress: Progress,
+) -> View:
+    """Reads every byte of `places`, whatever the settings exclude. `head` only saves uploads."""
+    rules = HomeRules(machine.home, own_folders=machine.own_folders())
+    inside = {place for place in places if not place.startswith("/")}
+    listed = []
+    for piece in pieces:
+        profile, kind = split_piece(piece)
+        own = [join(folder_of(profile), inner) for inner in kind.places] if kind else []
+        if kind and kind.brain and kind.name not in ("skills", "secrets"):
+            inside.update(own)  # small, and then the piece can be browsed and restored from here
+        if any(map(only(inside), own)):
+            listed.append(piece)
+
+    with ChunkWriter(repository) as writer:
+        capture = Capture(machine, writer, rules, head, progress)
+        capture.scanner.carry = capture.scanner.leave_index_out = False
+        capture.parent = None
+        capture.read_home(only(inside))
+        capture.roots = {"": capture.roots[""]}
+        rules.reads = only(outside := set(places) - inside)
+        for folder in {place.rpartition("/")[0] for place in outside}:
+            if node := capture.scanner.root(folder, str(machine.home.path(folder)), None):
+                capture.roots[folder] = node
+        snapshot = capture.describe(
+            capture.inventory(),
+            listed,
+            identity,
+            kind="safety",
+            scope=tuple(sorted({*inside, *outside})),
+            steps=tuple(
+                writer.add(steps[start : start + STEP_CHUNK_BYTES], "structure")
+                for start in range(0, len(steps), STEP_CHUNK_BYTES)
+            ),
+        )
+        capture.commit(snapshot)
+    return View(repository, snapshot, capture.structure)

@@ -1,0 +1,76 @@
+"""Finding items by name, now and in the past."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from ark.errors import NotFound, UsageError
+from ark.hermes.home import DEFAULT_PROFILE, Home, folder_of
+from ark.hermes.kinds import split_piece
+from ark.hermes.piece import Piece
+from ark.history.line import History
+from ark.repository.model import Item, Lost, Snapshot
+from ark.text import suggestion
+
+
+def find_items(
+    piece: Piece, items: Sequence[Item], where: str, prefer: Sequence[Lost] = ()
+) -> list[Item]:
+    """The item that the piece names; for a plugin, each of its folders.
+
+    Where a lost item and a live one share a name, those in `prefer` are meant.
+    """
+    kind, name = piece.kind, piece.name
+    assert kind and name
+    tests = (
+        lambda item: item.key == name,
+        lambda item: item.name == name,
+        lambda item: kind.matches(item, name),
+        lambda item: item.key.startswith(name) and len(name) >= 6 and item.key != item.name,
+        lambda item: item.place.rpartition("/")[2] == name and kind.name == "skills",
+    )
+    for test in tests:
+        found = {item.key: item for item in reversed(items) if test(item)}  # type: ignore[no-untyped-call]
+        lost = {entry.item.key for entry in prefer} & found.keys()
+        if len(found) > 1 and kind.name != "plugins" and lost:
+            found = {key: found[key] for key in lost}
+        if len(found) > 1 and kind.name != "plugins":
+            rows = "".join(
+                f"\n  {kind.prefix}:{key}  ({item.name}; {kind.summary(item)})"
+                for key, item in found.items()
+            )
+            raise UsageError(f"{name} could be any of these. Name one:{rows}")
+        if found:
+            return list(reversed(found.values()))
+    hint = suggestion(name, [item.name for item in items]) or f" See: ark ls {kind.name}"
+    raise NotFound(f"{where} has no {kind.noun} named {name}.{hint}")
+
+
+def versions_of(history: History, piece: str) -> Iterator[tuple[Snapshot, list[Item]]]:
+    """The newest snapshot with each distinct state of a piece, newest first."""
+    seen = set()
+    for snapshot in history.versions:
+        part = snapshot.manifest.get(piece)
+        if part and part not in seen:
+            seen.add(part)
+            yield snapshot, history.view(snapshot).items(piece)
+
+
+def newest_with(history: History, piece: str, key: str) -> Snapshot | None:
+    holders = (s for s, items in versions_of(history, piece) if any(i.key == key for i in items))
+    return next(holders, None)
+
+
+def require_profile(history: History, home: Home, piece: Piece) -> None:
+    profile = piece.profile
+    if profile in (None, DEFAULT_PROFILE) or profile in home.profiles():
+        return
+    pieces = {
+        name for saved in history.saved for name in (*saved.snapshot.manifest, *saved.snapshot.lost)
+    }
+    known = {split_piece(name)[0] for name in pieces} - {""}
+    if profile not in known and not (
+        history.head and history.view(history.head).node(folder_of(profile))
+    ):
+        hint = suggestion(profile, known) or f" There are: {', '.join(sorted(known))}."
+        raise NotFound(f"There is no profile named {profile}.{hint}")

@@ -1,0 +1,268 @@
+"""Applying a plan: stage, take the safety snapshot, then change the home under a journal."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ark import disk
+from ark.backup.run import BRAIN_WAIT_SECONDS
+from ark.backup.safety import take_safety
+from ark.content.scan import DAMAGED_SUFFIX
+from ark.errors import Busy, NoRepository, StoreError, Unsupported
+from ark.hermes import layout
+from ark.hermes.changes import Chats
+from ark.history.line import History
+from ark.machine.homes import Identity
+from ark.machine.machine import Machine
+from ark.progress import SILENT, Progress
+from ark.repository.crypto import MasterKey
+from ark.repository.model import Problem, Snapshot, encode, within
+from ark.repository.records import Record, Restored, Undone
+from ark.repository.repo import Repository
+from ark.repository.view import View
+from ark.restore import databases, journal
+from ark.restore.journal import Journal
+from ark.restore.plan import Line, Plan, Put, Remove, RemoveChats
+from ark.restore.staging import Builder, make_durable
+from ark.restore.steps import Stepper, chats_path, staged_path
+from ark.text import from_os, to_os
+
+_CANNOT_WRITE = (StoreError, NoRepository, Unsupported)
+
+
+@dataclass
+class Result:
+    safety: Snapshot | None = None
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def apply(machine: Machine, history: History, plan: Plan, progress: Progress = SILENT) -> Result:
+    result = Result(problems=list(plan.problems))
+    if plan.is_empty and not plan.undoes:
+        return result
+    root = machine.home.root
+    with machine.home_lock("restore", 5):
+        _finish(machine)
+        created = not root.exists()
+        staging = disk.temporary_beside(root / "staging")
+        entry = Journal(from_os(str(staging)), Plan(plan.piece))
+        journal.save(machine, entry)
+        try:
+            root.parent.mkdir(parents=True, exist_ok=True)
+            disk.private_folder(staging)
+            _stage(history, plan, staging, result, progress)
+            with machine.home_lock("brain", BRAIN_WAIT_SECONDS):
+                progress.stage("Saving the present state")
+                safety = _save_present(machine, history, plan, result, progress)
+                result.safety = safety.snapshot
+                entry.plan, entry.record = plan, _record(machine, history, plan, safety.snapshot)
+                entry.in_spare = safety.repository is machine.spare(history.repository.key)
+                journal.save(machine, entry)
+                progress.stage("Restoring")
+                _carry_out(machine, entry, history.repository.key, result)
+        finally:
+            if entry.record is None:
+                disk.remove_tree(staging)
+                journal.clear(machine)
+                if created:
+                    with suppress(OSError):
+                        root.rmdir()
+    return result
+
+
+def finish_interrupted(machine: Machine) -> Result | None:
+    """Finish a restore that was cut short, or clear away one that had not begun."""
+    if not journal.pending(machine):
+        return None
+    try:
+        with machine.home_lock("restore", 0):
+            return _finish(machine)
+    except Busy:
+        return None  # it is still running
+
+
+def _finish(machine: Machine) -> Result | None:
+    entry = journal.load(machine)
+    if entry is None:
+        return None
+    if entry.record is None:
+        disk.remove_tree(Path(to_os(entry.staging)))
+        journal.clear(machine)
+        return None
+    result = Result()
+    if not Path(to_os(entry.staging)).is_dir():
+        entry.plan = Plan(entry.plan.piece)  # all was done but the record; or the home went again
+    with machine.home_lock("brain", BRAIN_WAIT_SECONDS):
+        _carry_out(machine, entry, None, result)
+    return result
+
+
+def _stage(history: History, plan: Plan, staging: Path, result: Result, progress: Progress) -> None:
+    sources = [history.find(source.snapshot) for source in plan.sources]
+    view = next((history.view(saved.snapshot) for saved in sources if saved), None)
+    repository = view.repository if view else history.repository
+    structure = view.structure if view else history.structure
+    builder, databases_only = Builder(repository, structure), Builder(repository, structure)
+    for step in plan.steps():
+        if isinstance(step, Put):
+            builder.add(step.place, step.node, str(staged_path(staging, step.place)))
+        elif isinstance(step, Chats):
+            readable = replace(step.node, mode=0o600)
+            databases_only.add(step.place, readable, str(chats_path(staging, step.node)))
+    builder.build(progress)
+    databases_only.build(progress, rebuild=False)
+    make_durable(staging, {**builder.files, **databases_only.files})
+    result.problems += builder.problems + databases_only.problems
+    failed = [p.place for p in builder.problems if p.message.startswith("was not")]
+    _leave_out(plan, failed, only_replacing=True)
+
+
+def _leave_out(plan: Plan, places: list[str], *, only_replacing: bool) -> None:
+    """Drop the steps at those places. An item that is being replaced is left wholly as it is."""
+
+    def is_hit(place: str) -> bool:
+        return any(within(place, other) or within(other, place) for other in places)
+
+    for line in plan.lines if places else ():
+        if not any(is_hit(step.place) for step in line.steps if isinstance(step, Put | Remove)):
+            continue
+        if line.is_item and any(isinstance(s, Put | Remove) and s.expect for s in line.steps):
+            _cancel(plan, line)
+        elif not only_replacing:
+            line.steps = [
+                step
+                for step in line.steps
+                if not (isinstance(step, Put | Remove) and step.expect and is_hit(step.place))
+            ]
+
+
+def _cancel(plan: Plan, line: Line) -> None:
+    for entry in line.entries:
+        edit = plan.edits[entry.place]
+        edit.entries = [other for other in edit.entries if other != entry]
+    line.steps, line.entries, line.action = [], [], "keep"
+
+
+def _save_present(
+    machine: Machine, history: History, plan: Plan, result: Result, progress: Progress
+) -> View:
+    home = machine.home
+    at_risk = [step for step in plan.steps() if isinstance(step, Put | Remove) and step.expect]
+    for step in at_risk:
+        if step.over_database:
+            databases.require_unused([home.path(step.place)])
+            step.expect = databases.settle(home.path(step.place))
+    places = {step.place for step in at_risk}
+    places.update(step.place for step in plan.steps() if isinstance(step, RemoveChats))
+    places.update(place for edit in plan.edits.values() for place in (edit.place, edit.file))
+    places.update(plan.folders)
+    identity = Identity(history.home, _home_name(history), "", _writer(machine, history))
+    pieces = {line.piece for line in plan.lines if line.action != "keep"}
+
+    def take(repository: Repository) -> View:
+        head = history.head if repository is history.repository else None
+        steps = encode(plan)
+        return take_safety(machine, repository, identity, head, places, pieces, steps, progress)
+
+    private = not machine.settings.secrets and any(map(layout.is_secret, places))
+    safety = None
+    if not private:
+        with suppress(*_CANNOT_WRITE):
+            safety = take(_main(machine, history.repository.key))
+    if safety is None:
+        safety = take(_spare(machine, history.repository.key))
+        result.notes.append(f"The safety snapshot is on this machine, in {machine.folder.data}.")
+
+    doubtful = {p.place for p in safety.snapshot.problems if "is damaged" not in p.message}
+
+    def is_saved(place: str) -> bool:
+        found = safety.node(place) or safety.node(place + DAMAGED_SUFFIX)
+        return place not in doubtful and (bool(found) or not home.path(place).exists())
+
+    # Hermes's own note of a deleted profile is runtime state, which no snapshot holds.
+    unread = [step.place for step in at_risk if not layout.why_skipped(step.place)]
+    unread = [place for place in unread if not is_saved(place)]
+    unread_edits = [edit for edit in plan.edits.values() if not is_saved(edit.file)]
+    _leave_out(plan, unread, only_replacing=False)
+    for edit in unread_edits:
+        del plan.edits[edit.place]
+    result.problems += [
+        Problem(place, "could not be read into the safety snapshot, so it was left alone.")
+        for place in (*unread, *(edit.place for edit in unread_edits))
+    ]
+    return safety
+
+
+def _main(machine: Machine, key: MasterKey | None) -> Repository:
+    repository = machine.open()
+    if key and repository.key.repository_id != key.repository_id:
+        raise NoRepository("The main repository is another one.")
+    return repository
+
+
+def _spare(machine: Machine, key: MasterKey) -> Repository:
+    spare = machine.spare(key, create=True)
+    assert spare
+    return spare
+
+
+def _home_name(history: History) -> str:
+    return history.listed[0].snapshot.home_name
+
+
+def _writer(machine: Machine, history: History) -> str:
+    identity = machine.identity()
+    return identity.writer if identity and identity.id == history.home else machine.home_tag
+
+
+def _record(machine: Machine, history: History, plan: Plan, safety: Snapshot) -> Restored | Undone:
+    after = history.head.id if history.head else ""
+    if plan.undoes:
+        return Undone(home=history.home, restore=plan.undoes, after=after)
+    # Filling another folder from this history mends nothing in the home that it belongs to.
+    identity = machine.identity()
+    own = identity is not None and identity.id == history.home
+    return Restored(
+        home=history.home,
+        writer=safety.writer,
+        piece=plan.piece,
+        safety=safety.id,
+        after=after,
+        pieces=tuple(sorted({line.piece for line in plan.lines if line.action != "keep"})),
+        closed=tuple(plan.closes) if own else (),
+        changed=tuple(plan.changed) if own else (),
+        left=plan.left,
+    )
+
+
+def _carry_out(machine: Machine, entry: Journal, key: MasterKey | None, result: Result) -> None:
+    staging = Path(to_os(entry.staging))
+    stepper = Stepper(machine.home, staging, result.problems, result.notes)
+    stepper.change_files(entry.plan)
+    stepper.change_chats(entry.plan)
+    record: Record | None = entry.record
+    if isinstance(record, Restored) and result.problems:
+        record = entry.record = replace(record, closed=())  # the next backup sees what is back
+        journal.save(machine, entry)
+    disk.remove_tree(staging)
+    assert record
+    key = key or _any_key(machine)
+    try:
+        (_spare(machine, key) if entry.in_spare else _main(machine, key)).put_record(record)
+    except _CANNOT_WRITE:
+        _spare(machine, key).put_record(record)
+    journal.clear(machine)
+
+
+def _any_key(machine: Machine) -> MasterKey:
+    for remote in machine.settings.remotes:
+        with suppress(*_CANNOT_WRITE):
+            return machine.open().key
+        with suppress(*_CANNOT_WRITE):
+            return machine.open(remote).key
+    return machine.open().key

@@ -1,0 +1,346 @@
+"""Which saved versions a restore draws on, when the user names a snapshot and when not."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from ark.backup.live import Live
+from ark.errors import NotFound, UsageError
+from ark.hermes.home import folder_of
+from ark.hermes.kinds import KINDS, PROFILES, piece_of, split_piece
+from ark.hermes.kinds.base import Kind, Wanted
+from ark.hermes.kinds.sessions import with_family
+from ark.hermes.piece import Piece, restore_command
+from ark.history.items import find_items, newest_with, versions_of
+from ark.history.line import History
+from ark.history.losses import HOME, After, Assessment, assess, by_key
+from ark.repository.model import Alert, Item, Lost, Snapshot, within
+from ark.repository.records import Dismiss
+from ark.repository.view import View
+from ark.restore.plan import Older, Source
+from ark.text import count, some, suggestion
+
+MOST_OLDER = 4
+
+
+@dataclass
+class Choice:
+    wanted: dict[str, list[Wanted]] = field(default_factory=lambda: defaultdict(list))
+    files: list[View] = field(default_factory=list)  # whose missing files come back
+    why: dict[str, Source] = field(default_factory=dict)  # by snapshot id
+    alerts: list[Alert] = field(default_factory=list)  # that it answers
+    older: list[Older] = field(default_factory=list)
+    left: dict[str, bytes] = field(default_factory=dict)
+    used_for_files: set[str] = field(default_factory=set)  # snapshot ids
+    reworded: set[str] = field(default_factory=set)  # keys that are offered, not merged
+
+    def cite(self, snapshot: Snapshot, why: str) -> None:
+        self.why.setdefault(snapshot.id, Source(snapshot.id, snapshot.time, why))
+
+
+def pieces_in(piece: Piece, known: Collection[str]) -> list[str]:
+    """The manifest's pieces that the user's piece stands for."""
+    if piece.kind and piece.profile:
+        return [piece_of(piece.profile, piece.kind)]
+    if not piece.is_whole:
+        return []
+    found = {split_piece(name)[0] for name in known} - {""}
+    profiles = (
+        [piece.profile] if piece.profile else sorted(found, key=lambda p: (p != "default", p))
+    )
+    return [piece_of(profile, kind) for profile in profiles for kind in KINDS.values()]
+
+
+def settled_at(history: History, name: str) -> float:
+    """When the user last dealt with that piece. An earlier loss is not taken up unasked."""
+    restored = (r.time for r in history.restores() if name in (r.piece, *r.pieces))
+    dismissed = (d.time for d in history.records(Dismiss) if (name, "") in d.items)
+    return max((*restored, *dismissed), default=0.0)
+
+
+def last_left(history: History, name: str) -> bytes | None:
+    return next((r.left[name] for r in reversed(history.restores()) if name in r.left), None)
+
+
+class Chooser:
+    """With `broad`, every lost item is on offer, for the user to choose among."""
+
+    def __init__(self, history: History, live: Live, piece: Piece, *, broad: bool) -> None:
+        self.history, self.live, self.piece, self.broad = history, live, piece, broad
+        self.choice = Choice()
+        self.now = time.time()
+
+    def from_snapshot(self, snapshot: Snapshot, why: str) -> Choice:
+        piece, choice, view = self.piece, self.choice, self.history.view(snapshot)
+        choice.cite(snapshot, why)
+        for name in pieces_in(piece, [*snapshot.manifest, *self.live.files.pieces()]):
+            items = view.items(name)
+            if piece.name:
+                items = find_items(piece, items, f"Snapshot {snapshot.id[:8]}")
+            named = bool(piece.kind and (piece.name or piece.kind.single))
+            self._take(name, items, view, force=named or piece.what == "secrets")
+            if name.endswith("/memory") and snapshot.in_chain:
+                self._note_reworded(name)
+        choice.files = [] if piece.name and piece.kind else [view]
+        choice.alerts = [a for a in self.history.open_alerts() if self._concerns(a)]
+        return choice
+
+    def _note_reworded(self, name: str) -> None:
+        """While nothing was lost since, whatever an entry became is still there."""
+        if self.history.head and self.live.files.items(name):
+            lost = self._assess([name]).lost.get(name, [])
+            last_loss = max((entry.time for entry in lost if entry.how == "gone"), default=0)
+            replaced = (e for e in lost if e.how == "replaced" and e.time > last_loss)
+            self.choice.reworded.update(entry.item.key for entry in replaced)
+
+    def _take(self, name: str, items: Sequence[Item], view: View, *, force: bool) -> None:
+        profile, kind = split_piece(name)
+        assert kind
+        if kind.name == "sessions":
+            items = with_family(items, view.items(name))
+        taken = {want.item.key for want in self.choice.wanted[name]}
+        for item in kind.complete([i for i in items if i.key not in taken], view, profile):
+            self.choice.wanted[name].append(Wanted(item, view.snapshot.id, view, force))
+
+    def _concerns(self, alert: Alert) -> bool:
+        piece, (profile, _) = self.piece, split_piece(alert.piece)
+        if piece.what == "all":
+            return True
+        if piece.what == "profile":
+            return piece.profile == (alert.keys[0] if alert.piece == PROFILES else profile)
+        if piece.what == "file":
+            return alert.reason == "damaged" and alert.keys == (piece.name,)
+        return alert.piece == f"{piece.profile}/{piece.what}"
+
+    def _assess(self, pieces: Collection[str]) -> Assessment:
+        """What a backup would find if it ran now."""
+        rules = self.live.rules
+        after = After(
+            self.live.files.items, pieces, lambda place: not rules.is_skipped(place, True)
+        )
+        return assess(self.history, after, self.now)
+
+    def by_default(self) -> Choice:
+        history, piece, choice = self.history, self.piece, self.choice
+        head = history.head
+        if head is None:
+            return self.from_snapshot(history.versions[0], "the newest snapshot")
+        pieces = pieces_in(piece, [*head.manifest, *head.lost])
+        found = self._assess([*pieces, *([PROFILES] if piece.what == "all" else [])])
+        choice.alerts = [alert for alert in history.open_alerts() if self._concerns(alert)]
+        choice.cite(head, "the newest snapshot")
+        if not (piece.name and piece.kind):
+            choice.files.append(history.view(head))
+
+        sweeping = self._sweeping_losses()
+        if piece.what == "profile" and not sweeping and not self._is_known(head):
+            wanted = folder_of(piece.profile or "")
+            holder = next((s for s in history.versions if history.view(s).node(wanted)), None)
+            if holder is None:
+                raise NotFound(_no_such_profile(history, piece.profile or ""))
+            choice.why.clear()
+            return self.from_snapshot(holder, "the last snapshot with that profile")
+        for snapshot_id in [*sweeping.values(), *(alert.before for alert in choice.alerts)]:
+            saved = history.find(snapshot_id)
+            if saved and (piece.is_whole or snapshot_id in sweeping.values()) and choice.files:
+                choice.cite(saved.snapshot, "from before the loss")
+                choice.files.append(history.view(saved.snapshot))
+        for name in pieces:
+            self._losses(name, found, sweeping)
+        return choice
+
+    def _is_known(self, head: Snapshot) -> bool:
+        folder = folder_of(self.piece.profile or "")
+        return bool(self.history.view(head).node(folder)) or self.live.home.path(folder).is_dir()
+
+    def _sweeping_losses(self) -> dict[tuple[str | None, float], str]:
+        """The snapshot from before each emptied home or deleted profile, by profile and time."""
+        found: dict[tuple[str | None, float], str] = {}
+        for alert in self.history.open_alerts():
+            profile = alert.keys[0] if alert.piece == PROFILES else None
+            if alert.piece == HOME or (profile and self.piece.profile in (None, profile)):
+                found[profile, alert.time] = alert.before
+        for entry in self.history.lost(PROFILES):
+            if entry.item.key == self.piece.profile:
+                if not self.live.home.path(entry.item.place).is_dir():
+                    found[entry.item.key, entry.time] = entry.snapshot
+        return found
+
+    def _losses(
+        self, name: str, found: Assessment, sweeping: Collection[tuple[str | None, float]]
+    ) -> None:
+        profile, kind = split_piece(name)
+        assert kind and self.history.head
+        piece, lost = self.piece, found.lost.get(name, [])
+        alerted = {key for alert in found.alerts if alert.piece == name for key in alert.keys}
+        times = {self.now} | {at for where, at in sweeping if where in (None, profile)}
+
+        def is_urgent(entry: Lost) -> bool:
+            if entry.how == "replaced":
+                return False
+            return entry.item.key in alerted or (entry.time in times and entry.how != "archived")
+
+        if piece.name:
+            self._named(name, kind, lost, [entry for entry in lost if is_urgent(entry)])
+            return
+        chosen = [entry for entry in lost if is_urgent(entry)]
+        missing = [entry for entry in lost if entry.how == "gone" and entry not in chosen]
+        head = self.history.view(self.history.head)
+        if self.broad:
+            chosen += [entry for entry in lost if entry not in chosen and entry.how != "before"]
+            self.choice.reworded.update(e.item.key for e in chosen if e.how == "replaced")
+        elif not chosen and not piece.is_whole and not self._is_blank(name, kind):
+            since = settled_at(self.history, name)
+            latest = max((entry.time for entry in missing), default=0.0)
+            chosen = [e for e in missing if e.time > since and (e.time == latest or not kind.brain)]
+            if not chosen and kind.single:
+                self._other_version(name, kind, None)
+        self._take_lost(name, kind, chosen)
+        if piece.what == "secrets":
+            self._take(name, head.items(name), head, force=True)
+        elif self._is_blank(name, kind):
+            self._take(name, head.items(name), head, force=False)
+        if not piece.is_whole:
+            self._offer_older(name, kind, [entry for entry in missing if entry not in chosen])
+
+    def _is_blank(self, name: str, kind: Kind) -> bool:
+        """Whether a default soul or an empty config stands where a saved one belongs."""
+        assert self.history.head
+        live = by_key(self.live.files.items(name))
+        saved = self.history.view(self.history.head).items(name) if kind.single else ()
+        return any(
+            not kind.is_blank(item) and (item.key not in live or kind.is_blank(live[item.key]))
+            for item in saved
+        )
+
+    def _take_lost(self, name: str, kind: Kind, entries: list[Lost]) -> None:
+        def order(entry: Lost) -> tuple[bool, float, int]:
+            # Undoing the latest loss first puts entries back in their old order.
+            return entry.how != "before", -entry.time, entry.item.facts.get("position", 0)
+
+        chats: dict[str, list[Item]] = defaultdict(list)
+        taken = {want.item.key for want in self.choice.wanted[name]}
+        for entry in sorted(entries, key=order):
+            saved = self.history.find(entry.snapshot)
+            snapshot = saved.snapshot if saved else None
+            if snapshot is None and not kind.brain:
+                snapshot = newest_with(self.history, name, entry.item.key)
+            if snapshot:
+                self.choice.cite(snapshot, "from before the loss")
+            else:
+                source = Source(entry.snapshot, entry.time, "kept in the list of lost items")
+                self.choice.why.setdefault(entry.snapshot, source)
+            if snapshot and kind.name == "sessions":
+                chats[snapshot.id].append(entry.item)
+            elif entry.item.key not in taken:
+                taken.add(entry.item.key)
+                view = self.history.view(snapshot) if snapshot else None
+                item = entry.item
+                if view and not kind.brain:
+                    item = by_key(view.items(name)).get(item.key, item)
+                snapshot_id = snapshot.id if snapshot else entry.snapshot
+                self.choice.wanted[name].append(Wanted(item, snapshot_id, view, force=True))
+        for snapshot_id, items in chats.items():
+            saved = self.history.find(snapshot_id)
+            assert saved
+            self._take(name, items, self.history.view(saved.snapshot), force=True)
+
+    def _named(self, name: str, kind: Kind, lost: list[Lost], urgent: list[Lost]) -> None:
+        assert self.history.head
+        live = self.live.files.items(name)
+        known = [*(entry.item for entry in lost), *live]
+        try:
+            keys = {item.key for item in find_items(self.piece, known, "The home", prefer=lost)}
+        except NotFound:
+            past = [i for _, items in versions_of(self.history, name) for i in items]
+            keys = {
+                item.key for item in find_items(self.piece, known + past, "This home's history")
+            }
+        away = [entry for entry in lost if entry.how != "before"]
+        for entries in (urgent, away):
+            if chosen := [entry for entry in entries if entry.item.key in keys]:
+                self._take_lost(name, kind, chosen)
+                return
+        self._other_version(name, kind, keys)
+        if not self.choice.wanted[name] and not self._was_left(name, keys):
+            self._take_lost(name, kind, [entry for entry in lost if entry.item.key in keys])
+
+    def _mark(self, items: Sequence[Item], keys: Collection[str] | None) -> bytes:
+        return b"".join(item.digest for item in items if keys is None or item.key in keys)
+
+    def _was_left(self, name: str, keys: Collection[str] | None) -> bool:
+        mark = self._mark(self.live.files.items(name), keys)
+        return last_left(self.history, left_name(name, keys)) == mark
+
+    def _other_version(self, name: str, kind: Kind, keys: Collection[str] | None) -> None:
+        """The newest version that differs from the live one, unless a restore put that there."""
+        live = by_key(self.live.files.items(name))
+        found = self._versions_unlike(name, kind, keys, live)
+        if not self._was_left(name, keys) and (first := next(found, None)):
+            self.choice.cite(first[0].snapshot, "the newest version that differs")
+            self._take(name, first[1], first[0], force=True)
+        for (view, _), _ in zip(found, range(MOST_OLDER), strict=False):
+            command = restore_command(str(self.piece), view.snapshot.id[:8])
+            self.choice.older.append(Older(view.snapshot.time, "another version", command))
+
+    def _versions_unlike(
+        self, name: str, kind: Kind, keys: Collection[str] | None, live: dict[str, Item]
+    ) -> Iterator[tuple[View, list[Item]]]:
+        seen = {self._mark(list(live.values()), keys), b""}
+        for snapshot, items in versions_of(self.history, name):
+            items = [item for item in items if keys is None or item.key in keys]
+            if kind.name == "sessions":  # a chat is never wound back, only made whole
+                items = [i for i in items if i.key not in live or i.size > live[i.key].size]
+            if (mark := self._mark(items, None)) not in seen:
+                seen.add(mark)
+                yield self.history.view(snapshot), items
+
+    def _offer_older(self, name: str, kind: Kind, entries: list[Lost]) -> None:
+        by_time: dict[float, list[Lost]] = defaultdict(list)
+        for entry in entries:
+            by_time[entry.time].append(entry)
+        for at in sorted(by_time, reverse=True)[:MOST_OLDER]:
+            first, names = by_time[at][0], [entry.item.name for entry in by_time[at]]
+            text = f"{count(len(names), kind.noun)} went: {some(names, 2)}"
+            if len(names) == 1 or not self.history.find(first.snapshot):
+                command = restore_command(*item_arguments(name, first.item))
+            else:
+                command = restore_command(str(self.piece), first.snapshot[:8])
+            self.choice.older.append(Older(at, text, command))
+
+
+def left_name(name: str, keys: Collection[str] | None) -> str:
+    return " ".join([name, *sorted(keys or ())])
+
+
+def item_arguments(name: str, item: Item) -> list[str]:
+    """The arguments of `ark restore` for one item."""
+    profile, kind = split_piece(name)
+    if kind is None:
+        return [f"profile:{item.key}"]
+    if kind.prefix:
+        by_id = kind.name == "sessions"
+        return [str(Piece(kind.name, profile, item.key if by_id else item.name))]
+    return [name] if kind.single else [name, f"--match={item.name.removesuffix('…')}"]
+
+
+def _no_such_profile(history: History, profile: str) -> str:
+    known = {split_piece(name)[0] for snapshot in history.versions for name in snapshot.manifest}
+    return f"No snapshot holds a profile named {profile}.{suggestion(profile, known - {''})}"
+
+
+def require_covered(snapshot: Snapshot, piece: Piece) -> None:
+    """What a partial snapshot never looked at must not be removed for its sake."""
+    if snapshot.scope is None or (piece.kind and piece.name):
+        return
+    inner = piece.kind.places if piece.kind and piece.what != "secrets" else None
+    folder = folder_of(piece.profile or "default")
+    places = [f"{folder}/{p}".lstrip("/") for p in inner] if inner else piece.places()
+    if not places or not all(any(within(p, covered) for covered in snapshot.scope) for p in places):
+        raise UsageError(
+            f"Snapshot {snapshot.id[:8]} holds only part of {piece}, so --exact would remove what"
+            " it never saw. Leave --exact out, or choose another snapshot."
+        )

@@ -1,0 +1,123 @@
+"""Building files and folders aside, checked against their ids, before anything is touched."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ark.content.extract import extract, set_metadata
+from ark.errors import Damaged
+from ark.progress import Progress
+from ark.repository.model import Node, Problem, join
+from ark.repository.repo import Repository
+from ark.repository.view import MAX_DEPTH, Structure
+from ark.text import to_os
+
+_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+@dataclass
+class Builder:
+    """Collects what is to be written, so that all chunks are fetched in one pass."""
+
+    repository: Repository
+    structure: Structure
+    problems: list[Problem] = field(default_factory=list)
+    wants: Callable[[str], bool] = lambda place: True
+    on_link: Callable[[Node], Node] = lambda link: link
+    through_links: bool = False  # write what a followed link led to in its place
+    _files: dict[str, Node] = field(default_factory=dict)
+    _places: dict[str, str] = field(default_factory=dict)
+    _folders: list[tuple[str, Node]] = field(default_factory=list)
+    _links: list[tuple[str, Node]] = field(default_factory=list)
+
+    def add(self, place: str, node: Node, path: str, depth: int = 0, *, into: bool = False) -> None:
+        """With `into`, the folder at `path` is there already."""
+        self._places[path] = place
+        node = node.content if self.through_links else node
+        try:
+            if node.kind == "link":
+                self._links.append((path, self.on_link(node)))
+            elif node.kind != "folder":
+                self._files[path] = node
+            elif depth > MAX_DEPTH:
+                raise Damaged(f"it is nested more than {MAX_DEPTH} deep.")
+            else:
+                children = self.structure.children(node)
+                if not into:
+                    os.mkdir(path, 0o700)
+                if depth:  # the top one must stay writable until it has been moved
+                    self._folders.append((path, node))
+                for name, child in children.items():
+                    if self.wants(inner := join(place, name)):
+                        self._add_child(inner, child, path, depth)
+        except (OSError, Damaged) as error:
+            self._fail(path, error)
+
+    def _add_child(self, place: str, node: Node, folder: str, depth: int) -> None:
+        name = to_os(node.name)
+        if "\0" in name or (sys.platform == "win32" and any(mark in name for mark in "\\:")):
+            self.problems.append(Problem(place, "was not restored: its name is not valid here."))
+        else:
+            self.add(place, node, os.path.join(folder, name), depth + 1)
+
+    def _fail(self, path: str, error: Exception) -> None:
+        if isinstance(error, OSError) and error.errno in _FULL:
+            raise error
+        reason = getattr(error, "strerror", None) or str(error)
+        self.problems.append(Problem(self._places[path], f"was not restored: {reason}"))
+
+    def build(self, progress: Progress, *, rebuild: bool = True) -> None:
+        """A full disk raises. Any other failure costs one file, and is reported."""
+        if self._files:
+            progress.stage("Fetching", sum(node.size for node in self._files.values()))
+        result = extract(self.repository, self._files, progress, rebuild=rebuild)
+        for path, error in result.failed.items():
+            self._fail(path, error)
+        self.problems += [
+            Problem(self._places[path], f"needs one more step. {advice}")
+            for path, advice in result.warnings.items()
+        ]
+        # Links come last, so that nothing is ever written through one.
+        for path, node in self._links:
+            try:
+                os.symlink(to_os(node.target), path)
+                if os.utime in os.supports_follow_symlinks:
+                    os.utime(path, ns=(node.mtime_ns, node.mtime_ns), follow_symlinks=False)
+            except (OSError, ValueError) as error:
+                self._fail(path, error)
+        for path, node in reversed(self._folders):
+            try:
+                set_metadata(path, node)
+            except OSError as error:
+                self._fail(path, error)
+
+    @property
+    def files(self) -> Mapping[str, Node]:
+        return self._files
+
+
+def make_durable(folder: Path, paths: Mapping[str, Node]) -> None:
+    """So that a power cut after a rename cannot leave a file that is neither old nor new."""
+    if sys.platform == "linux" and len(paths) > 32:
+        import ctypes
+
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            if ctypes.CDLL(None).syncfs(descriptor) == 0:
+                return
+        finally:
+            os.close(descriptor)
+    for path in paths:
+        try:
+            descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+        except (FileNotFoundError, PermissionError):
+            continue  # reported already, or saved with a mode that lets nobody open it
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,177 @@
+"""Carrying out the steps of a staged plan. Each can be run again after a crash."""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import os
+import shutil
+import sqlite3
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ark import disk
+from ark.content.extract import set_metadata
+from ark.errors import Busy, Damaged
+from ark.hermes import chats
+from ark.hermes.changes import Chats
+from ark.hermes.home import Home
+from ark.repository.model import Node, Problem
+from ark.restore import databases
+from ark.restore.databases import CHANGED
+from ark.restore.edits import apply_edit
+from ark.restore.plan import MakeFolder, Plan, Put, Remove, RemoveChats, RemoveFolder, stamp_of
+
+_EXPECTED = (OSError, Busy, Damaged, sqlite3.Error)
+
+
+def staged_path(staging: Path, place: str) -> Path:
+    return staging / hashlib.sha256(place.encode()).hexdigest()[:24]
+
+
+def chats_path(staging: Path, node: Node) -> Path:
+    return staged_path(staging, b"".join(node.chunks).hex())
+
+
+@dataclass
+class Stepper:
+    home: Home
+    staging: Path
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def _report(self, place: str, error: Exception) -> None:
+        reason = getattr(error, "strerror", None) or str(error)
+        own_words = isinstance(error, Busy) and reason.startswith(("changed", "is locked"))
+        self.problems.append(Problem(place, reason if own_words else f"was not restored: {reason}"))
+
+    def change_files(self, plan: Plan) -> None:
+        steps = list(plan.steps())
+        # Once part of an item has failed, nothing of it is removed.
+        for line in plan.lines:
+            failures = len(self.problems)
+            for step in line.steps:
+                if line.is_item and len(self.problems) > failures and isinstance(step, Remove):
+                    continue
+                try:
+                    self._step(step)
+                except _EXPECTED as error:
+                    self._report(step.place, error)
+        for edit in plan.edits.values():
+            try:
+                apply_edit(self.home, edit)
+            except _EXPECTED as error:
+                self._report(edit.place, error)
+        folders = [step for step in steps if isinstance(step, MakeFolder | RemoveFolder)]
+        for step in sorted(folders, key=lambda step: step.place, reverse=True):
+            with suppress(OSError):
+                if isinstance(step, MakeFolder):
+                    os.chmod(self.home.path(step.place), step.mode & 0o777)
+                else:
+                    os.rmdir(self.home.path(step.place))
+        for folder in {self.home.path(step.place).parent for step in steps}:
+            with suppress(OSError):
+                disk.sync_folder(folder)
+
+    def _step(self, step: object) -> None:
+        if isinstance(step, MakeFolder):
+            path = self.home.path(step.place)
+            path.mkdir(0o700, parents=True, exist_ok=True)
+            disk.match_owner(path, path.parent)
+        elif isinstance(step, RemoveFolder):
+            with suppress(OSError):  # something new is in it
+                os.rmdir(self.home.path(step.place))
+        elif isinstance(step, Remove):
+            self._remove(step, self.home.path(step.place))
+        elif isinstance(step, Put):
+            self._put(step, self.home.path(step.place))
+
+    def _remove(self, step: Remove, path: Path) -> None:
+        if not os.path.lexists(path) or (path.is_dir() and not path.is_symlink()):
+            return
+        if step.over_database:
+            databases.remove(path, step.expect)
+        elif stamp_of(path) != step.expect:
+            raise Busy(CHANGED)
+        else:
+            path.unlink()
+
+    def _put(self, step: Put, path: Path) -> None:
+        staged = staged_path(self.staging, step.place)
+        if not os.path.lexists(staged):
+            return  # it is in place already, or could not be fetched and was reported
+        if step.over_database:
+            aside = databases.replace(path, step.expect, staged, lambda: _move(staged, path))
+            if aside:
+                self.notes.append(f"What was left of {path} is kept beside it, as {aside}.")
+            staged.unlink(missing_ok=True)
+        elif stamp_of(path) not in (step.expect, None):
+            raise Busy(CHANGED)
+        else:
+            _move(staged, path)
+        if step.node.kind in ("folder", "database"):
+            set_metadata(str(path), step.node)
+
+    def change_chats(self, plan: Plan) -> None:
+        merges: dict[tuple[str, Path], list[str]] = defaultdict(list)
+        removals: dict[str, dict[str, int]] = defaultdict(dict)
+        for step in plan.steps():
+            if isinstance(step, Chats):
+                merges[step.place, chats_path(self.staging, step.node)] += step.ids
+            elif isinstance(step, RemoveChats):
+                removals[step.place] |= step.messages
+        for (place, saved), ids in merges.items():
+            try:
+                if saved.exists():
+                    chats.merge_chats(self.home.path(place), saved, ids)
+            except _EXPECTED as error:
+                self._report(place, error)
+        for place, messages in removals.items():
+            try:
+                grown = chats.remove_chats(self.home.path(place), messages)
+                self.notes += [f"The chat {chat} has gone on since, so it stays." for chat in grown]
+            except _EXPECTED as error:
+                self._report(place, error)
+
+
+def _move(staged: Path, path: Path) -> None:
+    try:
+        os.replace(staged, path)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        _copy_across(staged, path)
+    if path.lstat().st_uid != path.parent.stat().st_uid:
+        inner = path.rglob("*") if path.is_dir() and not path.is_symlink() else ()
+        for written in (*inner, path):
+            with suppress(OSError):
+                disk.match_owner(written, path.parent)
+
+
+def _copy_across(staged: Path, path: Path) -> None:
+    """To another file system: beside the destination first, so the last step is still a rename."""
+    beside = disk.temporary_beside(path)
+    is_folder = staged.is_dir() and not staged.is_symlink()
+
+    def copy(source: str | Path, target: str | Path) -> None:
+        if os.path.islink(source):
+            os.symlink(os.readlink(source), target)
+            return
+        with open(source, "rb") as reading, open(target, "xb") as writing:
+            os.chmod(target, 0o600)
+            shutil.copyfileobj(reading, writing)
+            writing.flush()
+            os.fsync(writing.fileno())
+        shutil.copystat(source, target)
+
+    try:
+        if is_folder:
+            shutil.copytree(staged, beside, symlinks=True, copy_function=copy)
+        else:
+            copy(staged, beside)
+        os.replace(beside, path)
+    finally:
+        for leftover in (beside, staged):
+            disk.remove_tree(leftover) if is_folder else leftover.unlink(missing_ok=True)

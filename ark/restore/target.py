@@ -1,0 +1,103 @@
+"""Writing a piece, as it was saved, into a folder of its own that is laid out like a home."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ark import disk
+from ark.content.extract import set_metadata
+from ark.errors import Damaged, NotFound, UsageError
+from ark.hermes.home import Home
+from ark.hermes.piece import Piece
+from ark.history.items import find_items
+from ark.progress import SILENT, Progress
+from ark.repository.model import Node, Problem, within
+from ark.repository.view import View
+from ark.restore.loose import belongs, outermost, places_of
+from ark.restore.staging import Builder
+from ark.text import from_os
+
+EXTERNAL = "_external"
+
+
+def external_place(place: str) -> str:
+    """As in the zip of `hermes backup`, a place under the user's folder is relative to that."""
+    if place.startswith("//"):
+        return f"{EXTERNAL}/_root/{place[2:].replace(':', '')}"
+    return EXTERNAL + place[2:] if place.startswith("/") else place
+
+
+def check_target(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} is not an empty folder. Name a new or empty one for --target.")
+
+
+def places_for(view: View, piece: Piece) -> list[str]:
+    if piece.kind and piece.name:
+        name = f"{piece.profile}/{piece.what}"
+        found = find_items(piece, view.items(name), f"Snapshot {view.snapshot.id[:8]}")
+        return list({item.place for item in found})
+    places = places_of(piece, view)
+    if piece.what == "skills":
+        places += [i.place for i in view.items(f"{piece.profile}/skills") if i.place[0] == "/"]
+    if not (places := [place for place in places if view.node(place)]):
+        raise NotFound(f"Snapshot {view.snapshot.id[:8]} holds nothing of {piece}.")
+    return places
+
+
+def write_snapshot(view: View, folder: Path, progress: Progress = SILENT) -> list[Problem]:
+    return write_places(view, Piece("all", None), list(view.roots), folder, progress)
+
+
+def write_places(
+    view: View, piece: Piece, places: Collection[str], folder: Path, progress: Progress = SILENT
+) -> list[Problem]:
+    """Nothing is written outside `folder`: a followed link leads to its content within it."""
+    disk.private_folder(folder)
+    target = Home(Path(os.path.realpath(folder)))
+    wanted = {place: node for place in places if (node := view.node(place))}
+    problems: list[Problem] = []
+    links: dict[str, Node] = {}
+    if piece.is_whole:
+        for place, node in list(wanted.items()):
+            try:
+                links |= {p: n for p, n in view.walk(place, node) if n.behind}
+            except Damaged:
+                continue  # the builder reports it
+    for link in links.values():
+        if not view.node(link.place) or not any(within(link.place, p) for p in wanted):
+            wanted[link.place] = link.content
+
+    def wants(place: str) -> bool:
+        if piece.what != "secrets":
+            return belongs(piece, place)
+        node = view.node(place)
+        return node is not None and any(belongs(piece, p) for p, _ in view.walk(place, node))
+
+    builder = Builder(view.repository, view.structure, problems, wants)
+    builder.through_links = not piece.is_whole
+    builder.on_link = lambda link: (
+        replace(link, target=from_os(str(target.path(external_place(link.place)))))
+        if link.behind
+        else link
+    )
+    tops = []
+    for place in outermost(wanted):
+        node = wanted[place] if piece.is_whole and place else wanted[place].content
+        try:
+            path = target.path(external_place(place))
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except (OSError, Damaged) as error:
+            problems.append(Problem(place, f"was not restored: {error}"))
+            continue
+        builder.add(place, node.content if place in view.roots else node, str(path), into=not place)
+        tops += [(path, node.content)] if node.content.kind == "folder" and place else []
+    builder.build(progress)
+    for path, node in tops:
+        if path.is_dir() and not path.is_symlink():
+            set_metadata(str(path), node)
+    return problems

@@ -1,0 +1,252 @@
+"""Planning to take back a restore, while keeping whatever was written after it."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from msgspec.structs import replace
+
+from ark.backup.live import look
+from ark.errors import Damaged, NotFound
+from ark.hermes import layout
+from ark.hermes.changes import Action, Chats, SetEntry
+from ark.hermes.home import split_profile
+from ark.hermes.kinds import document_at
+from ark.history.line import History
+from ark.history.losses import by_key
+from ark.machine.machine import Machine
+from ark.repository import model
+from ark.repository.model import Node, show
+from ark.repository.view import Files, View
+from ark.restore import databases, edits
+from ark.restore.plan import (
+    Edit,
+    Line,
+    MakeFolder,
+    Plan,
+    Put,
+    Remove,
+    RemoveChats,
+    RemoveFolder,
+    Source,
+    Step,
+    stamp_of,
+)
+from ark.restore.trees import same_content
+from ark.text import DAY, from_os, local_time
+
+UNDO_SECONDS = 30 * DAY
+_REVERSED: dict[Action, Action] = {"restore": "remove", "remove": "restore", "replace": "replace"}
+_SINCE = "changed since the restore"
+
+
+def plan_undo(machine: Machine, history: History, profile: str | None = None) -> Plan:
+    """Of the last restore into this home that still stands; with `profile`, into that alone."""
+    here, identity = from_os(str(machine.home.root)), machine.identity()
+    for record in reversed(history.restores()):
+        saved = history.find(record.safety)
+        if profile and any(not piece.startswith(f"{profile}/") for piece in record.pieces):
+            continue
+        if time.time() - record.time > UNDO_SECONDS:
+            break
+        ours = record.writer in (machine.home_tag, identity and identity.writer)
+        if not ours and not (saved and saved.snapshot.path == here and identity):
+            continue
+        if saved is None:
+            raise NotFound(f"The safety snapshot of the last restore is gone: {record.safety[:8]}.")
+        safety = history.view(saved.snapshot)
+        steps = b"".join(map(safety.repository.chunks.read, saved.snapshot.steps))
+        plan = _Undoer(machine, history, safety).reverse(model.decode(steps, Plan, "a restore"))
+        why = f"from before {record.piece} was restored"
+        plan.sources, plan.undoes = [Source(record.safety, saved.snapshot.time, why)], record.id
+        plan.notes.insert(0, f"This takes back the restore of {local_time(record.time)}.")
+        over = (s for s in plan.steps() if isinstance(s, Put | Remove) and s.over_database)
+        databases.require_unused([machine.home.path(step.place) for step in over])
+        return plan
+    raise NotFound("There is no restore from the last 30 days to undo.")
+
+
+def _unused(place: str, node: Node) -> bytes:
+    return b""
+
+
+class _Undoer:
+    def __init__(self, machine: Machine, history: History, safety: View) -> None:
+        self.home, self.history, self.safety = machine.home, history, safety
+        self.key = history.repository.key
+        self.live = look(machine, self.key, None, lambda place: False)
+        self.plan = Plan("undo")
+
+    def reverse(self, done: Plan) -> Plan:
+        self.plan.piece = done.piece
+        held_back: set[tuple[str, str]] = set()  # entries of items that stay
+        reverted = {place: self._reverted_keys(edit) for place, edit in done.edits.items()}
+        files = [step for line in done.lines if not line.is_item for step in line.steps]
+        self._loose(files)
+        for line in reversed(done.lines):
+            if line.is_item and line.action != "keep" and (line.steps or line.entries):
+                if not self._item(line, reverted):
+                    held_back.update((entry.place, entry.key) for entry in line.entries)
+        self.plan.lines.reverse()
+        for place, edit in done.edits.items():
+            keys = [key for key in reverted[place] or () if (place, key) not in held_back]
+            self._edit(
+                edit, keys, listed=any(e.place == place for x in done.lines for e in x.entries)
+            )
+        # Folders are made before anything goes in them, whichever line they came with.
+        making = [s for s in self.plan.steps() if isinstance(s, MakeFolder)]
+        for line in self.plan.lines:
+            line.steps = [step for step in line.steps if not isinstance(step, MakeFolder)]
+        if making and self.plan.lines:
+            self.plan.lines[0].steps[:0] = sorted(making, key=lambda step: step.place)
+        return self.plan
+
+    def _item(self, line: Line, reverted: dict[str, list[str] | None]) -> bool:
+        steps: list[Step] = []
+        changed: list[str] = []
+        for step in reversed(line.steps):
+            if isinstance(step, Chats):
+                live = by_key(self.live.files.items(line.piece)).get(line.key)
+                if live is None:
+                    return True
+                if live.size != line.messages:
+                    changed.append(step.place)
+                steps.append(RemoveChats(step.place, {line.key: line.messages}))
+            else:
+                self._reverse(step, steps, changed, whole=True)
+        only_entries = not any(isinstance(step, Put | Remove | Chats) for step in line.steps)
+        if only_entries and not all(
+            reverted[e.place] is not None and (not e.key or e.key in (reverted[e.place] or ()))
+            for e in line.entries
+        ):
+            changed.append("")
+        if changed:
+            self.plan.lines.append(Line(line.piece, line.key, "keep", line.name, _SINCE))
+            return False
+        action = _REVERSED[line.action]
+        self.plan.lines.append(Line(line.piece, line.key, action, line.name, "", steps))
+        return True
+
+    def _loose(self, done: list[Step]) -> None:
+        for step in reversed(done):
+            steps: list[Step] = []
+            changed: list[str] = []
+            self._reverse(step, steps, changed, whole=False)
+            piece = f"{split_profile(step.place)[0]}/files"
+            piece = "outside" if step.place.startswith("/") else piece
+            for place in changed:
+                self.plan.lines.append(
+                    Line(piece, place, "keep", show(place), _SINCE, is_item=False)
+                )
+            if steps:
+                puts = any(isinstance(other, Put | MakeFolder) for other in steps)
+                line = Line(piece, step.place, "remove", show(step.place), "", steps, is_item=False)
+                if puts:
+                    line.action = "replace" if isinstance(step, Put) else "restore"
+                self.plan.lines.append(line)
+
+    def _reverse(self, step: Step, steps: list[Step], changed: list[str], *, whole: bool) -> None:
+        path = self.home.path(step.place)
+        if isinstance(step, MakeFolder):
+            steps += [] if step.existed else [RemoveFolder(step.place)]
+        elif isinstance(step, RemoveFolder):
+            old = self.safety.node(step.place)
+            steps += [] if path.is_dir() else [MakeFolder(step.place, old.mode if old else 0o700)]
+        elif isinstance(step, Remove):
+            old = self._old(step.place)
+            if old and not os.path.lexists(path):
+                steps += self._folders_above(step.place)
+                steps.append(Put(step.place, old, None, old.kind == "database"))
+            elif old and not same_content(path, old, self.key):
+                changed.append(step.place)
+        elif isinstance(step, Put) and step.node.kind == "folder":
+            self._take_away(step, steps, changed, whole=whole)
+        elif isinstance(step, Put):
+            old = self._old(step.place) if step.expect else None
+            if not os.path.lexists(path) and not step.expect:
+                return
+            if not same_content(path, step.node, self.key) or (step.expect and not old):
+                if not (old and same_content(path, old, self.key)):
+                    changed.append(step.place)
+            elif old:
+                steps.append(Put(step.place, old, stamp_of(path), step.over_database))
+            else:
+                steps.append(Remove(step.place, stamp_of(path), step.over_database))
+
+    def _folders_above(self, place: str) -> list[Step]:
+        trail = self.safety.trail(place)[:-1]
+        return [MakeFolder(p, n.mode) for p, n in trail if p and not self.home.path(p).is_dir()]
+
+    def _old(self, place: str) -> Node | None:
+        node = self.safety.node(place)
+        return replace(node, place="", behind=None) if node else None
+
+    def _take_away(self, step: Put, steps: list[Step], changed: list[str], *, whole: bool) -> None:
+        """A folder that the restore brought."""
+        try:
+            brought = dict(Files(self.history.structure, {}, _unused).walk(step.place, step.node))
+        except Damaged:  # its snapshot was pruned, so there is no telling what has changed
+            changed.append(step.place)
+            return
+        for place, node in reversed(brought.items()):
+            path = self.home.path(place)
+            if not os.path.lexists(path):
+                continue
+            if node.kind == "folder" and path.is_dir():
+                names = (model.join(place, from_os(name)) for name in os.listdir(path))
+                new = [p for p in names if p not in brought and not layout.why_skipped(p)]
+                changed += [p for p in new if whole and not p.endswith(("-wal", "-shm"))]
+                steps.append(RemoveFolder(place))
+            elif same_content(path, node, self.key):
+                steps.append(Remove(place, stamp_of(path), node.kind == "database"))
+            else:
+                changed.append(place)
+
+    def _before(self, edit: Edit) -> bytes | None:
+        return self.safety.read(edit.file)
+
+    def _reverted_keys(self, edit: Edit) -> list[str] | None:
+        """Those that the restore changed, and that are still as it left them."""
+        document = document_at(edit.place)
+        assert document
+        before = self._before(edit)
+        if edit.whole is not None and not edit.entries:
+            after: bytes | None = document.make_safe(edit.whole)
+        else:
+            after = edits.edited(replace(edit, expect=edits.digest(before)), before)
+        live = edits.read_or_none(self.home.path(edit.file))
+        old, new, now = (edits.entries_of(document, data) for data in (before, after, live))
+        if new is None or now is None:
+            return [""] if live == after else None
+
+        def same(one: str | None, other: str | None) -> bool:
+            return one == other or bool(one and other and document.same(one, other))
+
+        old = old or {}
+        keys = [key for key in {**old, **new} if old.get(key) != new.get(key)]
+        return [key for key in keys if same(now.get(key), new.get(key))] or [""] * (live == after)
+
+    def _edit(self, done: Edit, keys: list[str], *, listed: bool) -> None:
+        document = document_at(done.place)
+        assert document
+        before, live = self._before(done), edits.read_or_none(self.home.path(done.file))
+        piece = f"{split_profile(done.place)[0]}/files"
+        if not keys or before == live:
+            if not listed and before != live:
+                self.plan.lines.append(Line(piece, done.place, "keep", done.place, _SINCE))
+            return
+        old = edits.entries_of(document, before)
+        order = list(old or {})
+        edit = Edit(done.place, done.file, edits.digest(live), remove=before is None)
+        for key in keys:
+            at = order.index(key) if key in order else 0
+            after = order[at - 1] if at else None
+            edit.entries.append(SetEntry(done.place, key, (old or {}).get(key), after, at))
+        merged = edits.entries_of(document, edits.edited(edit, live))
+        node = self.safety.node(done.file)
+        if node and (merged or {}) == (old or {}):  # nothing new is in it, so its old bytes return
+            edit.whole, edit.mode, edit.mtime_ns = before, node.mode & 0o777, node.mtime_ns
+        self.plan.edits[done.place] = edit
+        if not listed:
+            self.plan.lines.append(Line(piece, done.place, "replace", done.place, is_item=False))
