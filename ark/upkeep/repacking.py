@@ -23,8 +23,8 @@ MAX_WASTE = 0.10
 MOSTLY_DEAD = 0.5  # copying the rest of such a pack costs less than it frees
 BARELY_DEAD = 0.03  # the new pack's padding would take what this frees
 # A pack is small below a share of its repository, so that a day's merging rewrites little of it.
-SMALL_SHARE = 1 / 64
-SMALL_BYTES = (128 * 1024, pack.PACK_BYTES // 4)  # least and most
+SMALL_SHARE = 1 / 256
+SMALL_BYTES = (64 * 1024, pack.PACK_BYTES // 4)  # least and most
 WORTH_MERGING = 4  # packs
 MOST_MERGED = 1000  # of each group in one run, which bounds its time and memory
 BATCH_BYTES = pack.PACK_BYTES // 2  # meta chunks are held in memory, to be put in order
@@ -50,6 +50,7 @@ class _Pack:
 class Repack:
     dead: tuple[str, ...]  # packs with nothing to copy
     moves: dict[str, list[bytes]]  # the live chunks of the others, oldest pack first
+    aged: frozenset[str]  # those of them in which most of what will die is dead already
     moved_bytes: int
     live_bytes: int
     stuck_bytes: int  # of dead chunks that share a pack with live ones
@@ -75,6 +76,7 @@ def choose(
     stuck_bytes = sum(each.chunk_bytes - each.live_bytes for each in packs)
 
     chosen = {each.name for each in packs if each.damaged}
+    aged: frozenset[str] = frozenset()
     if rewrite:
         chosen.update(each.name for each in packs if purge and each.dead_share)
         waste = sum(each.size - each.live_bytes for each in packs)
@@ -84,6 +86,7 @@ def choose(
                 break
             chosen.add(each.name)
             waste -= each.chunk_bytes - each.live_bytes
+        aged = frozenset(chosen)
         small_bytes = min(max(live_bytes * SMALL_SHARE, SMALL_BYTES[0]), SMALL_BYTES[1])
         for group in ("meta", "data"):
             ours = [each for each in packs if pack.group_of(each.name) == group]
@@ -93,7 +96,8 @@ def choose(
                 chosen.update(small)
     moving = sorted((each for each in packs if each.name in chosen), key=lambda p: p.modified)
     moves = {each.name: each.live for each in moving}
-    return Repack(dead, moves, sum(each.live_bytes for each in moving), live_bytes, stuck_bytes)
+    moved_bytes = sum(each.live_bytes for each in moving)
+    return Repack(dead, moves, aged, moved_bytes, live_bytes, stuck_bytes)
 
 
 def _survey(repository: Repository, needed: Collection[bytes]) -> list[_Pack]:
@@ -168,11 +172,16 @@ def copy_out(
 
     progress.stage("Repacking", repack.moved_bytes)
     with _Writer(repository) as writer:
-        for chunk_ids in _batches(repository, repack, "data"):
-            read(chunk_ids, partial(writer.add_compressed, group="data"))
-            writer.settle()  # or full packs would queue up in memory
-        writer.flush()
-        for chunk_ids in _batches(repository, repack, "meta"):
+        # Survivors stay apart from fresh data, most of which dies in a week. Together, they
+        # would be copied again when it does.
+        survivors = {name: live for name, live in repack.moves.items() if name in repack.aged}
+        fresh = {name: live for name, live in repack.moves.items() if name not in repack.aged}
+        for moves in (survivors, fresh):
+            for chunk_ids in _batches(repository, moves, "data"):
+                read(chunk_ids, partial(writer.add_compressed, group="data"))
+                writer.settle()  # or full packs would queue up in memory
+            writer.flush()
+        for chunk_ids in _batches(repository, repack.moves, "meta"):
             read(chunk_ids, held.__setitem__)
             for chunk_id in sorted(chunk_ids, key=rank):
                 writer.add_compressed(chunk_id, held.pop(chunk_id), "meta")
@@ -181,10 +190,12 @@ def copy_out(
     return writer.names
 
 
-def _batches(repository: Repository, repack: Repack, group: Group) -> Iterator[list[bytes]]:
+def _batches(
+    repository: Repository, moves: dict[str, list[bytes]], group: Group
+) -> Iterator[list[bytes]]:
     chunk_ids: list[bytes] = []
     size = 0
-    for name, live in repack.moves.items():
+    for name, live in moves.items():
         if pack.group_of(name) == group:
             chunk_ids += live
             size += repository.listed[name].size if name in repository.listed else 0
