@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from ark.backup.inventory import Inventory
 from ark.content.scan import Scanner
 from ark.errors import Damaged
@@ -17,7 +19,7 @@ from ark.history.losses import is_populated
 from ark.machine import homes
 from ark.machine.machine import Machine
 from ark.progress import Progress
-from ark.repository.commit import commit
+from ark.repository.commit import commit, secure
 from ark.repository.crypto import fresh_id
 from ark.repository.model import OMITTED_PAGES, Node, Snapshot, within
 from ark.repository.needs import Needs
@@ -26,12 +28,12 @@ from ark.repository.writer import ChunkWriter
 from ark.text import from_os
 
 
-def rules_for(machine: Machine, home: Home | None = None) -> HomeRules:
+def rules_for(machine: Machine, home: Home | None = None, *, apart: bool = True) -> HomeRules:
     return HomeRules(
         home or machine.home,
         exclude=machine.settings.exclude,
         secrets=machine.settings.secrets,
-        own_folders=machine.own_folders(),
+        own_folders=machine.own_folders() if apart else (),
     )
 
 
@@ -73,6 +75,7 @@ class Capture:
     ) -> None:
         self.machine, self.writer, self.rules = machine, writer, rules
         self.repository = repository = writer.repository
+        repository.check_understood()
         self.structure = Structure(
             lambda chunk_id: (
                 writer.pending_structure(chunk_id) or repository.chunks.read_structure(chunk_id)
@@ -190,5 +193,11 @@ class Capture:
         self.writer.flush(needs.structure_chunks)
         return needs
 
-    def commit(self, snapshot: Snapshot) -> None:
-        commit(self.repository, [snapshot], self.store(snapshot).chunks)
+    def commit(self, snapshot: Snapshot) -> Snapshot:
+        needs = self.store(snapshot)
+        # Fail before the snapshot is written, as one with missing chunks would hold up a prune.
+        if lacking := [chunk for chunk in needs.chunks if not self.repository.can_read(chunk)]:
+            secure(self.repository, lacking)
+        snapshot = replace(snapshot, stored_bytes=self.writer.stored_bytes)
+        commit(self.repository, [snapshot], needs.chunks)
+        return snapshot

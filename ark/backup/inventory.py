@@ -14,10 +14,10 @@ from ark.hermes.kinds.base import Listing, is_unparsable
 from ark.hermes.outside import Outside, find_outside
 from ark.repository.crypto import MasterKey
 from ark.repository.model import Item, Node, show
-from ark.repository.view import Files, Structure, View
+from ark.repository.view import Listed, Structure, View
 
 
-class Inventory(Files):
+class Inventory(Listed):
     """Lists a piece when asked, and takes it from `parent` where its files are unchanged."""
 
     def __init__(

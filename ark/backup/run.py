@@ -23,7 +23,7 @@ from ark.history.losses import HOME, After, assess
 from ark.machine import homes
 from ark.machine.machine import Machine, address
 from ark.progress import SILENT, Progress
-from ark.repository.commit import commit, record_bad_chunks, secure
+from ark.repository.commit import record_bad_chunks, secure
 from ark.repository.model import Alert, Lost, Problem, Snapshot, show, within
 from ark.repository.records import Label
 from ark.repository.repo import Repository
@@ -77,7 +77,6 @@ def backup(machine: Machine, options: Options = Options(), progress: Progress = 
 
 def _backup(machine: Machine, options: Options, progress: Progress) -> Outcome:
     repository = machine.open_for_backup()
-    repository.check_understood()
     identity = machine.register(repository)
     stored_before = repository.stored_bytes
     try:
@@ -191,13 +190,9 @@ class _Run:
             if not all(map(repository.has, needs.chunks)):
                 secure(repository, needs.chunks)
         else:
-            needs = capture.store(snapshot)
-            if lacking := [chunk for chunk in needs.chunks if not repository.can_read(chunk)]:
-                secure(repository, lacking)
-            snapshot = replace(snapshot, stored_bytes=capture.writer.stored_bytes)
             with homes.edit_runs(*self.where) as runs:
                 runs.attempted = [*runs.attempted[-20:], snapshot.id]
-            commit(repository, [snapshot], needs.chunks)
+            snapshot = capture.commit(snapshot)
 
         saved = parent if parent and unchanged else snapshot
         problems = list(dict.fromkeys(findings.problems))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from ark.hermes import layout
 from ark.hermes.home import DEFAULT_PROFILE, Home, folder_of
 from ark.hermes.kinds import KINDS
 from ark.hermes.kinds.base import Kind
-from ark.repository.model import join, show
+from ark.hermes.rules import only
+from ark.repository.model import join, show, within
+from ark.repository.view import Files
 from ark.text import from_os, suggestion
 
 _ALIASES = {
@@ -54,6 +57,29 @@ class Piece:
             return [folder]
         inner = self.kind.places if self.kind else layout.MEDIA if self.what == "media" else ()
         return [join(folder, place) for place in inner]
+
+    def places_in(self, files: Files) -> list[str]:
+        outside = [root for root in files.roots if root] if self.what in ("all", "outside") else []
+        return [*self.places(), *outside]
+
+    def holds(self, place: str) -> bool:
+        """Of what lies in its places. The default profile's folder holds the others too."""
+        if self.what == "secrets" and not layout.is_secret(place):
+            return False
+        shared = within(place, "profiles") or place == "active_profile"
+        return not (shared and self.profile == DEFAULT_PROFILE)
+
+    def reads(self) -> Callable[[str], bool]:
+        """What of a live home must be read to see all of it."""
+        if self.what == "all":
+            return lambda place: True
+        config = join(folder_of(self.profile or DEFAULT_PROFILE), "config.yaml")
+        places = self.places()
+        if self.what == "outside" or any(place.startswith("/") for place in places):
+            return layout.leads_to_brain
+        if "" in places:
+            return lambda place: self.what == "file" or not within(place, "profiles")
+        return only([*places, config])
 
     def __str__(self) -> str:
         if self.what == "file":

@@ -74,3 +74,14 @@ def require_profile(history: History, home: Home, piece: Piece) -> None:
     ):
         hint = suggestion(profile, known) or f" There are: {', '.join(sorted(known))}."
         raise NotFound(f"There is no profile named {profile}.{hint}")
+
+
+def item_arguments(name: str, item: Item) -> list[str]:
+    """The arguments of `ark restore` for one item."""
+    profile, kind = split_piece(name)
+    if kind is None:
+        return [f"profile:{item.key}"]
+    if kind.prefix:
+        by_id = kind.name == "sessions"
+        return [str(Piece(kind.name, profile, item.key if by_id else item.name))]
+    return [name] if kind.single else [name, f"--match={item.name.removesuffix('…')}"]

@@ -39,6 +39,7 @@ class Machine:
 
     `ask_secret` prompts for a passphrase, and `show_recovery_key` shows a new one. Both are None
     where there is no terminal. `flags` may hold home, repository, endpoint and region.
+    `given` takes the place of config.toml and the environment's settings.
     """
 
     def __init__(
@@ -47,11 +48,12 @@ class Machine:
         flags: Mapping[str, str | None] | None = None,
         ask_secret: Callable[[str], str] | None = None,
         show_recovery_key: Callable[[str], None] | None = None,
+        given: settings.Settings | None = None,
     ) -> None:
         self.folder = folder or ArkFolder.find()
         self.flags = dict(flags or {})
         self.named_home = self.flags.pop("home", None) or os.environ.get("HERMES_HOME", "").strip()
-        self.settings = settings.load(self.folder, self.flags)
+        self.settings = given or settings.load(self.folder, self.flags)
         self.ask_secret = ask_secret
         self.show_recovery_key = show_recovery_key
         self.open_store: Callable[[Location], Store] = open_store

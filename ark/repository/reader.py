@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 WINDOW_BYTES = 96 * 1024  # trees lie side by side, so one request brings many
 MAX_WINDOWS = 64
+MAX_SEALS = 1024
 MAX_SPAN_BYTES = 4 * 2**20
 MAX_GAP_BYTES = 64 * 1024  # reading over a gap this small is cheaper than another request
 
@@ -123,10 +124,12 @@ class ChunkReader:
 
     def _open(self, slot: Slot, chunk_id: bytes, sealed: bytes | memoryview) -> tuple[bytes, bytes]:
         repository = self._repository
-        if slot.pack not in self._seals:
+        if (seal := self._seals.get(slot.pack)) is None:
+            if len(self._seals) > MAX_SEALS:
+                self._seals = {}
             salt = repository.locator.tables[slot.pack].salt
-            self._seals[slot.pack] = Seal(repository.key.sealing, slot.pack, salt)
-        compressed = self._seals[slot.pack].decrypt(slot.offset, sealed)
+            seal = self._seals[slot.pack] = Seal(repository.key.sealing, slot.pack, salt)
+        compressed = seal.decrypt(slot.offset, sealed)
         return compressed, pack.expand(repository.key, chunk_id, compressed)
 
     def _read(self, chunk_id: bytes) -> tuple[bytes, bytes]:

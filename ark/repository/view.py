@@ -152,7 +152,17 @@ class Files:
                 yield place, one, two
 
 
-class View(Files):
+class Listed(Files):
+    """Files whose items are known: a snapshot, or a home that has just been read."""
+
+    def pieces(self) -> list[str]:
+        raise NotImplementedError
+
+    def items(self, piece: str) -> list[Item]:
+        raise NotImplementedError
+
+
+class View(Listed):
     """One snapshot."""
 
     def __init__(

@@ -45,19 +45,6 @@ def with_relatives(chosen: list[Entry], entries: list[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry.key in keys]
 
 
-def places_of(piece: Piece, view: View) -> list[str]:
-    outside = [root for root in view.roots if root] if piece.what in ("all", "outside") else []
-    return [*piece.places(), *outside]
-
-
-def belongs(piece: Piece, place: str) -> bool:
-    """The default profile's folder is the root, which holds the other profiles too."""
-    if piece.what == "secrets" and not layout.is_secret(place):
-        return False
-    is_other = within(place, "profiles") and piece.profile == "default"
-    return not is_other and not (piece.profile == "default" and place == "active_profile")
-
-
 def add_files(
     history: History,
     trees: TreePlanner,
@@ -77,7 +64,7 @@ def add_files(
 
     def wants(place: str) -> bool:
         chosen = picked is None or any(within(place, other) for other in picked)
-        return chosen and belongs(piece, place) and match in place.casefold()
+        return chosen and piece.holds(place) and match in place.casefold()
 
     def lines(planner: TreePlanner) -> Iterator[Line]:
         for view in views:
@@ -87,7 +74,7 @@ def add_files(
             )
             first = view is views[0]
             walk = Walk(view, first and (named or asked.exact), asked.exact, owned, wants)
-            for place in places_of(piece, view):
+            for place in piece.places_in(view):
                 if place in owned and piece.what != "file":
                     continue
                 if node := view.node(place):
@@ -204,7 +191,7 @@ def _last_loss(
 
     def has_missing(view: View) -> bool:
         walk, planner = Walk(view), _trial(trees)
-        for place in places_of(piece, view):
+        for place in piece.places_in(view):
             if node := view.node(place):
                 planner.put(place, node, walk)
         return any(action == "restore" for action, _, _ in walk.done)
@@ -216,7 +203,7 @@ def _last_loss(
         if newer.time <= since:
             break
         view = history.view(snapshot)
-        nodes = tuple(view.node(place) for place in places_of(piece, view))
+        nodes = tuple(view.node(place) for place in piece.places_in(view))
         if nodes not in seen and has_missing(view):
             choice.cite(snapshot, "from before the loss")
             return [view]

@@ -14,7 +14,7 @@ from ark.hermes.kinds import KINDS, PROFILES, piece_of, split_piece
 from ark.hermes.kinds.base import Kind, Wanted
 from ark.hermes.kinds.sessions import with_family
 from ark.hermes.piece import Piece, restore_command
-from ark.history.items import find_items, newest_with, versions_of
+from ark.history.items import find_items, item_arguments, newest_with, versions_of
 from ark.history.line import History
 from ark.history.losses import HOME, After, Assessment, assess, by_key
 from ark.repository.model import Alert, Item, Lost, Snapshot, within
@@ -314,17 +314,6 @@ class Chooser:
 
 def left_name(name: str, keys: Collection[str] | None) -> str:
     return " ".join([name, *sorted(keys or ())])
-
-
-def item_arguments(name: str, item: Item) -> list[str]:
-    """The arguments of `ark restore` for one item."""
-    profile, kind = split_piece(name)
-    if kind is None:
-        return [f"profile:{item.key}"]
-    if kind.prefix:
-        by_id = kind.name == "sessions"
-        return [str(Piece(kind.name, profile, item.key if by_id else item.name))]
-    return [name] if kind.single else [name, f"--match={item.name.removesuffix('…')}"]
 
 
 def _no_such_profile(history: History, profile: str) -> str:

@@ -17,7 +17,7 @@ from ark.history.items import find_items
 from ark.progress import SILENT, Progress
 from ark.repository.model import Node, Problem, within
 from ark.repository.view import View
-from ark.restore.loose import belongs, outermost, places_of
+from ark.restore.loose import outermost
 from ark.restore.staging import Builder
 from ark.text import from_os
 
@@ -41,7 +41,7 @@ def places_for(view: View, piece: Piece) -> list[str]:
         name = f"{piece.profile}/{piece.what}"
         found = find_items(piece, view.items(name), f"Snapshot {view.snapshot.id[:8]}")
         return list({item.place for item in found})
-    places = places_of(piece, view)
+    places = piece.places_in(view)
     if piece.what == "skills":
         places += [i.place for i in view.items(f"{piece.profile}/skills") if i.place[0] == "/"]
     if not (places := [place for place in places if view.node(place)]):
@@ -74,9 +74,9 @@ def write_places(
 
     def wants(place: str) -> bool:
         if piece.what != "secrets":
-            return belongs(piece, place)
+            return piece.holds(place)
         node = view.node(place)
-        return node is not None and any(belongs(piece, p) for p, _ in view.walk(place, node))
+        return node is not None and any(piece.holds(p) for p, _ in view.walk(place, node))
 
     builder = Builder(view.repository, view.structure, problems, wants)
     builder.through_links = not piece.is_whole

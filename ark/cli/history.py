@@ -1,0 +1,147 @@
+"""`ark log`, `find`, `lost` and `dismiss`."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import Any
+
+import click
+
+from ark import text
+from ark.cli import shapes
+from ark.cli.common import Run, command, profile_option, reveal_option
+from ark.cli.completion import complete_piece
+from ark.errors import UsageError
+from ark.hermes.kinds import split_piece
+from ark.hermes.piece import parse_piece, restore_command
+from ark.history import accept
+from ark.history.items import item_arguments, require_profile
+
+MOST_CHANGES = 12  # shown for each version
+_HOW = {"gone": "gone", "archived": "archived", "replaced": "reworded", "before": "overwritten"}
+
+
+@command("log", reads=True)
+@click.argument("piece", shell_complete=complete_piece)
+@click.option(
+    "--limit", "-n", type=click.IntRange(1), default=100, help="At most so many versions."
+)
+@profile_option
+@reveal_option
+def log_command(run: Run, piece: str, limit: int, profile: str | None, reveal: bool) -> None:
+    """Show each version of a piece, and what changed in it."""
+    from ark.cli.diff import change_json, show_change
+    from ark.history.diff import log
+
+    out, chosen, history = run.out, parse_piece(piece, run.machine.home, profile), run.history()
+    require_profile(history, run.machine.home, chosen)
+    found = list(islice(log(history, chosen, reveal=reveal), limit + 1))
+    versions = []
+    for snapshot, get_changes in found[:limit]:
+        changes = get_changes()
+        out.line((snapshot.id[:8], "warn"), f"  {text.local_time(snapshot.time)}")
+        for change in changes[:MOST_CHANGES]:
+            show_change(out, change, brief=chosen.is_whole)
+        if len(changes) > MOST_CHANGES:
+            out.line((f"    and {len(changes) - MOST_CHANGES} more", "dim"))
+        out.line()
+        listed = [change_json(change) for change in changes]
+        versions.append(
+            {"snapshot": snapshot.id, "time": text.iso(snapshot.time), "changes": listed}
+        )
+    more = len(found) > limit
+    total = f"{text.count(len(versions), 'version')} of {chosen}."
+    out.line(total, " There are older ones: raise --limit." * more)
+    out.result({"versions": versions, "more": more})
+
+
+@command("find", reads=True)
+@click.argument("words", metavar="TEXT")
+@profile_option
+def find_command(run: Run, words: str, profile: str | None) -> None:
+    """Find text in any memory entry, skill, job or chat title that Ark holds."""
+    from ark.history.browse import find_text
+
+    if not words.strip():
+        raise UsageError("Give some text to look for.")
+    out, rows = run.out, []
+    for match in find_text(run.history(), words, profile):
+        arguments = item_arguments(match.piece, match.item)
+        if not match.current and not match.on_lost_list:
+            arguments.insert(1, match.snapshot[:8])
+        when = text.local_time(match.time)
+        state = "in the newest snapshot" if match.current else f"last held {when}"
+        name = "" if match.piece.endswith("/memory") else f"  {match.item.name}"
+        out.line((shapes.piece_title(match.piece), "bold"), name, (f"  ({state})", "dim"))
+        out.line(f"  {match.excerpt}")
+        if not match.current:
+            out.line("  ", (restore_command(*arguments), "command"))
+        rows.append(
+            shapes.piece_json(match.piece)
+            | {"name": match.item.name, "excerpt": match.excerpt, "live": match.current}
+            | {"snapshot": match.snapshot, "time": text.iso(match.time)}
+            | _how_to_restore(arguments)
+        )
+    if not rows:
+        out.line("Nothing that Ark holds has that text.")
+    out.result({"matches": rows})
+
+
+def _how_to_restore(arguments: list[str]) -> dict[str, Any]:
+    return {"restore": arguments[0], "command": restore_command(*arguments)}
+
+
+@command("lost", reads=True)
+@click.option("--drop", metavar="ITEM", help="Take that item off the list.")
+@click.option("--all", "everything", is_flag=True, help="Also entries that were only reworded.")
+@profile_option
+def lost_command(run: Run, drop: str | None, everything: bool, profile: str | None) -> None:
+    """List what the agent has lost in the last year."""
+    out, history = run.out, run.history()
+    if drop is not None:
+        dropped = accept.drop(history, drop, profile)
+        ids = [snapshot.id for snapshot in dropped.holders]
+        out.line(f"{dropped.entry.item.name} is off the lost list.")
+        if ids:
+            listed = text.some([snapshot_id[:8] for snapshot_id in ids], 20)
+            out.line(f"{text.count(len(ids), 'snapshot')} still hold it: {listed}")
+            out.line("To be rid of it, back up once more, then `ark forget` them and `ark prune`.")
+        out.result({"dropped": dropped.entry.item.name, "snapshots": ids})
+        return
+
+    rows: list[dict[str, Any]] = []
+    title = None
+    for piece, entry in accept.all_lost(history, profile):
+        if entry.how == "replaced" and not everything:
+            continue
+        item, kind = entry.item, split_piece(piece)[1]
+        arguments = item_arguments(piece, item)
+        if title != (title := (text.local_time(entry.time), piece)):
+            if rows:
+                out.line()
+            out.line((f"{title[0]}  {shapes.piece_title(piece)}", "bold"))
+        detail = ", ".join(filter(None, [_HOW[entry.how], kind.summary(item) if kind else ""]))
+        out.line(f"  {item.name}", (f"  ({detail})", "dim"))
+        if entry.how != "replaced":
+            out.line("      ", (restore_command(*arguments), "command"))
+        rows.append(
+            shapes.piece_json(piece)
+            | {"key": item.key, "name": item.name, "how": entry.how, "time": text.iso(entry.time)}
+            | {"snapshot": entry.snapshot}
+            | _how_to_restore(arguments)
+        )
+    if not rows:
+        out.line(
+            "Nothing was lost, as of the newest snapshot. `ark diff` shows what changed since."
+        )
+    out.result({"lost": rows})
+
+
+@command("dismiss", reads=True)
+@click.argument("alert")
+def dismiss_command(run: Run, alert: str) -> None:
+    """Close an alert (or `all`). What went stays on the lost list."""
+    closed = accept.dismiss(run.history(), alert)
+    for one in closed:
+        run.out.line(f"Dismissed: {one.message}")
+    run.out.result({"dismissed": [one.id for one in closed]})

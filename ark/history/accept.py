@@ -1,0 +1,97 @@
+"""Accepting a loss: dismissing an alert, or taking an item off the lost list."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ark.errors import NotFound, UsageError
+from ark.hermes.kinds import split_piece
+from ark.history.line import History
+from ark.repository.model import Alert, Lost, Snapshot
+from ark.repository.records import Dismiss
+from ark.text import shorten, suggestion
+
+
+def all_lost(history: History, profile: str | None = None) -> list[tuple[str, Lost]]:
+    """By piece, newest first."""
+    found = [
+        (piece, entry)
+        for piece in (history.head.lost if history.head else ())
+        for entry in history.lost(piece)
+        if profile in (None, split_piece(piece)[0] or entry.item.key)
+    ]
+    return sorted(found, key=lambda row: -row[1].time)
+
+
+def dismiss(history: History, name: str) -> list[Alert]:
+    """`name` is an alert's id or the start of one, or "all"."""
+    alerts = history.open_alerts()
+    chosen = [
+        a for a in alerts if name.lower() == "all" or (name and a.id.startswith(name.lower()))
+    ]
+    if not chosen:
+        hint = f"Open: {', '.join(a.id for a in alerts)}." if alerts else "None is open."
+        raise NotFound(f"There is no open alert {name}. {hint}")
+    if len(chosen) > 1 and name.lower() != "all":
+        raise UsageError(f"{name} starts several alerts' ids: {', '.join(a.id for a in chosen)}.")
+    # A piece with no key says that the user has dealt with its losses so far.
+    pieces = {alert.piece for alert in chosen}
+    if history.head and not all("/" in piece for piece in pieces):
+        times = {alert.time for alert in chosen}
+        pieces.update(piece for piece, entry in all_lost(history) if entry.time in times)
+    history.repository.check_understood()
+    history.repository.put_record(
+        Dismiss(
+            home=history.home,
+            alerts=tuple(alert.id for alert in chosen),
+            items=tuple((piece, "") for piece in sorted(pieces)),
+        )
+    )
+    return chosen
+
+
+@dataclass
+class Dropped:
+    piece: str
+    entry: Lost
+    holders: list[Snapshot]  # those that still have it, as an item or on their lost list
+
+
+def drop(history: History, name: str, profile: str | None = None) -> Dropped:
+    """`name` is a lost item's key or name, maybe as in "skill:NAME", or some of its text."""
+    lost = all_lost(history, profile)
+
+    def names(piece: str, entry: Lost) -> set[str]:
+        where, kind = split_piece(piece)
+        prefix = kind.prefix if kind else "profile"
+        plain = {entry.item.key, entry.item.name}
+        spelled = {f"{start}{prefix}:{text}" for text in plain for start in ("", f"{where}/")}
+        return {text.casefold() for text in plain | spelled}
+
+    wanted = name.casefold()
+    found = [row for row in lost if wanted in names(*row)] or [
+        (piece, entry)
+        for piece, entry in lost
+        if piece.endswith("/memory") and wanted.strip() and wanted in entry.item.text.casefold()
+    ]
+    found = list({(piece, entry.item.key): (piece, entry) for piece, entry in found}.values())
+    if not found:
+        hint = suggestion(name, [entry.item.name for _, entry in lost]) or " See: ark lost"
+        raise NotFound(f"Nothing on the lost list is called {name}.{hint}")
+    if len(found) > 1:
+        rows = "".join(f"\n  {e.item.key}  ({p}: {shorten(e.item.name)})" for p, e in found)
+        raise UsageError(f"{name} could be any of these. Name one, maybe with --profile:{rows}")
+    piece, entry = found[0]
+    key = entry.item.key
+    only_this = tuple(a.id for a in history.open_alerts() if (a.piece, a.keys) == (piece, (key,)))
+    history.repository.check_understood()
+    history.repository.put_record(
+        Dismiss(home=history.home, alerts=only_this, items=((piece, key),))
+    )
+
+    def holds(snapshot: Snapshot) -> bool:
+        view = history.view(snapshot)
+        items = (*view.items(piece), *(other.item for other in view.lost(piece)))
+        return any((item.key, item.digest) == (key, entry.item.digest) for item in items)
+
+    return Dropped(piece, entry, [s.snapshot for s in history.listed if holds(s.snapshot)])

@@ -1,0 +1,118 @@
+"""Looking into snapshots: where a piece is, what it holds, and where some text was."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ark.errors import NotFound
+from ark.hermes.home import Home, folder_of
+from ark.hermes.kinds import split_piece
+from ark.hermes.kinds.skills import MAX_DIFFED_BYTES
+from ark.hermes.piece import Piece
+from ark.history.choose import choose_snapshot
+from ark.history.items import find_items, require_profile
+from ark.history.line import History
+from ark.repository.model import Item, Snapshot
+from ark.repository.view import View
+from ark.text import shorten
+
+_SEARCHED = ("memory", "soul", "skills", "cron", "sessions")
+EXCERPT_CHARACTERS = 100
+
+
+def view_holding(history: History, home: Home, piece: Piece, snapshot: str | None) -> View:
+    """The named snapshot; else the newest, or for a named thing the newest that has it."""
+    require_profile(history, home, piece)
+    chosen = history.view(choose_snapshot(history, snapshot).snapshot)
+    if snapshot is None and (piece.name or piece.what == "profile"):
+        for view in map(history.view, history.versions):
+            if piece.kind:
+                with suppress(NotFound):
+                    find_items(piece, view.items(f"{piece.profile}/{piece.what}"), "")
+                    return view
+            elif view.node(piece.name or folder_of(piece.profile or "")):
+                return view
+    return chosen
+
+
+@dataclass
+class Match:
+    piece: str
+    item: Item
+    excerpt: str
+    snapshot: str  # the newest that holds this text
+    time: float
+    current: bool  # it is in the newest snapshot
+    on_lost_list: bool
+
+
+def _held(history: History) -> Iterator[tuple[str, Item, Snapshot, str, float, bool]]:
+    """Each version of each item once, the newest first."""
+    seen: set[object] = set()
+
+    def is_new(*mark: object) -> bool:
+        new = mark not in seen
+        seen.add(mark)
+        return new
+
+    for snapshot in history.versions:
+        for piece, part in snapshot.manifest.items():
+            if piece.rpartition("/")[2] in _SEARCHED and is_new(piece, part):
+                structure = history.view(snapshot).structure
+                for leaf in structure.part(part).parts or [part]:
+                    for item in structure.part(leaf).items if is_new(piece, leaf, 0) else ():
+                        if is_new(piece, item.key, item.digest):
+                            yield piece, item, snapshot, snapshot.id, snapshot.time, False
+    for piece in history.head.lost if history.head else ():
+        for entry in history.lost(piece) if piece.rpartition("/")[2] in _SEARCHED else ():
+            if history.head and is_new(piece, entry.item.key, entry.item.digest):
+                yield piece, entry.item, history.head, entry.snapshot, entry.time, True
+
+
+def find_text(history: History, text: str, profile: str | None = None) -> list[Match]:
+    """For each item that ever held the text, the newest version that does."""
+    needle = " ".join(text.split()).casefold()
+    held = [row for row in _held(history) if profile in (None, split_piece(row[0])[0])]
+    if not held:
+        return []
+    view = history.view(held[0][2])
+    chunks_of = [
+        [
+            node.content.chunks[0]
+            for _, node in (view.walk("", item.node) if item.node else ())
+            if node.content.kind == "file" and 0 < node.content.size <= 4 * MAX_DIFFED_BYTES
+        ]
+        for _, item, *_ in held
+    ]
+    excerpts: dict[bytes, str] = {}
+
+    def search(chunk_id: bytes, data: bytes, _compressed: bytes) -> None:
+        if b"\0" not in data and (found := _excerpt(data.decode("utf-8", "replace"), needle)):
+            excerpts[chunk_id] = found
+
+    failed = history.repository.chunks.read_many((c for cs in chunks_of for c in cs), search)
+    if failed:
+        raise next(iter(failed.values()))
+    matches: dict[tuple[str, str], Match] = {}
+    for (piece, item, snapshot, snapshot_id, time, lost), chunks in zip(
+        held, chunks_of, strict=True
+    ):
+        kind = split_piece(piece)[1]
+        own = "\n".join(kind.lines(item, view, reveal=False)) if kind and item.text else ""
+        found = _excerpt(own, needle) or next((excerpts[c] for c in chunks if c in excerpts), "")
+        if found := found or _excerpt(item.name, needle):
+            current = snapshot is history.head and not lost
+            match = Match(piece, item, found, snapshot_id, time, current, lost)
+            matches.setdefault((piece, item.key), match)
+    return list(matches.values())
+
+
+def _excerpt(text: str, needle: str) -> str:
+    flat = " ".join(text.split())
+    at = flat.casefold().find(needle)
+    if at < 0:
+        return ""
+    start = max(0, at - EXCERPT_CHARACTERS // 3) if len(flat) > EXCERPT_CHARACTERS else 0
+    return "…" * bool(start) + shorten(flat[start : start + 400], EXCERPT_CHARACTERS)

@@ -1,0 +1,242 @@
+"""What differs between two versions of a home, by item."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ark.errors import NotFound
+from ark.hermes import layout
+from ark.hermes.home import split_profile
+from ark.hermes.kinds import KINDS, document_at, split_piece
+from ark.hermes.kinds.base import Kind, text_lines, unified
+from ark.hermes.kinds.config import masked_lines
+from ark.hermes.kinds.skills import MAX_DIFFED_BYTES
+from ark.hermes.piece import Piece
+from ark.hermes.rules import only
+from ark.hermes.similarity import successors
+from ark.history.items import find_items
+from ark.history.line import History
+from ark.history.losses import by_key
+from ark.repository.model import Item, Node, Snapshot, show, within
+from ark.repository.view import Files, Listed, View
+from ark.text import count, size
+
+Verb = Literal["added", "removed", "changed", "archived", "moved"]
+
+
+@dataclass
+class Change:
+    piece: str
+    change: Verb
+    name: str
+    detail: str = ""
+    lines: list[str] = field(default_factory=list)  # each starts with "+", "-" or a space
+
+
+def differences(
+    old: Listed, new: Listed, piece: Piece | None = None, *, reveal: bool = False
+) -> Iterator[Change]:
+    piece = piece or Piece("all", None)
+    covered = _covered(old, new)
+    owned: set[str] = set()
+    for name in dict.fromkeys([*new.pieces(), *old.pieces()]):
+        profile, kind = split_piece(name)
+        wanted = piece.is_whole or (kind and kind.name == piece.what)
+        if wanted and piece.profile in (None, profile):
+            before, after = (
+                [item for item in side.items(name) if covered(item.place)] for side in (old, new)
+            )
+            owned.update(item.place for item in (*before, *after) if kind)
+            if piece.name:
+                keys = {
+                    item.key for item in find_items(piece, [*before, *after], "Neither version")
+                }
+                before, after = ([i for i in side if i.key in keys] for side in (before, after))
+            yield from item_changes(name, before, old, after, new, reveal=reveal)
+    if not piece.kind or piece.what == "secrets":
+        yield from _file_changes(old, new, piece, owned, covered, reveal=reveal)
+
+
+def _covered(*sides: Listed) -> Callable[[str], bool]:
+    """A partial snapshot says nothing of what it never looked at."""
+    scopes = [side.snapshot.scope for side in sides if isinstance(side, View)]
+    tests = [only(scope) for scope in scopes if scope is not None]
+    return lambda place: all(test(place) for test in tests)
+
+
+def item_changes(
+    name: str,
+    old_items: Sequence[Item],
+    old: Files,
+    new_items: Sequence[Item],
+    new: Files,
+    *,
+    reveal: bool = False,
+    brief: bool = False,
+) -> Iterator[Change]:
+    kind, before, after = split_piece(name)[1], by_key(old_items), by_key(new_items)
+    gone = [item for key, item in before.items() if key not in after]
+    added = [item for key, item in after.items() if key not in before]
+    if kind and kind.name == "memory":
+        yield from _memory_changes(name, kind, old_items, new_items, gone, added)
+        return
+    for item in gone:
+        yield Change(name, "removed", item.name, kind.summary(item) if kind else "")
+    for key, item in after.items():
+        earlier = before.get(key)
+        if earlier is None or kind is None:
+            continue
+        if earlier.place != item.place:
+            verb: Verb = "archived" if item.facts.get("archived") else "moved"
+            yield Change(name, verb, item.name, f"from {show(earlier.place)} to {show(item.place)}")
+        if earlier.digest != item.digest:
+            change = Change(name, "changed", item.name)
+            if kind.name == "sessions":
+                grown = item.size - earlier.size
+                change.detail = f"{count(abs(grown), 'message')} {'fewer' if grown < 0 else 'more'}"
+                change.detail += f", was titled {earlier.name}" * (earlier.name != item.name)
+            elif not brief:
+                change.lines = kind.difference(earlier, old, item, new, reveal=reveal)
+            yield change
+    for item in added:
+        yield Change(name, "added", item.name, kind.summary(item) if kind else "")
+
+
+def _memory_changes(
+    name: str,
+    kind: Kind,
+    before: Sequence[Item],
+    after: Sequence[Item],
+    gone: list[Item],
+    added: list[Item],
+) -> Iterator[Change]:
+    def signed(sign: str, text: str) -> list[str]:
+        return [sign + line for line in text.splitlines()]
+
+    for place in dict.fromkeys(item.place for item in (*gone, *added)):
+        old, new, went = (
+            [item.text for item in side if item.place == place] for side in (before, after, gone)
+        )
+        reworded = successors(old, new, went)
+        for item in (item for item in gone if item.place == place):
+            heir = reworded.get(item.text)
+            lines = signed("-", item.text) + signed("+", heir or "")
+            yield Change(
+                name, "changed" if heir else "removed", item.name, kind.summary(item), lines
+            )
+        for item in (item for item in added if item.place == place):
+            if item.text not in reworded.values():
+                yield Change(name, "added", item.name, kind.summary(item), signed("+", item.text))
+
+
+def _file_changes(
+    old: Files,
+    new: Files,
+    piece: Piece,
+    owned: set[str],
+    covered: Callable[[str], bool],
+    *,
+    reveal: bool,
+) -> Iterator[Change]:
+    places = [*piece.places(), *(root for root in {**old.roots, **new.roots} if root)]
+    places = places if piece.what in ("all", "outside") else piece.places()
+
+    def is_wanted(place: str) -> bool:
+        is_item = piece.what != "file" and (
+            document_at(place)
+            or split_profile(place)[1] == layout.STATE_DB
+            or any(place[:end] in owned for end, c in enumerate(place + "/") if c == "/")
+        )
+        asked = any(within(place, other) for other in places) and piece.holds(place)
+        return asked and covered(place) and not is_item
+
+    for top, one, two in old.changed_places(new):
+        before = _leaves(old, top, one, two)
+        after = _leaves(new, top, two, one)
+        for place in filter(is_wanted, sorted(before.keys() | after.keys())):
+            name = "outside" if place.startswith("/") else f"{split_profile(place)[0]}/files"
+            was, now = before.get(place), after.get(place)
+            if was and now:
+                if (was.chunks, was.target) != (now.chunks, now.target):
+                    lines = _text_difference(place, old, was, new, now, reveal=reveal)
+                    yield Change(name, "changed", show(place), size(now.size), lines)
+                elif was.mode != now.mode:
+                    yield Change(name, "changed", show(place), f"mode {was.mode:o} to {now.mode:o}")
+            elif node := was or now:
+                yield Change(name, "removed" if was else "added", show(place), size(node.size))
+
+
+def _leaves(files: Files, place: str, node: Node | None, other: Node | None) -> dict[str, Node]:
+    if node is None or (other and node.content.kind == other.content.kind == "folder"):
+        return {}
+    return {p: n.content for p, n in files.walk(place, node) if n.content.kind != "folder"}
+
+
+def _text_difference(
+    place: str, old: Files, was: Node, new: Files, now: Node, *, reveal: bool
+) -> list[str]:
+    if max(was.size, now.size) > MAX_DIFFED_BYTES or (layout.is_secret(place) and not reveal):
+        return []
+    before, after = old.read(place, was), new.read(place, now)
+    if before is None or after is None or b"\0" in before + after:
+        return []
+    as_lines = masked_lines if layout.is_config(place) and not reveal else text_lines
+    return unified(as_lines(before), as_lines(after))
+
+
+def log(
+    history: History, piece: Piece, *, reveal: bool = False
+) -> Iterator[tuple[Snapshot, Callable[[], list[Change]]]]:
+    """Newest first: the snapshot in which each version first appeared, and what was new in it."""
+    versions = history.versions
+    if piece.kind:
+        yield from _item_log(history, piece, reveal=reveal)
+        return
+    views = [history.view(snapshot) for snapshot in versions]
+    nothing = None
+    for view, earlier in zip(views, [*views[1:], nothing], strict=True):
+        if earlier is None:
+            if any(view.node(place) for place in piece.places() or view.roots):
+                yield view.snapshot, list
+        elif piece.what == "outside" or any(
+            view.node(p) != earlier.node(p) for p in piece.places()
+        ):
+            if changes := list(differences(earlier, view, piece, reveal=reveal)):
+                yield view.snapshot, changes.copy
+
+
+def _item_log(
+    history: History, piece: Piece, *, reveal: bool
+) -> Iterator[tuple[Snapshot, Callable[[], list[Change]]]]:
+    name = f"{piece.profile}/{piece.what}"
+    kind, versions = KINDS[piece.what], history.versions
+    firsts = [
+        snapshot
+        for snapshot, earlier in zip(versions, [*versions[1:], None], strict=True)
+        if earlier is None or snapshot.manifest.get(name) != earlier.manifest.get(name)
+    ]
+    keys: set[str] | None = None
+    for snapshot in firsts if piece.name else ():
+        with suppress(NotFound):
+            keys = {item.key for item in find_items(piece, history.view(snapshot).items(name), "")}
+            break
+    if piece.name and keys is None:
+        newest = history.view(versions[0]).items(name) if versions else []
+        find_items(piece, newest, "This home's history")
+
+    def state(snapshot: Snapshot | None) -> list[Item]:
+        items = history.view(snapshot).items(name) if snapshot else []
+        return [item for item in items if keys is None or item.key in keys]
+
+    brief = not (piece.name or kind.single or kind.name == "cron")
+    for snapshot, earlier in zip(firsts, [*firsts[1:], None], strict=True):
+        after, before = state(snapshot), state(earlier)
+        if {(i.key, i.digest, i.place) for i in after} != {
+            (i.key, i.digest, i.place) for i in before
+        }:
+            old, new = history.view(earlier or snapshot), history.view(snapshot)
+            found = item_changes(name, before, old, after, new, reveal=reveal, brief=brief)
+            yield snapshot, lambda found=found: list(found)  # type: ignore[misc]

@@ -1,0 +1,114 @@
+"""Writing a snapshot as a zip that `hermes import` accepts."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ark import disk
+from ark.content.extract import extract
+from ark.errors import UsageError
+from ark.hermes.kinds import document_at
+from ark.progress import SILENT, Progress
+from ark.repository.model import Node, Problem, show
+from ark.repository.view import View
+from ark.restore.target import external_place
+from ark.text import local_time
+
+BATCH_BYTES = 64 * 2**20  # so much is fetched to scratch at a time, or one larger file
+_ZIP_YEARS = 315_619_200, 4_354_646_400  # 1980 to 2107, with a day to spare
+
+
+@dataclass
+class Exported:
+    files: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def _files(view: View, result: Exported) -> Iterator[tuple[str, Node]]:
+    """`hermes import` knows no links, so a followed one becomes what it led to."""
+    for root, top in view.roots.items():
+        if root.startswith("//"):
+            result.warnings.append(f"{show(root)} is left out: Hermes imports nothing to there.")
+            continue
+        for place, node in view.walk(root, top):
+            if node.content.kind == "link":
+                result.warnings.append(f"{show(place)} is left out: it links to {node.target}.")
+            elif "\0" in place:
+                result.problems.append(Problem(place, "is left out: a zip cannot hold its name."))
+            elif node.content.kind != "folder":
+                yield place, node.content
+
+
+def _batches(files: Iterator[tuple[str, Node]]) -> Iterator[dict[str, Node]]:
+    batch: dict[str, Node] = {}
+    held = 0
+    for place, node in files:
+        batch[place], held = node, held + node.size
+        if held >= BATCH_BYTES:
+            yield batch
+            batch, held = {}, 0
+    yield batch
+
+
+def export_zip(view: View, path: Path, scratch: Path, progress: Progress = SILENT) -> Exported:
+    if os.path.lexists(path):
+        raise UsageError(f"{path} exists already. Name a new file.")
+    if not path.parent.is_dir():
+        raise UsageError(f"There is no folder {path.parent}.")
+    result, temporary = Exported(), disk.temporary_beside(path)
+    if view.snapshot.scope is not None:
+        result.warnings.append("This snapshot holds only part of the home.")
+    for place, read_at in view.snapshot.carried.items():
+        result.warnings.append(f"{show(place)} is as of {local_time(read_at)}.")
+    progress.stage("Writing the zip", sum(root.size for root in view.roots.values()))
+    try:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | disk.O_BINARY
+        with open(os.open(temporary, flags, 0o600), "wb") as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                for batch in _batches(_files(view, result)):
+                    with disk.scratch_folder(scratch) as folder:
+                        _write_batch(view, batch, folder, archive, result, progress)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    finally:
+        temporary.unlink(missing_ok=True)
+    return result
+
+
+def _write_batch(
+    view: View,
+    batch: dict[str, Node],
+    folder: Path,
+    archive: zipfile.ZipFile,
+    result: Exported,
+    progress: Progress,
+) -> None:
+    paths = {place: str(folder / str(number)) for number, place in enumerate(batch)}
+    fetched = extract(view.repository, {paths[place]: node for place, node in batch.items()})
+    result.warnings += fetched.warnings.values()
+    for place, node in batch.items():
+        if error := fetched.failed.get(paths[place]):
+            if isinstance(error, OSError):
+                raise error
+            result.problems.append(Problem(place, f"is left out: {error}"))
+            continue
+        seconds = min(max(node.mtime_ns // 10**9, _ZIP_YEARS[0]), _ZIP_YEARS[1])
+        info = zipfile.ZipInfo(external_place(place), time.localtime(seconds)[:6])
+        info.external_attr = (stat.S_IFREG | node.mode & 0o777) << 16
+        info.compress_type, info.file_size = zipfile.ZIP_DEFLATED, node.size * 2
+        os.chmod(paths[place], 0o600)
+        with open(paths[place], "rb") as source, archive.open(info, "w") as member:
+            if document := document_at(place):
+                member.write(document.make_safe(source.read()))
+            while block := source.read(2**20):
+                member.write(block)
+                progress.advance(len(block))
+        result.files += 1
