@@ -35,7 +35,7 @@ WARNINGS = (
 @click.argument("url")
 @click.argument("snapshot", required=False)
 @click.option("--as-of", metavar="TIME", help="Ignore all that the store received after TIME.")
-@click.option("--from", "home", metavar="HOME", help="Which of the repository's homes.")
+@click.option("--from", "home_name", metavar="HOME", help="Which of the repository's homes.")
 @provider_option
 @lock_option
 @yes_option
@@ -44,7 +44,7 @@ def recover_command(
     url: str,
     snapshot: str | None,
     as_of: str | None,
-    home: str | None,
+    home_name: str | None,
     provider: str | None,
     lock_days: int | None,
     yes: bool,
@@ -56,7 +56,7 @@ def recover_command(
     from ark.onboard import moved, recover
 
     machine, out = run.machine, run.out
-    recovery = _find(run, url, provider, home, snapshot, as_of)
+    recovery = _find(run, url, provider, home_name, snapshot, as_of)
     chosen = recovery.snapshot
     plan = recover.preview(machine, recovery)
     out.line(
@@ -116,7 +116,7 @@ def _find(
     run: Run,
     url: str,
     provider: str | None,
-    home: str | None,
+    home_name: str | None,
     snapshot: str | None,
     as_of: str | None,
 ) -> Recovery:
@@ -142,7 +142,7 @@ def _find(
         ) from None
     click.get_current_context().call_on_close(past.close)
     try:
-        return recover.plan(run.machine, remote, location, past, home, snapshot)
+        return recover.plan(run.machine, remote, location, past, home_name, snapshot)
     except WhichHome as error:
         if not run.out.interactive:
             raise
