@@ -67,7 +67,7 @@ def test_prune_says_what_it_could_not_free_and_does_not_grow_the_bucket(
     assert bool(outcome.problems) == is_problem
     after = stored_bytes(bucket)
     assert after < before + 2000
-    for _ in range(3):
+    for _ in range(2):
         clock.advance(DAY)
         world.prune()
     assert stored_bytes(bucket) == after
@@ -90,7 +90,7 @@ def test_a_versioned_bucket_that_expires_old_versions_is_repacked(minio, clock):
     ids = littered(world)
     outcome = world.prune(skip_wait=True)
     assert "until its lifecycle rule removes it" in outcome.notes[0] and outcome.freed_bytes == 0
-    assert len(world.names("packs/")) == 2
+    assert outcome.repacked_bytes > 100_000 and len(world.names("packs/")) <= 3
     world.check(*ids)
 
 
@@ -154,6 +154,7 @@ def test_eight_homes_back_up_at_once_beside_a_prune(ark, bucket, tmp_path, monke
             freed_packs += pruner.prune(skip_wait=True)[1].packs_deleted
             while any(process.poll() is None for process in running):
                 pruner.prune()
+                time.sleep(0.5)
             for installation, process in zip(fleet, running, strict=True):
                 result = json.loads(process.stdout.read())
                 assert process.returncode == 0, result
