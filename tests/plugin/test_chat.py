@@ -85,9 +85,17 @@ def test_replies_are_short_and_hold_no_secret_or_markup(send, home):
     write_memory(home, [])
     (home / ".env").write_text("TOKEN=dummy-new-secret\n")
     (home / "config.yaml").write_text("model:\n  odd_name: dummy-config-secret\n")
-    for command in ("diff", "diff config", "backup", "status", "lost", "restore"):
+    expected = {
+        "diff": "44 memory entries",
+        "diff config": "config.yaml",
+        "backup": "/ark restore",
+        "status": "needs attention",
+        "lost": "password is [hidden]",
+        "restore": "and 38 more",
+    }
+    for command, words in expected.items():
         reply = send(command)
-        assert "could not be read" not in reply
+        assert words in reply
         for bad in ("dummy-", "<", "\x1b", "\u202e", "MEDIA:", "](", "@everyone"):
             assert bad not in reply, reply
 

@@ -1,4 +1,4 @@
-"""Chromium against the real `hermes dashboard`. ARK_TEST_SCREENSHOTS names a folder for pictures."""
+"""Chromium against the real `hermes dashboard`. Set ARK_TEST_SCREENSHOTS to a folder to look."""
 
 import json
 import os

@@ -105,10 +105,7 @@ function outcome({ command, answer }) {
     return ["warn", "Things changed since the preview, so nothing was done. Preview it again.", []];
   }
   if (answer.error) return ["bad", answer.error.message, []];
-  const problems = [
-    ...answer.problems.map((problem) => [problem.path, problem.message].filter(Boolean).join(": ")),
-    ...(answer.pushed || []).filter((push) => push.error).map((push) => `${push.remote}: ${push.error}`),
-  ];
+  const problems = answer.problems.map((problem) => problem.message);
   if (problems.length) return ["warn", `The ${command} finished with ${count(problems.length, "problem")}.`, problems];
   if (command === "backup") {
     return ["good", answer.unchanged ? "Nothing changed since the last snapshot." : `Backed up. It took ${size(answer.stored_bytes)} of storage.`, []];
