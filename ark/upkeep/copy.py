@@ -16,10 +16,12 @@ from ark.repository.commit import commit, copy_chunks, record_bad_chunks
 from ark.repository.ledger import Saved
 from ark.repository.model import KNOWN_FEATURES, Snapshot
 from ark.repository.records import (
+    Bad,
     Confirm,
     Dismiss,
     Drop,
     Forget,
+    Keep,
     Label,
     Pin,
     Record,
@@ -32,7 +34,7 @@ from ark.store import Stat
 from ark.text import count, some
 from ark.upkeep.harm import Survey, harms
 from ark.upkeep.retention import worth_copying
-from ark.upkeep.seen import key_names, revoked
+from ark.upkeep.seen import key_names, revoked, vanished_objects
 
 # Each batch costs three listings, and an interruption loses none that went before.
 BATCH_SNAPSHOTS = 32
@@ -93,6 +95,8 @@ def copy(
             copied.snapshots += len(ids - held)
     copy_records(source, destination, held | {s.snapshot.id for s in destination.ledger.kept()})
 
+    if copied.snapshots:
+        _write_off_replaced(destination)
     if thorough:
         shared = [saved.snapshot for saved in source.ledger.kept() if saved.snapshot.id in held]
         copy_content(source, destination, shared, progress)
@@ -100,6 +104,25 @@ def copy(
         record_bad_chunks(source)
     copied.stored_bytes = destination.stored_bytes - before
     return copied
+
+
+def _write_off_replaced(repository: Repository) -> None:
+    """A snapshot's object that somebody removed would stop each prune, though it is back."""
+    if vanished := vanished_objects(repository):
+        back = {saved.snapshot.id for saved in repository.ledger.kept()}
+        keeps = repository.ledger.records(Keep)
+        for name in sorted(vanished & {keep.object for keep in keeps if keep.snapshot in back}):
+            if name not in repository.listed and _is_absent(repository, name):
+                repository.put_record(Bad(object=name))
+
+
+def _is_absent(repository: Repository, name: str) -> bool:
+    """Another writer may have stored it since the snapshots were listed."""
+    try:
+        repository.store.stat(name)
+    except Missing:
+        return True
+    return False
 
 
 def _wanted(source: Repository, destination: Repository) -> list[Snapshot]:
@@ -137,7 +160,7 @@ def _batches(snapshots: list[Snapshot], destination: Repository) -> Iterator[lis
     """Each writer's newest first, then the rest from new to old.
 
     A batch is kept from old to new, and the first finishes what an interrupted copy began. So a
-    kept snapshot never has a parent that is there and does not count, which verify takes for loss.
+    parent that was stored before its child always counts, and verify can take it for loss if not.
     """
     ordered = sorted(snapshots, key=lambda snapshot: (snapshot.sequence, snapshot.time))
     first = {s.id for s in {s.writer: s for s in ordered if s.in_chain}.values()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,8 +25,8 @@ from ark.upkeep.inspection import Findings, Inspection
 from ark.upkeep.regrow import Regrower
 
 _RECORD: Any = AnyRecord
-# Losing one of these only keeps more for longer; a lost keep shows as its snapshot.
-_DISPENSABLE = ("records/forget-", "records/drop-", "records/bad-", "records/confirm-")
+# Losing one of these only keeps more for longer.
+_DISPENSABLE = ("forget", "drop", "retire", "bad", "confirm")
 
 
 @dataclass
@@ -43,7 +44,7 @@ def repair(machine: Machine, remote: str | None = None, progress: Progress = SIL
     with inspection.repository as repository:
         found = inspection.look()
         result = Repaired(repository.store.url, found, found)
-        if found.summary:
+        if found.summary or seen.vanished_objects(repository):
             verify.record_damage(machine, repository)
             progress.stage("Mending")
             _Mender(machine, remote, inspection, result).mend()
@@ -59,11 +60,10 @@ def write_off(machine: Machine, remote: str | None, findings: Findings) -> None:
         repository.check_understood()
         ids = seen.ids_by_object(repository, before)
         missing = set(findings.missing_snapshots)
-        keeps = repository.ledger.records(Keep)
-        gone = {k.object for k in keeps if ids.get(k.object, k.object) in missing}
-        for name in sorted(
-            findings.objects.keys() - {"keys/"} | gone - repository.snapshots.keys()
-        ):
+        gone = {
+            name for name in seen.vanished_objects(repository) if ids.get(name, name) in missing
+        }
+        for name in sorted((findings.objects.keys() - {"keys/"}) | gone):
             _write_off(repository, name)
     with seen.edit(machine, remote, repository.key.repository_id) as state:
         state.given_up |= missing
@@ -78,6 +78,10 @@ def _write_off(repository: Repository, name: str) -> None:
         older = (stat.name for stat in repository.stats("packs") if stat.modified <= written)
         repository.put_record(Retire(packs=tuple(older)))
     repository.put_record(Bad(object=name))
+
+
+def _kind(record_name: str) -> str:
+    return record_name.removeprefix("records/").partition("-")[0]
 
 
 class _Mender:
@@ -105,11 +109,12 @@ class _Mender:
 
     def mend(self) -> None:
         self._mend_keys()
-        settled = self._mend_records()
-        returning = self._find_snapshots()
+        records = set(self._damaged("records")) - self._recall_records()
+        returning = self._find_snapshots(any(_kind(name) == "keep" for name in records))
+        settled = self._fetch_records(records, returning)
         lost = self._mend_chunks([*self._repository.snapshots.values(), *returning.values()])
         settled += self._keep_again(returning, lost)
-        settled += self._spent_packs(lost)
+        settled += self._replaced_keeps(records) + self._spent_packs(lost)
         for group in ("meta", "data"):
             if names := [n for n in self._damaged("index") if n.startswith(f"index/{group}-")]:
                 self._repository.put_index(group)
@@ -134,41 +139,49 @@ class _Mender:
                         self._inspection.faults.pop(name, None)
                         self._result.mended["key"] += 1
 
-    def _mend_records(self) -> list[str]:
-        """Returns the damaged records that are no longer needed."""
-        repository, damaged = self._repository, self._damaged("records")
-        before = set(repository.records)
-        bodies = salvage.remembered(self._machine, repository, damaged)
+    def _recall_records(self) -> set[str]:
+        """Store again those that the cache or an index holds, and return their old names."""
+        repository = self._repository
+        bodies = salvage.remembered(self._machine, repository, self._damaged("records"))
         for name, body in bodies.items():
             record = model.decode(body, _RECORD, name)
             if all(record.id != known.id for known in repository.records.values()):
                 repository.put_record(record)
-            if name.startswith("records/retire-"):
-                repository.put_record(Bad(object=name))  # no guess at its packs is needed
-        own = set(repository.records)
-        for other in self._others if damaged else ():
-            copy_records(other, repository, repository.ledger.saved.keys())
+                self._result.mended["record"] += 1
+            repository.put_record(Bad(object=name))
+        return set(bodies)
+
+    def _fetch_records(self, damaged: set[str], returning: Collection[str]) -> list[str]:
+        """From the other copies. Returns the damaged records that are no longer needed."""
+        repository = self._repository
+        before = set(repository.records)
+        for other in self._others if damaged or returning else ():
+            copy_records(other, repository, {*repository.ledger.saved, *returning})
             for record in other.ledger.records(Revoke):
                 if record.key not in seen.revoked(repository):
                     repository.put_record(record)
-        added = repository.records.keys() - before
-        self._result.mended["record"] += sum(not n.startswith("records/bad-") for n in added)
-
         # Another copy has its records under other names, so only their kinds can be matched.
-        supplied = Counter(name.partition("-")[0] for name in repository.records.keys() - own)
-        wanted = Counter(name.partition("-")[0] for name in damaged if name not in bodies)
+        supplied = Counter(map(_kind, repository.records.keys() - before))
+        self._result.mended["record"] += supplied.total()
+        wanted = Counter(map(_kind, damaged))
         present = {record.id for record in repository.records.values()}
-        marks = {m.name for id_, m in self._inspection.before.records.items() if id_ in present}
+        known = {m.name: id_ in present for id_, m in self._inspection.before.records.items()}
         return [
             name
-            for name in set(damaged) - seen.written_off(repository)
-            if name in bodies
-            or name in marks
-            or name.startswith((*_DISPENSABLE, "records/retire-"))
-            or supplied[name.partition("-")[0]] >= wanted[name.partition("-")[0]]
+            for name in damaged
+            if _kind(name) in _DISPENSABLE
+            or known.get(name, supplied[_kind(name)] >= wanted[_kind(name)])
         ]
 
-    def _find_snapshots(self) -> dict[str, Snapshot]:
+    def _replaced_keeps(self, damaged: set[str]) -> list[str]:
+        """The damaged keep records, if as many objects that no record names count again."""
+        ledger = self._repository.ledger
+        named = {keep.object for keep in ledger.records(Keep)}
+        explained = [name for saved in ledger.kept() for name in saved.objects if name not in named]
+        keeps = [name for name in damaged if _kind(name) == "keep"]
+        return keeps if len(keeps) <= len(explained) else []
+
+    def _find_snapshots(self, keeps_are_lost: bool) -> dict[str, Snapshot]:
         """By id: those that should count and do not, as far as a copy of them can be found."""
         repository, before = self._repository, self._inspection.before
         ledger = repository.ledger
@@ -181,7 +194,7 @@ class _Mender:
         available |= {snapshot.id: snapshot for snapshot in repository.snapshots.values()}
 
         wanted = seen.missing_snapshots(repository, before)
-        if any(name.startswith("records/keep-") for name in self._damaged("records")):
+        if keeps_are_lost:
             dropped = {name for drop in ledger.records(Drop) for name in drop.objects}
             unkept = (s for s in ledger.saved.values() if not s.kept and not s.trashed)
             wanted |= {s.snapshot.id for s in unkept if not dropped.issuperset(s.objects)}
@@ -245,8 +258,6 @@ class _Mender:
             else:
                 kept.append(snapshot)
         if kept:
-            for other in self._others:
-                copy_records(other, repository, {snapshot.id for snapshot in kept})
             # One that lacks a chunk comes back too: all else in it can still be restored.
             survey = Survey(repository, kept)
             commit(repository, kept, survey.chunks - lost)
@@ -254,10 +265,8 @@ class _Mender:
 
         counting = {id_ for id_, s in repository.ledger.saved.items() if s.kept or s.trashed}
         counting |= {id_ for drop in repository.ledger.records(Drop) for id_ in drop.snapshots}
-        gone = {keep.object for keep in keeps if ids.get(keep.object) in returning}
-        gone = (gone - repository.snapshots.keys()) | set(self._damaged("snapshots"))
-        keeps_lost = (n for n in self._damaged("records") if n.startswith("records/keep-"))
-        return [*(name for name in sorted(gone) if ids.get(name) in counting), *keeps_lost]
+        gone = seen.vanished_objects(repository) | set(self._damaged("snapshots"))
+        return [name for name in gone if ids.get(name) in counting]
 
     def _back_into_trash(self, snapshot: Snapshot, forget: Forget) -> None:
         keep = Keep(object=self._repository.put_snapshot(snapshot), snapshot=snapshot.id)

@@ -76,16 +76,13 @@ def note(machine: Machine, remote: str | None, repository: Repository) -> None:
         kept = {saved.snapshot.id for saved in ledger.kept()}
         gone = (removed | seen.given_up) - kept
         seen.snapshots = {name: id_ for name, id_ in seen.snapshots.items() if id_ not in gone}
-        seen.records |= {
+        found = {
             record.id: Mark(name, getattr(record, "snapshot", ""), record.time)
             for name, record in repository.records.items()
             if isinstance(record, _LASTING) and name not in settled
         }
-        seen.records = {
-            id_: mark
-            for id_, mark in seen.records.items()
-            if mark.name not in settled and _should_last(mark, kept)
-        }
+        found |= {id_: mark for id_, mark in seen.records.items() if mark.name not in settled}
+        seen.records = {id_: mark for id_, mark in found.items() if _should_last(mark, kept)}
         seen.keys = (seen.keys | set(key_names(repository))) - revoked(repository) - settled
 
 
@@ -138,12 +135,22 @@ def missing_snapshots(repository: Repository, seen: Seen, *, settle: bool = Fals
     orphans = {ids.get(keep.object, keep.object) for keep in keeps if keep.object not in accounted}
 
     expected = {*seen.snapshots.values(), *seen.heads}
-    parents = {saved.snapshot.parent for saved in ledger.kept()}
-    for parent in parents & ledger.saved.keys():
-        if not dropped.issuperset(ledger.saved[parent].objects):
-            expected.add(parent)
+    for child in ledger.kept():
+        if parent := ledger.saved.get(child.snapshot.parent):
+            # A copy sends the newest first, so a parent that came later may still be on its way.
+            born = min(repository.listed[name].modified for name in child.objects)
+            names = (name for name in parent.objects if name not in dropped)
+            if any(repository.listed[name].modified < born for name in names):
+                expected.add(parent.snapshot.id)
     counting = {id_ for id_, saved in ledger.saved.items() if saved.kept or saved.trashed}
     return (orphans | (expected - removed_snapshots(repository))) - counting - seen.given_up
+
+
+def vanished_objects(repository: Repository) -> set[str]:
+    """Snapshot objects that a keep record names, and that no record accounts for."""
+    dropped = {name for drop in repository.ledger.records(Drop) for name in drop.objects}
+    named = {keep.object for keep in repository.ledger.records(Keep)}
+    return named - repository.snapshots.keys() - dropped - written_off(repository)
 
 
 def missing_records(repository: Repository, seen: Seen) -> set[str]:

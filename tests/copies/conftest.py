@@ -1,0 +1,15 @@
+"""`world` is a home with two backups. `cli` runs the command in this process, for speed."""
+
+import pytest
+
+from tests.copies.world import World, in_process
+
+
+@pytest.fixture
+def cli(capsys):
+    return in_process(capsys)
+
+
+@pytest.fixture
+def world(cli, scratch, tmp_path, monkeypatch):
+    return World(cli, scratch, tmp_path, monkeypatch)
