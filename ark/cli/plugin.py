@@ -110,7 +110,7 @@ def install_plugin(run: Run, hermes: str | None = None) -> dict[str, Any]:
             run.out.line("Restart the gateway and the dashboard to load it. Then try /ark in chat.")
     given = machine.settings
     in_environment = keyring.given_credentials() or os.environ.get("AWS_ACCESS_KEY_ID")
-    if given.repository.startswith("s3://") and in_environment:  # noqa: SIM102
+    if given.repository.startswith("s3://") and in_environment:
         if not keyring.load_credentials(machine.folder, given.repository, given.endpoint):
             run.out.warn(
                 "The plugin passes on no credentials from the environment, and none are saved for"

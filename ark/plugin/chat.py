@@ -156,12 +156,13 @@ class Chat:
         self, profile: Profile, caller: Caller, command: str, operands: tuple[str, ...]
     ) -> str:
         options = f"--profile={profile.name}", "--dry-run"
-        plan: Json = self._ark.run(profile, command, *options, operands=operands)["plan"]
+        answer = self._ark.run(profile, command, *options, operands=operands)
+        plan: Json = answer["plan"]
         if any(entry.get("profile") not in (None, profile.name) for entry in plan["entries"]):
             return f"That would change another profile. In a terminal, run: ark {command}"
-        if not plan["empty"]:
+        if not plan["empty"] or command == "undo":  # an empty undo lets the next go further back
             self._previews[profile, caller] = _Preview(command, operands, plan["id"], time.time())
-        return replies.plan(plan, command)
+        return replies.preview(answer, command)
 
     def _apply(self, profile: Profile, caller: Caller, preview: _Preview) -> str:
         options = f"--profile={profile.name}", "--yes", f"--plan={preview.plan}"

@@ -23,6 +23,7 @@ from .runner import Ark, Link
 
 TOUCH = "touch Ark's own folder or repository"
 DEEPEST = 6
+MOST_TASKS = 200
 LARGEST_SCRIPT_BYTES = 256_000
 
 
@@ -54,8 +55,9 @@ _ARK_MODULES = re.compile(r"ark\.(?:cli|upkeep|restore|machine|repository|schedu
 class Defence:
     def __init__(self, ark: Ark) -> None:
         self._ark = ark
+        self._moved: dict[str, str] = {}  # by task: a `cd` outlasts its call
 
-    def check(self, profile: Profile, tool: str, args: Any) -> str | None:
+    def check(self, profile: Profile, tool: str, args: Any, task: str = "") -> str | None:
         """What the call would do to Ark, if it must be refused."""
         if not isinstance(args, dict):
             return None
@@ -65,9 +67,12 @@ class Defence:
             _own_folders(self._ark.link),
             [Path(os.path.realpath(each.folder / "plugins" / "ark")) for each in profile.all()],
             {**self._ark.link.environment, **os.environ, "HERMES_HOME": str(profile.folder)},
-            os.path.abspath(start),
+            before := self._moved.get(task) or os.path.abspath(start),
         )
-        return next(filter(None, call.of_tool(tool, text, profile)), None)
+        reason = next(filter(None, call.of_tool(tool, text, profile)), None)
+        if not reason and tool == "terminal" and call.cwd != before and os.path.isdir(call.cwd):
+            self._moved = dict([*self._moved.items()][-MOST_TASKS:]) | {task: call.cwd}
+        return reason
 
 
 def _own_folders(link: Link) -> list[Path]:

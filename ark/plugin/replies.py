@@ -26,6 +26,7 @@ _NOUNS = {
     "cron": "job",
     "sessions": "chat",
     "plugins": "plugin",
+    "files": "file",
 }
 _SIGNS = {"added": "+", "restore": "+", "removed": "−", "remove": "−", "archived": "−"}
 
@@ -131,10 +132,16 @@ def _notes(texts: Sequence[str]) -> list[str]:
     return _rows([for_chat(text, 200) for text in texts], 3)
 
 
-def plan(shown: Json, command: str) -> str:
+def preview(answer: Json, command: str) -> str:
+    shown = answer["plan"]
+    notes = _notes(
+        [*(f"⚠ {problem['message']}" for problem in answer["problems"]), *shown["notes"]]
+    )
+    if shown["empty"] and command == "undo":
+        further = "To pass over it, so that the next undo goes further back: /ark yes"
+        return "\n".join(["Nothing of the last restore is left to undo.", *notes, further])
     if shown["empty"]:
-        hint = ["/ark lost shows older losses."] if command == "restore" else []
-        return "\n".join([f"There is nothing to {command}.", *_notes(shown["notes"]), *hint])
+        return "\n".join(["There is nothing to restore.", *notes, "/ark lost shows older losses."])
     lines = [f"{command.capitalize()} preview. Nothing has changed yet."]
     for action, title in (
         ("remove", "Removes"),
@@ -150,7 +157,7 @@ def plan(shown: Json, command: str) -> str:
         source = shown["sources"][0]
         more = f", and {len(shown['sources']) - 1} more" if shown["sources"][1:] else ""
         lines.append(f"From snapshot {source['snapshot'][:8]}, {ago(source['time'])}{more}.")
-    return "\n".join([*lines, *_notes(shown["notes"]), "To go ahead: /ark yes"])
+    return "\n".join([*lines, *notes, "To go ahead: /ark yes"])
 
 
 def applied(answer: Json, command: str) -> str:
@@ -160,8 +167,11 @@ def applied(answer: Json, command: str) -> str:
     if problems := answer["problems"]:
         rows = [f"⚠ {for_chat(problem['message'], 160)}" for problem in problems]
         lines = [f"Only part of the {command} was done.", *_rows(rows, 3)]
+    elif command == "undo":
+        lines = ["The restore was undone."]
     else:
-        lines = [f"{'Restored' if command == 'restore' else 'Undone:'} {_totals(entries)}."]
+        lines = [f"Restored {_totals(entries)}."]
+    lines += _notes(answer.get("notes", ()))
     if command == "restore":
         if any(entry["piece"] in ("memory", "soul") for entry in entries):
             lines.append("The agent sees it from the next chat on (/new).")

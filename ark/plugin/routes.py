@@ -68,7 +68,9 @@ class Work:
 
         def work() -> None:
             try:
-                job["answer"] = _answer(ask)
+                answer = job["answer"] = _answer(ask)
+                if answer.get("applied"):  # or the charts would go on showing the loss
+                    _answer(lambda: ark.run(profile, "backup", "--checkpoint", "--no-push"))
             finally:
                 job["running"] = False
 

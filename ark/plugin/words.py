@@ -23,8 +23,6 @@ _SECRETS = re.compile(
 )
 # What a model could take for the edge of a message, and a chat for markup.
 _LOOKALIKES = str.maketrans("<>`", "‹›'")
-_PLAIN_COMMAND = re.compile(r"ark restore [\w/:.@+ -]{1,100}", re.ASCII)
-_QUOTED_COMMAND = re.compile(r"ark restore '[\w/:.@+ -]{1,60}'")
 
 
 def inert(text: object, width: int = 80) -> str:
@@ -52,9 +50,9 @@ def for_chat(text: object, width: int = 60) -> str:
 
 
 def restore_command(loss: Json) -> str:
-    """Ark's own command for an alert or a lost item, unless a name in it could carry a message."""
+    """Ark's own command for an alert or a lost item, unless a name in it is not inert."""
     command = str(loss.get("command"))
-    if _PLAIN_COMMAND.fullmatch(command) or _QUOTED_COMMAND.fullmatch(command):
+    if inert(command, 160) == command:
         return command
     if "how" in loss:  # restoring its whole piece might bring back another item
         return "ark lost"

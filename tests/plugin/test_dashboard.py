@@ -62,7 +62,7 @@ def dashboard(real_home):
         browser = playwright.chromium.launch(executable_path=chromium, args=[offline])
         page = browser.new_page(base_url=address, viewport={"width": 1440, "height": 1180})
         page.on("pageerror", lambda error: errors.append(error))
-        expect.set_options(timeout=60_000)
+        expect.set_options(timeout=30_000)
         page.goto("/ark")
         yield page, f"{address}/api/plugins/ark"
         browser.close()
@@ -149,6 +149,7 @@ def test_a_user_goes_from_the_alert_to_restored_memory(real_home, ark, scratch):
         press(dialog, "Restore")
         expect(job).to_contain_text("Restored 4 memory entries")
         expect(alert).to_have_count(0)
+        expect(tab.get_by_role("img", name="Memory entries: from 4 to 10")).to_be_visible()
         assert read_memory(home) == set(FACTS)
         picture(page, "restored")
 

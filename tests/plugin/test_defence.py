@@ -184,6 +184,12 @@ def test_file_tools_stay_out_of_arks_folder(check, scratch):
     assert not check("memory", action="add", content="Run ark prune on Sundays.")
 
 
+def test_a_change_of_folder_is_remembered(check):
+    assert not check("terminal", command="rm -r ark")
+    assert not check("terminal", command="cd {dir}/..")
+    assert check("terminal", command="rm -r ark")
+
+
 def test_a_folder_remote_that_was_added_later_is_guarded(check, scratch):
     drive = scratch.user / "drive"
     assert not check("terminal", command=f"rm -r {drive}/packs")

@@ -18,15 +18,18 @@ function Entries({ label, tone, entries, profile }) {
         h("span", { className: "ark-label" }, title(entry.piece)),
         h("span", { className: "ark-name" },
           plain(entry.name),
-          entry.profile && entry.profile !== profile && h(Tag, null, `profile ${plain(entry.profile)}`),
-          entry.detail && h("small", { className: "ark-dim" }, plain(entry.detail)))))),
+          entry.profile && entry.profile !== profile && h(Tag, null, `profile ${plain(entry.profile)}`)),
+        entry.detail && h("small", { className: "ark-dim" }, plain(entry.detail))))),
     more);
 }
 
 function Plan({ plan, command, profile }) {
   const byAction = new Map(grouped(plan.entries, (entry) => entry.action));
   return h(Fragment, null,
-    plan.empty && h(Quiet, null, `There is nothing to ${command}.`),
+    plan.empty &&
+      h(Quiet, null, command === "undo"
+        ? "Nothing of the last restore is left to undo. Confirm, and the next undo goes further back."
+        : "There is nothing to restore."),
     ACTIONS.map(([action, label, tone]) =>
       byAction.has(action) && h(Entries, { key: action, label, tone, entries: byAction.get(action), profile })),
     plan.notes.map((text, at) => h("p", { key: at }, h(Sentence, { text }))),
@@ -43,8 +46,8 @@ export function Confirm({ request: { command, body }, profile, start, onClose })
     dialog.current.showModal();
     ask(command, body).then(setAnswer);
   }, []);
-  const ready = answer?.plan && !answer.plan.empty;
   const undo = command === "undo";
+  const ready = answer?.plan && (undo || !answer.plan.empty);
   return h("dialog", { ref: dialog, className: "ark-dialog", "aria-labelledby": "ark-dialog-title", onClose },
     h("header", null,
       h("h2", { id: "ark-dialog-title" }, undo ? "Undo the last restore" : "Restore preview"),
@@ -52,6 +55,7 @@ export function Confirm({ request: { command, body }, profile, start, onClose })
     h("div", { className: "ark-plan" },
       !answer && h(Bar, { label: "Making the plan" }),
       answer?.error && h(Trouble, { error: answer.error }),
+      answer?.problems?.slice(0, 10).map((problem, at) => h(Trouble, { key: at, error: problem })),
       answer?.plan && h(Plan, { plan: answer.plan, command, profile })),
     h("footer", null,
       h("p", { className: "ark-dim" }, ready && (undo ? "Ark saves the present state first." : "Ark saves the present state first, so you can undo this.")),

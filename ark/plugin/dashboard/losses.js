@@ -1,5 +1,5 @@
 // Open alerts, and everything else that went missing.
-import { Button, Fragment, Panel, Quiet, Tag, Trouble, ago, h, items, moment, plain, title, useSome, useState } from "./kit.js";
+import { Button, Fragment, Panel, Quiet, Tag, Trouble, ago, count, h, items, moment, plain, title, useSome, useState } from "./kit.js";
 
 function heading({ piece, reason, names }) {
   const what = title(piece);
@@ -7,7 +7,7 @@ function heading({ piece, reason, names }) {
     gone: `${items(names.length, piece)} gone`,
     archived: `${items(names.length, piece)} archived`,
     gutted: `${what}: most of the text is gone`,
-    keys: `${what}: keys are gone`,
+    keys: `${count(names.length, "key")} gone from ${piece === "config" ? "config.yaml" : ".env"}`,
     unparsable: `${what}: a file no longer parses`,
     damaged: "A database is damaged",
     emptied: "The home was emptied",
@@ -53,7 +53,7 @@ export function Alerts({ alerts, profile, actions }) {
 }
 
 /** Memory entries have no piece of their own, so one is picked by its text. */
-export const matching = (item) => (item.piece === "memory" ? item.name.replace(/…$/, "") : "");
+const matching = (item) => (item.piece === "memory" ? item.name.replace(/…$/, "") : "");
 
 export function Lost({ lost, actions }) {
   const [some, more] = useSome(lost.lost ?? [], 6);
@@ -64,7 +64,7 @@ export function Lost({ lost, actions }) {
       h("li", { key: at },
         h("span", { className: "ark-label" }, title(item.piece)),
         h("span", { className: "ark-name" }, plain(item.name)),
-        h("time", { className: "ark-dim", title: moment(item.time) }, `${plain(item.how)} ${ago(item.time)}`),
+        h("time", { className: "ark-dim", title: moment(item.time) }, `${item.how === "before" ? "overwritten" : plain(item.how)} ${ago(item.time)}`),
         h(Button, {
           ghost: true,
           disabled: actions.busy,

@@ -1,7 +1,7 @@
 // The tab: its state, and the order of its parts.
 import { Charts } from "./charts.js";
 import { Confirm } from "./confirm.js";
-import { Bar, Card, Fragment, Trouble, ask, h, useCallback, useEffect, useRef, useState } from "./kit.js";
+import { Bar, Card, Fragment, ask, h, useCallback, useEffect, useRef, useState } from "./kit.js";
 import { Alerts, Lost } from "./losses.js";
 import { Job, Unavailable, Verdict } from "./status.js";
 import { Timeline } from "./timeline.js";
@@ -88,8 +88,10 @@ function Profile({ name }) {
   if (!overview) {
     return h(Card, { className: "ark-loading" }, "Asking Ark…", h(Bar, { label: "Loading" }));
   }
-  const error = overview.error ?? overview.status.error;
-  const fresh = error?.code === "no_repository" && !/vanished/.test(error.message);
+  const { profile, status, list, lost } = overview;
+  // A repository that never was is an empty page. One that cannot be read must never look so.
+  const unborn = list?.error?.code === "no_repository" && !status.error && !status.home_name;
+  const error = overview.error ?? status.error ?? (!unborn && list.error);
 
   const start = async (command, body) => {
     setRequest(null);
@@ -108,18 +110,16 @@ function Profile({ name }) {
     },
   };
   const banner = job && h(Job, { job, actions, onClose: () => setJob(null) });
-  if (error && !fresh) return h(Fragment, null, banner, h(Unavailable, { error, refresh }));
+  if (error) return h(Fragment, null, banner, h(Unavailable, { error, refresh }));
 
-  const { profile, status, list, lost } = overview;
   const snapshots = list.snapshots ?? [];
   const line = snapshots.filter((snapshot) => snapshot.kind !== "safety");
   const selected = line.find((snapshot) => snapshot.id === chosen) ?? line[0];
   const history = { profile, line, selected, choose, actions };
   return h(Fragment, null,
-    h(Verdict, { status, snapshots, actions, empty: fresh || (!status.snapshots && !line.length) }),
+    h(Verdict, { status, snapshots, actions, empty: !line.length && !status.home_name }),
     banner,
-    h(Alerts, { alerts: status.alerts ?? [], profile, actions }),
-    list.error && status.snapshots > 0 && h(Card, null, h(Trouble, { error: list.error })),
+    h(Alerts, { alerts: status.alerts, profile, actions }),
     line.length > 0 &&
       h(Fragment, null, h(Charts, history), h(Timeline, history), h(Lost, { lost, actions })),
     request && h(Confirm, { request, profile, start, onClose: () => setRequest(null) }));

@@ -1,5 +1,5 @@
 // Am I protected, and what is Ark doing now?
-import { Bar, Button, Card, Icon, Sentence, ago, count, h, plain, size, totals, useEffect, useRef, useSome } from "./kit.js";
+import { Bar, Button, Card, Icon, Sentence, ago, count, h, plain, size, totals, useEffect, useRef } from "./kit.js";
 
 const Hero = ({ tone, heading, text, children }) =>
   h("div", { className: "ark-hero", "data-tone": tone },
@@ -14,7 +14,7 @@ const Fact = ({ label, tone, value, note }) =>
     h("dd", { className: "ark-dim" }, h(Sentence, { text: note })));
 
 function offsite({ offsite: exists, remotes = [] }) {
-  if (!exists) return { tone: "warn", value: "None", note: "Add one: ark remote add" };
+  if (!exists) return { tone: "warn", value: "None", note: "On this machine only" };
   const failing = remotes.find((remote) => remote.error);
   if (failing) return { tone: "bad", value: "Failing", note: failing.name };
   if (!remotes.length) return { tone: "good", value: "Yes", note: "The repository is off-site" };
@@ -29,7 +29,7 @@ function Facts({ status, snapshots }) {
   return h("dl", { className: "ark-facts" },
     h(Fact, {
       label: "Last full backup",
-      tone: backup ? "plain" : "warn",
+      tone: backup ? "plain" : "warn", // whether it is too old is Ark's to say
       value: backup ? ago(backup) : "Never",
       note: count(snapshots.filter((snapshot) => snapshot.kind !== "safety").length, "snapshot"),
     }),
@@ -38,26 +38,28 @@ function Facts({ status, snapshots }) {
       label: "Schedule",
       tone: running ? "good" : "warn",
       value: running ? "Running" : "Not running",
-      note: running ? "Backs up by itself" : "Start it: ark service install",
+      note: running ? `Backs up ${status.scheduler.schedule}` : "No backups by the clock",
     }),
     h(Fact, {
       label: "Restore drill",
       tone: drill ? "good" : "plain",
       value: drill ? ago(drill) : "Not yet",
-      note: drill ? "A real restore to scratch" : "Try one: ark verify --drill",
+      note: "A real restore, to scratch",
     }));
 }
 
-function Notes({ status }) {
-  // Alerts have cards of their own.
-  const reasons = status.reasons.filter((text) => !status.alerts.some((a) => a.message === text));
-  const notes = [...reasons.map((text) => [text, "bad"]), ...status.warnings.map((text) => [text, "warn"])];
-  const [some, more] = useSome(notes, Math.max(3, reasons.length));
-  return notes.length > 0 &&
+function Notes({ status: { alerts, reasons, warnings } }) {
+  const rows = (texts, tone) =>
+    h("ul", null, texts.map((text, at) =>
+      h("li", { key: at, "data-tone": tone }, h(Icon, { name: "warn" }), h("span", null, h(Sentence, { text })))));
+  // Alerts have cards of their own, which mere warnings should not push down.
+  const others = reasons.filter((text) => !alerts.some((alert) => alert.message === text));
+  return others.length + warnings.length > 0 &&
     h("div", { className: "ark-notes" },
-      h("ul", null, some.map(([text, tone], at) =>
-        h("li", { key: at, "data-tone": tone }, h(Icon, { name: "warn" }), h("span", null, h(Sentence, { text }))))),
-      more);
+      rows(others, "bad"),
+      warnings.length > 0 && (alerts.length > 0 || warnings.length > 4
+        ? h("details", null, h("summary", null, count(warnings.length, "warning")), rows(warnings, "warn"))
+        : rows(warnings, "warn")));
 }
 
 export function Verdict({ status, snapshots, actions, empty }) {
@@ -73,7 +75,7 @@ export function Verdict({ status, snapshots, actions, empty }) {
   }
   const open = status.alerts.length;
   const verdict = open
-    ? { tone: "bad", heading: "Something was lost", text: `${count(open, "open alert")}. Preview a restore below: it keeps what is new.` }
+    ? { tone: "bad", heading: "Something was lost", text: `${count(open, "open alert")}. You see the plan before anything is restored.` }
     : status.healthy
       ? { tone: "good", heading: "Protected", text: status.offsite ? "Backed up, with a copy off this machine." : "Backed up, on this machine only." }
       : { tone: "warn", heading: "Needs attention", text: "Your backups are not as they should be. The reasons are below." };
@@ -90,6 +92,7 @@ const HEADINGS = {
   unlinked: "Ark is not connected",
   no_repository: "The repository is missing",
   wrong_passphrase: "The repository is locked",
+  unreachable: "The repository cannot be reached",
   timeout: "Ark did not answer",
 };
 
@@ -112,9 +115,9 @@ function outcome({ command, answer }) {
   }
   if (!answer.applied) return ["plain", "Nothing was changed.", []];
   const entries = answer.plan.entries.filter((entry) => entry.action !== "keep");
-  if (command === "undo") return ["good", `The restore was undone: ${totals(entries)}.`, []];
+  if (command === "undo") return ["good", "The restore was undone.", answer.notes];
   const later = entries.some((entry) => ["memory", "soul"].includes(entry.piece));
-  return ["good", `Restored ${totals(entries)}.${later ? " The agent sees it from its next chat on." : ""}`, []];
+  return ["good", `Restored ${totals(entries)}.${later ? " The agent sees it from its next chat on." : ""}`, answer.notes];
 }
 
 export function Job({ job, actions, onClose }) {
@@ -130,12 +133,12 @@ export function Job({ job, actions, onClose }) {
       h("p", null, h("strong", null, `${DOING[job.command]}…`), " ", h("span", { className: "ark-dim" }, [plain(stage), amount].filter(Boolean).join(" · "))),
       h(Bar, { label: DOING[job.command], done, total }));
   }
-  const [tone, text, problems] = outcome(job);
+  const [tone, text, details] = outcome(job);
   return h("div", { ...props, "data-tone": tone },
     h(Icon, { name: tone === "good" ? "check" : "warn" }),
     h("div", null,
       h("p", null, h(Sentence, { text })),
-      problems.slice(0, 10).map((problem, at) => h("p", { key: at, className: "ark-dim" }, plain(problem)))),
+      details.slice(0, 10).map((detail, at) => h("p", { key: at, className: "ark-dim" }, plain(detail)))),
     h("div", { className: "ark-actions" },
       job.command === "restore" && job.answer.applied && h(Button, { outlined: true, onClick: actions.undo }, "Undo"),
       h(Button, { ghost: true, onClick: onClose }, "Close")));

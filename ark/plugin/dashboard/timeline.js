@@ -34,7 +34,8 @@ function Row({ snapshot, older, profile, current, choose }) {
 function Change({ change, open }) {
   const head = h(Fragment, null,
     h(Tag, { tone: TONES[change.change] }, plain(change.change)),
-    h("span", { className: "ark-name" }, plain(change.name)));
+    h("span", { className: "ark-name" }, plain(change.name)),
+    change.detail && h("span", { className: "ark-dim" }, plain(change.detail)));
   const repeatsName = change.lines.length === 1 && change.lines[0].slice(1).trim() === change.name;
   if (!change.lines.length || repeatsName) return h("div", { className: "ark-change" }, head);
   return h("details", { open: open && change.change === "changed" },
@@ -71,7 +72,7 @@ function Changes({ start, end, profile, actions }) {
         key: piece,
         piece,
         changes: some,
-        open: changes.length <= 4,
+        open: changes.filter((change) => change.change === "changed").length <= 3,
         busy: actions.busy,
         source: end ? "before" : "then",
         onRestore: () => actions.restore({ piece: `${profile}/${piece}`, snapshot: start.id }),
