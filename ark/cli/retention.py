@@ -53,7 +53,7 @@ def prune_command(
             time.time(),
             skip_wait=skip_wait,
             purge=purge,
-            confirm=not unattended,
+            confirm=dry_run or not unattended,
             dry_run=dry_run,
             progress=progress,
         )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ark.errors import Forbidden, Missing, Unsupported
 from ark.repository.repo import Repository
 from ark.repository.threads import in_parallel
-from ark.store import Location, protection
+from ark.store import Location, Stat, protection
 from ark.store.s3 import S3Store
 from ark.store.wrappers import Retry
 
@@ -126,7 +126,8 @@ class Deleter:
         """Returns those that are gone. After one refusal, the newer ones are not tried."""
         repository = self._repository
         wanted = set(names)
-        stats = [repository.listed[name] for name in wanted if name in repository.listed]
+        # Even one that is not listed: the next step may count on its being gone.
+        stats = [repository.listed.get(name) or Stat(name, 0, 0) for name in wanted]
         stats.sort(key=lambda stat: stat.modified)
         refusing = False
 
@@ -143,7 +144,10 @@ class Deleter:
 
         outcomes = in_parallel(attempt, [s.name for s in stats], 8 if repository.is_remote else 1)
         for stat, gone in zip(stats, outcomes, strict=True):
-            (self.deleted if gone else self.refused)[stat.name] = stat.size
+            if not gone:
+                self.refused[stat.name] = stat.size
+            elif stat.name in repository.listed:
+                self.deleted[stat.name] = stat.size
         if folders := {stat.name.partition("/")[0] for stat in stats}:
             repository.refresh(*sorted(folders))
         return wanted - self.refused.keys()
