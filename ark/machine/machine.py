@@ -176,6 +176,11 @@ class Machine:
             try:
                 listing = list_repository(store)
             except NoRepository as error:
+                if not self.known.repositories and not self.settings.repository and remote is None:
+                    raise NoRepository(
+                        "This machine has no repository yet. Start one with `ark setup` or"
+                        " `ark init`, or bring back your backups with `ark recover URL`."
+                    ) from error
                 if name not in self.known.repositories:
                     raise
                 raise NoRepository(

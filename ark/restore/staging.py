@@ -77,6 +77,7 @@ class Builder:
             progress.stage("Fetching", sum(node.size for node in self._files.values()))
         result = extract(self.repository, self._files, progress, rebuild=rebuild)
         for path, error in result.failed.items():
+            del self._files[path]
             self._fail(path, error)
         self.problems += [
             Problem(self._places[path], f"needs one more step. {advice}")
@@ -115,8 +116,8 @@ def make_durable(folder: Path, paths: Mapping[str, Node]) -> None:
     for path in paths:
         try:
             descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
-        except (FileNotFoundError, PermissionError):
-            continue  # reported already, or saved with a mode that lets nobody open it
+        except PermissionError:
+            continue  # it was saved with a mode that lets nobody open it
         try:
             os.fsync(descriptor)
         finally:

@@ -22,7 +22,16 @@ from ark.repository.model import Node, Problem
 from ark.restore import databases
 from ark.restore.databases import CHANGED
 from ark.restore.edits import apply_edit
-from ark.restore.plan import MakeFolder, Plan, Put, Remove, RemoveChats, RemoveFolder, stamp_of
+from ark.restore.plan import (
+    MakeFolder,
+    Plan,
+    Put,
+    Remove,
+    RemoveChats,
+    RemoveFolder,
+    Step,
+    stamp_of,
+)
 
 _EXPECTED = (OSError, Busy, Damaged, sqlite3.Error)
 
@@ -49,16 +58,20 @@ class Stepper:
 
     def change_files(self, plan: Plan) -> None:
         steps = list(plan.steps())
-        # Once part of an item has failed, nothing of it is removed.
+        wanted = {s.place for s in steps if isinstance(s, Put) or _is_new_folder(s)}
+        removals = [s for s in steps if isinstance(s, Remove | RemoveFolder)]
+        first: list[Step] = [s for s in removals if _is_at_or_under(s.place, wanted)]
+        first.sort(key=lambda step: step.place, reverse=True)
+        first += sorted((s for s in steps if isinstance(s, MakeFolder)), key=lambda s: s.place)
+        for step in first:
+            self._try(step)
+        done = set(map(id, first))
         for line in plan.lines:
-            failures = len(self.problems)
+            whole = True
             for step in line.steps:
-                if line.is_item and len(self.problems) > failures and isinstance(step, Remove):
-                    continue
-                try:
-                    self._step(step)
-                except _EXPECTED as error:
-                    self._report(step.place, error)
+                # Once part of an item has failed, nothing of it is removed.
+                if id(step) not in done and (whole or not line.is_item or isinstance(step, Put)):
+                    whole &= self._try(step)
         for edit in plan.edits.values():
             try:
                 apply_edit(self.home, edit)
@@ -75,7 +88,15 @@ class Stepper:
             with suppress(OSError):
                 disk.sync_folder(folder)
 
-    def _step(self, step: object) -> None:
+    def _try(self, step: Step) -> bool:
+        try:
+            self._step(step)
+        except _EXPECTED as error:
+            self._report(step.place, error)
+            return False
+        return True
+
+    def _step(self, step: Step) -> None:
         if isinstance(step, MakeFolder):
             path = self.home.path(step.place)
             path.mkdir(0o700, parents=True, exist_ok=True)
@@ -134,6 +155,16 @@ class Stepper:
                 self.notes += [f"The chat {chat} has gone on since, so it stays." for chat in grown]
             except _EXPECTED as error:
                 self._report(place, error)
+
+
+def _is_new_folder(step: Step) -> bool:
+    return isinstance(step, MakeFolder) and not step.existed
+
+
+def _is_at_or_under(place: str, others: set[str]) -> bool:
+    while place and place not in others:
+        place = place.rpartition("/")[0]
+    return bool(place)
 
 
 def _move(staged: Path, path: Path) -> None:
