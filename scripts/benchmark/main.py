@@ -1,0 +1,115 @@
+"""Measure Ark against restic and its own targets. Prints Markdown tables."""
+
+import argparse
+import itertools
+import json
+import os
+import platform
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+import report
+import scale
+import versus
+from homes import Homes
+from contenders import Restic
+
+from tests.support import programs, s3
+
+FOLDER = programs.TOOLS / "bench"
+
+
+class Bench(ExitStack):
+    """What one part needs. All of it is removed when the part ends."""
+
+    def __init__(self, homes, runs):
+        super().__init__()
+        self.homes, self.runs = homes, runs
+        self._work = Path(self.enter_context(tempfile.TemporaryDirectory(dir=FOLDER)))
+        self._numbers = itertools.count()
+
+    def place(self):
+        return self._work / str(next(self._numbers))
+
+    def copy(self, folder):
+        return shutil.copytree(folder, self.place())
+
+    @cached_property
+    def minio(self):
+        (folder := self.place()).mkdir()
+        return self.enter_context(s3.run_minio(folder))
+
+    def say(self, message):
+        print(f"{time.strftime('%X')} {message}", file=sys.stderr, flush=True)
+
+
+def plugin(bench):
+    script = Path(__file__).with_name("plugin.py")
+    command = [sys.executable, script, "--hermes", bench.homes.hermes]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+
+
+PARTS = {
+    "speed": versus.speed,
+    "day": versus.day,
+    "context": versus.context,
+    "large": scale.large,
+    "snapshots": scale.snapshots,
+    "network": scale.network,
+    "plugin": plugin,
+}
+
+
+def machine():
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = (line.partition(": ")[2] for line in lines if line.startswith("model name"))
+    restic = subprocess.run([Restic.program, "version"], capture_output=True, text=True)
+    return (
+        f"{os.cpu_count()} cores of {next(names, platform.machine())}, {platform.system()},"
+        f" Python {platform.python_version()}, SQLite {sqlite3.sqlite_version},"
+        f" restic {restic.stdout.split()[1]}"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (all)")
+    parser.add_argument("--runs", type=int, default=5, help="rounds of the part speed (5)")
+    parser.add_argument("--report", action="store_true", help="only show the last results")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw speed and day")
+    args = parser.parse_args()
+    if unknown := set(args.parts) - PARTS.keys():
+        parser.error(f"there is no part {', '.join(unknown)}. Choose from: {', '.join(PARTS)}")
+    if args.runs < 1:
+        parser.error("--runs must be at least 1")
+    hermes = Path(os.environ.get("ARK_TEST_HERMES") or programs.TOOLS / "hermes").absolute()
+    if not (Restic.program and programs.find("minio") and (hermes / "bin/hermes").exists()):
+        sys.exit("The benchmark needs restic, MinIO and Hermes. With micromamba, it installs them.")
+
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    chosen = args.parts or list(PARTS)
+    for part in () if args.report else chosen:
+        with Bench(Homes(FOLDER / "homes", hermes), args.runs) as bench:
+            bench.say(f"{part}: load average {os.getloadavg()[0]:.1f}")
+            (FOLDER / f"{part}.json").write_text(json.dumps(PARTS[part](bench), indent=1))
+    files = {part: FOLDER / f"{part}.json" for part in PARTS}
+    results = {part: json.loads(path.read_text()) for part, path in files.items() if path.exists()}
+    print(machine())
+    for part in filter(results.__contains__, chosen):
+        print(f"\n## {part}\n\n{getattr(report, part)(results[part])}")
+    if args.chart:
+        if not {"speed", "day"} <= results.keys():
+            sys.exit("The chart needs the parts speed and day.")
+        args.chart.write_text(report.chart(results["speed"], results["day"]))
+
+
+if __name__ == "__main__":
+    main()
