@@ -16,6 +16,7 @@ from typing import Any
 
 from . import profile as profiles
 from . import replies
+from .checkpoints import after_restore
 from .profile import Profile
 from .queries import PIECES, own, recent_changes
 from .runner import WRITE_SECONDS, Ark, Failure, Json
@@ -175,6 +176,7 @@ class Chat:
                 raise
             again = self._preview(profile, caller, preview.command, preview.operands)
             return f"Things changed since that preview, so nothing was done.\n\n{again}"
+        after_restore(self._ark, profile, answer)
         return replies.applied(answer, preview.command)
 
 

@@ -22,6 +22,14 @@ WAIT_SECONDS = 10.0  # the longest that a tool waits; the checkpoint carries on 
 GIVE_UP_SECONDS = 600.0
 RETRY_SECONDS = 30.0  # after a failure, while the brain stays the same
 TRUST_SECONDS = 24 * 3600.0  # for another process's word that this brain is saved
+HOME_GONE: Json = {
+    "profile": None,
+    "piece": "home",
+    "reason": "gone",
+    "message": "The whole Hermes home is gone",
+    "names": [],
+    "command": "ark restore all",
+}
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +52,13 @@ class _Attempt:
     started: float = field(default_factory=time.monotonic)
     done: threading.Event = field(default_factory=threading.Event)
     failed: bool = False
+
+
+def after_restore(ark: Ark, profile: Profile, answer: Json) -> None:
+    """Or the newest snapshot, and so the lists and charts, would go on showing the loss."""
+    if answer.get("applied"):
+        with suppress(Failure):  # the restore stands, and `ark status` tells of the failure
+            ark.run(profile, "backup", "--checkpoint", "--no-push")
 
 
 class Checkpoints:
@@ -104,7 +119,11 @@ class Checkpoints:
             self._succeeded(attempt, answer["alerts"])
         except Exception as error:
             attempt.failed = True
-            self._trouble(str(error) if isinstance(error, Failure) else f"Ark said {error!r}.")
+            if not attempt.earlier and not self._profile.root.exists():
+                with self._lock:  # Ark has nothing to take a snapshot of, so it raises no alert
+                    self._add(Notice(self.noticed + 1, HOME_GONE))
+            else:
+                self._trouble(str(error) if isinstance(error, Failure) else f"Ark said {error!r}.")
         finally:
             attempt.done.set()
 

@@ -112,7 +112,7 @@ def _explain(notices: list[Notice], profile: Profile) -> Json:
 def describe(alert: Json, profile: Profile) -> Json:
     """An alert for the model. What another profile held is not this agent's to read."""
     shown = {key: alert.get(key) for key in ("profile", "piece", "reason")}
-    names = alert.get("names") or []
     if alert.get("profile") in (None, profile.name):
-        shown["names"] = [inert(name) for name in names[:MOST_NAMES]]
-    return shown | {"count": len(names), "user_command": restore_command(alert)}
+        shown["what"] = inert(alert["message"], 160)
+        shown["names"] = [inert(name) for name in alert["names"][:MOST_NAMES]]
+    return shown | {"user_command": restore_command(alert)}

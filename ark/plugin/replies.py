@@ -73,7 +73,7 @@ def status(answer: Json, profile: Profile, *, brief: bool) -> str:
         return "\n".join([*lines, f"Open alerts: {len(alerts)}"])
     told = {alert["message"] for alert in answer["alerts"]}
     reasons = [text for text in answer.get("reasons", ()) if text not in told]
-    notes = [f"• {for_chat(text, 160)}" for text in (*reasons, *answer.get("warnings", ()))]
+    notes = [f"• {for_chat(text, 240)}" for text in (*reasons, *answer.get("warnings", ()))]
     return "\n".join([*lines, *_alerts(alerts), *_rows(notes, 3), "More: /ark help"])
 
 
@@ -106,7 +106,7 @@ def snapshots(listed: list[Json], profile: Profile) -> str:
 
 def lost(items: list[Json]) -> str:
     if not items:
-        return "Nothing is lost."
+        return "Nothing was lost as of the newest snapshot. /ark diff shows what changed since."
     rows = [f"• {_item(item)} ({ago(item['time'])})" for item in items]
     hint = "To bring something back: /ark restore memory, or /ark restore skill:NAME"
     return "\n".join([f"Lost: {_totals(items)}", *_rows(rows), hint])

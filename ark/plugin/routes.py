@@ -11,6 +11,7 @@ from typing import Annotated
 from fastapi import APIRouter, Body, HTTPException
 
 from . import profile as profiles
+from .checkpoints import after_restore
 from .profile import Profile
 from .runner import WRITE_SECONDS, Ark, Failure, Json
 
@@ -68,9 +69,8 @@ class Work:
 
         def work() -> None:
             try:
-                answer = job["answer"] = _answer(ask)
-                if answer.get("applied"):  # or the charts would go on showing the loss
-                    _answer(lambda: ark.run(profile, "backup", "--checkpoint", "--no-push"))
+                job["answer"] = _answer(ask)
+                after_restore(ark, profile, job["answer"])
             finally:
                 job["running"] = False
 

@@ -12,7 +12,9 @@ from .runner import Json
 MASK = "[hidden]"
 _SECRET_NAME = r"(?:pass(?:word|phrase|wd|code)|secret|token|credential|\bpin\b|(?:\b|_|api)key)"
 _SECRETS = re.compile(
+    r"(?!(?<=\d )keys?\b)"  # "lost 3 keys: a, b, c" only names them
     rf"(?P<name>{_SECRET_NAME}\w*[\"']?(?:[^.:=\n]{{0,30}}? (?:is|was) |\s*[:=]\s*)|\bbearer )"
+    r"(?!(?:in|at|on|an?|the|not|gone|missing|wrong|kept|saved|stored|ark)\s)"
     r"(?:\"[^\"]*\"?|'[^']*'?|\S+)"
     r"|(?<=://)[^/\s:@]*:[^/\s@]+(?=@|…)"
     r"|\b(?:sk|pk|rk|xox[a-z]|gh[pousr]|github_pat|glpat|hf)[-_][\w-]{6,}"

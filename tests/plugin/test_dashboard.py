@@ -136,7 +136,7 @@ def test_a_user_goes_from_the_alert_to_restored_memory(real_home, ark, scratch):
         ark("backup", "--checkpoint")
         page.reload()
         alert = tab.get_by_role("article")
-        expect(alert).to_contain_text("4 memory entries gone")
+        expect(alert).to_contain_text("4 memory entries are gone")
         expect(tab.locator(".ark-detail")).to_contain_text(ENTRIES[2])
         expect(tab.locator(".ark-detail pre").last).to_contain_text("+Answer in metric units.")
         expect(tab.get_by_role("img", name="Memory entries: from 4 to 6")).to_be_visible()

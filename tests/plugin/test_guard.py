@@ -54,7 +54,7 @@ def test_a_wipe_is_told_once_in_json_with_inert_names(scratch, home):
     result = json.loads(text)
     (alert,) = result["ark"]["alerts"]
     assert result["result"] == "plain text"
-    assert (alert["piece"], alert["count"]) == ("memory", 3)
+    assert alert["what"].startswith("3 memory entries are gone")
     assert alert["user_command"].startswith("ark restore") and "memory" in alert["user_command"]
     assert not set("".join(alert["names"])) & set("<>\n\x1b\u202e")
     assert call(guard) == OK
@@ -68,7 +68,7 @@ def test_the_outer_call_hears_what_a_nested_one_did(scratch, home):
         inner.start()
         inner.join()
 
-    assert json.loads(call(guard, script))["ark"]["alerts"][0]["count"] == len(ENTRIES)
+    assert json.loads(call(guard, script))["ark"]["alerts"][0]["names"] == ENTRIES
 
 
 def test_a_loss_is_told_even_if_the_daemon_saw_it_first(scratch, home, ark):
@@ -81,7 +81,7 @@ def test_a_loss_is_told_even_if_the_daemon_saw_it_first(scratch, home, ark):
 
 def test_a_home_that_is_gone_is_told_with_the_way_back(scratch, home):
     news = json.loads(call(Guard(link(scratch)), lambda: shutil.rmtree(home)))["ark"]
-    assert "ark restore all" in json.dumps(news)
+    assert news["alerts"][0]["user_command"] == "ark restore all"
 
 
 @pytest.mark.parametrize("body", [None, "exit 1", "echo '[]'", "echo '{}'", "exec sleep 3"])
@@ -148,7 +148,8 @@ def test_what_looks_like_a_secret_is_hidden(text, monkeypatch):
 
 
 def test_ordinary_text_is_left_alone():
-    for text in [*ENTRIES, "The monkey is called Bo (日本語).", "Mail sam@example.org"]:
+    own_words = ["The recovery key is in a file.", "config.yaml lost 2 keys: model, toolsets"]
+    for text in [*ENTRIES, *own_words, "The monkey is called Bo (日本語).", "Mail sam@example.org"]:
         assert for_chat(text) == text
 
 

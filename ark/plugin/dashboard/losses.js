@@ -1,18 +1,5 @@
 // Open alerts, and everything else that went missing.
-import { Button, Fragment, Panel, Quiet, Tag, Trouble, ago, count, h, items, moment, plain, title, useSome, useState } from "./kit.js";
-
-function heading({ piece, reason, names }) {
-  const what = title(piece);
-  return {
-    gone: `${items(names.length, piece)} gone`,
-    archived: `${items(names.length, piece)} archived`,
-    gutted: `${what}: most of the text is gone`,
-    keys: `${count(names.length, "key")} gone from ${piece === "config" ? "config.yaml" : ".env"}`,
-    unparsable: `${what}: a file no longer parses`,
-    damaged: "A database is damaged",
-    emptied: "The home was emptied",
-  }[reason] ?? what;
-}
+import { Button, Fragment, Panel, Quiet, Tag, Trouble, ago, h, moment, plain, title, useSome, useState } from "./kit.js";
 
 function Alert({ alert, profile, actions }) {
   const [names, more] = useSome(alert.names, 4);
@@ -21,12 +8,10 @@ function Alert({ alert, profile, actions }) {
   return h("article", { className: "ark-alert", "data-tone": "bad" },
     h("div", null,
       h("div", { className: "ark-row" },
-        h("h3", null, heading(alert)),
+        h("h3", null, plain(listed ? alert.message.split(": ")[0] : alert.message)),
         alert.profile && alert.profile !== profile && h(Tag, null, `profile ${plain(alert.profile)}`),
         h("time", { className: "ark-dim", title: moment(alert.time) }, ago(alert.time))),
-      listed
-        ? h("ul", null, names.map((name, at) => h("li", { key: at }, plain(name))))
-        : h("p", null, plain(alert.message)),
+      listed && h("ul", null, names.map((name, at) => h("li", { key: at }, plain(name)))),
       listed && more),
     h("div", { className: "ark-aside" },
       h("div", { className: "ark-actions" }, asking
@@ -59,7 +44,7 @@ export function Lost({ lost, actions }) {
   const [some, more] = useSome(lost.lost ?? [], 6);
   return h(Panel, { heading: "Lost items" },
     lost.error && h(Trouble, { error: lost.error }),
-    lost.lost?.length === 0 && h(Quiet, null, "Nothing is missing. Whatever goes is listed here."),
+    lost.lost?.length === 0 && h(Quiet, null, "Nothing was missing as of the newest snapshot."),
     h("ul", { className: "ark-lost" }, some.map((item, at) =>
       h("li", { key: at },
         h("span", { className: "ark-label" }, title(item.piece)),

@@ -38,13 +38,13 @@ function Facts({ status, snapshots }) {
       label: "Schedule",
       tone: running ? "good" : "warn",
       value: running ? "Running" : "Not running",
-      note: running ? `Backs up ${status.scheduler.schedule}` : "No backups by the clock",
+      note: running ? `Backs up ${status.scheduler.schedule}` : "Only checkpoints and by hand",
     }),
     h(Fact, {
       label: "Restore drill",
       tone: drill ? "good" : "plain",
       value: drill ? ago(drill) : "Not yet",
-      note: "A real restore, to scratch",
+      note: "A trial restore of everything",
     }));
 }
 
