@@ -234,7 +234,7 @@ class Scanner:
         was_database = old is not None and old.kind == "database"
         if old and (known := self.known.get(place)) and known[1] == old.chunks:
             stamp = stamps.of_file(stat) + (stamps.of_log(path) if was_database else ())
-            if known[0] == stamp + (self.leave_index_out,) * was_database and self._is_stored(old):
+            if known[0] == stamp + (int(self.leave_index_out),) * was_database and self._is_stored(old):
                 self.seen[place] = known
                 self.progress.advance(old.size)
                 return [old]
@@ -312,7 +312,7 @@ class Scanner:
         if not small:
             self.seen[place + "\0checked"] = ((int(time.time()),), ()) if check else checked
         if reading.stamp:
-            self.seen[place] = (*reading.stamp, self.leave_index_out), chunks
+            self.seen[place] = (*reading.stamp, int(self.leave_index_out)), chunks
         self.findings.inspected[place] = reading.inspected
         node = self._node(place, name, "database", stat, reading.size, chunks)
         return _unless_only_touched(replace(node, rebuild=reading.rebuild), old)
