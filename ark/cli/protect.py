@@ -13,8 +13,11 @@ if TYPE_CHECKING:
     pass
 
 
-def protect(run: Run, *, service: bool, plugin: bool) -> dict[str, Any]:
-    """A step that fails is reported, and the others still run."""
+def protect(run: Run, *, service: bool, plugin: bool, hermes: str | None) -> dict[str, Any]:
+    """A step that fails is reported, and the others still run.
+
+    Backups work without the plugin, so its failure is only a warning, which `ark status` repeats.
+    """
     from ark.backup.run import Options, backup
     from ark.cli.plugin import install_plugin
     from ark.schedule.service import prepare
@@ -26,11 +29,10 @@ def protect(run: Run, *, service: bool, plugin: bool) -> dict[str, Any]:
     result |= back_up(run, problems)
     if plugin:
         try:
-            result["plugin"] = install_plugin(run)
+            result["plugin"] = install_plugin(run, hermes)
         except ArkError as error:
-            problems.append(f"The plugin was not installed. {error}")
+            run.out.warn(f"The plugin was not installed. {error}")
         else:
-            problems += [f"Plugin: {each['message']}" for each in result["plugin"]["problems"]]
             if result["plugin"]["changed"]:  # after the first, which has the untouched config
                 result["snapshot"] = backup(machine, Options()).snapshot.id
     result["pushed"] = push(run, problems)
@@ -103,7 +105,7 @@ def _kit(run: Run) -> dict[str, Any] | None:
     if (made := kit.due(run.machine)) is None:
         return None
     result = deliver_kit(run, made)
-    kit.delivered(run.machine, made, shown=not result["file"])
+    kit.delivered(run.machine, made)
     return result
 
 

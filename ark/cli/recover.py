@@ -72,7 +72,9 @@ def recover_command(
     with out.progress() as progress:
         done = recover.carry_out(machine, recovery, lock_days, progress)
     show_problems(out, done.problems)
-    out.line(("Recovered", "good"), f" {machine.home.root}. Nothing was started.")
+    how = ("Recovered only part of", "warn") if done.problems else ("Recovered", "good")
+    out.line(how, f" {machine.home.root}. Nothing was started.")
+    # A backup of a partial home would become what the next attempt recovers.
     if not done.problems and not (done.troubles and recovery.is_main):
         try:
             back_up(run, done.troubles)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ark.cli.common import PROBLEMS, Run, command, yes_option
+from ark.cli.plugin import hermes_option
 from ark.cli.protect import protect
 from ark.cli.recover import recover_command as recover_command
 from ark.cli.where import (
@@ -38,6 +39,7 @@ REBUILD = (
 @click.option("--search-index", type=click.Choice(["store", "rebuild"]), help=REBUILD)
 @click.option("--no-service", is_flag=True, help="Do not install the scheduler's service.")
 @click.option("--no-plugin", is_flag=True, help="Do not install the Hermes plugin.")
+@hermes_option
 @yes_option
 def setup_command(
     run: Run,
@@ -47,6 +49,7 @@ def setup_command(
     search_index: str | None,
     no_service: bool,
     no_plugin: bool,
+    hermes: str | None,
     yes: bool,
 ) -> int:
     """Set up backups, an off-site copy, the schedule, the plugin and a recovery kit.
@@ -87,7 +90,7 @@ def setup_command(
     setup.connect(machine, destination)
     if search_index:
         setup.choose_search_index(machine, search_index)
-    result = protect(run, service=not no_service, plugin=not no_plugin)
+    result = protect(run, service=not no_service, plugin=not no_plugin, hermes=hermes)
     notes = list(destination.notes) if destination else []
     if destination and destination.can_lock and not destination.remote.lock_days:
         notes.append("The bucket has Object Lock. To use it: ark setup --lock-days 30")
@@ -104,7 +107,9 @@ def setup_command(
     if result["problems"]:
         out.line(("Setup is not complete.", "warn"), " Mend the above, and run it again.")
     else:
-        out.line(("Done.", "good"), " To check at any time: ", ("ark status", "command"))
+        unplugged = not no_plugin and (not result["plugin"] or result["plugin"]["problems"])
+        done = "Done, but without the plugin." if unplugged else "Done."
+        out.line((done, "good"), " To check at any time: ", ("ark status", "command"))
     aside = destination.aside if destination else None
     out.result(result | {"notes": notes, "set_aside": aside and str(aside.moved_to)})
     return PROBLEMS if result["problems"] else 0

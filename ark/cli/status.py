@@ -183,9 +183,8 @@ def _rows(
     for copy in health.copies:
         lock = f", locked until {local_time(copy.locked_until)}" if copy.locked_until else ""
         if copy.name:
-            rows.append(
-                ("Off-site", f"{copy.url} ({copy.name}), pushed {ago(copy.pushed_at)}{lock}")
-            )
+            pushed = f"pushed {ago(copy.pushed_at)}" if copy.pushed_at else "not pushed to yet"
+            rows.append(("Off-site", f"{copy.url} ({copy.name}), {pushed}{lock}"))
         else:
             snapshots = f", {count(found.snapshots, 'snapshot')}" * found.opened
             rows.append(("Repository", f"{copy.url}{snapshots}{lock}"))

@@ -43,11 +43,10 @@ def due(machine: Machine) -> Kit | None:
     return Kit(secret, repository_id, time.time(), homes.known(machine.folder), places, change)
 
 
-def delivered(machine: Machine, kit: Kit, *, shown: bool) -> None:
+def delivered(machine: Machine, kit: Kit) -> None:
     with machine.folder.edit("kits", _Kits) as kits:
         kits.places[kit.repository_id] = _addresses(machine)
-    if shown:
-        keyring.recovery_file(machine.folder, kit.repository_id).unlink(missing_ok=True)
+    keyring.recovery_file(machine.folder, kit.repository_id).unlink(missing_ok=True)
 
 
 def _addresses(machine: Machine) -> list[str]:

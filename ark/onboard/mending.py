@@ -6,11 +6,13 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from ark.errors import Damaged, StoreError, Unsupported
+from ark.history.line import History
 from ark.machine.machine import Machine
 from ark.progress import Progress
 from ark.repository.commit import commit
 from ark.repository.model import KNOWN_FEATURES, Snapshot
 from ark.repository.repo import Repository, list_repository
+from ark.schedule import state
 from ark.store import Location, Store, open_history, open_retention
 from ark.text import DAY, count
 from ark.upkeep import remotes, seen
@@ -45,6 +47,8 @@ def mend(
         notes.append(f"{count(number, 'object')} in {store.url} had been deleted or overwritten.")
     with Repository(store, past.key, list_repository(store)) as present:
         kept = {saved.snapshot.id for saved in present.ledger.kept()}
+        newest = History(present, snapshots[0].home).tips
+        state.pass_over(machine.folder, (tip.id for tip in newest))
         if notes or not kept.issuperset(essential):
             copy_snapshots(past, present, snapshots, progress)
             notes.append(

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, field
 
 import msgspec
 
 from ark.errors import Forbidden, Unsupported, UsageError
 from ark.history.choose import homes_in
-from ark.machine import settings
+from ark.machine import homes, settings
 from ark.machine.machine import Machine, address
 from ark.machine.settings import Remote
 from ark.onboard import joining, providers
@@ -87,7 +88,19 @@ def connect(machine: Machine, destination: Destination | None) -> None:
         credentials = credentials_of(destination.location)
         remotes.add_remote(machine, destination.name, destination.remote, credentials)
         if destination.existing:
-            machine.register(destination.existing)  # under a name that no home there has
+            _take_free_name(machine, destination.existing)
+
+
+def _take_free_name(machine: Machine, shared: Repository) -> None:
+    """Two machines may have one host name, and a recovery asks for a home by its name."""
+    own = machine.register(shared)
+    taken = {each.home_name for each in homes_in(shared) if each.home != own.id}
+    if own.name in taken and not shared.ledger.kept(own.id):
+        taken |= {identity.name for identity in homes.known(machine.folder)}
+        name = next(
+            n for number in itertools.count(2) if (n := f"{own.name}-{number}") not in taken
+        )
+        homes.adopt(machine.folder, machine.home, own.id, name, own.writer)
 
 
 def other_homes(machine: Machine, destination: Destination | None) -> list[str]:

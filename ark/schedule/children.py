@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, Any
 
 from ark.text import shorten, span, valid
@@ -30,6 +32,13 @@ class Result:
 def ark_command() -> list[str]:
     """-P keeps a folder named ark in the working directory from standing in for Ark."""
     return [sys.executable, "-P", "-m", "ark"]
+
+
+def python_path() -> dict[str, str]:
+    """PYTHONPATH for any working directory, with the checkout if Ark was run from inside one."""
+    paths = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
+    paths += [path for path in sys.path[:1] if Path(path) == Path(__file__).parents[2]]
+    return {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, paths))} if paths else {}
 
 
 def run(

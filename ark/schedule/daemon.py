@@ -217,7 +217,7 @@ class Daemon:
         if self.machine.named_home:
             flags["HERMES_HOME"] = str(Home.at(self.machine.named_home).root)
         ours = {"ARK_PROGRESS": "json", settings.FALLBACK: str(self._fallback)}
-        return {**os.environ, **flags, **ours}
+        return {**os.environ, **children.python_path(), **flags, **ours}
 
     def _take(self, done: tuple[Task, float, Result] | None) -> None:
         if done is None:

@@ -22,6 +22,7 @@ BEHIND_SECONDS = 26 * HOUR  # a night offline, or a drive that is plugged in dai
 START_SECONDS = 30.0  # for a service that was just installed
 CATCH_UP_SECONDS = 15 * 60.0  # after sleep, before a stale backup is worth a notification
 QUIET_FORK_SECONDS = 7 * DAY  # after which the other side counts as switched off
+OLD_FORK_SECONDS = 30 * DAY  # after which it is no longer worth a warning
 DRILL_SECONDS = 15 * DAY
 
 
@@ -93,7 +94,7 @@ def _of_home(found: Survey, scheduler: Scheduler, now: float) -> Iterator[Findin
     root, runs = found.home.root, found.runs
     if not root.is_dir():
         text = f"The home {root} is missing. If it was lost, bring it back: ark restore all"
-        if found.head is None:
+        if not found.home_name:
             text = f"There is no Hermes home at {root}. Check --home, HERMES_HOME and `homes`."
         yield Finding("no-home", text, tell=text)
     if found.restore_pending:
@@ -113,12 +114,17 @@ def _of_home(found: Survey, scheduler: Scheduler, now: float) -> Iterator[Findin
     for tip in found.forks:
         other = f"Another installation ({tip.path} on {tip.host})"
         kept = f"Both histories are kept; the other's newest snapshot is {tip.id[:8]}."
-        if now - tip.time < QUIET_FORK_SECONDS:
+        quiet = now - tip.time
+        if tip.id in found.passed_over:
+            text = f"The recovery passed over snapshot {tip.id[:8]}, which stays as a fork."
+        elif quiet >= QUIET_FORK_SECONDS:
+            text = f"{other} forked this home, and stopped on {local_time(tip.time)}. {kept}"
+        else:
             text = f"{other} backs up this home too: a fork. {kept} Switch one of the two off."
             yield Finding(f"fork-{tip.writer}", text, tell=text)
-        else:
-            text = f"{other} made a fork of this home, and stopped on {local_time(tip.time)}."
-            yield _warning(f"quiet-fork-{tip.writer}", f"{text} {kept}")
+            continue
+        if quiet < OLD_FORK_SECONDS:
+            yield _warning(f"quiet-fork-{tip.writer}", text)
     if found.head and not found.own:
         text = f"These are the backups of {found.home_name}, which this machine has not joined."
         yield _warning("unjoined", f"{text} To carry them on: ark init --as {found.home_name}")

@@ -41,7 +41,7 @@ _PATHS = (
     "SSL_CERT_FILE",
 )
 _PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY")
-_WORDS = ("AWS_PROFILE", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED", "TZ", "PYTHONPATH")
+_WORDS = ("AWS_PROFILE", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED", "TZ")
 
 
 @dataclass(frozen=True)
@@ -220,7 +220,7 @@ def environment(machine: Machine) -> dict[str, str]:
     for setting, name in settings.ENVIRONMENT.items():
         if value := machine.flags.get(setting) or os.environ.get(name, "").strip():
             given[name] = getattr(machine.settings, setting)
-    return given | {"HERMES_HOME": str(machine.home.root)}
+    return given | children.python_path() | {"HERMES_HOME": str(machine.home.root)}
 
 
 def credentials_of(location: Location) -> tuple[str, str] | None:

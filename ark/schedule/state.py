@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 
 import msgspec
@@ -60,6 +61,16 @@ def service(folder: ArkFolder) -> Service:
 
 def edit_service(folder: ArkFolder) -> AbstractContextManager[Service]:
     return folder.edit("service", Service)
+
+
+def passed_over(folder: ArkFolder) -> list[str]:
+    """Newest snapshots that a recovery saw and did not carry on. No machine is behind them."""
+    return folder.load("passed-over", list[str])
+
+
+def pass_over(folder: ArkFolder, snapshot_ids: Iterable[str]) -> None:
+    with folder.edit("passed-over", list[str]) as noted:
+        noted += sorted(set(snapshot_ids) - set(noted))
 
 
 def is_running(folder: ArkFolder) -> bool:

@@ -38,6 +38,7 @@ class Survey:
     snapshots: int = 0
     alerts: list[Alert] = field(default_factory=list)
     forks: list[Snapshot] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
     restore_pending: bool = False
@@ -84,6 +85,7 @@ def survey(machine: Machine, *, offline: bool = False) -> Survey:
     found.home_name = history.head.home_name if history.head else found.home_name
     if identity and found.own:
         found.forks = _forks(machine, history, identity)
+        found.passed_over = state.passed_over(machine.folder)
     return found
 
 

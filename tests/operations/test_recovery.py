@@ -190,6 +190,24 @@ def test_it_passes_over_a_wipe_and_as_of_passes_over_anything_later(ark, home, t
     ark("status", env=first)
     ark("recover", drive, "--as-of", moment, "--yes", env=second)
     assert (second["HERMES_HOME"] / "SOUL.md").read_text() == homes.SOUL
+    assert "passed over" in ark("status", env=second).stdout
+
+
+def test_a_damaged_copy_gives_back_all_that_is_sound(ark, home, tmp_path):
+    drive, new = tmp_path / "drive", machine(tmp_path / "new") | SECRET
+    homes.write(home / "workspace/large.bin", os.urandom(500_000))
+    ark(*SETUP, drive, env=SECRET)
+    pack = max((drive / "packs").iterdir(), key=lambda path: path.stat().st_size)
+    pack.chmod(0o600)
+    with pack.open("r+b") as file:
+        file.seek(250_000)
+        file.write(b"rot")
+    (problem,) = ark("recover", drive, "--yes", "--json", code=3, env=new).json["problems"]
+    assert problem["path"] == "workspace/large.bin"
+    (home / "workspace/large.bin").unlink()
+    assert state_of(new["HERMES_HOME"]) == state_of(home)
+    ark("backup", env=new)
+    ark("status", env=new)
 
 
 def test_read_only_credentials_still_bring_the_home_back(ark, home, locked_bucket, tmp_path):

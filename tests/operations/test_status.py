@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from ark.machine.machine import Machine
+from ark.restore import journal
+from ark.restore.plan import Plan
 from ark.text import DAY
 from tests.support import homes
 from tests.support.proxy import Proxy
@@ -74,6 +77,17 @@ def test_removed_snapshots_damage_and_a_missing_home_are_unhealthy(
     (message,) = listener.messages()
     for words in ("went missing", "Damage was found", "ark restore all"):
         assert words in message
+
+
+def test_an_interrupted_restore_is_unhealthy_but_one_under_way_is_not(ark, home):
+    ark("backup")
+    with Machine() as machine:
+        journal.save(machine, journal.Journal(str(home / ".ark-tmp-0"), Plan("all")))
+        with machine.home_lock("restore", 0):
+            ark("status")
+    assert "interrupted" in ark("status", code=3).stdout
+    ark("backup")
+    ark("status")
 
 
 def test_a_split_charm_home_is_named(ark, scratch, tmp_path):
