@@ -190,7 +190,7 @@ class Capture:
         """Store every new chunk that the snapshot needs."""
         needs = Needs(self.structure)
         needs.add_snapshot(snapshot)
-        self.writer.flush(needs.structure_chunks)
+        self.writer.flush(needs.chunks)
         return needs
 
     def commit(self, snapshot: Snapshot) -> Snapshot:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sqlite3
+import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -30,6 +30,10 @@ Inspector = Callable[[sqlite3.Connection], Any]
 
 
 class DatabaseDamaged(Exception):
+    pass
+
+
+class _OutOfTime(Exception):
     pass
 
 
@@ -62,6 +66,8 @@ def read_database(path: str, file: BinaryIO, reading: Reading) -> None:
         try:
             if in_place and _read_in_place(path, file, reading, uses_wal=uses_wal):
                 return
+        except _OutOfTime:
+            pass
         except sqlite3.Error as error:
             if not _is_read_only(error):
                 raise
@@ -145,7 +151,8 @@ def _one_round(
     held_at = _version(reader, file)
     omitted = b""
     if reading.leave_index_out:
-        reading.rebuild, omitted = search_index.pages_to_omit(reader, file, page_bytes, pages)
+        with _until(deadline, reader):
+            reading.rebuild, omitted = search_index.pages_to_omit(reader, file, page_bytes, pages)
 
     held, stored_before = True, reading.pages.stored_bytes
     with threads.pool(1) as beside:
@@ -172,24 +179,36 @@ def _version(reader: sqlite3.Connection, file: BinaryIO) -> tuple[int, stamps.St
 def _examine(reader: sqlite3.Connection, reading: Reading, deadline: float) -> None:
     if reading.inspect:
         reading.inspected = reading.inspect(reader)
-    if not reading.check:
-        return
-    timer = None
-    if deadline != float("inf"):
-        import threading
+    if reading.check:
+        with suppress(_OutOfTime), _until(deadline, reader):
+            if damage := sqlite.find_damage(reader):
+                raise DatabaseDamaged(damage)
 
-        timer = threading.Timer(deadline - time.monotonic(), reader.interrupt)
-        timer.start()
+
+@contextmanager
+def _until(deadline: float, reader: sqlite3.Connection) -> Iterator[None]:
+    """Raises _OutOfTime from a statement that is running at the deadline, or starts after it."""
+    if deadline == float("inf"):
+        yield
+        return
+    done = threading.Event()
+
+    def watch() -> None:
+        # Again and again, as SQLite forgets an interrupt that falls between two statements.
+        while not done.wait(max(0.01, deadline - time.monotonic())):
+            reader.interrupt()
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
     try:
-        if damage := sqlite.find_damage(reader):
-            raise DatabaseDamaged(damage)
+        yield
     except sqlite3.Error as error:
         if sqlite.code_of(error) != sqlite3.SQLITE_INTERRUPT:
             raise
+        raise _OutOfTime from None
     finally:
-        if timer:
-            timer.cancel()
-            timer.join()
+        done.set()
+        watcher.join()
 
 
 def _read_a_copy(path: str, reading: Reading, *, uses_wal: bool) -> None:
@@ -222,6 +241,8 @@ def _copy_through_sqlite(path: str, copy: str) -> bool:
 
 def _copy_while_quiet(path: str, copy: str) -> None:
     """Files that did not change while they were copied are what a crash would have left."""
+    import shutil
+
     for _ in range(ROUNDS):
         before = stamps.of_database(path)
         time.sleep(stamps.FINE_TICK_NS / 1e9)

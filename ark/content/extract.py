@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import sqlite3
 from collections import defaultdict
@@ -9,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from ark.content import pagemap, search_index
+from ark.content import pagemap, search_index, sqlite
 from ark.disk import O_BINARY
 from ark.errors import Damaged
 from ark.progress import SILENT, Progress
@@ -90,7 +91,9 @@ def extract(
         except OSError as error:
             result.failed[path] = error
         except (sqlite3.Error, KeyError) as error:
-            result.failed[path] = OSError(f"its search index could not be rebuilt: {error}")
+            full = isinstance(error, sqlite3.Error) and sqlite.code_of(error) == sqlite3.SQLITE_FULL
+            reason = f"its search index could not be rebuilt: {error}"
+            result.failed[path] = OSError(errno.ENOSPC if full else errno.EIO, reason)
         if path in result.failed:
             os.unlink(path)
     return result

@@ -26,6 +26,7 @@ from ark.text import DAY, from_os
 DAMAGED_SUFFIX = ".ark-damaged"
 ALWAYS_CHECKED_BYTES = 10**9  # a larger database is checked once a day
 _DATABASE_NAMES = (".db", ".sqlite", ".sqlite3")
+_CHECKED = "\0checked"  # ends the key of the stamp that says when a database was last checked
 _TIMES = range(-(2**63), 2**64)
 VENV_ENTRIES = frozenset(
     "pyvenv.cfg bin lib lib64 include share etc man Scripts Lib Include .gitignore .lock"
@@ -155,15 +156,15 @@ class Scanner:
                 return None
 
         rules, before = self.rules, self._children(old)
-        nodes = {
-            key: node
-            for key, node in before.items()
-            if self.carry and not rules.reads(join(place, key))
-        }
+        nodes: dict[str, Node] = {}
         databases = set()
-        for key in sorted(entries):
-            child, entry = join(place, key), entries[key]
+        for key in sorted(entries.keys() | before.keys()):
+            child, entry = join(place, key), entries.get(key)
             if not rules.reads(child):
+                if self.carry and key in before:
+                    nodes.setdefault(key, before[key])
+                continue
+            if entry is None:
                 continue
             base = key.rpartition("-")[0] if key.endswith(SIDECARS) else ""
             if base and (base in databases or rules.inspector(join(place, base))):
@@ -195,6 +196,10 @@ class Scanner:
                 if node.kind in ("database", "damaged"):
                     databases.add(key)
 
+        same = old and old.kind == "folder" and before and nodes == before
+        if old and same and old.name == name and old.mode == modes.S_IMODE(stat.st_mode):
+            if all(map(self.sink.has, old.chunks)):
+                return old
         ordered = [nodes[key] for key in sorted(nodes)]
         size = sum(node.content.size for node in ordered)
         chunks = self.structure.write_tree(self.sink, ordered)
@@ -233,9 +238,13 @@ class Scanner:
     ) -> list[Node]:
         was_database = old is not None and old.kind == "database"
         if old and (known := self.known.get(place)) and known[1] == old.chunks:
-            stamp = stamps.of_file(stat) + (stamps.of_log(path) if was_database else ())
-            if known[0] == stamp + (int(self.leave_index_out),) * was_database and self._is_stored(old):
+            stamp = stamps.of_file(stat)
+            if was_database:
+                stamp += (*stamps.of_log(path), int(self.leave_index_out))
+            if known[0] == stamp and self._is_stored(old):
                 self.seen[place] = known
+                if was_database and place + _CHECKED in self.known:
+                    self.seen[place + _CHECKED] = self.known[place + _CHECKED]
                 self.progress.advance(old.size)
                 return [old]
 
@@ -288,7 +297,7 @@ class Scanner:
         cache_name = "pages-" + self.sink.key.digest(os.fsencode(path)).hex()
         hashes = repository and old and repository.cache.load(cache_name, pagemap.PageHashes)
         pages = pagemap.PageMap(self.sink, self._map_parts(old), hashes or {})
-        checked = self.known.get(place + "\0checked", ((0,), ()))
+        checked = self.known.get(place + _CHECKED, ((0,), ()))
         with open(path, "rb", buffering=0) as file:
             if repository:
                 repository.chunks.read_many(pages.unhashed(file), pages.learn)
@@ -310,7 +319,7 @@ class Scanner:
         if repository:
             repository.cache.save(cache_name, pages.live_hashes())
         if not small:
-            self.seen[place + "\0checked"] = ((int(time.time()),), ()) if check else checked
+            self.seen[place + _CHECKED] = ((int(time.time()),), ()) if check else checked
         if reading.stamp:
             self.seen[place] = (*reading.stamp, int(self.leave_index_out)), chunks
         self.findings.inspected[place] = reading.inspected

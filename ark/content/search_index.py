@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sqlite3
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import BinaryIO
 
@@ -14,6 +14,8 @@ from ark.content.sqlite import quoted
 
 _TABLE_LEAF, _INDEX_LEAF = 0x0D, 0x0A
 _SHADOWS = {"_data": _TABLE_LEAF, "_idx": _INDEX_LEAF}
+_OMITTED, _KEPT = 1, 2
+_PAGES_OF = "SELECT group_concat(pageno) FROM dbstat WHERE name = ?"
 _FTS5 = re.compile(r"\busing\s+fts5\s*\(", re.IGNORECASE)
 # With these options the rows that the index was built from are absent, or may have changed.
 _UNPROVABLE = re.compile(r"\b(content|contentless_\w+|locale)\s*=", re.IGNORECASE)
@@ -36,7 +38,9 @@ def _rebuildable(connection: sqlite3.Connection) -> list[str]:
                     bare.execute(sql)
                 except sqlite3.Error:
                     continue
-            found.append(name)
+                # SQLite takes abbreviated options too, so only this shows whose table that is.
+                if sqlite.columns(bare, name + "_content"):
+                    found.append(name)
     return sorted(found)
 
 
@@ -51,31 +55,41 @@ def pages_to_omit(
     indexes = _rebuildable(connection) if plain else []
     if not indexes:
         return (), b""
-    omitted = bytearray(pages)
+    shadows = {index + suffix for index in indexes for suffix in _SHADOWS}
+    uses = bytearray(pages + 1)  # by page number: 0 for none yet, else _KEPT or _OMITTED
+
+    def claim(numbers: Iterable[int], use: int) -> bool:
+        for number in numbers:
+            if not 0 < number <= pages or uses[number]:
+                return False
+            uses[number] = use
+        return True
+
+    # In a damaged file an index or the free list can name a page that holds rows, and no check of
+    # a single table shows it. So every table is walked, and no page may have two owners.
+    query = "SELECT name FROM sqlite_master WHERE rootpage > 0"
     try:
-        for table in (index + suffix for index in indexes for suffix in _SHADOWS):
-            for (page,) in connection.execute("SELECT pageno FROM dbstat WHERE name = ?", [table]):
-                omitted[page - 1] = 1
-    except sqlite3.OperationalError as error:
+        for (table,) in [*connection.execute(query), ("sqlite_schema",)]:
+            (numbers,) = connection.execute(_PAGES_OF, [table]).fetchone()
+            use = _OMITTED if table in shadows else _KEPT
+            if not numbers or not claim(map(int, numbers.split(",")), use):
+                return (), b""
+    except sqlite3.Error as error:
         if sqlite.code_of(error) != sqlite3.SQLITE_ERROR:  # else this SQLite has no dbstat
             raise
         return (), b""
-    except IndexError:
-        return (), b""
 
-    trunk, expected = struct.unpack_from(">II", header, 32)
-    free: list[int] = []
-    while 1 < trunk <= pages and len(free) < expected:
-        free.append(trunk)
+    (trunk,) = struct.unpack_from(">I", header, 32)
+    while trunk:
+        if not claim([trunk], _OMITTED):
+            return (), b""
         file.seek((trunk - 1) * page_bytes)
         content = file.read(page_bytes)
         trunk, leaves = struct.unpack_from(">II", content)
-        free += struct.unpack_from(f">{min(leaves, page_bytes // 4 - 2)}I", content, 8)
-    if trunk or len(set(free)) != expected or not all(1 < page <= pages for page in free):
-        return (), b""  # a free list in doubt could name pages that hold rows
-    for page in free:
-        omitted[page - 1] = 1
-    return tuple(indexes), bytes(omitted)
+        most = page_bytes // 4 - 2
+        if leaves > most or not claim(struct.unpack_from(f">{leaves}I", content, 8), _OMITTED):
+            return (), b""
+    return tuple(indexes), bytes(uses[1:]).replace(bytes([_KEPT]), b"\0")
 
 
 def rebuild(path: str, indexes: Sequence[str], omitted: Sequence[int], page_bytes: int) -> str:
@@ -90,20 +104,14 @@ def rebuild(path: str, indexes: Sequence[str], omitted: Sequence[int], page_byte
     with open(path, "r+b") as file:
         for page, kind in roots.items():
             file.seek((page - 1) * page_bytes)
-            file.write(struct.pack(">BHHHB", kind, 0, 0, page_bytes % 65536, 0))
+            file.write(_root_page(kind, page_bytes))
         _write_free_list(file, [page for page in omitted if page not in roots], page_bytes)
 
-    unfilled = []
     with closing(sqlite.connect(path, "rw")) as connection:
         journal_mode = connection.execute("PRAGMA journal_mode").fetchone()[0]
         connection.execute("PRAGMA journal_mode = OFF")
         connection.execute("PRAGMA synchronous = OFF")
-        for index in indexes:
-            # The averages record and the structure record of an index with nothing in it.
-            empty = f"INSERT INTO {quoted(index + '_data')} VALUES (1, x''), (10, zeroblob(7))"
-            connection.execute(empty)
-            if not _fill(connection, index):
-                unfilled.append(index)
+        unfilled = [index for index in indexes if not _fill(connection, index)]
         if journal_mode == "wal":
             connection.execute("PRAGMA journal_mode = WAL")
     if not unfilled:
@@ -113,6 +121,18 @@ def rebuild(path: str, indexes: Sequence[str], omitted: Sequence[int], page_byte
         f"Every row is back, but this machine's SQLite ({sqlite3.sqlite_version}) cannot rebuild"
         f" the search index. With an SQLite that has FTS5 and its tokenizers, run: {statements}"
     )
+
+
+def _root_page(kind: int, page_bytes: int) -> bytes:
+    """That of an empty index. Some builds of SQLite let no statement write these tables."""
+    # Cells of %_data: size, rowid, record. Row 1 is the averages, and row 10 the structure.
+    averages, structure = bytes([3, 1, 3, 0, 12]), bytes([10, 10, 3, 0, 26]) + bytes(7)
+    cells = [averages, structure] if kind == _TABLE_LEAF else []
+    content = b"".join(cells)
+    start = page_bytes - len(content)
+    head = struct.pack(">BHHHB", kind, 0, len(cells), start % 65536, 0)
+    pointers = struct.pack(">HH", start, start + len(averages)) if cells else b""
+    return (head + pointers).ljust(start, b"\0") + content
 
 
 def _fill_statement(index: str) -> str:

@@ -17,6 +17,12 @@ from ark.repository.crypto import MasterKey
 
 T = TypeVar("T")
 MAX_CHUNK_CACHE_BYTES = 256 * 2**20
+MAX_NEARBY_CHUNKS = 512
+# Chunks that were cached together are read together, and a query costs more than a row.
+_NEARBY = (
+    "SELECT near.id, near.sealed FROM chunks AS one, chunks AS near"
+    " WHERE one.id = ? AND near.rowid BETWEEN one.rowid - 16 AND one.rowid + 16"
+)
 
 
 class Cache:
@@ -26,6 +32,7 @@ class Cache:
         self._folder = folder
         self._key = key
         self._chunks: sqlite3.Connection | None = None
+        self._nearby: dict[bytes, bytes] = {}
         self._lock = threading.Lock()
 
     def load(self, name: str, kind: type[T]) -> T | None:
@@ -63,9 +70,14 @@ class Cache:
         """A compressed tree, page map or manifest part."""
         with self._lock:
             try:
-                query = "SELECT sealed FROM chunks WHERE id = ?"
-                row = self._database().execute(query, (chunk_id,)).fetchone()
-                return row and crypto.unseal(self._key.sealing, f"cache/{chunk_id.hex()}", row[0])
+                if chunk_id not in self._nearby:
+                    if len(self._nearby) > MAX_NEARBY_CHUNKS:
+                        self._nearby.clear()
+                    self._nearby.update(self._database().execute(_NEARBY, (chunk_id,)))
+                sealed = self._nearby.get(chunk_id)
+                return sealed and crypto.unseal(
+                    self._key.sealing, f"cache/{chunk_id.hex()}", sealed
+                )
             except (sqlite3.Error, OSError, Damaged, Unsupported, TypeError) as error:
                 self._give_up(error)
                 return None
@@ -100,6 +112,7 @@ class Cache:
             self.remove("chunks.db")
 
     def close(self) -> None:
+        self._nearby.clear()
         if self._chunks is not None:
             self._chunks.close()
             self._chunks = None

@@ -102,8 +102,10 @@ class Catalog:
     def _load_cache(self, group: Group) -> None:
         if group not in self._segments:
             self._segments[group] = self._cache.names(f"{self._prefix}-{group}-")
+            cached: Bundle = {}
             for segment in self._segments[group]:
-                self._known = (self._cache.load(segment, Bundle) or {}) | self._known
+                cached |= self._cache.load(segment, Bundle) or {}
+            self._known = cached | self._known
 
     def _load_index(self, indexes: list[Stat]) -> None:
         newest = max(indexes, key=lambda stat: stat.modified, default=None)

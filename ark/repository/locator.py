@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+
+import msgspec
 
 from ark.repository.pack import Table
 
 
-class Slot(NamedTuple):
+class Slot(msgspec.Struct, frozen=True, order=True, gc=False):
     pack: str
     offset: int
     length: int

@@ -17,6 +17,7 @@ MAX_DEPTH = 128  # folders within folders
 ITEMS_PER_PART = 48
 NODES_PER_CHUNK = 512
 MAX_PARSED_BYTES = 32 * 2**20  # the most that Ark reads into memory to understand a file
+_NOT_NAMES = frozenset({"", ".", ".."})
 
 
 def _split(entries: Sequence[T], name_of: Callable[[T], str], average: int) -> list[list[T]]:
@@ -49,7 +50,7 @@ class Structure:
                 for chunk_id in folder.chunks
                 for node in model.decode(self.read_chunk(chunk_id), list[Node], "a tree")
             }
-            if any(name in ("", ".", "..") or "/" in name for name in nodes):
+            if not _NOT_NAMES.isdisjoint(nodes) or "/" in "".join(nodes):
                 raise Damaged("A tree names a path outside its folder, so Ark will not use it.")
             self._trees[folder.chunks] = nodes
         return self._trees[folder.chunks]

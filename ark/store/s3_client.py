@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -10,6 +11,7 @@ import botocore.config
 import botocore.loaders
 import botocore.session
 import botocore.utils
+import msgspec
 
 from ark.store.base import Location
 
@@ -19,9 +21,21 @@ _CONNECTIONS = 16
 _ASK_FIRST_BYTES = 1 << 20
 
 
+class _Files(botocore.loaders.JSONFileLoader):  # type: ignore[misc]
+    """botocore describes S3 in megabytes of JSON, which its own reader is slow to parse."""
+
+    def load_file(self, file_path: str) -> Any:
+        with suppress(FileNotFoundError), open(f"{file_path}.json", "rb") as file:
+            return msgspec.json.decode(file.read())
+        with suppress(FileNotFoundError), open(f"{file_path}.json.gz", "rb") as file:
+            return msgspec.json.decode(zlib.decompress(file.read(), wbits=31))
+        return super().load_file(file_path)
+
+
 class _Loader(botocore.loaders.Loader):  # type: ignore[misc]
     """Does not search the folders of some 400 services just to learn that S3 is one."""
 
+    FILE_LOADER_CLASS = _Files
     _only_s3 = True
 
     def load_service_model(self, service_name: str, *args: Any, **kwargs: Any) -> Any:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import random
 import threading
 import time
 from collections.abc import Callable
@@ -35,6 +34,8 @@ class Retry:
             try:
                 result = call()
             except Unreachable:
+                import random
+
                 attempt += 1
                 attempts, seconds = ONCE_IT_WORKED if self._worked else AT_FIRST_CONTACT
                 if attempt >= attempts or time.monotonic() - started > seconds:
