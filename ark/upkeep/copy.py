@@ -79,10 +79,13 @@ def copy(
     destination.check_understood()
     before = destination.stored_bytes
     copied = Copied(damaged_keys=copy_keys(source, destination))
+    held = {saved.snapshot.id for saved in destination.ledger.kept()}
+    unreadable = source.unreadable
+    lost = {keep.snapshot for keep in source.ledger.records(Keep) if keep.object in unreadable}
+    copied.damaged += sorted(lost - held - source.ledger.saved.keys())
     wanted = _wanted(source, destination)
     copied.unsupported = [s.id for s in wanted if not KNOWN_FEATURES.issuperset(s.features)]
     wanted = [snapshot for snapshot in wanted if snapshot.id not in copied.unsupported]
-    held = {saved.snapshot.id for saved in destination.ledger.kept()}
 
     for batch in _batches(wanted, destination):
         whole, needed = copy_content(source, destination, batch, progress)

@@ -8,10 +8,10 @@ from functools import partial
 
 from ark.errors import Damaged, Missing, StoreError, Unsupported
 from ark.progress import Progress
-from ark.repository import keys, pack
-from ark.repository.catalog import read_object
+from ark.repository import keys, model, pack
+from ark.repository.catalog import Bundle, read_object
 from ark.repository.crypto import Seal
-from ark.repository.records import Bad
+from ark.repository.records import Bad, Keep
 from ark.repository.repo import Repository
 from ark.repository.threads import CORES, in_parallel
 from ark.store import Stat
@@ -71,7 +71,7 @@ class Inspection:
             findings = self._look_once()
             if not findings.summary:
                 break
-            repository.refresh("keys", "records", "snapshots", "packs")
+            repository.refresh("index", "keys", "records", "snapshots", "packs")
             if repository.listed.keys() == listed:
                 break
         return findings
@@ -144,12 +144,21 @@ class Inspection:
             if stat.name.startswith("keys/"):
                 keys.read_genuine(store, key, stat.name)
             elif stat.name.startswith("index/"):
-                read_object(store, key, stat)
+                self._learn(model.decode(read_object(store, key, stat), Bundle, stat.name))
             else:
                 return self._pack_fault(stat.name)
         except (Damaged, Unsupported, Missing) as error:
             return str(error)
         return ""
+
+    def _learn(self, index: Bundle) -> None:
+        """An index shows what was kept once, even to a machine that never saw it."""
+        settled = seen.written_off(self.repository)
+        for name, (_, body) in index.items():
+            if name.startswith("records/keep-"):
+                keep = model.decode(body, Keep, name)
+                if keep.snapshot and keep.object not in settled:
+                    self.before.snapshots[keep.object] = keep.snapshot
 
     def _pack_fault(self, name: str) -> str:
         repository = self.repository

@@ -204,26 +204,28 @@ class _Mender:
         """Returns those that no source has."""
         repository, result = self._repository, self._result
         donors = [repository, self._with_lost_tables(), *self._others]
-        damaged, tried = set(self._damaged("packs")), set[bytes]()
+        damaged, asked, stored = set(self._damaged("packs")), set[bytes](), set[bytes]()
         regrower = Regrower(self._machine, repository)
 
         def is_safe(chunk_id: bytes) -> bool:
             return any(slot.pack not in damaged for slot in repository.locator.slots(chunk_id))
 
-        while True:  # a mended tree shows what else is needed
+        while True:  # a mended tree shows what else is needed, and where it lies
             survey = Survey(repository, snapshots)
             needed = survey.chunks | survey.unreadable
             lost = {c for c in needed if c in survey.unreadable or not self._inspection.is_sound(c)}
-            wanted = (lost | {c for c in needed if not is_safe(c)}) - tried
-            if not wanted:
-                return lost
-            asked = set(wanted)
-            tried |= wanted
+            wanted = (lost | {c for c in needed if not is_safe(c)}) - stored
+            taken: set[bytes] = set()
             for donor in donors:
-                wanted -= self._take(donor, wanted)
-            grown = regrower.regrow(harms(survey, snapshots, wanted), wanted, survey.unreadable)
+                taken |= self._take(donor, wanted - asked - taken)
+            asked |= wanted
+            rest = wanted - taken
+            grown = regrower.regrow(harms(survey, snapshots, rest), rest, survey.unreadable)
+            if not taken and not grown:
+                return lost
+            stored |= taken | grown
             result.from_home += len(grown)
-            result.mended["chunk"] += len(lost & (asked - (wanted - grown)))
+            result.mended["chunk"] += len(lost & (taken | grown))
 
     def _take(self, donor: Repository, wanted: set[bytes]) -> set[bytes]:
         try:

@@ -1,11 +1,16 @@
 """Each kind of damage to each kind of object: no wrong bytes, verify names it, repair mends it."""
 
+import os
 import shutil
+import sqlite3
+import time
+from contextlib import closing
 
 import pytest
 
 from ark.machine.machine import Machine
 from tests.copies.world import content, flip, objects
+from tests.support.homes import make_home
 
 KINDS = [
     "keys/",
@@ -149,19 +154,27 @@ def test_a_remote_is_mended_from_the_main_repository(world, cli, bucket):
     assert world.restore(env=alone) == content(world.home)
 
 
-@pytest.mark.parametrize("kind", ["packs/data", "packs/"])
-def test_repair_mends_files_and_databases_from_the_live_home(world, cli, kind):
-    expected = content(world.home)
-    world.cli("forget", world.snapshots[0], "--now", "--yes")
-    for pack in objects(world.main, kind):
+def test_repair_mends_files_and_databases_from_the_live_home(world, cli):
+    for pack in objects(world.main, "packs/data"):
         pack.unlink()
-    if kind == "packs/data":
-        (harm,) = cli("verify", "--json", code=3).json["affected"]
-        assert {"notes.bin", "state.db"} <= set(harm["paths"])
-        assert "default/sessions" in harm["pieces"]
+    harm = cli("verify", "--json", code=3).json["affected"][0]
+    assert {"notes.bin", "state.db"} <= set(harm["paths"]) and "default/sessions" in harm["pieces"]
     assert cli("repair", "--json").json["from_home"] >= 3
     cli("verify")
-    assert world.restore(world.snapshots[1]) == expected
+    assert world.restore() == content(world.home)
+
+
+def test_repair_makes_even_the_trees_again_from_an_unchanged_home(scratch, cli):
+    make_home(scratch.home)
+    # Opening a WAL database changes the time of its folder, which the tree above it holds.
+    with closing(sqlite3.connect(scratch.home / "profiles/work/state.db")) as database:
+        database.execute("PRAGMA journal_mode = DELETE")
+    cli("backup")
+    shutil.rmtree(scratch.ark_dir / "repository/packs")
+    cli("verify", "--drill", code=3)
+    cli("repair")
+    cli("verify")
+    cli("verify", "--drill")
 
 
 @pytest.mark.parametrize("kind", ["snapshots/", "records/label", "packs/meta"])
@@ -196,6 +209,17 @@ def test_a_lost_snapshot_is_written_off_only_when_the_user_agrees(world, cli):
     cli("verify", code=3)
     cli("repair", "--write-off", "--yes")
     cli("prune", "--now", "--yes")
+    cli("verify")
+
+
+def test_a_lost_keep_record_that_an_index_names_stops_no_prune_once_mended(world, cli):
+    cli("prune", "--yes")
+    world.object_of(world.snapshots[0])[1].unlink()
+    cli("repair")
+    for path in objects(world.main, "snapshots/"):
+        os.utime(path, (time.time() - 2 * 86_400,) * 2)
+    cli("prune", "--now", "--yes")
+    assert world.listed() == world.snapshots
     cli("verify")
 
 

@@ -53,6 +53,17 @@ def test_a_machine_that_saw_nothing_notices_half_a_removal(world, cli, part):
     assert missing(cli, env=world.bare() | {"ARK_REPOSITORY": world.main}) == world.snapshots[:1]
 
 
+def test_an_index_shows_a_removal_and_mends_it(world, cli):
+    with Machine() as machine:
+        machine.open().put_index("meta")
+    for path in world.object_of(world.snapshots[-1]):
+        path.unlink()
+    stranger = world.bare() | {"ARK_REPOSITORY": world.main}
+    assert missing(cli, env=stranger) == world.snapshots[-1:]
+    cli("repair", env=stranger)
+    assert world.listed() == world.snapshots
+
+
 def test_what_ark_itself_removed_is_not_missing(world, cli):
     world.change()
     cli("verify")
