@@ -64,7 +64,7 @@ def apply(machine: Machine, history: History, plan: Plan, progress: Progress = S
                 entry.in_spare = safety.repository is machine.spare(history.repository.key)
                 journal.save(machine, entry)
                 progress.stage("Restoring")
-                _carry_out(machine, entry, history.repository.key, result)
+                _carry_out(machine, entry, history.repository.key, result, last_try=False)
         finally:
             if entry.record is None:
                 disk.remove_tree(staging)
@@ -98,7 +98,7 @@ def _finish(machine: Machine) -> Result | None:
     if not Path(to_os(entry.staging)).is_dir():
         entry.plan = Plan(entry.plan.piece)  # all was done but the record; or the home went again
     with machine.home_lock("brain", BRAIN_WAIT_SECONDS):
-        _carry_out(machine, entry, None, result)
+        _carry_out(machine, entry, None, result, last_try=True)
     return result
 
 
@@ -240,29 +240,33 @@ def _record(machine: Machine, history: History, plan: Plan, safety: Snapshot) ->
     )
 
 
-def _carry_out(machine: Machine, entry: Journal, key: MasterKey | None, result: Result) -> None:
+def _carry_out(
+    machine: Machine, entry: Journal, key: MasterKey | None, result: Result, *, last_try: bool
+) -> None:
     staging = Path(to_os(entry.staging))
     stepper = Stepper(machine.home, staging, result.problems, result.notes)
     stepper.change_files(entry.plan)
     stepper.change_chats(entry.plan)
+    if stepper.worth_another_try and not last_try:
+        result.notes.append("The next `ark` command tries the rest again.")
+        return
     record: Record | None = entry.record
     if isinstance(record, Restored) and result.problems:
         record = entry.record = replace(record, closed=())  # the next backup sees what is back
         journal.save(machine, entry)
     disk.remove_tree(staging)
     assert record
-    key = key or _any_key(machine)
-    try:
-        (_spare(machine, key) if entry.in_spare else _main(machine, key)).put_record(record)
-    except _CANNOT_WRITE:
-        _spare(machine, key).put_record(record)
+    if isinstance(record, Restored) or not result.problems:  # a partial undo can be run again
+        key = key or _any_key(machine)
+        try:
+            (_spare(machine, key) if entry.in_spare else _main(machine, key)).put_record(record)
+        except _CANNOT_WRITE:
+            _spare(machine, key).put_record(record)
     journal.clear(machine)
 
 
 def _any_key(machine: Machine) -> MasterKey:
-    for remote in machine.settings.remotes:
-        with suppress(*_CANNOT_WRITE):
-            return machine.open().key
+    for remote in (None, *machine.settings.remotes):
         with suppress(*_CANNOT_WRITE):
             return machine.open(remote).key
     return machine.open().key

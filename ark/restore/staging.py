@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import errno
 import os
+import sqlite3
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ark.content.extract import extract, set_metadata
+from ark.content.sqlite import code_of
 from ark.errors import Damaged
 from ark.progress import Progress
 from ark.repository.model import Node, Problem, join
@@ -17,7 +19,14 @@ from ark.repository.repo import Repository
 from ark.repository.view import MAX_DEPTH, Structure
 from ark.text import to_os
 
-_FULL = (errno.ENOSPC, errno.EDQUOT)
+_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+
+
+def is_of_the_disk(error: Exception) -> bool:
+    """Whether it has nothing to do with this one file, so that a later try may well succeed."""
+    if isinstance(error, sqlite3.Error):
+        return code_of(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY)
+    return isinstance(error, OSError) and error.errno in _OF_THE_DISK
 
 
 @dataclass
@@ -66,13 +75,13 @@ class Builder:
             self.add(place, node, os.path.join(folder, name), depth + 1)
 
     def _fail(self, path: str, error: Exception) -> None:
-        if isinstance(error, OSError) and error.errno in _FULL:
+        if is_of_the_disk(error):
             raise error
         reason = getattr(error, "strerror", None) or str(error)
         self.problems.append(Problem(self._places[path], f"was not restored: {reason}"))
 
     def build(self, progress: Progress, *, rebuild: bool = True) -> None:
-        """A full disk raises. Any other failure costs one file, and is reported."""
+        """A full or failing disk raises. Any other failure costs one file, and is reported."""
         if self._files:
             progress.stage("Fetching", sum(node.size for node in self._files.values()))
         result = extract(self.repository, self._files, progress, rebuild=rebuild)

@@ -32,6 +32,7 @@ from ark.restore.plan import (
     Step,
     stamp_of,
 )
+from ark.restore.staging import is_of_the_disk
 
 _EXPECTED = (OSError, Busy, Damaged, sqlite3.Error)
 
@@ -50,8 +51,10 @@ class Stepper:
     staging: Path
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    worth_another_try: bool = False
 
     def _report(self, place: str, error: Exception) -> None:
+        self.worth_another_try |= is_of_the_disk(error)
         reason = getattr(error, "strerror", None) or str(error)
         own_words = isinstance(error, Busy) and reason.startswith(("changed", "is locked"))
         self.problems.append(Problem(place, reason if own_words else f"was not restored: {reason}"))
@@ -79,11 +82,14 @@ class Stepper:
                 self._report(edit.place, error)
         folders = [step for step in steps if isinstance(step, MakeFolder | RemoveFolder)]
         for step in sorted(folders, key=lambda step: step.place, reverse=True):
-            with suppress(OSError):
-                if isinstance(step, MakeFolder):
-                    os.chmod(self.home.path(step.place), step.mode & 0o777)
-                else:
-                    os.rmdir(self.home.path(step.place))
+            if isinstance(step, RemoveFolder):
+                if step.place not in wanted:
+                    self._try(step)
+            elif (path := self.home.path(step.place)).is_dir():
+                try:
+                    os.chmod(path, step.mode & 0o777)
+                except OSError as error:
+                    self._report(step.place, error)
         for folder in {self.home.path(step.place).parent for step in steps}:
             with suppress(OSError):
                 disk.sync_folder(folder)
@@ -102,8 +108,11 @@ class Stepper:
             path.mkdir(0o700, parents=True, exist_ok=True)
             disk.match_owner(path, path.parent)
         elif isinstance(step, RemoveFolder):
-            with suppress(OSError):  # something new is in it
+            try:
                 os.rmdir(self.home.path(step.place))
+            except OSError as error:
+                if is_of_the_disk(error):  # else something new is in it, or it has gone
+                    raise
         elif isinstance(step, Remove):
             self._remove(step, self.home.path(step.place))
         elif isinstance(step, Put):
@@ -121,8 +130,10 @@ class Stepper:
 
     def _put(self, step: Put, path: Path) -> None:
         staged = staged_path(self.staging, step.place)
-        if not os.path.lexists(staged):
-            return  # it is in place already, or could not be fetched and was reported
+        if not os.path.lexists(staged):  # it is in place, or could not be fetched and was reported
+            if step.node.kind == "folder" and path.is_dir():
+                set_metadata(str(path), step.node)
+            return
         if step.over_database:
             aside = databases.replace(path, step.expect, staged, lambda: _move(staged, path))
             if aside:

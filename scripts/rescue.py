@@ -1,0 +1,197 @@
+#!/usr/bin/env python3
+"""Restore a snapshot from a repository in a folder, with nothing of Ark. See docs/format.md.
+
+    pip install cryptography blake3 zstandard msgspec
+    python rescue.py REPOSITORY                  lists the snapshots
+    python rescue.py REPOSITORY SNAPSHOT FOLDER  writes one into a new folder
+
+The passphrase or recovery key comes from ARK_PASSPHRASE, or a prompt. A followed link is written
+as what it led to, and outside roots go under _external/.
+"""
+
+import base64
+import getpass
+import json
+import os
+import re
+import sqlite3
+import struct
+import sys
+import time
+import unicodedata
+from pathlib import Path
+
+import zstandard
+from blake3 import blake3
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
+from msgspec.msgpack import decode
+
+MAGIC, HEADER = b"ARK\x01", 36
+
+
+def segment(key, name, header, offset, sealed):
+    cipher = AESGCM(blake3(header[4:HEADER], key=key).digest())
+    return cipher.decrypt(offset.to_bytes(12, "big"), sealed, MAGIC + name.encode())
+
+
+def unlock(root, secret):
+    for path in sorted(root.glob("keys/[0-9a-f]*")):
+        try:
+            key = json.loads(path.read_bytes())
+            text = unicodedata.normalize("NFKC", secret)
+            if key["kind"] == "recovery":
+                text = re.sub(r"[\s-]", "", secret).upper().translate(str.maketrans("018", "OIB"))
+            cost, sealed = key["cost"], base64.b64decode(key["sealed"])
+            wrapping = Argon2id(
+                salt=base64.b64decode(key["salt"]),
+                length=32,
+                iterations=cost["passes"],
+                lanes=cost["lanes"],
+                memory_cost=cost["memory_kib"],
+            ).derive(text.encode())
+            name = f"keys/{path.name} {key['kind']} {key['created']}"
+            return segment(wrapping, name, sealed, HEADER, sealed[HEADER:])
+        except (InvalidTag, ValueError, KeyError):
+            continue
+    sys.exit(f"That secret opens no key in {root}.")
+
+
+class Repository:
+    def __init__(self, root, secret):
+        master = unlock(root, secret)
+        self.root, self.slots, self.snapshots, self.failures = root, {}, {}, 0
+        self.sealing = blake3(master, derive_key_context="ark 1 sealing").digest()
+        self.id_key = blake3(master, derive_key_context="ark 1 chunk id").digest()
+        for path in (*root.glob("packs/*-*"), *root.glob("snapshots/[0-9a-f]*")):
+            try:
+                self.load(f"{path.parent.name}/{path.name}", path.stat().st_size)
+            except (InvalidTag, ValueError, OSError):
+                print(f"{path} is damaged.", file=sys.stderr)
+
+    def read(self, name, offset, length):
+        with open(self.root / name, "rb") as file:
+            header = file.read(HEADER)
+            file.seek(offset)
+            return segment(self.sealing, name, header, offset, file.read(length))
+
+    def load(self, name, size):
+        if name.startswith("snapshots/"):
+            snapshot = decode(zstandard.decompress(self.read(name, HEADER, size)))
+            self.snapshots[snapshot["id"]] = snapshot
+            return
+        length = int.from_bytes(self.read(name, size - 20, 20), "big")
+        _, ids, lengths = decode(self.read(name, size - 20 - length, length))
+        offset = HEADER
+        for number, length in enumerate(lengths):
+            chunk_id = ids[32 * number : 32 * number + 32]
+            self.slots.setdefault(chunk_id, []).append((name, offset, length))
+            offset += length
+
+    def chunk(self, chunk_id):
+        for slot in self.slots.get(chunk_id, ()):
+            try:
+                data = zstandard.decompress(self.read(*slot))
+            except InvalidTag:
+                continue
+            if blake3(data, key=self.id_key).digest() == chunk_id:
+                return data
+        raise OSError("a chunk is missing or damaged")
+
+    def write(self, node, path):
+        node = node + [None, None, 0, 0, 0, [], [], "", "", None, []][len(node) :]
+        _, kind, mode, mtime_ns, size, chunks, _, target, _, behind, indexes = node
+        if behind:
+            return self.write(behind, path)
+        try:
+            if kind == "link":
+                return os.symlink(file_name(target), path)
+            if kind == "folder":
+                path.mkdir(exist_ok=not path.is_symlink())
+                for child in (child for tree in chunks for child in decode(self.chunk(tree))):
+                    if child[0] in ("", ".", "..") or "/" in child[0]:
+                        raise OSError("its tree names a path outside it")
+                    self.write(child, path / file_name(child[0]))
+            elif kind == "database":
+                self.write_database(path, size, chunks, indexes)
+            else:
+                with open(path, "xb") as file:
+                    file.writelines(map(self.chunk, chunks))
+            os.utime(path, ns=(mtime_ns, mtime_ns))
+            os.chmod(path, mode & 0o777)
+        except (OSError, sqlite3.Error) as error:
+            self.failures += 1
+            print(f"{str(path)!a} is incomplete: {error}", file=sys.stderr)
+        return None
+
+    def write_database(self, path, size, parts, indexes):
+        page, omitted, wanted, page_bytes = 0, [], {}, 0
+        for part in parts:
+            page_bytes, _, _, chunks, _, runs = decode(self.chunk(part))
+            for index, first, count in zip(runs[::3], runs[1::3], runs[2::3], strict=True):
+                if index < 0:
+                    omitted += range(page + 1, page + count + 1)
+                else:
+                    wanted.setdefault(chunks[index], []).append((page, first, count))
+                page += count
+        with open(path, "xb") as file:
+            file.truncate(size)
+            for chunk_id, runs in wanted.items():
+                data = self.chunk(chunk_id)
+                for page, first, count in runs:
+                    file.seek(page * page_bytes)
+                    file.write(data[first * page_bytes : (first + count) * page_bytes])
+        if indexes:
+            rebuild(path, indexes, omitted, page_bytes)
+
+
+def rebuild(path, indexes, omitted, page_bytes):
+    database = sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)
+    pages = dict(database.execute("SELECT name, rootpage FROM sqlite_master"))
+    database.close()
+    roots = {pages[i + end]: kind for i in indexes for end, kind in (("_data", 13), ("_idx", 10))}
+    free = [page for page in omitted if page not in roots]
+    with open(path, "r+b") as file:
+        for page, kind in roots.items():
+            file.seek((page - 1) * page_bytes)
+            file.write(struct.pack(">BHHHB", kind, 0, 0, page_bytes % 65536, 0))
+        for page, following in zip(free, [*free[1:], 0], strict=False):  # trunks with no leaves
+            file.seek((page - 1) * page_bytes)
+            file.write(struct.pack(">II", following, 0))
+        file.seek(32)
+        file.write(struct.pack(">II", free[0] if free else 0, len(free)))
+    database = sqlite3.connect(path, isolation_level=None)
+    for index in (name.replace('"', '""') for name in indexes):
+        database.execute(f"""INSERT INTO "{index}_data" VALUES (1, x''), (10, zeroblob(7))""")
+        database.execute(f"""INSERT INTO "{index}"("{index}") VALUES ('rebuild')""")
+    database.close()
+
+
+def file_name(text):
+    return os.fsdecode(re.sub(rb"\0(..)", lambda m: bytes.fromhex(m[1].decode()), text.encode()))
+
+
+def main(root, wanted=None, folder=None):
+    secret = os.environ.get("ARK_PASSPHRASE") or getpass.getpass("Passphrase or recovery key: ")
+    repository = Repository(Path(root), secret)
+    if wanted is None:
+        for it in sorted(repository.snapshots.values(), key=lambda snapshot: snapshot["time"]):
+            print(it["id"], time.ctime(it["time"]), it["kind"], ascii(it["home_name"]))
+        return 0
+    found = [it for key, it in repository.snapshots.items() if key.startswith(wanted)]
+    if len(found) != 1 or set(found[0].get("features", ())) - {"omitted-pages"}:
+        sys.exit(f"{wanted} is not one snapshot that this script can read.")
+    Path(folder).mkdir(0o700)
+    for place, node in sorted(found[0]["roots"].items()):
+        inner = "_root" + place[1:] if place.startswith("//") else place[3:]
+        path = Path(folder, "_external", file_name(inner)) if place else Path(folder)
+        if not path.resolve().is_relative_to(Path(folder).resolve()):
+            sys.exit("A root leads out of the folder.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        repository.write(node, path)
+    return 3 if repository.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]) if len(sys.argv) in (2, 4) else __doc__)
