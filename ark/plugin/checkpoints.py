@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .fingerprint import fingerprint
+from .fingerprint import Fingerprints
 from .profile import Profile, external_skill_folders
 from .runner import Ark, Failure, Json
 from .words import inert
@@ -64,6 +64,7 @@ def after_restore(ark: Ark, profile: Profile, answer: Json) -> None:
 class Checkpoints:
     def __init__(self, ark: Ark, profile: Profile) -> None:
         self._ark, self._profile = ark, profile
+        self._fingerprints = Fingerprints(profile)
         self._lock = threading.Lock()
         self._attempt: _Attempt | None = None
         self._notices: deque[Notice] = deque(maxlen=200)
@@ -110,7 +111,7 @@ class Checkpoints:
         link = self._ark.link
         # Another repository, or other settings, may not hold what the last one did.
         files = [link.config_file, os.path.join(link.folder, "state", "repositories.json")]
-        return fingerprint(self._profile, external_skill_folders(), files)
+        return self._fingerprints.take(external_skill_folders(), files)
 
     def _run(self, attempt: _Attempt) -> None:
         try:

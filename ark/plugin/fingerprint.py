@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -17,32 +18,83 @@ _FILES = ("memories/MEMORY.md", "memories/USER.md", "SOUL.md", "config.yaml", ".
 _RUN_STATE = frozenset({"next_run_at", "fire_claim", "run_claim", "pending_slot"})
 _REGENERABLE = frozenset({"__pycache__", "node_modules", ".git", ".pytest_cache", ".mypy_cache"})
 _DEEPEST = 32
+# A folder that changes again within one tick of its file system's clock keeps its stamp.
+SETTLED_NS = 2_100_000_000
 
-Marks = list[object]
+
+class Fingerprints:
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self._skills = _Skills(())
+
+    def take(self, skill_folders: Iterable[str], files: Iterable[str]) -> str:
+        """Of the whole home's brain, with further `skill_folders` and `files`.
+
+        A shell can reach any profile. Of the others' skills only the categories are looked at,
+        which shows that one came or went, so that many profiles cost little more than one.
+        """
+        marks: list[object] = [_stamp(path) for path in files]
+        for each in self._profile.all():
+            marks += each.name, _jobs(each.folder / "cron" / "jobs.json")
+            marks += [_stamp(f"{each.folder}/{name}") for name in _FILES]
+            if each != self._profile:
+                marks += [(e.name, _stamp(e.path)) for e in _skill_entries(f"{each.folder}/skills")]
+        folders, skills = (f"{self._profile.folder}/skills", *skill_folders), self._skills
+        if skills.folders != folders or not skills.still_hold():
+            skills = self._skills = _Skills(folders)
+        return _digest([marks, skills.digest])
 
 
-def fingerprint(profile: Profile, skill_folders: Iterable[str], files: Iterable[str]) -> str:
-    """Of the whole home's brain, with further `skill_folders` and `files`.
+class _Skills:
+    """One walk. Checking its stamps again costs less than half of another."""
 
-    A shell can reach any profile. Of the others' skills only the categories are looked at, which
-    shows that one came or went, so that many profiles cost little more than one.
-    """
-    marks: Marks = [_stamp(path) for path in files]
-    for each in profile.all():
-        marks += each.name, _jobs(each.folder / "cron" / "jobs.json")
-        marks += [_stamp(f"{each.folder}/{name}") for name in _FILES]
-        if each != profile:
-            marks += [(e.name, _stamp(e.path)) for e in _skill_entries(f"{each.folder}/skills")]
-    followed: set[str] = set()
-    for folder in (f"{profile.folder}/skills", *skill_folders):
-        followed.add(os.path.realpath(folder))
-        _walk(_skill_entries(folder), marks, followed, in_skill=False, depth=0)
+    def __init__(self, folders: tuple[str, ...]) -> None:
+        self.folders = folders
+        self._stamps: dict[str, tuple[int, ...]] = {}
+        self._marks: list[object] = []
+        self._followed = set(map(os.path.realpath, folders))
+        start = time.time_ns()
+        for folder in folders:
+            self._note(folder)
+            self._walk(_skill_entries(folder), in_skill=False, depth=0)
+        self.digest = _digest(self._marks)
+        times = (moment for stamp in self._stamps.values() for moment in stamp[1:3])
+        self._settled = all(moment < start - SETTLED_NS for moment in times)
+
+    def still_hold(self) -> bool:
+        return self._settled and all(_stamp(path) == was for path, was in self._stamps.items())
+
+    def _note(self, path: str) -> tuple[int, ...]:
+        return self._stamps.setdefault(path, _stamp(path))
+
+    def _walk(self, entries: list[os.DirEntry[str]], in_skill: bool, depth: int) -> None:
+        names = {entry.name for entry in entries}
+        if "pyvenv.cfg" in names or depth > _DEEPEST:
+            return
+        in_skill = in_skill or "SKILL.md" in names
+        for entry in entries:
+            if in_skill and entry.name in _REGENERABLE:
+                continue
+            stamp = self._note(entry.path)  # of a folder, before it is listed
+            descend = bool(stamp) and entry.is_dir()
+            # A folder's own stamp also moves with what is left out, such as bytecode.
+            self._marks += depth, entry.name, descend or stamp
+            if entry.is_symlink():
+                self._marks.append(real := os.path.realpath(entry.path))
+                descend = descend and not in_skill and real not in self._followed
+                if descend:
+                    self._followed.add(real)
+            if descend:
+                self._walk(_entries(entry.path), in_skill, depth + 1)
+
+
+def _digest(marks: list[object]) -> str:
     return hashlib.sha256(ascii(marks).encode()).hexdigest()
 
 
-def _stamp(path: str, *, follow: bool = True) -> tuple[int, ...]:
+def _stamp(path: str) -> tuple[int, ...]:
     try:
-        stat = os.stat(path, follow_symlinks=follow)
+        stat = os.stat(path)
     except OSError:
         return ()
     return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino
@@ -59,31 +111,6 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 def _skill_entries(folder: str) -> list[os.DirEntry[str]]:
     """Without the usage counters and Hermes's other bookkeeping."""
     return [e for e in _entries(folder) if e.name[0] != "." or e.name == ".archive"]
-
-
-def _walk(
-    entries: list[os.DirEntry[str]], marks: Marks, followed: set[str], in_skill: bool, depth: int
-) -> None:
-    names = {entry.name for entry in entries}
-    if "pyvenv.cfg" in names or depth > _DEEPEST:
-        return
-    in_skill = in_skill or "SKILL.md" in names
-    for entry in entries:
-        if in_skill and entry.name in _REGENERABLE:
-            continue
-        marks += depth, entry.name
-        if not entry.is_symlink():
-            descend = entry.is_dir()
-            marks.append(descend or _stamp(entry.path))
-        elif os.path.isdir(entry.path):
-            marks.append(real := os.path.realpath(entry.path))
-            descend = not in_skill and real not in followed
-            followed.add(real)
-        else:
-            descend = False
-            marks += _stamp(entry.path, follow=False), _stamp(entry.path)
-        if descend:
-            _walk(_entries(entry.path), marks, followed, in_skill, depth + 1)
 
 
 def _jobs(path: Path) -> object:

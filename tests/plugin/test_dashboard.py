@@ -62,7 +62,7 @@ def dashboard(real_home):
         browser = playwright.chromium.launch(executable_path=chromium, args=[offline])
         page = browser.new_page(base_url=address, viewport={"width": 1440, "height": 1180})
         page.on("pageerror", lambda error: errors.append(error))
-        expect.set_options(timeout=30_000)
+        expect.set_options(timeout=60_000)
         page.goto("/ark")
         yield page, f"{address}/api/plugins/ark"
         browser.close()

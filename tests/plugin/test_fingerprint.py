@@ -1,10 +1,11 @@
 import json
 import os
 import shutil
+import time
 
 import pytest
 
-from ark.plugin.fingerprint import fingerprint
+from ark.plugin import fingerprint
 from ark.plugin.profile import Profile
 from tests.plugin.helpers import small_home, write_memory, write_skill
 
@@ -31,8 +32,13 @@ def home(scratch):
     return home
 
 
-def mark(home):
-    return fingerprint(Profile(home, "default"), [str(home.parent / "shared")], [])
+@pytest.fixture(params=["walking", "remembering"])
+def mark(request, home, monkeypatch):
+    if request.param == "remembering":
+        monkeypatch.setattr(fingerprint, "SETTLED_NS", 20_000_000)
+        time.sleep(0.03)
+    fingerprints = fingerprint.Fingerprints(Profile(home, "default"))
+    return lambda: fingerprints.take([str(home.parent / "shared")], [])
 
 
 CHANGES = {
@@ -41,6 +47,7 @@ CHANGES = {
     "config": lambda home: write(home / "config.yaml"),
     "env": lambda home: write(home / ".env"),
     "deep in a skill": lambda home: write(home / "skills/tools/weather/scripts/a/b.sh"),
+    "skill text": lambda home: write(home / "skills/tools/weather/SKILL.md"),
     "behind a link": lambda home: write(home / "skills/linked/SKILL.md"),
     "archive": lambda home: write(home / "skills/.archive/old/SKILL.md"),
     "external skill": lambda home: write(home.parent / "shared/new/SKILL.md"),
@@ -54,27 +61,27 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_change_to_the_brain_shows(home, change):
-    before = mark(home)
+def test_a_change_to_the_brain_shows(home, mark, change):
+    before = mark()
     CHANGES[change](home)
-    assert mark(home) != before
+    assert mark() != before
 
 
-def test_bookkeeping_does_not_show(home):
-    before = mark(home)
+def test_bookkeeping_does_not_show(home, mark):
+    before = mark()
     write_job(home, last_run_at="x", next_run_at="y", repeat={"times": None, "completed": 2})
     write(home / "skills/.usage.json")
     write(home / "skills/tools/weather/__pycache__/a.pyc")
     write(home / "memories/MEMORY.md.lock")
     write(home / "state.db")
-    assert mark(home) == before
+    assert mark() == before
 
 
-def test_odd_files_neither_block_nor_fail(home):
-    before = mark(home)
+def test_odd_files_neither_block_nor_fail(home, mark):
+    before = mark()
     (home / "cron/jobs.json").unlink()
     os.mkfifo(home / "cron/jobs.json")
     os.mkfifo(home / "skills/pipe")
     (home / "skills/itself").symlink_to("itself")
     write(home / "skills" / os.fsdecode(b"caf\xe9"))
-    assert mark(home) != before
+    assert mark() != before
