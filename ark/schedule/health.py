@@ -98,7 +98,8 @@ def _of_home(found: Survey, scheduler: Scheduler, now: float) -> Iterator[Findin
             text = f"There is no Hermes home at {root}. Check --home, HERMES_HOME and `homes`."
         yield Finding("no-home", text, tell=text)
     if found.restore_pending:
-        yield Finding("restore", "A restore was interrupted. To finish it, run: ark backup")
+        text = "A restore was interrupted, and cannot be finished yet. Each command tries again."
+        yield Finding("restore", text, tell=text)
     yield from _of_age(found, scheduler, now)
 
     record = scheduler.state.records.get(key_of("backup", str(root)), state.Record())

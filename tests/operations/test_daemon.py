@@ -147,11 +147,12 @@ def test_backups_go_on_while_the_config_is_invalid(ark, home, daemon, clock, con
         running.wait("saved", 2)
         running.until(listener.messages, step=0.5)
         assert "config.toml is not valid" in listener.messages()[0]
+        assert "prune" not in running.log
         configure(valid + 'cron = "*/5 * * * *"')
         running.wait('Backups run at "*/5 * * * *"')
         clock.advance(300)
-        running.wait("found no change")
-        assert not running.records("prune")[0].get("failures")
+        running.wait("The backup of", 3)
+        running.wait("The prune of")
     ark("cat", "file:workspace/plan.md", code=1)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from ark.machine.machine import Machine
+from ark.repository.records import Undone
 from ark.restore import journal
 from ark.restore.plan import Plan
 from ark.text import DAY
@@ -79,14 +80,16 @@ def test_removed_snapshots_damage_and_a_missing_home_are_unhealthy(
         assert words in message
 
 
-def test_an_interrupted_restore_is_unhealthy_but_one_under_way_is_not(ark, home):
+def test_a_restore_that_cannot_be_finished_is_named_but_one_under_way_is_not(ark, scratch, home):
     ark("backup")
     with Machine() as machine:
-        journal.save(machine, journal.Journal(str(home / ".ark-tmp-0"), Plan("all")))
+        record = Undone(home=machine.identity().id, restore="0", after="")
+        journal.save(machine, journal.Journal(str(home / ".ark-tmp-0"), Plan("all"), record))
         with machine.home_lock("restore", 0):
             ark("status")
-    assert "interrupted" in ark("status", code=3).stdout
-    ark("backup")
+    away = (scratch.ark_dir / "repository").rename(scratch.user / "away")
+    assert "A restore was interrupted" in ark("status", code=3).stdout
+    away.rename(scratch.ark_dir / "repository")
     ark("status")
 
 
