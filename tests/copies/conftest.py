@@ -6,8 +6,8 @@ from tests.copies.world import World, in_process
 
 
 @pytest.fixture
-def cli(capsys):
-    return in_process(capsys)
+def cli():
+    return in_process
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """A small home with a history, and ways to hurt its copies."""
 
-import os
 import random
 import shutil
 import sqlite3
@@ -10,28 +9,20 @@ from itertools import count
 
 import pytest
 
-import ark.cli
 import ark.machine.machine
 from ark.errors import Unreachable
 from ark.machine.machine import Machine
 from ark.store import open_store
 from ark.store.wrappers import Wrapper
-from tests.support.command import Result
 from tests.support.homes import make_home
+from tests.support.inprocess import call
 
 
-def in_process(capsys):
-    def run(*args, code=0, env=None):
-        with pytest.MonkeyPatch.context() as patch:
-            for name, value in (env or {}).items():
-                patch.setenv(name, str(value))
-            capsys.readouterr()
-            result = Result(ark.cli.run([str(arg) for arg in args]), *capsys.readouterr())
-        story = f"ark {' '.join(map(str, args))} exited {result.code}:\n{result.output}"
-        assert code is None or result.code in (code if isinstance(code, tuple) else (code,)), story
-        return result
-
-    return run
+def in_process(*args, code=0, env=None):
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in (env or {}).items():
+            patch.setenv(name, str(value))
+        return call(*args, code=code)
 
 
 def content(folder):
@@ -134,19 +125,19 @@ class World:
         yield rewind
 
     @contextmanager
-    def watching(self, fail_at=None, *, after=False, only=None):
+    def watching(self, fail_at=None, *, after=False):
         """Lists the store calls, which fail from `fail_at` on; with `after`, that one once done."""
         calls, lock = [], threading.Lock()
 
         class Watched(Wrapper):
-            def _call(self, verb, name, call):
+            def _call(self, verb, name, attempt):
                 with lock:
                     number = len(calls)
                     calls.append((verb, name))
                 if fail_at is None or number < fail_at:
-                    return call()
+                    return attempt()
                 if after and number == fail_at:
-                    call()
+                    attempt()
                 raise Unreachable(f"{self.url} broke off.")
 
             def put(self, name, data):
@@ -162,8 +153,7 @@ class World:
                 self._call("delete", name, lambda: self.inner.delete(name))
 
         def opened(location):
-            store = open_store(location)
-            return Watched(store) if only is None or location.url == os.fspath(only) else store
+            return Watched(open_store(location))
 
         with self.monkeypatch.context() as patch:
             patch.setattr(ark.machine.machine, "open_store", opened)
