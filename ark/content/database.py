@@ -25,6 +25,7 @@ PINNED_BYTES = 12 * 2**20
 ROUNDS = 4
 PIN_SECONDS = 1.0  # how long to try for the pin before copying instead
 BLOCKING_SECONDS = 1.5  # without WAL a reader blocks writers, and Hermes must not wait 2 s
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)  # a quota gives the second
 
 Inspector = Callable[[sqlite3.Connection], Any]
 
@@ -62,6 +63,7 @@ def read_database(path: str, file: BinaryIO, reading: Reading) -> None:
     uses_wal = file.read(20)[18:] == b"\2\2"
     writable = os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
     in_place = not uses_wal or (reading.trusted and writable and sqlite.on_local_disk(path))
+    copying = False
     try:
         try:
             if in_place and _read_in_place(path, file, reading, uses_wal=uses_wal):
@@ -71,11 +73,12 @@ def read_database(path: str, file: BinaryIO, reading: Reading) -> None:
         except sqlite3.Error as error:
             if not _is_read_only(error):
                 raise
+        copying = True
         _read_a_copy(path, reading, uses_wal=uses_wal)
     except sqlite3.Error as error:
         if sqlite.is_damage(error):
             raise DatabaseDamaged(str(error)) from None
-        if sqlite.code_of(error) == sqlite3.SQLITE_FULL:
+        if getattr(error, "sqlite_errorcode", None) in _NO_ROOM and copying:
             raise OSError(f"there is no room for a temporary copy in {reading.scratch}") from None
         raise OSError(str(error)) from None
 
