@@ -84,6 +84,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         number = sys.argv[1] if sys.argv[1:] else "10000"
         subprocess.run([sys.executable, "-m", __spec__.name, "build", scratch, number], check=True)
-        measure(Path(scratch), "first prune, merging every pack", "--now")
-        measure(Path(scratch), "again, with nothing to do", "--now")
+        measure(Path(scratch), "first prune", "--now")
+        measure(Path(scratch), "second prune, still merging", "--now")
         measure(Path(scratch), "emptying the trash", "--now", days_later=8)
