@@ -19,9 +19,9 @@ from ark.content.extract import extract
 from ark.errors import NotFound, UsageError
 from ark.hermes import chats, layout
 from ark.hermes.kinds import split_piece
-from ark.hermes.kinds.base import is_unparsable
-from ark.hermes.kinds.config import masked_lines
+from ark.hermes.kinds.base import holds_credentials, is_unparsable
 from ark.hermes.piece import Piece, parse_piece
+from ark.hermes.yamlfile import masked_lines
 from ark.history.browse import view_holding
 from ark.history.choose import choose_snapshot
 from ark.history.items import find_items
@@ -274,7 +274,7 @@ def _cat_file(run: Run, view: View, place: str, *, reveal: bool) -> None:
     if node.kind in ("folder", "link"):
         what = f"a link to {node.target}" if node.target else f"a folder; try: ark ls file:{place}"
         raise UsageError(f"{show(place)} is {what}")
-    if layout.is_secret(place) and not reveal:
+    if holds_credentials(place) and not reveal:
         raise UsageError(f"{show(place)} holds credentials. To print it, add --reveal.")
     blocks = _contents(run, view, node)
     if layout.is_config(place) and not reveal:
@@ -282,7 +282,7 @@ def _cat_file(run: Run, view: View, place: str, *, reveal: bool) -> None:
         lines = masked_lines(data)
         hidden = lines != data.decode("utf-8-sig", "replace").splitlines()
         if hidden:
-            out.warn("It holds credentials, so only its keys are shown. --reveal prints the file.")
+            out.warn("Its credentials are hidden. --reveal prints the file as it is.")
         blocks = iter(["".join(f"{line}\n" for line in lines).encode() if hidden else data])
     if out.as_json:
         data = b"".join(blocks)

@@ -10,6 +10,7 @@ import click
 from ark import text
 from ark.backup.live import look
 from ark.cli import shapes
+from ark.cli.columns import column
 from ark.cli.common import Run, command, profile_option, reveal_option
 from ark.cli.completion import complete_piece
 from ark.cli.output import Output
@@ -80,22 +81,37 @@ def show_changes(out: Output, changes: Sequence[Change], *, brief: bool = False)
         out.line("Nothing changed.")
     by_title: dict[str, list[Change]] = {}
     for change in changes:
-        in_file = f": {change.detail}" if change.piece.endswith("/memory") else ""
+        in_file = f": {change.detail}" if _is_entry(change) else ""
         by_title.setdefault(shapes.piece_title(change.piece) + in_file, []).append(change)
     for title, group in by_title.items():
         out.line()
         out.line((title, "bold"))
-        for change in group:
-            show_change(out, change, brief=brief)
+        show_group(out, group, brief=brief)
 
 
-def show_change(out: Output, change: Change, *, brief: bool = False) -> None:
-    is_entry = change.piece.endswith("/memory") and change.lines
-    if not is_entry:
-        detail = (
-            f"{change.change} {change.detail}" if change.change == "archived" else change.detail
+def _is_entry(change: Change) -> bool:
+    return change.piece.endswith("/memory") and bool(change.lines)
+
+
+def show_group(out: Output, changes: Sequence[Change], *, brief: bool = False) -> None:
+    names = column("" if _is_entry(change) else change.name for change in changes)
+    for change, name in zip(changes, names, strict=True):
+        if _is_entry(change):
+            _show_entry(out, change)
+            continue
+        verb = f"{change.change} " if change.change in ("archived", "moved") else ""
+        out.line("  ", _MARKS[change.change], f" {name}  ", (verb + change.detail, "dim"))
+        for line in () if brief else change.lines:
+            out.line("      ", (f"{line[0]} {line[1:]}", _LINE_STYLES.get(line[0], "dim")))
+
+
+def _show_entry(out: Output, change: Change) -> None:
+    """One sign for each entry, however many lines it has."""
+    previous = ""
+    for line in change.lines:
+        sign = " " if line[0] == previous else line[0]
+        reworded = change.change == "changed" and sign == "+"
+        out.line(
+            "  ", (f"{sign} {line[1:]}", _LINE_STYLES[line[0]]), ("  (reworded)" * reworded, "dim")
         )
-        out.line("  ", _MARKS[change.change], f" {change.name}  ", (detail, "dim"))
-    for line in change.lines if is_entry or not brief else ():
-        style = _LINE_STYLES.get(line[0], "dim")
-        out.line("  " if is_entry else "      ", (f"{line[0]} {line[1:]}", style))
+        previous = line[0]

@@ -9,16 +9,21 @@ import click
 
 from ark import text
 from ark.cli import shapes
+from ark.cli.columns import column
 from ark.cli.common import Run, command, profile_option, reveal_option
 from ark.cli.completion import complete_piece
+from ark.cli.output import Output
 from ark.errors import UsageError
-from ark.hermes.kinds import split_piece
+from ark.hermes.kinds import PROFILES, split_piece
 from ark.hermes.piece import parse_piece, restore_command
 from ark.history import accept
 from ark.history.items import item_arguments, require_profile
+from ark.history.line import History
+from ark.repository.model import Lost
 
 MOST_CHANGES = 12  # shown for each version
-_HOW = {"gone": "gone", "archived": "archived", "replaced": "reworded", "before": "overwritten"}
+MOST_LOST = 20  # shown for each loss
+_HOW = {"gone": "gone", "archived": "archived", "replaced": "replaced", "before": "overwritten"}
 
 
 @command("log", reads=True)
@@ -30,7 +35,7 @@ _HOW = {"gone": "gone", "archived": "archived", "replaced": "reworded", "before"
 @reveal_option
 def log_command(run: Run, piece: str, limit: int, profile: str | None, reveal: bool) -> None:
     """Show each version of a piece, and what changed in it."""
-    from ark.cli.diff import change_json, show_change
+    from ark.cli.diff import change_json, show_group
     from ark.history.diff import log
 
     out, chosen, history = run.out, parse_piece(piece, run.machine.home, profile), run.history()
@@ -40,8 +45,7 @@ def log_command(run: Run, piece: str, limit: int, profile: str | None, reveal: b
     for snapshot, get_changes in found[:limit]:
         changes = get_changes()
         out.line((snapshot.id[:8], "warn"), f"  {text.local_time(snapshot.time)}")
-        for change in changes[:MOST_CHANGES]:
-            show_change(out, change, brief=chosen.is_whole)
+        show_group(out, changes[:MOST_CHANGES], brief=chosen.is_whole)
         if len(changes) > MOST_CHANGES:
             out.line((f"    and {len(changes) - MOST_CHANGES} more", "dim"))
         out.line()
@@ -66,7 +70,7 @@ def find_command(run: Run, words: str, profile: str | None) -> None:
         raise UsageError("Give some text to look for.")
     out, rows = run.out, []
     for match in find_text(run.history(), words, profile):
-        arguments = item_arguments(match.piece, match.item)
+        arguments = item_arguments(match.piece, match.item, lost=match.on_lost_list)
         if not match.current and not match.on_lost_list:
             arguments.insert(1, match.snapshot[:8])
         when = text.local_time(match.time)
@@ -93,7 +97,7 @@ def _how_to_restore(arguments: list[str]) -> dict[str, Any]:
 
 @command("lost", reads=True)
 @click.option("--drop", metavar="ITEM", help="Take that item off the list.")
-@click.option("--all", "everything", is_flag=True, help="Also entries that were only reworded.")
+@click.option("--all", "everything", is_flag=True, help="Every item, also those only reworded.")
 @profile_option
 def lost_command(run: Run, drop: str | None, everything: bool, profile: str | None) -> None:
     """List what the agent has lost in the last year."""
@@ -109,32 +113,53 @@ def lost_command(run: Run, drop: str | None, everything: bool, profile: str | No
         out.result({"dropped": dropped.entry.item.name, "snapshots": ids})
         return
 
-    rows: list[dict[str, Any]] = []
-    title = None
-    for piece, entry in accept.all_lost(history, profile):
-        if entry.how == "replaced" and not everything:
-            continue
-        item, kind = entry.item, split_piece(piece)[1]
-        arguments = item_arguments(piece, item)
-        if title != (title := (text.local_time(entry.time), piece)):
-            if rows:
-                out.line()
-            out.line((f"{title[0]}  {shapes.piece_title(piece)}", "bold"))
-        detail = ", ".join(filter(None, [_HOW[entry.how], kind.summary(item) if kind else ""]))
-        out.line(f"  {item.name}", (f"  ({detail})", "dim"))
-        if entry.how != "replaced":
-            out.line("      ", (restore_command(*arguments), "command"))
-        rows.append(
-            shapes.piece_json(piece)
-            | {"key": item.key, "name": item.name, "how": entry.how, "time": text.iso(entry.time)}
-            | {"snapshot": entry.snapshot}
-            | _how_to_restore(arguments)
-        )
-    if not rows:
+    lost = [
+        row for row in accept.all_lost(history, profile) if everything or row[1].how != "replaced"
+    ]
+    # A deleted profile stands for all that was in it.
+    profiles = {(entry.item.key, entry.time) for piece, entry in lost if piece == PROFILES}
+    losses: dict[tuple[float, str], list[Lost]] = {}
+    for piece, entry in lost:
+        if everything or (split_piece(piece)[0], entry.time) not in profiles:
+            losses.setdefault((entry.time, piece), []).append(entry)
+    for number, ((_, piece), entries) in enumerate(losses.items()):
+        if number:
+            out.line()
+        _show_loss(out, history, piece, entries, len(entries) if everything else MOST_LOST)
+    if not lost:
         out.line(
             "Nothing was lost, as of the newest snapshot. `ark diff` shows what changed since."
         )
+    rows = [
+        shapes.piece_json(piece)
+        | {"key": entry.item.key, "name": entry.item.name, "how": entry.how}
+        | {"time": text.iso(entry.time), "snapshot": entry.snapshot}
+        | _how_to_restore(item_arguments(piece, entry.item))
+        for piece, entry in lost
+    ]
     out.result({"lost": rows})
+
+
+def _show_loss(out: Output, history: History, piece: str, entries: list[Lost], most: int) -> None:
+    """What one piece lost at one stroke, and how to bring it back."""
+    kind, first = split_piece(piece)[1], entries[0]
+    what = text.count(len(entries), kind.noun if kind else "profile")
+    title = f"{text.local_time(first.time)}  {shapes.piece_title(piece)}"
+    out.line((title, "bold"), (f"  ({what})" * (len(entries) > 1), "dim"))
+    for entry, name in zip(entries, column(e.item.name for e in entries[:most]), strict=False):
+        detail = ", ".join(filter(None, [_HOW[entry.how], kind and kind.summary(entry.item)]))
+        out.line(f"  {name}  ", (detail, "dim"))
+    if len(entries) > most:
+        out.line((f"  and {len(entries) - most:,} more (--all lists them)", "dim"))
+    commands = {restore_command(*item_arguments(piece, entry.item)): None for entry in entries}
+    if len(commands) == 1 or kind is None:
+        for one in commands:
+            out.line(("    Bring it back:   ", "dim"), (one, "command"))
+        return
+    if any(a.piece == piece and first.item.key in a.keys for a in history.open_alerts()):
+        out.line(("    Bring all back:  ", "dim"), (restore_command(piece), "command"))
+    out.line(("    Choose:          ", "dim"), (restore_command(piece, "--pick"), "command"))
+    out.line(("    Just one:        ", "dim"), (next(iter(commands)), "command"))
 
 
 @command("dismiss", reads=True)

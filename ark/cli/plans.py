@@ -6,17 +6,28 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ark.cli.output import Output, Span
+from ark.cli.columns import column, show_note
+from ark.cli.output import Output
 from ark.cli.shapes import piece_json, piece_title
 from ark.errors import UsageError
+from ark.hermes.changes import Action
 from ark.restore.plan import Line, Plan
-from ark.text import iso, local_time
+from ark.text import inert, iso, local_time
 
 MOST_LINES = 25  # for each piece
-_MARKS = {"restore": ("+", "good"), "replace": ("~", "warn"), "remove": ("-", "bad")}
-_MARKS["keep"] = ("=", "dim")
-_TOTALS = {"restore": "to bring back", "replace": "to replace", "remove": "to remove"}
-_TOTALS["keep"] = "left as it is"
+MOST_LINES_OF_MANY = 8  # where the plan has many pieces
+_MARKS: dict[Action, tuple[str, str]] = {
+    "restore": ("+", "good"),
+    "replace": ("~", "warn"),
+    "remove": ("-", "bad"),
+    "keep": ("=", "dim"),
+}
+_TOTALS: dict[Action, str] = {
+    "restore": "to bring back",
+    "replace": "to replace",
+    "remove": "to remove",
+    "keep": "to leave alone",
+}
 
 
 def plan_json(plan: Plan) -> dict[str, Any]:
@@ -49,26 +60,14 @@ def show_plan(out: Output, plan: Plan) -> None:
     by_piece: dict[str, list[Line]] = {}
     for line in plan.lines:
         by_piece.setdefault(line.piece, []).append(line)
-    for piece, lines in by_piece.items():
+    most = MOST_LINES if len(by_piece) <= 3 else MOST_LINES_OF_MANY
+    for piece in sorted(by_piece, key=by_profile):
+        _show_piece(out, piece, by_piece[piece], most)
+    if plan.lines:
         out.line()
-        out.line((piece_title(piece), "bold"))
-        # What is replaced or removed is never left unsaid.
-        room = iter(range(MOST_LINES))
-        shown = [
-            x for x in lines if x.action in ("replace", "remove") or next(room, None) is not None
-        ]
-        width = min(62, max(len(line.name) for line in shown))
-        for line in shown:
-            mark, style = _MARKS[line.action]
-            name: Span = (line.name.ljust(width), "dim" if line.action == "keep" else "")
-            out.line("  ", (mark, style), " ", name, "  ", (line.detail, "dim"))
-        if hidden := len(lines) - len(shown):
-            out.line((f"    and {hidden} more (--json lists all)", "dim"))
-    if totals := Counter(line.action for line in plan.lines):
-        out.line()
-        out.line(", ".join(f"{totals[a]} {text}" for a, text in _TOTALS.items() if totals[a]), ".")  # type: ignore[index]
+        out.line(_totals(plan.lines), ".")
     for note in plan.notes:
-        out.line(("Note: ", "warn"), note)
+        show_note(out, note)
     if plan.older:
         out.line()
         out.line(("Older choices", "bold"))
@@ -77,9 +76,45 @@ def show_plan(out: Output, plan: Plan) -> None:
             out.line("      ", (older.command, "command"))
 
 
+def by_profile(piece: str) -> tuple[bool, bool, str]:
+    """The default profile first, and what belongs to none last."""
+    profile = piece.rpartition("/")[0]
+    return not profile, profile != "default", profile
+
+
+def _totals(lines: Sequence[Line]) -> str:
+    totals = Counter(line.action for line in lines)
+    return ", ".join(f"{totals[a]:,} {text}" for a, text in _TOTALS.items() if totals[a])
+
+
+def _show_piece(out: Output, piece: str, lines: list[Line], most: int) -> None:
+    lines = sorted(lines, key=lambda line: list(_MARKS).index(line.action))
+    shown, seen = [], Counter[Action]()
+    for line in lines:
+        seen[line.action] += 1
+        # What is replaced or removed is never left unsaid.
+        if line.action in ("replace", "remove") or seen[line.action] <= most:
+            shown.append(line)
+    out.line()
+    out.line((piece_title(piece), "bold"))
+    totals, names = seen.copy(), column(line.name for line in shown)
+    seen.clear()
+    for line, name in zip(shown, names, strict=True):
+        style = "dim" if line.action == "keep" else ""
+        out.line("  ", _MARKS[line.action], " ", (name, style), "  ", (line.detail, "dim"))
+        seen[line.action] += 1
+        hidden = totals[line.action] - most if line.action in ("restore", "keep") else 0
+        if hidden > 0 and seen[line.action] == most:
+            out.line((f"    and {hidden:,} more {_TOTALS[line.action]} (--json lists all)", "dim"))
+
+
 def ask_which(out: Output, lines: Sequence[Line]) -> list[Line]:
-    for number, line in enumerate(lines, 1):
-        out.note(f"{number:3}  ", " ".join(line.name.split()), (f"  {line.detail}", "dim"))
+    several = len({line.piece for line in lines}) > 1
+    names = column(line.name for line in lines)
+    for number, (line, name) in enumerate(zip(lines, names, strict=True), 1):
+        detail = f"{piece_title(line.piece)}: {line.detail}" if several else line.detail
+        mark = _MARKS[line.action]
+        out.note(f"{number:3}  ", mark, f" {name}  ", (inert(detail), "dim"))
     while True:
         try:
             return [

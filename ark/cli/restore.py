@@ -9,6 +9,7 @@ import click
 
 from ark import text
 from ark.cli import shapes
+from ark.cli.columns import show_note
 from ark.cli.common import PROBLEMS, Run, command, dry_run_option, profile_option, yes_option
 from ark.cli.completion import complete_piece
 from ark.cli.plans import ask_which, plan_json, show_plan
@@ -114,7 +115,7 @@ def _carry_out(
             )
             out.line(done, " To take it back: ", ("ark undo", "command"))
     for note in result.notes:
-        out.line(("Note: ", "warn"), note)
+        show_note(out, note)
     if result.safety and not plan.undoes and not run.machine.identity():
         name = history.listed[0].snapshot.home_name
         out.line("To go on backing up into this history: ", (f"ark init --as {name}", "command"))

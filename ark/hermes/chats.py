@@ -109,10 +109,7 @@ def merge_chats(live_path: Path, saved_path: Path, ids: Sequence[str]) -> None:
         pace = _Pace()
         for chat_id in ids:
             for session in _rows(saved, "sessions", "id", chat_id):
-                with _writing(live):
-                    if not _exists(live, "sessions", "id", chat_id):
-                        _add_session(live, saved, session)
-                _add_messages(live, saved, chat_id, pace)
+                _add_chat(live, saved, session, pace)
         with _writing(live):
             _reattach(live, saved, ids)
 
@@ -167,9 +164,10 @@ def _mark(message: Row) -> bytes:
     return hashlib.sha256(ascii([message.get(name) for name in _IDENTITY]).encode()).digest()
 
 
-def _add_messages(
-    live: sqlite3.Connection, saved: sqlite3.Connection, chat_id: str, pace: _Pace
+def _add_chat(
+    live: sqlite3.Connection, saved: sqlite3.Connection, session: Row, pace: _Pace
 ) -> None:
+    chat_id = session["id"]
     held = {row["id"]: _mark(row) for row in _rows(live, "messages", "session_id", chat_id)}
     have, lacking = Counter(held.values()), []
     for message in _rows(saved, "messages", "session_id", chat_id):
@@ -183,8 +181,11 @@ def _add_messages(
     shared = set(columns(live, "messages")) - {"display_order"} - (set() if old_ids else {"id"})
     counted = "message_count" in columns(live, "sessions")
     lacking.reverse()
-    while lacking:
+    while True:
         with _writing(live):
+            # With its first messages, so that a database which refuses those gets no empty chat.
+            if not _exists(live, "sessions", "id", chat_id):
+                _add_session(live, saved, session)
             while lacking:
                 for message in _rows(saved, "messages", "id", lacking.pop()):
                     _insert(live, "messages", message, shared)
@@ -193,6 +194,8 @@ def _add_messages(
             if held and counted:
                 _recount(live, chat_id)
         pace.rest()
+        if not lacking:
+            return
 
 
 def _recount(live: sqlite3.Connection, chat_id: str) -> None:

@@ -6,6 +6,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+MAX_DEPTH = 100  # far enough below the recursion limit that whatever loads can be written again
+
 
 class Unparsable(Exception):
     """Says why, without quoting the file."""
@@ -13,6 +15,8 @@ class Unparsable(Exception):
 
 class Document:
     """One format. Entries are text by key, in the file's order."""
+
+    has_comments = False  # so its entries are not all that it says
 
     def parse(self, data: bytes) -> dict[str, str]:
         raise NotImplementedError
@@ -33,6 +37,10 @@ class Document:
         """A saved file, as it may be put back whole."""
         return data
 
+    def safe_entry(self, value: str) -> str:
+        """A saved entry, as it may be put back."""
+        return value
+
 
 def decode(data: bytes) -> str:
     """As Hermes reads text, but for a byte order mark."""
@@ -44,11 +52,20 @@ def decode(data: bytes) -> str:
 
 def load_json(data: bytes) -> Any:
     try:
-        return json.loads(decode(data), strict=False) if data.strip() else {}
+        text = decode(data)
+        value = json.loads(text, strict=False) if text.strip() else {}
     except json.JSONDecodeError as error:
         raise Unparsable(f"it is not JSON at line {error.lineno}") from None
     except (RecursionError, ValueError):
         raise Unparsable("it is nested too deeply, or holds too long a number") from None
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        nested = (
+            v.values() if isinstance(v, dict) else v for v in level if type(v) in (dict, list)
+        )
+        if not (level := [inner for values in nested for inner in values]):
+            return value
+    raise Unparsable("it is nested too deeply")
 
 
 def dump_json(value: object) -> bytes:

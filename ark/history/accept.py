@@ -7,18 +7,22 @@ from dataclasses import dataclass
 from ark.errors import NotFound, UsageError
 from ark.hermes.kinds import split_piece
 from ark.history.line import History
+from ark.history.losses import left_name
 from ark.repository.model import Alert, Lost, Snapshot
 from ark.repository.records import Dismiss
 from ark.text import shorten, suggestion
 
 
 def all_lost(history: History, profile: str | None = None) -> list[tuple[str, Lost]]:
-    """By piece, newest first."""
+    """Newest first, without what a restore has brought back since the newest snapshot."""
+    head = history.head
+    back = {name for r in history.restores() if head and r.after == head.id for name in r.left}
     found = [
         (piece, entry)
-        for piece in (history.head.lost if history.head else ())
+        for piece in (head.lost if head else ())
         for entry in history.lost(piece)
-        if profile in (None, split_piece(piece)[0] or entry.item.key)
+        if left_name(piece, entry.item.key) not in back
+        if not profile or profile.lower() == (split_piece(piece)[0] or entry.item.key)
     ]
     return sorted(found, key=lambda row: -row[1].time)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ark.errors import NotFound
 from ark.hermes.home import Home, folder_of
 from ark.hermes.kinds import split_piece
+from ark.hermes.kinds.base import holds_credentials
 from ark.hermes.kinds.skills import MAX_DIFFED_BYTES
 from ark.hermes.piece import Piece
 from ark.history.choose import choose_snapshot
@@ -81,7 +82,8 @@ def find_text(history: History, text: str, profile: str | None = None) -> list[M
     chunks_of = [
         [
             node.content.chunks[0]
-            for _, node in (view.walk("", item.node) if item.node else ())
+            for place, node in (view.walk(item.place, item.node) if item.node else ())
+            if not holds_credentials(place)
             if node.content.kind == "file" and 0 < node.content.size <= 4 * MAX_DIFFED_BYTES
         ]
         for _, item, *_ in held

@@ -11,12 +11,12 @@ from ark.errors import NotFound
 from ark.hermes import layout
 from ark.hermes.home import split_profile
 from ark.hermes.kinds import KINDS, document_at, split_piece
-from ark.hermes.kinds.base import Kind, text_lines, unified
-from ark.hermes.kinds.config import masked_lines
+from ark.hermes.kinds.base import Kind, holds_credentials, is_unparsable, text_lines, unified
 from ark.hermes.kinds.skills import MAX_DIFFED_BYTES
 from ark.hermes.piece import Piece
 from ark.hermes.rules import only
 from ark.hermes.similarity import successors
+from ark.hermes.yamlfile import masked_lines
 from ark.history.items import find_items
 from ark.history.line import History
 from ark.history.losses import by_key
@@ -80,6 +80,13 @@ def item_changes(
     kind, before, after = split_piece(name)[1], by_key(old_items), by_key(new_items)
     gone = [item for key, item in before.items() if key not in after]
     added = [item for key, item in after.items() if key not in before]
+    if kind and kind.documents and kind.name != "skills":
+        for item in filter(is_unparsable, after.values()):
+            if item.key not in before or before[item.key].digest != item.digest:
+                why = f"cannot be understood: {item.facts['unparsable']}"
+                yield Change(name, "changed", item.name, why)
+        gone, added = ([i for i in side if not is_unparsable(i)] for side in (gone, added))
+        after = {key: item for key, item in after.items() if not is_unparsable(item)}
     if kind and kind.name == "memory":
         yield from _memory_changes(name, kind, old_items, new_items, gone, added)
         return
@@ -96,8 +103,13 @@ def item_changes(
             change = Change(name, "changed", item.name)
             if kind.name == "sessions":
                 grown = item.size - earlier.size
-                change.detail = f"{count(abs(grown), 'message')} {'fewer' if grown < 0 else 'more'}"
-                change.detail += f", was titled {earlier.name}" * (earlier.name != item.name)
+                details = [
+                    grown and f"{count(abs(grown), 'message')} {'fewer' if grown < 0 else 'more'}",
+                    earlier.name != item.name and f"was titled {earlier.name}",
+                ]
+                change.detail = ", ".join(text for text in details if isinstance(text, str))
+            elif kind.name == "secrets" and not reveal:
+                change.detail = "another value; --reveal shows it"
             elif not brief:
                 change.lines = kind.difference(earlier, old, item, new, reveal=reveal)
             yield change
@@ -178,7 +190,7 @@ def _leaves(files: Files, place: str, node: Node | None, other: Node | None) -> 
 def _text_difference(
     place: str, old: Files, was: Node, new: Files, now: Node, *, reveal: bool
 ) -> list[str]:
-    if max(was.size, now.size) > MAX_DIFFED_BYTES or (layout.is_secret(place) and not reveal):
+    if max(was.size, now.size) > MAX_DIFFED_BYTES or (holds_credentials(place) and not reveal):
         return []
     before, after = old.read(place, was), new.read(place, now)
     if before is None or after is None or b"\0" in before + after:

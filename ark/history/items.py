@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ark.errors import NotFound, UsageError
 from ark.hermes.home import DEFAULT_PROFILE, Home, folder_of
@@ -10,7 +10,7 @@ from ark.hermes.kinds import split_piece
 from ark.hermes.piece import Piece
 from ark.history.line import History
 from ark.repository.model import Item, Lost, Snapshot
-from ark.text import suggestion
+from ark.text import inert, suggestion
 
 
 def find_items(
@@ -22,7 +22,7 @@ def find_items(
     """
     kind, name = piece.kind, piece.name
     assert kind and name
-    tests = (
+    tests: tuple[Callable[[Item], bool], ...] = (
         lambda item: item.key == name,
         lambda item: item.name == name,
         lambda item: kind.matches(item, name),
@@ -30,7 +30,7 @@ def find_items(
         lambda item: item.place.rpartition("/")[2] == name and kind.name == "skills",
     )
     for test in tests:
-        found = {item.key: item for item in reversed(items) if test(item)}  # type: ignore[no-untyped-call]
+        found = {item.key: item for item in reversed(items) if test(item)}
         lost = {entry.item.key for entry in prefer} & found.keys()
         if len(found) > 1 and kind.name != "plugins" and lost:
             found = {key: found[key] for key in lost}
@@ -76,12 +76,14 @@ def require_profile(history: History, home: Home, piece: Piece) -> None:
         raise NotFound(f"There is no profile named {profile}.{hint}")
 
 
-def item_arguments(name: str, item: Item) -> list[str]:
+def item_arguments(name: str, item: Item, *, lost: bool = True) -> list[str]:
     """The arguments of `ark restore` for one item."""
     profile, kind = split_piece(name)
     if kind is None:
         return [f"profile:{item.key}"]
+    # Control characters are shown spelled out, and would not match when typed back.
+    by_key = kind.name == "sessions" or "@" in item.key or inert(item.name) != item.name
+    text = item.key if by_key else item.name.removesuffix("…").strip()
     if kind.prefix:
-        by_id = kind.name == "sessions"
-        return [str(Piece(kind.name, profile, item.key if by_id else item.name))]
-    return [name] if kind.single else [name, f"--match={item.name.removesuffix('…')}"]
+        return [str(Piece(kind.name, profile, item.key if by_key else item.name))]
+    return [name] if kind.single and not lost else [name, f"--match={text}"]

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.structs import replace
+
 from ark.errors import Damaged
-from ark.hermes.home import DEFAULT_PROFILE, split_profile
+from ark.hermes.home import DEFAULT_PROFILE, folder_of, split_profile
 from ark.hermes.kinds import KINDS, PROFILES, piece_of, split_piece
 from ark.hermes.kinds.base import Items, Kind, is_unparsable
 from ark.hermes.layout import STATE_DB
@@ -15,11 +18,13 @@ from ark.hermes.piece import Piece
 from ark.history.line import History
 from ark.repository.crypto import fresh_id
 from ark.repository.model import Alert, Item, Lost, show
+from ark.repository.records import Dismiss, Restored, Undone
 from ark.text import DAY
 
 LOST_SECONDS = 365 * DAY
 HOME = "home"  # the piece of the alert for an emptied home
 MOST_NAMES = 200
+HARMS = ("gutted", "keys", "unparsable")  # the reasons for which an item that is there is missed
 
 
 @dataclass
@@ -38,6 +43,29 @@ class Assessment:
     lost: dict[str, list[Lost]] = field(default_factory=dict)  # for each piece that was assessed
     alerts: list[Alert] = field(default_factory=list)  # all that are open
     unreadable: list[str] = field(default_factory=list)  # pieces whose past could not be read
+    renamed: dict[str, str] = field(default_factory=dict)  # profiles, by their old names
+
+
+LostList = Mapping[tuple[str, Any], Lost]  # by key and how
+
+
+def left_name(piece: str, key: str) -> str:
+    """Under this name, the record of a restore has the digest of an item that it brought."""
+    return f"{piece} {key}"
+
+
+def is_missed(kind: Kind, key: str, lost: LostList, after: Items) -> bool:
+    """Whether an alert about that item still holds."""
+    if (entry := lost.get((key, "before"))) and (
+        key not in after or kind.harm(entry.item, after[key])
+    ):
+        return True
+    away = (lost.get((key, how)) for how in ("gone", "archived"))
+    return any(entry and not kind.is_back(entry.item, after) for entry in away)
+
+
+def dismissed_at(history: History, piece: str) -> float:
+    return max((d.time for d in history.records(Dismiss) if (piece, "") in d.items), default=0.0)
 
 
 def by_key(items: Sequence[Item]) -> dict[str, Item]:
@@ -80,10 +108,14 @@ class _Assessor:
         self.before = history.view(self.parent)
         self.result = Assessment(alerts=history.open_alerts())
         self.restores = history.restores()
+        undone = {u.restore for u in history.records(Undone) if u.after == self.parent.id}
+        # What an undo took away again goes back on the lost list, but is no news.
+        self.taken_back = {n for r in history.records(Restored) if r.id in undone for n in r.left}
 
     def run(self) -> Assessment:
         pieces = [piece for piece in self.after.pieces if piece != PROFILES]
         moved, gone = self._profiles() if PROFILES in self.after.pieces else (set(), set())
+        self._follow_renames()
         earlier = self.result.alerts[:]
         for piece in pieces:
             profile, kind = split_piece(piece)
@@ -98,6 +130,33 @@ class _Assessor:
             self._emptied(earlier)
         return self.result
 
+    def _follow_renames(self) -> None:
+        for old, new in self.result.renamed.items():
+            self.result.alerts = [
+                replace(a, piece=new + a.piece[len(old) :], restore=new + a.restore[len(old) :])
+                if a.piece.startswith(f"{old}/") and a.restore.startswith(f"{old}/")
+                else a
+                for a in self.result.alerts
+            ]
+
+    def _past(self, piece: str) -> tuple[Items, list[Lost]]:
+        """Its items and lost list until now. A renamed profile takes them along."""
+        profile, kind = split_piece(piece)
+        old = next((old for old, new in self.result.renamed.items() if new == profile), None)
+        if old is None or kind is None or not kind.brain:
+            return by_key(self.before.items(piece)), self.history.lost(piece)
+
+        def moved(item: Item) -> Item:
+            inner = item.place.removeprefix(folder_of(old) + "/")
+            return (
+                item if inner == item.place else replace(item, place=f"profiles/{profile}/{inner}")
+            )
+
+        name = piece_of(old, kind)
+        items = kind.complete(self.before.items(name), self.before, old)
+        lost = [replace(entry, item=moved(entry.item)) for entry in self.history.lost(name)]
+        return by_key([moved(item) for item in items]), lost
+
     def _excused(self, piece: str, brain: bool) -> set[str]:
         """Items that a restore removed or replaced since this piece was last read."""
         return {
@@ -109,14 +168,16 @@ class _Assessor:
         }
 
     def _piece(self, piece: str, profile: str, kind: Kind, *, quiet: bool) -> None:
-        before, after = by_key(self.before.items(piece)), by_key(self.after.items(piece))
-        lost = self._still_lost(piece, kind, after)
+        (before, known), after = self._past(piece), by_key(self.after.items(piece))
+        lost = self._still_lost(piece, kind, known, after)
         self._close_mended(piece, kind, lost, after)
         alerted = {key for a in self.result.alerts if a.piece == piece for key in a.keys}
         excused = self._excused(piece, kind.brain)
 
+        peers = Counter(map(kind.group, before.values()))
+
         def record(item: Item, how: Any) -> Lost:
-            entry = Lost(item, how, self.now, self.parent.id, kind.peers(item, before))
+            entry = Lost(item, how, self.now, self.parent.id, peers[kind.group(item)])
             # Under an open alert, the version from before that alert is the last good one.
             if how != "before" or item.key not in alerted or (item.key, how) not in lost:
                 lost[item.key, how] = entry
@@ -126,6 +187,10 @@ class _Assessor:
             item
             for item in kind.missing(before, after)
             if item.key not in excused and self.after.covers(item.place) and not is_stub(item)
+            # When the archive is cleared, the entry that knows the skill's category stands.
+            if not (
+                (entry := lost.get((item.key, "archived"))) and entry.item.digest == item.digest
+            )
         ]
         harmed = {
             key: harm
@@ -135,10 +200,12 @@ class _Assessor:
         }
         fresh: list[Lost] = []
         if gone or harmed:
-            gone = kind.complete(gone, self.before, profile)
+            is_whole = profile in self.result.renamed.values()  # `_past` has completed them
+            gone = gone if is_whole else kind.complete(gone, self.before, profile)
             fates = kind.fates(gone, before, after, self.now)
             fresh = [record(item, fates[item.key]) for item in gone if item.key in fates]
-            damaged = kind.complete([before[key] for key in harmed], self.before, profile)
+            damaged = [before[key] for key in harmed]
+            damaged = damaged if is_whole else kind.complete(damaged, self.before, profile)
             by_reason: dict[str, list[Lost]] = {}
             for item in damaged:
                 by_reason.setdefault(harmed[item.key].reason, []).append(record(item, "before"))
@@ -147,17 +214,27 @@ class _Assessor:
         if fresh and not quiet:
             broken = {item.place for item in after.values() if is_stub(item)}
             by_reason = {"unparsable": [e for e in fresh if e.item.place in broken]}
-            others = [entry for entry in lost.values() if entry.item.place not in broken]
+            accepted = dismissed_at(self.history, piece)
+            others = [
+                entry
+                for entry in lost.values()
+                if entry.item.place not in broken
+                and (entry.time > accepted or entry.time == self.now)
+            ]
             for entry in kind.alarming(others, after, self.now):
                 by_reason.setdefault(entry.how, []).append(entry)
             for reason, entries in by_reason.items():
-                if any(entry in fresh for entry in entries):
+                if any(entry.time == self.now for entry in entries):
                     self._raise(piece, kind, reason, entries, lost, after)
         self.result.lost[piece] = list(lost.values())
 
-    def _still_lost(self, piece: str, kind: Kind, after: Items) -> dict[tuple[str, str], Lost]:
+    def _still_lost(
+        self, piece: str, kind: Kind, known: list[Lost], after: Items
+    ) -> dict[tuple[str, str], Lost]:
         lost: dict[tuple[str, str], Lost] = {}
-        for entry in self.history.lost(piece):
+        harms = (a for a in self.result.alerts if a.piece == piece and a.reason in HARMS)
+        harmed = {key for alert in harms for key in alert.keys}
+        for entry in sorted(known, key=lambda entry: entry.how != "before"):
             item, now_there = entry.item, after.get(entry.item.key)
             if self.now - entry.time > LOST_SECONDS:
                 continue
@@ -169,16 +246,14 @@ class _Assessor:
             elif kind.brain and now_there and now_there.digest != item.digest:
                 # Something else took its name, which does not bring it back.
                 entry = Lost(item, "before", entry.time, entry.snapshot, entry.among)
-                lost.setdefault((item.key, "before"), entry)
+                other = lost.get((item.key, "before"))
+                if other is None or (item.key not in harmed and other.time < entry.time):
+                    lost[item.key, "before"] = entry
         return lost
 
-    def _close_mended(
-        self, piece: str, kind: Kind, lost: Mapping[tuple[str, str], Lost], after: Items
-    ) -> None:
-        def is_missed(key: str) -> bool:
-            if (entry := lost.get((key, "before"))) and key in after:
-                return kind.harm(entry.item, after[key]) is not None
-            return any((key, how) in lost for how in ("gone", "archived", "before"))
+    def _close_mended(self, piece: str, kind: Kind, lost: LostList, after: Items) -> None:
+        def missed(alert: Alert) -> list[bool]:
+            return [is_missed(kind, key, lost, after) for key in alert.keys]
 
         reopened = {alert.id for alert in self.result.alerts} - {a.id for a in self.parent.alerts}
         self.result.alerts = [
@@ -187,7 +262,14 @@ class _Assessor:
             if alert.piece != piece
             or alert.reason == "damaged"
             or alert.id in reopened
-            or any(map(is_missed, alert.keys))
+            or any(missed(alert))
+        ]
+        # What a restore brought back may have gone again before any snapshot saw it.
+        closed = {a.id: a for r in self.restores if r.after == self.parent.id for a in r.closed}
+        self.result.alerts += [
+            replace(alert, id=fresh_id(4), time=self.now)
+            for alert in closed.values()
+            if alert.piece == piece and alert.reason != "damaged" and all(missed(alert))
         ]
 
     def _raise(
@@ -203,10 +285,8 @@ class _Assessor:
         alerts = self.result.alerts
         same = [a for a in alerts if (a.piece, a.reason) == (piece, reason)]
         keys = {entry.item.key for entry in entries}
-        if any(
-            keys <= set(a.keys) and a.id not in {b.id for b in self.parent.alerts} for a in same
-        ):
-            return  # an undo reopened this very alert
+        if all(left_name(piece, key) in self.taken_back for key in keys):
+            return
         same = [a for a in same if self.now - a.time <= DAY or keys.intersection(a.keys)]
         hows = {entry.how for entry in entries}
         earlier = [lost[k, how] for a in same for k in a.keys for how in hows if (k, how) in lost]
@@ -266,7 +346,9 @@ class _Assessor:
         moved, gone = set(), set()
         for name in sorted(before.keys() - after.keys()):
             excused = name in self._excused(PROFILES, brain=True)
-            renamed = any(self._continues(name, new) for new in after.keys() - before.keys())
+            new = sorted(after.keys() - before.keys() - {*self.result.renamed.values()})
+            if renamed := next((other for other in new if self._continues(name, other)), None):
+                self.result.renamed[name] = renamed
             if excused or renamed or not self.after.covers(before[name].place):
                 moved.add(name)
                 continue
@@ -281,15 +363,28 @@ class _Assessor:
         return moved, gone
 
     def _continues(self, old: str, new: str) -> bool:
-        """A renamed profile keeps all its memory, jobs and config."""
-        kinds = [KINDS[name] for name in ("memory", "cron", "config", "soul")]
+        """A renamed profile keeps most of what was its own. Any two may share config and soul."""
+
+        def marks(items: Callable[[str], Sequence[Item]], profile: str, *kinds: str) -> set[str]:
+            return {
+                item.key if kind in ("cron", "sessions") else item.digest.hex()
+                for kind in kinds
+                for item in items(f"{profile}/{kind}")
+            }
+
         try:
-            had = {i.digest for kind in kinds for i in self.before.items(piece_of(old, kind))}
+            kinds: tuple[str, ...]
+            for kinds in (("sessions",), ("memory", "cron")):
+                had, has = (
+                    marks(self.before.items, old, *kinds),
+                    marks(self.after.items, new, *kinds),
+                )
+                if had and (has or kinds != ("sessions",)):  # a checkpoint lists no new chats
+                    return 2 * len(had & has) > len(had)
+            kinds = ("config", "soul", "skills", "sessions")
+            return marks(self.before.items, old, *kinds) == marks(self.after.items, new, *kinds)
         except Damaged:
             return False
-        has = {item.digest for kind in kinds for item in self.after.items(piece_of(new, kind))}
-        own = any(self.before.items(piece_of(old, kind)) for kind in kinds[:2])
-        return had == has or (own and had <= has)
 
     def _emptied(self, earlier: list[Alert]) -> None:
         """When nearly all went at once, one alert stands for the many."""

@@ -2,33 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import cast
 
 from ark.errors import NotFound
 from ark.hermes import layout
+from ark.hermes.changes import Action
 from ark.hermes.home import split_profile
-from ark.hermes.kinds.base import Entry
-from ark.hermes.kinds.sessions import with_family
+from ark.hermes.kinds import KINDS
 from ark.hermes.piece import Piece, restore_command
 from ark.history.line import History
 from ark.repository.model import Node, show, within
 from ark.repository.view import View
-from ark.restore.plan import Line, Older, Plan
+from ark.restore.draft import Draft
+from ark.restore.plan import Line, Older
 from ark.restore.sources import MOST_OLDER, Choice, last_left, settled_at
 from ark.restore.trees import TreePlanner, Walk, same_content
 from ark.text import size, suggestion
 
 _DETAIL = {"keep": "the live one differs"}
-
-
-@dataclass(frozen=True)
-class Asked:
-    piece: Piece
-    exact: bool
-    named_snapshot: bool
-    match: str | None
 
 
 def outermost(places: Collection[str]) -> list[str]:
@@ -39,26 +31,29 @@ def outermost(places: Collection[str]) -> list[str]:
     return found
 
 
-def with_relatives(chosen: list[Entry], entries: list[Entry]) -> list[Entry]:
-    everything = [entry.wanted.item for entry in entries if entry.wanted]
-    keys = {i.key for i in with_family([e.wanted.item for e in chosen if e.wanted], everything)}
-    return [entry for entry in entries if entry.key in keys]
+def _owned(draft: Draft) -> set[str]:
+    """The places of items, which come back as items or not at all."""
+    owned = set(draft.handled)
+    if not draft.exact:
+        owned |= draft.choice.renamed
+        # An older memory file may hold entries that were reworded since.
+        owned.update(p for p in draft.plan.edits if split_profile(p)[1] in KINDS["memory"].places)
+        for name in draft.choice.wanted:
+            if name.endswith(("/skills", "/plugins")):
+                owned.update(item.place for view in draft.choice.files for item in view.items(name))
+    return owned
 
 
-def add_files(
-    history: History,
-    trees: TreePlanner,
-    plan: Plan,
-    choice: Choice,
-    asked: Asked,
-    owned: Collection[str],
-    pick: Callable[[Sequence[Line]], Sequence[Line]] | None,
-) -> None:
-    piece, match = asked.piece, (asked.match or "").casefold()
-    views = choice.files
+def add_files(draft: Draft) -> None:
+    history, trees, plan, choice = draft.history, draft.trees, draft.plan, draft.choice
+    piece, match, pick, exact = draft.piece, draft.match, draft.pick, draft.exact
+    # The choice was among items. Only in a whole home does --match find files too.
+    if draft.selective and any(choice.wanted.values()) and (pick or not piece.is_whole):
+        return
+    views, owned, named_snapshot = choice.files, _owned(draft), draft.source is not None
     if piece.what == "file":
-        views = _file_source(history, trees, choice, asked)
-    if not asked.named_snapshot and piece.what in ("media", "outside", "file"):
+        views = _file_source(history, trees, choice, piece, named_snapshot=named_snapshot)
+    if not named_snapshot and piece.what in ("media", "outside", "file"):
         views = views + _last_loss(history, trees, choice, piece, views)
     picked: list[str] | None = None
 
@@ -70,16 +65,16 @@ def add_files(
         for view in views:
             # Only the first source replaces anything; later ones are older, and fill gaps.
             named = piece.what in ("secrets", "outside") or (
-                piece.what == "file" and (asked.named_snapshot or _is_file(view, piece))
+                piece.what == "file" and (named_snapshot or _is_file(view, piece))
             )
             first = view is views[0]
-            walk = Walk(view, first and (named or asked.exact), asked.exact, owned, wants)
+            walk = Walk(view, first and (named or exact), exact, owned, wants)
             for place in piece.places_in(view):
                 if place in owned and piece.what != "file":
                     continue
                 if node := view.node(place):
                     planner.put(place, node, walk)
-                elif asked.exact:
+                elif exact:
                     planner.remove(place, walk)
             if any(action != "keep" for action, _, _ in walk.done):
                 choice.used_for_files.add(view.snapshot.id)
@@ -93,8 +88,7 @@ def add_files(
 
 def _trial(trees: TreePlanner) -> TreePlanner:
     """A planner whose findings are thrown away."""
-    fresh: dict[str, Any] = {"_folders": {}, "_made": set(), "_taken": set(), "outside": set()}
-    return replace(trees, edits={}, problems=[], **fresh)
+    return TreePlanner(trees.rules, trees.key, {}, [], trees.is_protected, trees.is_excluded)
 
 
 def _lines(walk: Walk, *, quiet: bool) -> list[Line]:
@@ -105,7 +99,7 @@ def _lines(walk: Walk, *, quiet: bool) -> list[Line]:
             detail = "a live credential; only `secrets` replaces it" if secret else ""
             detail = detail or _DETAIL.get(action) or size(number_of_bytes)
             piece = "outside" if place.startswith("/") else f"{split_profile(place)[0]}/files"
-            kind: Any = action
+            kind = cast(Action, action)
             lines.append(Line(piece, place.rstrip("/"), kind, show(place), detail, is_item=False))
     acting = [line for line in lines if line.action != "keep"]
     if walk.steps and not acting:
@@ -131,20 +125,20 @@ def _versions(history: History, place: str) -> Iterator[tuple[View, Node]]:
             yield view, node
 
 
-def _file_source(history: History, trees: TreePlanner, choice: Choice, asked: Asked) -> list[View]:
+def _file_source(
+    history: History, trees: TreePlanner, choice: Choice, piece: Piece, *, named_snapshot: bool
+) -> list[View]:
     """For one file: the newest version that differs from the live one."""
-    piece, place = asked.piece, asked.piece.name or ""
+    place = piece.name or ""
     versions = _versions(history, place)
-    if asked.named_snapshot:
+    if named_snapshot:
         versions = iter([(view, n) for view in choice.files[:1] if (n := view.node(place))])
     first = next(versions, None)
     if first is None:
         view, (folder, _, name) = choice.files[0], place.rpartition("/")
-        where = (
-            f"Snapshot {view.snapshot.id[:8]} does not" if asked.named_snapshot else "No snapshot"
-        )
+        where = f"Snapshot {view.snapshot.id[:8]} does not" if named_snapshot else "No snapshot"
         hint = suggestion(name, view.children(folder))
-        verb = "hold" if asked.named_snapshot else "holds"
+        verb = "hold" if named_snapshot else "holds"
         raise NotFound(f"{where} {verb} {show(place)}.{hint}")
     if first[1].content.kind == "folder":
         return choice.files[:1]
@@ -157,7 +151,7 @@ def _file_source(history: History, trees: TreePlanner, choice: Choice, asked: As
     def mark(node: Node) -> bytes:
         return trees.key.digest(b"".join([node.target.encode(), *node.content.chunks]))
 
-    if asked.named_snapshot:
+    if named_snapshot:
         choice.left[str(piece)] = mark(first[1])
         return [first[0]]
     left = last_left(history, str(piece))

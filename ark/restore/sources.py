@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from ark.backup.live import Live
 from ark.errors import NotFound, UsageError
@@ -16,12 +17,21 @@ from ark.hermes.kinds.sessions import with_family
 from ark.hermes.piece import Piece, restore_command
 from ark.history.items import find_items, item_arguments, newest_with, versions_of
 from ark.history.line import History
-from ark.history.losses import HOME, After, Assessment, assess, by_key
+from ark.history.losses import (
+    HARMS,
+    HOME,
+    After,
+    Assessment,
+    assess,
+    by_key,
+    dismissed_at,
+    is_populated,
+    left_name,
+)
 from ark.repository.model import Alert, Item, Lost, Snapshot, within
-from ark.repository.records import Dismiss
 from ark.repository.view import View
 from ark.restore.plan import Older, Source
-from ark.text import count, some, suggestion
+from ark.text import count, shorten, some, suggestion
 
 MOST_OLDER = 4
 
@@ -36,6 +46,7 @@ class Choice:
     left: dict[str, bytes] = field(default_factory=dict)
     used_for_files: set[str] = field(default_factory=set)  # snapshot ids
     reworded: set[str] = field(default_factory=set)  # keys that are offered, not merged
+    renamed: set[str] = field(default_factory=set)  # folders of profiles that live on elsewhere
 
     def cite(self, snapshot: Snapshot, why: str) -> None:
         self.why.setdefault(snapshot.id, Source(snapshot.id, snapshot.time, why))
@@ -56,9 +67,17 @@ def pieces_in(piece: Piece, known: Collection[str]) -> list[str]:
 
 def settled_at(history: History, name: str) -> float:
     """When the user last dealt with that piece. An earlier loss is not taken up unasked."""
-    restored = (r.time for r in history.restores() if name in (r.piece, *r.pieces))
-    dismissed = (d.time for d in history.records(Dismiss) if (name, "") in d.items)
-    return max((*restored, *dismissed), default=0.0)
+    # Lost chats come back all together, so bringing back one says nothing of the others.
+    records = (
+        r for r in history.restores() if not (name.endswith("/sessions") and "/session:" in r.piece)
+    )
+    restored = (record.time for record in records if name in (record.piece, *record.pieces))
+    return max([*restored, dismissed_at(history, name)])
+
+
+def drawn_name(piece: str) -> str:
+    """Under this name, the record of a restore has the id of the snapshot that it drew on."""
+    return f"source of {piece}"
 
 
 def last_left(history: History, name: str) -> bytes | None:
@@ -123,6 +142,23 @@ class Chooser:
         )
         return assess(self.history, after, self.now)
 
+    def last_good(self) -> Snapshot:
+        """For --exact: the oldest snapshot that the default would draw on."""
+        choice, history = self.by_default(), self.history
+        ids = {want.snapshot for wanted in choice.wanted.values() for want in wanted}
+        ids.update(view.snapshot.id for view in choice.files)
+        # The newest snapshot may be of the very loss that a restore has mended since.
+        name, head = drawn_name(str(self.piece)), history.head
+        since = [r for r in history.restores() if head and r.after == head.id and name in r.left]
+        ids.update(record.left[name].decode() for record in since[-1:])
+        found = [snapshot for snapshot in history.listed if snapshot.snapshot.id in ids]
+        if len(found) < len(ids):
+            raise NotFound(
+                "The snapshot from before the loss is no longer kept. Leave --exact out to bring"
+                " back the lost items, or name a snapshot."
+            )
+        return found[-1].snapshot if found else history.versions[0]
+
     def by_default(self) -> Choice:
         history, piece, choice = self.history, self.piece, self.choice
         head = history.head
@@ -131,6 +167,11 @@ class Chooser:
         pieces = pieces_in(piece, [*head.manifest, *head.lost])
         found = self._assess([*pieces, *([PROFILES] if piece.what == "all" else [])])
         choice.alerts = [alert for alert in history.open_alerts() if self._concerns(alert)]
+        if head.emptied and piece.what == "all" and not any(a.piece == HOME for a in choice.alerts):
+            full = next((s for s in history.versions if s.populated and not s.emptied), None)
+            if full and not is_populated(self.live.files.items, self.live.files.pieces()):
+                return self.from_snapshot(full, "the last before the home was emptied")
+        choice.renamed = set(map(folder_of, found.renamed))
         choice.cite(head, "the newest snapshot")
         if not (piece.name and piece.kind):
             choice.files.append(history.view(head))
@@ -145,7 +186,10 @@ class Chooser:
             return self.from_snapshot(holder, "the last snapshot with that profile")
         for snapshot_id in [*sweeping.values(), *(alert.before for alert in choice.alerts)]:
             saved = history.find(snapshot_id)
-            if saved and (piece.is_whole or snapshot_id in sweeping.values()) and choice.files:
+            with_files = (
+                piece.is_whole or piece.what == "skills" or snapshot_id in sweeping.values()
+            )
+            if saved and with_files and choice.files:
                 choice.cite(saved.snapshot, "from before the loss")
                 choice.files.append(history.view(saved.snapshot))
         for name in pieces:
@@ -178,33 +222,49 @@ class Chooser:
         alerted = {key for alert in found.alerts if alert.piece == name for key in alert.keys}
         times = {self.now} | {at for where, at in sweeping if where in (None, profile)}
 
+        if kind.name == "plugins" and piece.is_whole:  # they raise no alert of their own
+            times |= {alert.time for alert in self.choice.alerts}
+        harms = (alert for alert in found.alerts if alert.piece == name and alert.reason in HARMS)
+        harmed = {key for alert in harms for key in alert.keys}
+        away = {entry.item.key for entry in lost if entry.how in ("gone", "archived")}
+
         def is_urgent(entry: Lost) -> bool:
-            if entry.how == "replaced":
+            key = entry.item.key
+            # Of an item that went later, the version from before some closed alert is stale.
+            if entry.how == "replaced" or (entry.how == "before" and key in away - harmed):
                 return False
-            return entry.item.key in alerted or (entry.time in times and entry.how != "archived")
+            return key in alerted or (entry.time in times and entry.how != "archived")
 
         if piece.name:
             self._named(name, kind, lost, [entry for entry in lost if is_urgent(entry)])
             return
         chosen = [entry for entry in lost if is_urgent(entry)]
-        missing = [entry for entry in lost if entry.how == "gone" and entry not in chosen]
+        missing = [
+            entry for entry in lost if entry.how in ("gone", "archived") and not is_urgent(entry)
+        ]
         head = self.history.view(self.history.head)
         if self.broad:
-            chosen += [entry for entry in lost if entry not in chosen and entry.how != "before"]
+            # Where the item is there, its version from before an alert is on offer too.
+            rest = (entry for entry in lost if not is_urgent(entry))
+            chosen += [e for e in rest if e.how != "before" or e.item.key not in away]
             self.choice.reworded.update(e.item.key for e in chosen if e.how == "replaced")
         elif not chosen and not piece.is_whole and not self._is_blank(name, kind):
             since = settled_at(self.history, name)
             latest = max((entry.time for entry in missing), default=0.0)
-            chosen = [e for e in missing if e.time > since and (e.time == latest or not kind.brain)]
+            every = kind.name == "sessions"
+            chosen = [e for e in missing if e.time > since and (every or e.time == latest)]
             if not chosen and kind.single:
-                self._other_version(name, kind, None)
+                accepted = dismissed_at(self.history, name)
+                declined = {entry.item.digest for entry in lost if entry.time <= accepted}
+                self._other_version(name, kind, set(kind.places), declined)
         self._take_lost(name, kind, chosen)
         if piece.what == "secrets":
             self._take(name, head.items(name), head, force=True)
         elif self._is_blank(name, kind):
             self._take(name, head.items(name), head, force=False)
         if not piece.is_whole:
-            self._offer_older(name, kind, [entry for entry in missing if entry not in chosen])
+            taken = {entry.item.key for entry in chosen}
+            self._offer_older(name, kind, [e for e in missing if e.item.key not in taken])
 
     def _is_blank(self, name: str, kind: Kind) -> bool:
         """Whether a default soul or an empty config stands where a saved one belongs."""
@@ -268,33 +328,39 @@ class Chooser:
         if not self.choice.wanted[name] and not self._was_left(name, keys):
             self._take_lost(name, kind, [entry for entry in lost if entry.item.key in keys])
 
-    def _mark(self, items: Sequence[Item], keys: Collection[str] | None) -> bytes:
-        return b"".join(item.digest for item in items if keys is None or item.key in keys)
+    def _mark(self, items: Sequence[Item], keys: Collection[str]) -> bytes:
+        return b"".join(item.digest for item in items if item.key in keys)
 
-    def _was_left(self, name: str, keys: Collection[str] | None) -> bool:
-        mark = self._mark(self.live.files.items(name), keys)
-        return last_left(self.history, left_name(name, keys)) == mark
-
-    def _other_version(self, name: str, kind: Kind, keys: Collection[str] | None) -> None:
-        """The newest version that differs from the live one, unless a restore put that there."""
+    def _was_left(self, name: str, keys: Collection[str]) -> bool:
+        """Whether it is as a restore left it."""
         live = by_key(self.live.files.items(name))
-        found = self._versions_unlike(name, kind, keys, live)
-        if not self._was_left(name, keys) and (first := next(found, None)):
-            self.choice.cite(first[0].snapshot, "the newest version that differs")
-            self._take(name, first[1], first[0], force=True)
-        for (view, _), _ in zip(found, range(MOST_OLDER), strict=False):
+        left = {key: last_left(self.history, left_name(name, key)) for key in keys}
+        marks = [key in live and live[key].digest == mark for key, mark in left.items() if mark]
+        return bool(marks) and all(marks)
+
+    def _other_version(
+        self, name: str, kind: Kind, keys: Collection[str], declined: Collection[bytes] = ()
+    ) -> None:
+        """The newest version that differs from the live one, unless the user has dealt with it."""
+        live = by_key(self.live.files.items(name))
+        found = list(islice(self._versions_unlike(name, kind, keys, live), MOST_OLDER + 1))
+        if found and not self._was_left(name, keys) and found[0][1][0].digest not in declined:
+            view, items = found.pop(0)
+            self.choice.cite(view.snapshot, "the newest version that differs")
+            self._take(name, items, view, force=True)
+        for view, _ in found[:MOST_OLDER]:
             command = restore_command(str(self.piece), view.snapshot.id[:8])
             self.choice.older.append(Older(view.snapshot.time, "another version", command))
 
     def _versions_unlike(
-        self, name: str, kind: Kind, keys: Collection[str] | None, live: dict[str, Item]
+        self, name: str, kind: Kind, keys: Collection[str], live: dict[str, Item]
     ) -> Iterator[tuple[View, list[Item]]]:
         seen = {self._mark(list(live.values()), keys), b""}
         for snapshot, items in versions_of(self.history, name):
-            items = [item for item in items if keys is None or item.key in keys]
+            items = [item for item in items if item.key in keys]
             if kind.name == "sessions":  # a chat is never wound back, only made whole
                 items = [i for i in items if i.key not in live or i.size > live[i.key].size]
-            if (mark := self._mark(items, None)) not in seen:
+            if (mark := self._mark(items, keys)) not in seen:
                 seen.add(mark)
                 yield self.history.view(snapshot), items
 
@@ -304,16 +370,16 @@ class Chooser:
             by_time[entry.time].append(entry)
         for at in sorted(by_time, reverse=True)[:MOST_OLDER]:
             first, names = by_time[at][0], [entry.item.name for entry in by_time[at]]
-            text = f"{count(len(names), kind.noun)} went: {some(names, 2)}"
-            if len(names) == 1 or not self.history.find(first.snapshot):
+            text = (
+                f"{count(len(names), kind.noun)} went: {some([shorten(n, 32) for n in names], 2)}"
+            )
+            if len(names) == 1:
                 command = restore_command(*item_arguments(name, first.item))
+            elif not self.history.find(first.snapshot):
+                command = restore_command(str(self.piece), "--pick")
             else:
                 command = restore_command(str(self.piece), first.snapshot[:8])
             self.choice.older.append(Older(at, text, command))
-
-
-def left_name(name: str, keys: Collection[str] | None) -> str:
-    return " ".join([name, *sorted(keys or ())])
 
 
 def _no_such_profile(history: History, profile: str) -> str:

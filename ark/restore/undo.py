@@ -13,11 +13,12 @@ from ark.hermes import layout
 from ark.hermes.changes import Action, Chats, SetEntry
 from ark.hermes.home import split_profile
 from ark.hermes.kinds import document_at
+from ark.hermes.kinds.sessions import with_family
 from ark.history.line import History
 from ark.history.losses import by_key
 from ark.machine.machine import Machine
 from ark.repository import model
-from ark.repository.model import Node, show
+from ark.repository.model import Item, Node, show
 from ark.repository.view import Files, View
 from ark.restore import databases, edits
 from ark.restore.plan import (
@@ -46,7 +47,7 @@ def plan_undo(machine: Machine, history: History, profile: str | None = None) ->
     here, identity = from_os(str(machine.home.root)), machine.identity()
     for record in reversed(history.restores()):
         saved = history.find(record.safety)
-        if profile and any(not piece.startswith(f"{profile}/") for piece in record.pieces):
+        if profile and any(not piece.startswith(f"{profile.lower()}/") for piece in record.pieces):
             continue
         if time.time() - record.time > UNDO_SECONDS:
             break
@@ -77,9 +78,20 @@ class _Undoer:
         self.key = history.repository.key
         self.live = look(machine, self.key, None, lambda place: False)
         self.plan = Plan("undo")
+        self.cleared: set[str] = set()  # where the restore put one type of thing for another
+        self.chats: dict[str, tuple[dict[str, Item], set[str]]] = {}
 
     def reverse(self, done: Plan) -> Plan:
         self.plan.piece = done.piece
+        self.cleared = {s.place for s in done.steps() if isinstance(s, Remove | RemoveFolder)}
+        self.cleared &= {s.place for s in done.steps() if isinstance(s, Put | MakeFolder)}
+        for piece in {x.piece for x in done.lines if x.piece.endswith("/sessions") and x.key}:
+            live = by_key(self.live.files.items(piece))
+            sizes = {x.key: x.messages for x in done.lines if x.piece == piece and x.messages}
+            grown = [i for i in live.values() if i.key in sizes and i.size > sizes[i.key]]
+            grown += [i for i in live.values() if i.key not in sizes and i.facts.get("belongs")]
+            # A chat that has gone on needs its compression chain and subagents.
+            self.chats[piece] = live, set(by_key(with_family(grown, list(live.values()))))
         held_back: set[tuple[str, str]] = set()  # entries of items that stay
         reverted = {place: self._reverted_keys(edit) for place, edit in done.edits.items()}
         files = [step for line in done.lines if not line.is_item for step in line.steps]
@@ -94,12 +106,6 @@ class _Undoer:
             self._edit(
                 edit, keys, listed=any(e.place == place for x in done.lines for e in x.entries)
             )
-        # Folders are made before anything goes in them, whichever line they came with.
-        making = [s for s in self.plan.steps() if isinstance(s, MakeFolder)]
-        for line in self.plan.lines:
-            line.steps = [step for step in line.steps if not isinstance(step, MakeFolder)]
-        if making and self.plan.lines:
-            self.plan.lines[0].steps[:0] = sorted(making, key=lambda step: step.place)
         return self.plan
 
     def _item(self, line: Line, reverted: dict[str, list[str] | None]) -> bool:
@@ -107,10 +113,14 @@ class _Undoer:
         changed: list[str] = []
         for step in reversed(line.steps):
             if isinstance(step, Chats):
-                live = by_key(self.live.files.items(line.piece)).get(line.key)
-                if live is None:
+                live, in_use = self.chats[line.piece]
+                if line.key not in live:
                     return True
-                if live.size != line.messages:
+                if line.detail.startswith("adds"):
+                    why = "a live chat never loses messages"
+                    self.plan.lines.append(Line(line.piece, line.key, "keep", line.name, why))
+                    return False
+                if live[line.key].size != line.messages or line.key in in_use:
                     changed.append(step.place)
                 steps.append(RemoveChats(step.place, {line.key: line.messages}))
             else:
@@ -155,7 +165,7 @@ class _Undoer:
             steps += [] if path.is_dir() else [MakeFolder(step.place, old.mode if old else 0o700)]
         elif isinstance(step, Remove):
             old = self._old(step.place)
-            if old and not os.path.lexists(path):
+            if old and (not os.path.lexists(path) or self._makes_way(step.place, steps)):
                 steps += self._folders_above(step.place)
                 steps.append(Put(step.place, old, None, old.kind == "database"))
             elif old and not same_content(path, old, self.key):
@@ -173,6 +183,11 @@ class _Undoer:
                 steps.append(Put(step.place, old, stamp_of(path), step.over_database))
             else:
                 steps.append(Remove(step.place, stamp_of(path), step.over_database))
+
+    def _makes_way(self, place: str, steps: list[Step]) -> bool:
+        """Whether this undo takes away what stands there."""
+        going = (s for s in (*steps, *self.plan.steps()) if isinstance(s, Remove | RemoveFolder))
+        return place in self.cleared and any(step.place == place for step in going)
 
     def _folders_above(self, place: str) -> list[Step]:
         trail = self.safety.trail(place)[:-1]
@@ -206,15 +221,15 @@ class _Undoer:
     def _before(self, edit: Edit) -> bytes | None:
         return self.safety.read(edit.file)
 
+    def _after(self, edit: Edit) -> bytes | None:
+        before = self._before(edit)
+        return edits.edited(replace(edit, expect=edits.digest(before)), before)
+
     def _reverted_keys(self, edit: Edit) -> list[str] | None:
         """Those that the restore changed, and that are still as it left them."""
         document = document_at(edit.place)
         assert document
-        before = self._before(edit)
-        if edit.whole is not None and not edit.entries:
-            after: bytes | None = document.make_safe(edit.whole)
-        else:
-            after = edits.edited(replace(edit, expect=edits.digest(before)), before)
+        before, after = self._before(edit), self._after(edit)
         live = edits.read_or_none(self.home.path(edit.file))
         old, new, now = (edits.entries_of(document, data) for data in (before, after, live))
         if new is None or now is None:
@@ -242,10 +257,14 @@ class _Undoer:
         for key in keys:
             at = order.index(key) if key in order else 0
             after = order[at - 1] if at else None
-            edit.entries.append(SetEntry(done.place, key, (old or {}).get(key), after, at))
+            value = document.safe_entry(old[key]) if old and key in old else None
+            edit.entries.append(SetEntry(done.place, key, value, after, at))
         merged = edits.entries_of(document, edits.edited(edit, live))
         node = self.safety.node(done.file)
-        if node and (merged or {}) == (old or {}):  # nothing new is in it, so its old bytes return
+        untouched = live == self._after(done)
+        # With nothing new in it, its old bytes return.
+        if node and (untouched or (not document.has_comments and (merged or {}) == (old or {}))):
+            edit.entries = []
             edit.whole, edit.mode, edit.mtime_ns = before, node.mode & 0o777, node.mtime_ns
         self.plan.edits[done.place] = edit
         if not listed:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import ClassVar, Literal, NamedTuple
 
 from ark.hermes.changes import Action, Change, PutTree, RemoveTree
 from ark.hermes.chats import Chat
 from ark.hermes.documents import Document, Unparsable
 from ark.hermes.home import Home, folder_of
+from ark.hermes.layout import is_secret
 from ark.repository.crypto import MasterKey
 from ark.repository.model import Item, Lost, Node, join
 from ark.repository.view import Files
@@ -17,6 +19,7 @@ from ark.text import count, some
 
 How = Literal["gone", "archived", "replaced"]
 Items = Mapping[str, Item]  # by key
+MAX_COMPARISONS = 4_000_000  # of lines; difflib takes quadratic time or worse
 
 
 class Harm(NamedTuple):
@@ -87,6 +90,7 @@ class Merging:
     read_live: Callable[[str], bytes]  # nothing, for a missing file
     exact: bool
     notes: list[str]
+    is_coming: Callable[[str], bool]  # whether the same restore brings back that place or item
 
     def place(self, inner: str) -> str:
         return join(folder_of(self.profile), inner)
@@ -134,9 +138,9 @@ class Kind:
         """Which of the lost items the user must hear of. The newest have the time `now`."""
         return [entry for entry in lost if entry.time == now and entry.how == "gone"]
 
-    def peers(self, item: Item, items: Items) -> int:
-        """How many items a loss of this one is measured against."""
-        return len(items)
+    def group(self, item: Item) -> str:
+        """A loss is measured against the items of the same group."""
+        return ""
 
     def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
         """An alert's message. It holds nothing from the home but names."""
@@ -152,7 +156,11 @@ class Kind:
         return f"{subject} {what}{listed}"
 
     def matches(self, item: Item, name: str) -> bool:
-        return name.lower() in (item.key.lower(), item.name.lower())
+        return " ".join(name.lower().split()) in (item.key.lower(), item.name.lower())
+
+    def searched(self, item: Item) -> str:
+        """What --match looks in, beside its name."""
+        return item.text
 
     def summary(self, item: Item) -> str:
         """A few words beside its name in a list."""
@@ -209,14 +217,29 @@ def is_gutted(old_size: int, new_size: int, at_least: int) -> bool:
     return (old_size > 0 and new_size == 0) or (old_size >= at_least and new_size * 3 < old_size)
 
 
+def holds_credentials(place: str) -> bool:
+    """For showing only: a skill or a project can have a .env of its own."""
+    return is_secret(place) or place.endswith(".env")
+
+
 def text_lines(data: bytes | None) -> list[str]:
     return (data or b"").decode("utf-8-sig", "replace").splitlines()
+
+
+def _common_start(one: list[str], other: list[str]) -> list[tuple[str, str]]:
+    return list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
 
 
 def unified(before: list[str], after: list[str]) -> list[str]:
     """Lines that start with "+", "-" or a space, with "…" between distant changes."""
     import difflib
 
+    same_start = len(_common_start(before, after))
+    same_end = len(_common_start(before[same_start:][::-1], after[same_start:][::-1]))
+    start, end = max(0, same_start - 2), max(0, same_end - 2)
+    before, after = before[start : len(before) - end], after[start : len(after) - end]
+    if len(before) * len(after) > MAX_COMPARISONS:
+        return [*(f"-{line}" for line in before), *(f"+{line}" for line in after)]
     lines = list(difflib.unified_diff(before, after, n=2, lineterm=""))[3:]
     return [" …" if line.startswith("@@") else line for line in lines]
 

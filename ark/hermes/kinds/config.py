@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
-import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ark.hermes.documents import Unparsable, decode
+from ark.hermes.documents import Unparsable
 from ark.hermes.kinds.base import (
     Entry,
     Harm,
@@ -18,90 +17,14 @@ from ark.hermes.kinds.base import (
     text_lines,
     unified,
 )
+from ark.hermes.yamlfile import HIDDEN, flatten, is_secret, load, masked_lines, values
 from ark.repository.model import Item
 from ark.repository.view import Files
 from ark.text import count, some, valid
 
-HIDDEN = "(hidden)"
-MAX_BYTES = 2**20
-MAX_VALUES = 50_000  # aliases can make a small file expand without end
-_SECRET_NAME = re.compile(
-    r"(?i)(key|keys|token|secret|secrets|password|passwd|password_hash|passphrase|credentials?"
-    r"|authorization|cookie|dsn|webhook(_url)?)$|(^|\.)(env|\w*headers)(\.|$)"
-)
-_SECRET_VALUE = re.compile(
-    r"(?i)://[^/\s]*@|(key|token|secret|password|auth)\w*[= ]\S|\bbearer \S"
-    r"|\b(sk|ghp|gho|github_pat|xox[a-z]|hf)[-_][\w-]{8}"
-)
 
-
-def load(data: bytes) -> dict[Any, Any]:
-    import yaml
-
-    if len(data) > MAX_BYTES:
-        raise Unparsable("it is larger than 1 MiB")
-    text = decode(data)
-    # The C parser is far quicker, but deep nesting overflows its stack.
-    shallow = sum(map(text.count, ("[", "{", "- ", "? "))) < 2000
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader) if shallow else yaml.SafeLoader
-    if text.count("<<") > 16 and text.count("*") > 16:
-        raise Unparsable("it merges too many aliases")
-    try:
-        value = yaml.load(text, loader)
-    except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError) as error:
-        mark = getattr(error, "problem_mark", None)
-        raise Unparsable("it is not YAML" + (f" at line {mark.line + 1}" if mark else "")) from None
-    if not isinstance(value, dict | None):
-        raise Unparsable("it is not a mapping of keys")
-    return value or {}
-
-
-def flatten(config: dict[Any, Any]) -> dict[str, Any]:
-    """By dotted key. A list of plain values is one value."""
-    flat: dict[str, Any] = {}
-    waiting: list[tuple[str, Any, int]] = [("", config, 0)]
-    for _ in range(MAX_VALUES):
-        if not waiting:
-            return flat
-        key, value, depth = waiting.pop()
-        if depth > 32:
-            break
-        if isinstance(value, list) and any(isinstance(v, dict | list | tuple) for v in value):
-            names = [v.get("name") if isinstance(v, dict) else None for v in value]
-            named = all(isinstance(n, str) for n in names) and len(set(names)) == len(names)
-            value = dict(zip(names, value, strict=True) if named else enumerate(value))
-        elif isinstance(value, tuple):
-            value = dict(enumerate(value))
-        if isinstance(value, dict):
-            for name, inner in reversed(value.items()):
-                waiting.append((valid(f"{key}.{name}" if key else str(name)), inner, depth + 1))
-        else:
-            flat[key] = value
-    raise Unparsable("it is nested too deeply, or expands to too many values")
-
-
-def values(data: bytes) -> dict[str, str]:
-    return {
-        key: valid(json.dumps(value, ensure_ascii=False, default=str))
-        for key, value in flatten(load(data)).items()
-    }
-
-
-def shown(key: str, value: str, *, reveal: bool) -> str:
-    plain = value in ('""', "null", "true", "false", "[]")
-    secret = _SECRET_NAME.search(key) or _SECRET_VALUE.search(value.replace('", "', " "))
-    return f"{key}: {HIDDEN if secret and not plain and not reveal else value}"
-
-
-def masked_lines(data: bytes) -> list[str]:
-    """The file as it is if nothing in it looks secret, and else its keys, with those hidden."""
-    try:
-        lines = [shown(key, value, reveal=False) for key, value in values(data).items()]
-    except Unparsable as why:
-        return [f"(It may hold credentials, which cannot be hidden as {why}. Add --reveal.)"]
-    text = text_lines(data)
-    in_comments = any(re.search(r"(?i)#.*(key|token|secret|password)\w*\W*[:=]", t) for t in text)
-    return lines if in_comments or any(line.endswith(HIDDEN) for line in lines) else text
+def _shown(key: str, value: str, *, reveal: bool) -> str:
+    return f"{key}: {HIDDEN if is_secret(key, value) and not reveal else value}"
 
 
 def _facts(data: bytes) -> dict[str, Any]:
@@ -139,10 +62,15 @@ class Config(Kind):
     def harm(self, old: Item, new: Item) -> Harm | None:
         if "keys" not in new.facts:
             return super().harm(old, new)
-        keys = [*new.facts["keys"], *new.facts["empty_lists"]]
-        # A value that became a section is still there.
-        there = {*keys, *(key[:end] for key in keys for end, c in enumerate(key) if c == ".")}
-        gone = tuple(key for key in old.facts.get("keys", ()) if key not in there)
+        keys = sorted([*new.facts["keys"], *new.facts["empty_lists"]])
+        there = set(keys)
+
+        def is_section(key: str) -> bool:
+            """A value that became a section is still there."""
+            at = bisect_left(keys, key + ".")
+            return at < len(keys) and keys[at].startswith(key + ".")
+
+        gone = tuple(k for k in old.facts.get("keys", ()) if k not in there and not is_section(k))
         return Harm("keys", gone) if gone else None
 
     def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
@@ -167,7 +95,7 @@ class Config(Kind):
         except Unparsable as why:
             return unified(text_lines(before), text_lines(after)) if reveal else [f" ({why})"]
         return [
-            sign + shown(key, sides[sign][key], reveal=reveal)
+            sign + _shown(key, sides[sign][key], reveal=reveal)
             for sign, key in changed_fields(sides["-"], sides["+"])
         ] or [" (only comments or layout)"]
 

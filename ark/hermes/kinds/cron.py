@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import json
+import os
+import shlex
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,9 +30,9 @@ from ark.hermes.kinds.base import (
 )
 from ark.hermes.kinds.entries import EntryKind
 from ark.hermes.layout import JOBS_FILE
-from ark.repository.model import Item
+from ark.repository.model import Item, show
 from ark.repository.view import Files
-from ark.text import valid
+from ark.text import count, shorten, some, valid
 
 Job = dict[str, Any]
 _CLAIMS = ("fire_claim", "run_claim", "pending_slot")
@@ -70,10 +73,12 @@ class JobsFile(Document):
         if not isinstance(jobs, list) or not all(isinstance(job, dict) for job in jobs):
             raise Unparsable("it is not a list of jobs")
         entries: dict[str, str] = {}
+        seen: Counter[str] = Counter()
         for job in jobs:
-            key = valid(str(job.get("id") or job.get("name") or "job"))
+            key = first = valid(str(job.get("id") or job.get("name") or "job"))
             while key in entries:
-                key += "+"
+                seen[first] += 1
+                key = f"{first}+{seen[first]}"
             entries[key] = json.dumps(job)
         return entries
 
@@ -93,8 +98,11 @@ class JobsFile(Document):
             entries = self.parse(data)
         except Unparsable:
             return data
-        safe = {key: json.dumps(_disarmed(json.loads(text))) for key, text in entries.items()}
+        safe = {key: self.safe_entry(text) for key, text in entries.items()}
         return data if safe == entries else self.render(data, safe)
+
+    def safe_entry(self, value: str) -> str:
+        return json.dumps(_disarmed(json.loads(value)))
 
 
 JOBS = JobsFile()
@@ -105,21 +113,21 @@ def _has_finished(job: Job, now: float) -> bool:
     repeat, schedule = _mapping(job.get("repeat")), _mapping(job.get("schedule"))
     times = repeat.get("times") or (1 if schedule.get("kind") == "once" else None)
     done = repeat.get("completed") or 0
-    if not isinstance(times, int) or not isinstance(done, int):
+    if not isinstance(times, int) or not isinstance(done, int) or not 0 < times < 2**31:
         return False
     due = _moment(job.get("next_run_at") or schedule.get("run_at"))
     if done >= times or job.get("state") == "completed":
         return True
     if due is None or due > now or job.get("enabled") is False:
         return False
-    if isinstance(minutes := schedule.get("minutes"), int | float):
-        return due + (times - done - 1) * minutes * 60 <= now
     from cronsim import CronSim, CronSimError
 
     try:
+        if isinstance(minutes := schedule.get("minutes"), int | float):
+            return due + (times - done - 1) * minutes * 60 <= now
         runs = CronSim(str(schedule.get("expr")), datetime.fromtimestamp(due))
         return all(next(runs).timestamp() <= now for _ in range(min(times - done - 1, 10_000)))
-    except (CronSimError, StopIteration):
+    except (CronSimError, StopIteration, ValueError, OverflowError, OSError):
         return times - done == 1
 
 
@@ -128,7 +136,9 @@ def _fields(item: Item) -> dict[str, str]:
     if job.get("schedule_display") and job.get("schedule"):
         job["schedule"] = job.pop("schedule_display")
     return {
-        valid(name): valid(value if isinstance(value, str) else json.dumps(value))
+        valid(name): valid(
+            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        )
         for name, value in job.items()
         if value not in (None, [], "", {"times": None})
     }
@@ -143,7 +153,8 @@ class Cron(EntryKind):
     def entry_items(self, listing: Listing, place: str, entries: dict[str, str]) -> Iterator[Item]:
         for key, whole in entries.items():
             job = json.loads(text := definition(whole))
-            name, prompt = valid(str(job.get("name") or key)), str(job.get("prompt") or "")
+            name = shorten(valid(str(job.get("name") or key)), 200) or key
+            prompt = str(job.get("prompt") or "")
             yield Item(key, name, listing.digest(text), place, len(prompt.strip()), text)
 
     def complete(self, items: Sequence[Item], files: Files, profile: str) -> list[Item]:
@@ -155,9 +166,13 @@ class Cron(EntryKind):
     def fates(
         self, gone: Sequence[Item], before: Items, after: Items, now: float
     ) -> dict[str, How]:
-        made_again = {item.name for key, item in after.items() if key not in before}
+        new = {item.name: item for key, item in after.items() if key not in before}
+
+        def is_made_again(item: Item) -> bool:
+            return item.name in new and not self.harm(item, new[item.name])
+
         return {
-            item.key: "replaced" if item.name in made_again else "gone"
+            item.key: "replaced" if is_made_again(item) else "gone"
             for item in gone
             if not _has_finished(json.loads(item.facts.get("job", item.text)), now)
         }
@@ -174,12 +189,13 @@ class Cron(EntryKind):
     def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
         if reason == "unparsable":
             return "jobs.json can no longer be read"
-        message = super().announce(reason, items, names)
-        return (
-            message.replace("content", "prompt" if len(items) == 1 else "prompts", 1)
-            if (reason == "gutted")
-            else message
-        )
+        if reason == "gutted":
+            what = "its prompt" if len(items) == 1 else "their prompts"
+            return f"{count(len(items), self.noun)} lost most of {what}: {some(names)}"
+        return super().announce(reason, items, names)
+
+    def searched(self, item: Item) -> str:
+        return "\n".join(_fields(item).values())
 
     def summary(self, item: Item) -> str:
         fields = _fields(item)
@@ -213,10 +229,11 @@ class Cron(EntryKind):
         others = {item.name for key, item in merging.live.items() if key not in keys}
         for entry in super().merge(wanted, merging):
             want = entry.wanted
-            if want and entry.action == "restore" and not (want.force or merging.exact):
-                if want.item.name in others:
-                    entry.action, entry.changes = "keep", []
-                    entry.detail = "a live job has its name"
+            if want and entry.action == "restore" and not merging.exact and entry.name in others:
+                if want.force:
+                    entry.detail += "; a live job has its name, and both will run"
+                else:
+                    entry.action, entry.detail = "keep", "a live job has its name"
             yield entry
 
     def advise(self, entries: Sequence[Entry], merging: Merging) -> None:
@@ -228,15 +245,19 @@ class Cron(EntryKind):
             merging.notes.append("No job runs for a time that passed while it was away.")
 
     def _needs(self, job: Job, entries: Sequence[Entry], merging: Merging) -> Iterator[str]:
+        def unless(there: bool, piece: str) -> str:
+            return "" if there else f" (missing now: ark restore {shlex.quote(piece)})"
+
         for skill in _names(job.get("skills") or job.get("skill")):
-            there = merging.live_of("skills").get(skill)
-            missing = not there or there.facts.get("archived")
-            command = f"ark restore {merging.profile}/skill:{skill}"
-            yield f"the skill {skill}" + f" (missing now: {command})" * bool(missing)
+            live = merging.live_of("skills").get(skill)
+            piece = f"{merging.profile}/skill:{skill}"
+            there = bool(live and not live.facts.get("archived")) or merging.is_coming(piece)
+            yield f"the skill {skill}{unless(there, piece)}"
         for script in _names(job.get("script")):
             path = merging.home.path(merging.place("scripts")) / script.replace("\0", "")
-            command = f"ark restore file:{merging.home.place(path).removeprefix('/')}"
-            yield f"the script {script}" + f" (missing now: {command})" * (not path.exists())
+            place = merging.home.place(path)
+            there = os.path.exists(path) or merging.is_coming(place)
+            yield f"the script {script}{unless(there, 'file:' + show(place))}"
         for other in _names(job.get("context_from")):
             there_too = other in merging.live or any(entry.key == other for entry in entries)
             yield f"the job {other}" + " (missing now)" * (not there_too)

@@ -49,18 +49,17 @@ class Memory(EntryKind):
     documents: ClassVar[Mapping[str, Document]] = dict.fromkeys(places, MemoryFile())
 
     def entry_items(self, listing: Listing, place: str, entries: dict[str, str]) -> Iterator[Item]:
-        previous = ""
+        previous, other_file = "", next(name for name in LIMITS if not place.endswith(name))
         for position, text in enumerate(entries):
             digest = listing.digest(place.rpartition("/")[2], text)
             key, facts = digest.hex()[:12], {"after": previous, "position": position}
+            facts["twin"] = listing.digest(other_file, text).hex()[:12]  # its key, if it moves
             yield Item(key, shorten(text), digest, place, len(text), text, facts=facts)
             previous = key
 
     def fates(
         self, gone: Sequence[Item], before: Items, after: Items, now: float
     ) -> dict[str, How]:
-        anywhere = {item.text for item in after.values()}
-        gone = [item for item in gone if item.text not in anywhere]
         fates: dict[str, How] = {}
         for place in {item.place for item in gone}:
             texts = {item.text: item.key for item in gone if item.place == place}
@@ -69,10 +68,13 @@ class Memory(EntryKind):
         return fates
 
     def is_back(self, item: Item, after: Items) -> bool:
-        return item.key in after or any(item.text == other.text for other in after.values())
+        return item.key in after or item.facts.get("twin") in after
 
-    def peers(self, item: Item, items: Items) -> int:
-        return len(_texts(items, item.place))
+    def group(self, item: Item) -> str:
+        return item.place
+
+    def missing(self, before: Items, after: Items) -> list[Item]:
+        return [item for item in before.values() if not self.is_back(item, after)]
 
     def alarming(self, lost: Sequence[Lost], after: Items, now: float) -> list[Lost]:
         """An agent at its size limit drops an entry for each that it adds, and that is ordinary."""
@@ -81,9 +83,20 @@ class Memory(EntryKind):
         places = {entry.item.place for entry in today}
 
         def shrinkage(entries: list[Lost], place: str) -> tuple[int, int, int]:
-            """How many went from that file, how many it had at most, and how many it has."""
-            own = [entry.among for entry in entries if entry.item.place == place]
-            return len(own), max(own), len(_texts(after, place))
+            """How many went from that file, how many it had at most, and how many it has.
+
+            Entries that were merged into one still count as several.
+            """
+            own = [entry for entry in entries if entry.item.place == place]
+            since, live = min(entry.time for entry in own), _texts(after, place)
+            replaced = [
+                entry.item.text
+                for entry in lost
+                if entry.how == "replaced" and entry.time >= since and entry.item.place == place
+            ]
+            heirs = successors(replaced, live, replaced)
+            merged = len(heirs) - len(set(heirs.values()))
+            return len(own), max(entry.among for entry in own), len(live) + merged
 
         days = [shrinkage(today, place) for place in places]
         net = sum(max(0, min(went, had - has)) for went, had, has in days)
@@ -126,15 +139,14 @@ class Memory(EntryKind):
             open_to_doubt = [w.item for w in wanted if w.item.place == place and not w.force]
             gone = {item.text for item in open_to_doubt if item.key not in live}
             reworded |= successors(_texts(by_key, place), _texts(live, place), gone - {""})
-        elsewhere = {item.text for item in live.values()}
 
         for entry in super().merge(wanted, merging):
             item = entry.wanted.item if entry.wanted else None
             if item and entry.action == "restore" and not is_unparsable(item):
-                if item.text in elsewhere and not merging.exact:
+                if self.is_back(item, live) and not merging.exact:
                     continue
                 if item.text in reworded:
-                    entry.action, entry.changes = "keep", []
+                    entry.action = "keep"
                     entry.detail = f'reworded since, as "{shorten(reworded[item.text], 40)}"'
                 elif previous := live.get(item.facts["after"]) or by_key.get(item.facts["after"]):
                     position = item.facts["position"]

@@ -22,7 +22,9 @@ _ASSIGNMENT = re.compile(
 
 
 def _decode(data: bytes) -> str:
-    """Hermes falls back on Latin-1."""
+    """Hermes reads UTF-16 too, falls back on Latin-1, and drops the NULs that pasting leaves."""
+    if data[:4] in (b"\xff\xfe\0\0", b"\0\0\xfe\xff"):
+        raise Unparsable("it is UTF-32")
     if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
         text = data.decode("utf-16", "replace")
     else:
@@ -30,9 +32,7 @@ def _decode(data: bytes) -> str:
             text = data.decode("utf-8-sig")
         except UnicodeDecodeError:
             text = data.decode("latin-1")
-    if "\0" in text:
-        raise Unparsable("it is not text")
-    return text.replace("\r\n", "\n")
+    return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def value_of(line: str) -> str:
@@ -44,6 +44,8 @@ def value_of(line: str) -> str:
 
 class EnvFile(Document):
     """An entry is its whole line. Comments and the other lines stay where they are."""
+
+    has_comments = True
 
     def parse(self, data: bytes) -> dict[str, str]:
         return {found[1]: found[0] for found in _ASSIGNMENT.finditer(_decode(data))}
@@ -81,6 +83,9 @@ class Secrets(EntryKind):
         if reason == "gone":
             return f".env lost {count(len(items), 'key')}: {some(names, 8)}"
         return ".env can no longer be read"
+
+    def searched(self, item: Item) -> str:
+        return ""
 
     def summary(self, item: Item) -> str:
         return ".env"

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
+from ark.hermes import yamlfile
 from ark.hermes.changes import Change, PutTree, RemoveTree
 from ark.hermes.documents import Document, Unparsable, decode
 from ark.hermes.home import folder_of
@@ -21,16 +23,19 @@ from ark.hermes.kinds.base import (
     Listing,
     Merging,
     Wanted,
+    holds_credentials,
     is_gutted,
     text_lines,
     unified,
 )
 from ark.repository.model import Item, Lost, Node, join, show, within
 from ark.repository.view import Files
-from ark.text import DAY, shorten
+from ark.text import DAY, shorten, valid
 
 MAX_DEPTH = 5
 MANY_ARCHIVED = 8
+SKETCH_LINES = 12
+RENAMED = 0.6  # this share of its lines, in a new skill, makes that the same one
 MAX_DIFFED_BYTES = 256 * 1024
 _NOT_SEARCHED = frozenset(
     ".git .github .hub .venv venv node_modules site-packages .tox .nox .pytest_cache .mypy_cache"
@@ -38,7 +43,7 @@ _NOT_SEARCHED = frozenset(
 )
 _SUPPORT = frozenset({"references", "templates", "assets", "scripts"})
 _FRONT_MATTER = re.compile(r"---(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
-_NAME = re.compile(r"""^name[ \t]*:\s*(?:"([^"\n]*)"|'([^'\n]*)'|(.*?)(?:[ \t]+#.*)?$)""", re.M)
+_NAME = re.compile(r"^name[ \t]*:(.*(?:\n[ \t].*)*)", re.MULTILINE)
 
 
 def _is_archived(item: Item) -> bool:
@@ -62,19 +67,42 @@ def _find(files: Files, place: str, folder: Node, depth: int) -> Iterator[tuple[
             yield from _find(files, join(place, name), child, depth + 1)
 
 
+def _name_in(front_matter: str) -> str:
+    """As YAML and, like Hermes, as plain text where that fails."""
+    found = _NAME.search(front_matter)
+    text = found[1].strip() if found else ""
+    if found and not re.fullmatch(r"[\w-]*", text):
+        try:
+            text = str(yamlfile.load(found[0][:1000].encode()).get("name") or "")
+        except Unparsable:
+            text = text.partition("\n")[0]
+    return shorten(valid(text), 200)
+
+
+def _sketch(text: str) -> list[int]:
+    """A sample of its lines, by which it is known under another name."""
+    lines = {line.strip() for line in text.splitlines() if not line.startswith(("name:", "# "))}
+    return sorted(zlib.crc32(line.encode()) for line in lines if len(line) > 12)[:SKETCH_LINES]
+
+
+def _is_renamed(old: Item, new: Item) -> bool:
+    lines = old.facts.get("sketch", ())
+    shared = len(set(lines).intersection(new.facts.get("sketch", ())))
+    return shared >= max(2, RENAMED * len(lines))
+
+
 def _read(listing: Listing, place: str, folder: Node) -> Item:
-    name, facts = place.rpartition("/")[2], dict[str, Any]()
-    main = listing.files.structure.children(folder)["SKILL.md"]
-    size = main.content.size
+    facts: dict[str, Any] = {}
+    main, data = listing.files.structure.children(folder)["SKILL.md"], b""
     try:
-        text = decode(listing.read(join(place, "SKILL.md"), main))
+        text = decode(data := listing.read(join(place, "SKILL.md"), main))
     except Unparsable as why:
         facts["unparsable"] = str(why)
-    else:
-        front = _FRONT_MATTER.match(text)
-        if front and (found := _NAME.search(front[1][:8000])):
-            name = shorten(found[1] or found[2] or found[3] or "", 200) or name
-        size = len(text[front.end() if front else 0 :].strip())
+        text = "\n".join(text_lines(data))  # its name may still be legible
+    front = _FRONT_MATTER.match(text)
+    name = (front and _name_in(front[1])) or place.rpartition("/")[2]
+    size = len(text[front.end() if front else 0 :].strip()) if data else main.content.size
+    facts["sketch"] = _sketch(text)
     if "/.archive/" in place:
         facts["archived"] = True
     item = Item(name, name, b"", place, size, node=folder, facts=facts)
@@ -135,25 +163,27 @@ class Skills(Kind):
         self, gone: Sequence[Item], before: Items, after: Items, now: float
     ) -> dict[str, How]:
         new = [item for key, item in after.items() if key not in before]
-        places = {item.place: item for item in new}
+        earlier = {item.place for item in before.values()}
         everywhere = {(item.name, item.place) for item in after.values()}
         fates: dict[str, How] = {}
         for item in gone:
-            heir = places.get(item.place)
-            renamed = heir and not self.harm(item, heir)
-            moved = any(other.digest == item.digest for other in new)
-            if item.key in after:
+            if (item.name, item.place) in everywhere or any(o.digest == item.digest for o in new):
+                continue
+            heirs = (o for o in new if o.place == item.place or _is_renamed(item, o))
+            if item.key in after and after[item.key].place not in earlier:
                 fates[item.key] = "archived"
-            elif not (renamed or moved or (item.name, item.place) in everywhere):
+            elif heir := next((other for other in heirs if not self.harm(item, other)), None):
+                new.remove(heir)
+                fates[item.key] = "replaced"
+            else:
                 fates[item.key] = "gone"
         return fates
 
     def harm(self, old: Item, new: Item) -> Harm | None:
         files_went = old.facts["files"] - new.facts["files"]
         stripped = files_went >= 3 and files_went > new.facts["files"]
-        if stripped or is_gutted(old.size, new.size, 200):
-            return Harm("gutted", (old.name,))
-        return super().harm(old, new)
+        gutted = stripped or is_gutted(old.size, new.size, 200)
+        return super().harm(old, new) or (Harm("gutted", (old.name,)) if gutted else None)
 
     def alarming(self, lost: Sequence[Lost], after: Items, now: float) -> list[Lost]:
         gone = [e for e in super().alarming(lost, after, now) if not _is_archived(e.item)]
@@ -179,7 +209,7 @@ class Skills(Kind):
             elif before[path].chunks != after[path].chunks:
                 lines.append(f" ({path})")
                 small = max(before[path].size, after[path].size) <= MAX_DIFFED_BYTES
-                if small and (reveal or not path.endswith(".env")):
+                if small and (reveal or not holds_credentials(join(new.place, path))):
                     one = old_files.read(join(old.place, path), before[path]) or b""
                     other = new_files.read(join(new.place, path), after[path]) or b""
                     if b"\0" not in one + other:
