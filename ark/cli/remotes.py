@@ -74,7 +74,7 @@ def add(
     else:
         out.line(("Added ", "good"), f"{name}, the copy that is at {url}.")
         out.line("Each backup is pushed there. To fetch what it holds: ", ("ark pull", "command"))
-    if _shares_a_disk(machine, url):
+    if health.shares_a_disk(machine, url):
         out.warn(f"{name} is on the same disk as the main repository, and would be lost with it.")
 
 
@@ -92,13 +92,6 @@ def _spare_the_main_repository(machine: Machine) -> None:
             for variable in ("ARK_S3_ACCESS_KEY_ID", "ARK_S3_SECRET_ACCESS_KEY"):
                 os.environ.pop(variable, None)
         machine.reload()
-
-
-def _shares_a_disk(machine: Machine, url: str) -> bool:
-    try:
-        return os.stat(url).st_dev == os.stat(machine.location().url).st_dev
-    except OSError:
-        return False
 
 
 @command("list", group=remote_command)

@@ -184,11 +184,16 @@ def _rows(
         lock = f", locked until {local_time(copy.locked_until)}" if copy.locked_until else ""
         if copy.name:
             pushed = f"pushed {ago(copy.pushed_at)}" if copy.pushed_at else "not pushed to yet"
-            rows.append(("Off-site", f"{copy.url} ({copy.name}), {pushed}{lock}"))
+            rows.append(
+                (
+                    "Same disk" if copy.same_disk else "Off-site",
+                    f"{copy.url} ({copy.name}), {pushed}{lock}",
+                )
+            )
         else:
             snapshots = f", {count(found.snapshots, 'snapshot')}" * found.opened
             rows.append(("Repository", f"{copy.url}{snapshots}{lock}"))
-    if len(health.copies) == 1 and not result["offsite"]:
+    if not result["offsite"] and all(copy.same_disk for copy in health.copies[1:]):
         rows.append(("Off-site", "none"))
     rows.append(("Last drill", ago(max(copy.drilled_at or 0 for copy in health.copies))))
     running = f"running, backs up {scheduler.schedule}" if scheduler.running else "not running"

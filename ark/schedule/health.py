@@ -265,5 +265,7 @@ def _of_push(copy: Copy, scheduler: Scheduler, now: float) -> Iterator[Finding]:
 
 
 def is_offsite(copy: Copy) -> bool:
-    """A folder remote counts: Ark cannot tell a mounted server from a second disk."""
-    return bool(copy.pushed_at) if copy.name else copy.url.startswith("s3://")
+    """A folder on another disk counts: Ark cannot tell that from a mounted server."""
+    return (
+        bool(copy.pushed_at) and not copy.same_disk if copy.name else copy.url.startswith("s3://")
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import AbstractContextManager
 
 import msgspec
@@ -40,6 +41,7 @@ class Copy(msgspec.Struct, frozen=True):
     drilled_at: float | None
     damage: str  # what the last verify or drill found, or nothing
     locked_until: float | None  # the earliest end of a lock on what it needs
+    same_disk: bool = False  # as the main repository
 
 
 def load(machine: Machine, remote: str | None, repository_id: str) -> State:
@@ -52,6 +54,13 @@ def edit(machine: Machine, remote: str | None, repository_id: str) -> AbstractCo
 
 def main_id(machine: Machine) -> str | None:
     return machine.known.repositories.get(address(machine.location()))
+
+
+def shares_a_disk(machine: Machine, url: str) -> bool:
+    try:
+        return os.stat(url).st_dev == os.stat(machine.location().url).st_dev
+    except OSError:
+        return False
 
 
 def copies(machine: Machine) -> list[Copy]:
@@ -73,6 +82,7 @@ def copies(machine: Machine) -> list[Copy]:
                 name=name,
                 url=location.url,
                 pushed_at=state.pushed_at,
+                same_disk=name is not None and shares_a_disk(machine, location.url),
                 behind=behind if name else 0,
                 error=(state.error or None) if name or location.lock_days else None,
                 verified_at=state.verified_at,

@@ -17,6 +17,7 @@ from ark.repository.threads import CORES, in_parallel
 from ark.store import Stat
 from ark.text import count
 from ark.upkeep import seen
+from ark.upkeep.doubts import written_off
 from ark.upkeep.harm import Harm, Survey, harms
 from ark.upkeep.seen import Seen
 
@@ -109,7 +110,7 @@ class Inspection:
         gone = {*self.before.keys, *seen.missing_records(repository, self.before)}
         for name in gone - repository.listed.keys():
             found[name] = f"{name} was there, and Ark did not remove it."
-        settled = seen.written_off(repository) | seen.revoked(repository)
+        settled = written_off(repository) | seen.revoked(repository)
         found = {name: found[name] for name in sorted(found.keys() - settled)}
         standing = set(seen.key_names(repository)) - settled
         if not standing and not any(name.startswith("keys/") for name in found):
@@ -153,7 +154,7 @@ class Inspection:
 
     def _learn(self, index: Bundle) -> None:
         """An index shows what was kept once, even to a machine that never saw it."""
-        settled = seen.written_off(self.repository)
+        settled = written_off(self.repository)
         for name, (_, body) in index.items():
             if name.startswith("records/keep-"):
                 keep = model.decode(body, Keep, name)

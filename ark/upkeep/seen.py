@@ -13,7 +13,6 @@ from blake3 import blake3
 from ark.machine import homes
 from ark.machine.machine import Machine, address
 from ark.repository.records import (
-    Bad,
     Confirm,
     Dismiss,
     Drop,
@@ -27,6 +26,7 @@ from ark.repository.records import (
 )
 from ark.repository.repo import Repository
 from ark.text import DAY
+from ark.upkeep.doubts import written_off
 
 _LASTING = (Label, Pin, Dismiss, Restored, Undone, Confirm, Revoke)
 
@@ -98,11 +98,6 @@ def key_names(repository: Repository) -> list[str]:
 
 def revoked(repository: Repository) -> set[str]:
     return {record.key for record in repository.ledger.records(Revoke)}
-
-
-def written_off(repository: Repository) -> set[str]:
-    """Damaged or lost objects on which nothing depends any more."""
-    return {bad.object for bad in repository.ledger.records(Bad) if not bad.chunks}
 
 
 def removed_snapshots(repository: Repository) -> set[str]:

@@ -176,7 +176,8 @@ def test_a_push_catches_up_and_upkeep_runs_on_each_repository(
         running.wait("The verify of the main repository is done.\n")
         running.wait("from usb is done.\n")
         status = ark("status", "--json").json
-    assert status["offsite"] and status["last_drill"] and status["remotes"][0]["behind"] == 0
+    assert not status["offsite"]  # the drive is a folder on the same disk
+    assert status["last_drill"] and status["remotes"][0]["behind"] == 0
 
 
 def test_a_new_host_name_and_path_keep_one_history(ark, home, daemon, clock, configure, tmp_path):
