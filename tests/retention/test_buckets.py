@@ -6,11 +6,11 @@ import time
 from contextlib import ExitStack
 
 import pytest
-from ark.restore.target import write_snapshot
 
 from ark.errors import StoreError
 from ark.progress import SILENT
 from ark.repository.view import View
+from ark.restore.target import write_snapshot
 from ark.store import open_store, s3
 from ark.text import DAY
 from tests.retention.living import Agent, Installation
