@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
@@ -44,6 +45,14 @@ def inert(text: str, *, keep: str = "") -> str:
     """`text` with every control character spelled out, but for those in `keep`."""
     text = _ESCAPED_BYTE.sub(r"\\x\1", text)
     return _ACTIVE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+
+
+def cells(text: str) -> int:
+    """Its width in a terminal, where a character takes no, one or two cells."""
+    if text.isascii():
+        return len(text)
+    shown = (c for c in text if unicodedata.category(c) not in ("Mn", "Me", "Cf"))
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in shown)
 
 
 def shorten(text: str, width: int = 60) -> str:

@@ -13,7 +13,7 @@ import click
 
 from ark.errors import ConfirmationNeeded
 from ark.progress import SILENT, Progress
-from ark.text import inert
+from ark.text import cells, inert
 
 _STYLES: dict[str, dict[str, Any]] = {
     "good": {"fg": "green"},
@@ -53,11 +53,11 @@ class Output:
 
     def table(self, rows: Sequence[Sequence[Span]], indent: str = "") -> None:
         texts = [[inert(c if isinstance(c, str) else c[0]) for c in row] for row in rows]
-        widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+        widths = [max(map(cells, column)) for column in zip(*texts, strict=True)]
         for row, plain in zip(rows, texts, strict=True):
             spans: list[Span] = [indent]
             for cell, text, width in zip(row, plain, widths, strict=True):
-                spans += cell, " " * (width - len(text) + 2)
+                spans += cell, " " * (width - cells(text) + 2)
             self.line(*spans)
 
     def result(self, value: dict[str, Any]) -> None:

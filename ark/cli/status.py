@@ -184,12 +184,8 @@ def _rows(
         lock = f", locked until {local_time(copy.locked_until)}" if copy.locked_until else ""
         if copy.name:
             pushed = f"pushed {ago(copy.pushed_at)}" if copy.pushed_at else "not pushed to yet"
-            rows.append(
-                (
-                    "Same disk" if copy.same_disk else "Off-site",
-                    f"{copy.url} ({copy.name}), {pushed}{lock}",
-                )
-            )
+            where = "Same disk" if copy.same_disk else "Off-site"
+            rows.append((where, f"{copy.url} ({copy.name}), {pushed}{lock}"))
         else:
             snapshots = f", {count(found.snapshots, 'snapshot')}" * found.opened
             rows.append(("Repository", f"{copy.url}{snapshots}{lock}"))

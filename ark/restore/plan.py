@@ -122,6 +122,7 @@ class Plan(msgspec.Struct):
 
     @property
     def id(self) -> str:
-        """The same for two plans that look the same."""
+        """The same for two plans that would do the same."""
         shown = [(line.piece, line.key, line.action, line.name) for line in self.lines]
-        return hashlib.sha256(ascii((self.piece, self.undoes, shown)).encode()).hexdigest()[:16]
+        described = ascii((self.piece, self.undoes, shown, sorted(self.left.items())))
+        return hashlib.sha256(described.encode()).hexdigest()[:16]
