@@ -147,7 +147,9 @@ def _show_loss(out: Output, history: History, piece: str, entries: list[Lost], m
     title = f"{text.local_time(first.time)}  {shapes.piece_title(piece)}"
     out.line((title, "bold"), (f"  ({what})" * (len(entries) > 1), "dim"))
     for entry, name in zip(entries, column(e.item.name for e in entries[:most]), strict=False):
-        detail = ", ".join(filter(None, [_HOW[entry.how], kind and kind.summary(entry.item)]))
+        detail = ", ".join(
+            filter(None, [_HOW[entry.how], kind.summary(entry.item) if kind else ""])
+        )
         out.line(f"  {name}  ", (detail, "dim"))
     if len(entries) > most:
         out.line((f"  and {len(entries) - most:,} more (--all lists them)", "dim"))

@@ -141,7 +141,7 @@ def masked_lines(data: bytes) -> list[str]:
     except (Unparsable, yaml.YAMLError) as error:
         why = error if isinstance(error, Unparsable) else "it is not plain YAML"
         return [f"(It may hold credentials, which cannot be hidden as {why}. Add --reveal.)"]
-    parts, at = [], 0
+    parts, at = list[str](), 0
     for start, end in sorted(secrets):
         parts += text[at:start], HIDDEN, "\n" * text.endswith("\n", start, end)
         at = end

@@ -108,6 +108,7 @@ def item_changes(
                     earlier.name != item.name and f"was titled {earlier.name}",
                 ]
                 change.detail = ", ".join(text for text in details if isinstance(text, str))
+                change.detail = change.detail or "as many messages, written anew"
             elif kind.name == "secrets" and not reveal:
                 change.detail = "another value; --reveal shows it"
             elif not brief:

@@ -116,7 +116,7 @@ class _Assessor:
         pieces = [piece for piece in self.after.pieces if piece != PROFILES]
         moved, gone = self._profiles() if PROFILES in self.after.pieces else (set(), set())
         self._follow_renames()
-        earlier = self.result.alerts[:]
+        earlier = [alert for alert in self.result.alerts if alert.time != self.now]
         for piece in pieces:
             profile, kind = split_piece(piece)
             if kind and profile not in moved:
@@ -181,6 +181,9 @@ class _Assessor:
             # Under an open alert, the version from before that alert is the last good one.
             if how != "before" or item.key not in alerted or (item.key, how) not in lost:
                 lost[item.key, how] = entry
+            if how != "before" and item.key not in alerted and (item.key, "before") in lost:
+                # The user accepted that edit, so it is the later form that is missed.
+                lost[item.key, "replaced"] = replace(lost.pop((item.key, "before")), how="replaced")
             return lost[item.key, how]
 
         gone = [
@@ -243,7 +246,9 @@ class _Assessor:
                     lost.setdefault((item.key, "before"), entry)
             elif not kind.is_back(item, after):
                 lost[item.key, entry.how] = entry
-            elif kind.brain and now_there and now_there.digest != item.digest:
+            elif entry.how == "replaced" or not kind.brain:
+                continue
+            elif now_there and now_there.digest != item.digest:
                 # Something else took its name, which does not bring it back.
                 entry = Lost(item, "before", entry.time, entry.snapshot, entry.among)
                 other = lost.get((item.key, "before"))

@@ -11,7 +11,7 @@ from pathlib import Path
 from ark import disk
 from ark.errors import Busy
 from ark.hermes.documents import Document, Unparsable
-from ark.hermes.home import Home
+from ark.hermes.home import Home, folder_of, split_profile
 from ark.hermes.kinds import document_at
 from ark.restore.plan import Edit
 
@@ -85,6 +85,11 @@ def apply_edit(home: Home, edit: Edit) -> None:
             _give_to_owner(path)
             if data == edit.whole and edit.mtime_ns is not None:
                 os.utime(path, ns=(edit.mtime_ns, edit.mtime_ns))
+    # A lock file stays as a rule. In a profile that is being taken away it would keep the folder.
+    profile = folder_of(split_profile(edit.place)[0])
+    if lock_file and data is None and profile and not home.path(f"{profile}/config.yaml").exists():
+        with suppress(OSError):
+            lock_file.unlink()
 
 
 def _mode(path: Path) -> int:

@@ -77,12 +77,16 @@ def _merge(draft: Draft, name: str, wanted: list[Wanted]) -> list[Entry]:
 def _select(draft: Draft, entries: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
     """An earlier form of an item comes back only if it is picked, or named in full."""
     offered = [(name, e) for name, found in entries.items() for e in found if e.changes]
-    named = [
-        (name, entry)
-        for name, entry in offered
-        if draft.match in (entry.key.casefold(), entry.name.removesuffix("…").strip().casefold())
-    ]
-    offered = named or [row for row in offered if draft.match in _searched(*row)]
+
+    def is_named(key: str, title: str) -> bool:
+        return draft.match in (key.casefold(), title.removesuffix("…").strip().casefold())
+
+    live = (item for name in entries for item in draft.live.files.items(name))
+    named = [(name, entry) for name, entry in offered if is_named(entry.key, entry.name)]
+    if named or any(is_named(item.key, item.name) for item in live):
+        offered = named
+    else:
+        offered = [row for row in offered if draft.match in _searched(*row)]
     if draft.pick:
         lines = [line_for(name, entry) for name, entry in offered]
         picked = {(line.piece, line.key) for line in draft.pick(lines)} if lines else set()

@@ -20,6 +20,7 @@ from ark.restore.sources import MOST_OLDER, Choice, last_left, settled_at
 from ark.restore.trees import TreePlanner, Walk, same_content
 from ark.text import size, suggestion
 
+PIECES_OF_FILES = ("media", "outside", "file")
 _DETAIL = {"keep": "the live one differs"}
 
 
@@ -39,9 +40,17 @@ def _owned(draft: Draft) -> set[str]:
         # An older memory file may hold entries that were reworded since.
         owned.update(p for p in draft.plan.edits if split_profile(p)[1] in KINDS["memory"].places)
         for name in draft.choice.wanted:
+            if name.endswith("/secrets") and draft.live.files.items(name):
+                owned.add(draft.live.files.items(name)[0].place)  # .env is merged by key
             if name.endswith(("/skills", "/plugins")):
                 owned.update(item.place for view in draft.choice.files for item in view.items(name))
     return owned
+
+
+def _is_within(place: str, places: Collection[str]) -> bool:
+    while place and place not in places:
+        place = place.rpartition("/")[0]
+    return bool(place)
 
 
 def add_files(draft: Draft) -> None:
@@ -53,11 +62,21 @@ def add_files(draft: Draft) -> None:
     views, owned, named_snapshot = choice.files, _owned(draft), draft.source is not None
     if piece.what == "file":
         views = _file_source(history, trees, choice, piece, named_snapshot=named_snapshot)
-    if not named_snapshot and piece.what in ("media", "outside", "file"):
-        views = views + _last_loss(history, trees, choice, piece, views)
+    if not named_snapshot and piece.what in PIECES_OF_FILES:
+        views = views + last_loss(history, trees, choice, piece, views)
     picked: list[str] | None = None
 
+    # The category of a skill that has moved is not missing, unless it held more.
+    categories = {
+        place[:end]
+        for place in (() if exact else owned)
+        for end, character in enumerate(place)
+        if character == "/" and split_profile(place[:end])[1].startswith("skills/")
+    }
+
     def wants(place: str) -> bool:
+        if place in categories or (categories and _is_within(place, owned)):
+            return False
         chosen = picked is None or any(within(place, other) for other in picked)
         return chosen and piece.holds(place) and match in place.casefold()
 
@@ -178,7 +197,7 @@ def _first_few(
     return [first, *(version for _, version in zip(range(MOST_OLDER + 1), rest, strict=False))]
 
 
-def _last_loss(
+def last_loss(
     history: History, trees: TreePlanner, choice: Choice, piece: Piece, views: list[View]
 ) -> list[View]:
     """If nothing is missing since the newest snapshot, the last one with a file that is."""

@@ -82,7 +82,7 @@ def _start(
     exact = request.exact and (snapshot is not None or not _is_one_thing(history, piece))
     why = "as you asked"
     if exact and snapshot is None:
-        snapshot = Chooser(history, live, piece, broad=False).last_good()
+        snapshot = _last_good(history, live, piece)
         why = "the last before any loss"
     match = " ".join((request.match or "").split()).casefold()
     chooser = Chooser(history, live, piece, broad=bool(match or request.pick))
@@ -102,6 +102,16 @@ def _start(
     plan, excluded = Plan(str(piece)), _exclusions(live, snapshot, exact=exact)
     trees = TreePlanner(live.rules, key, plan.edits, plan.problems, is_protected, excluded)
     return Draft(history, live, piece, choice, source, exact, match, request.pick, plan, trees)
+
+
+def _last_good(history: History, live: Live, piece: Piece) -> Snapshot:
+    chooser = Chooser(history, live, piece, broad=False)
+    choice = chooser.by_default()
+    if piece.what in loose.PIECES_OF_FILES:
+        key = history.repository.key
+        trial = TreePlanner(live.rules, key, {}, [], lambda *_: False, lambda *_: False)
+        choice.files += loose.last_loss(history, trial, choice, piece, choice.files)
+    return chooser.oldest_source()
 
 
 def _is_one_thing(history: History, piece: Piece) -> bool:

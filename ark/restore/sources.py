@@ -142,9 +142,9 @@ class Chooser:
         )
         return assess(self.history, after, self.now)
 
-    def last_good(self) -> Snapshot:
-        """For --exact: the oldest snapshot that the default would draw on."""
-        choice, history = self.by_default(), self.history
+    def oldest_source(self) -> Snapshot:
+        """For --exact: the oldest snapshot that `by_default` drew on."""
+        choice, history = self.choice, self.history
         ids = {want.snapshot for wanted in choice.wanted.values() for want in wanted}
         ids.update(view.snapshot.id for view in choice.files)
         # The newest snapshot may be of the very loss that a restore has mended since.
@@ -193,7 +193,8 @@ class Chooser:
                 choice.cite(saved.snapshot, "from before the loss")
                 choice.files.append(history.view(saved.snapshot))
         for name in pieces:
-            self._losses(name, found, sweeping)
+            if split_piece(name)[0] not in found.renamed:
+                self._losses(name, found, sweeping)
         return choice
 
     def _is_known(self, head: Snapshot) -> bool:

@@ -6,8 +6,13 @@ from collections.abc import Iterator, Sequence
 
 from ark.hermes.changes import Change, PutTree
 from ark.hermes.kinds.base import Entry, Items, Kind, Listing, Merging, Wanted
-from ark.repository.model import Item, Lost, join
+from ark.repository.model import Item, Lost, Node, join
 from ark.text import size
+
+
+def _mark(node: Node) -> str:
+    """A database's chunks depend on its history, so the same one can have different chunks."""
+    return str(node.mtime_ns) if node.kind == "database" else b"".join(node.chunks).hex()
 
 
 class Plugins(Kind):
@@ -21,7 +26,7 @@ class Plugins(Kind):
             for name, node in listing.files.children(top := listing.place(inner)).items():
                 if node.kind in ("folder", "link"):
                     marks = (
-                        f"{path} {child.target} {b''.join(child.chunks).hex()}"
+                        f"{path} {child.target} {_mark(child)}"
                         for path, child in listing.files.walk("", node)
                         if child.kind != "folder"
                     )
