@@ -5,20 +5,12 @@ from __future__ import annotations
 import shutil
 import sys
 import textwrap
-import unicodedata
 from collections.abc import Iterable
 
 from ark.cli.output import Output
-from ark.text import inert
+from ark.text import cells, inert
 
 WIDEST_NAME = 60
-
-
-def cells(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    shown = (c for c in text if unicodedata.category(c) not in ("Mn", "Me", "Cf"))
-    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in shown)
 
 
 def column(names: Iterable[str]) -> list[str]:

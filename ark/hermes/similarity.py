@@ -59,7 +59,7 @@ def successors(old: Sequence[str], new: Sequence[str], gone: Collection[str]) ->
         slot = slots.get((before, after))
         alone = (
             score >= REWORDED
-            or (len(words[after]) > 1 and share(after, words[before]) >= SHORTENED)
+            or (len(words[after] & words[before]) > 1 and share(after, words[before]) >= SHORTENED)
             or (slot is not None and (slot or score >= SAME_SLOT))
         )
         merged = score >= (DIGESTED if after in digests else MERGED)

@@ -24,6 +24,9 @@ def all_lost(history: History, profile: str | None = None) -> list[tuple[str, Lo
         if left_name(piece, entry.item.key) not in back
         if not profile or profile.lower() == (split_piece(piece)[0] or entry.item.key)
     ]
+    # Of a skill that was archived and then deleted, the entry that knows its category stands.
+    archived = {(piece, entry.item.key) for piece, entry in found if entry.how == "archived"}
+    found = [(p, e) for p, e in found if e.how != "gone" or (p, e.item.key) not in archived]
     return sorted(found, key=lambda row: -row[1].time)
 
 

@@ -125,9 +125,10 @@ def choose_snapshot(history: History, text: str | None, *, trash: bool = False) 
         if back >= len(chain):
             raise NotFound(f"There is no {text}: this home has only {len(chain)} to choose from.")
         return chain[back]
-    for saved in pool:
-        if any(label.label == text for label in saved.labels):
-            return saved
+    for by_agent in (False, True):  # the agent cannot shadow a label that the user gave
+        for saved in pool:
+            if any((label.label, label.by_agent) == (text, by_agent) for label in saved.labels):
+                return saved
     by_id = [saved for saved in pool if text and saved.snapshot.id.startswith(text.lower())]
     if len(by_id) > 1:
         ids = ", ".join(saved.snapshot.id[:12] for saved in by_id[:8])

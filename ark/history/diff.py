@@ -97,8 +97,11 @@ def item_changes(
         if earlier is None or kind is None:
             continue
         if earlier.place != item.place:
-            verb: Verb = "archived" if item.facts.get("archived") else "moved"
-            yield Change(name, verb, item.name, f"from {show(earlier.place)} to {show(item.place)}")
+            if item.facts.get("archived"):
+                yield Change(name, "archived", item.name, f"from {kind.summary(earlier)}")
+            else:
+                where = f"from {show(earlier.place)} to {show(item.place)}"
+                yield Change(name, "moved", item.name, where)
         if earlier.digest != item.digest:
             change = Change(name, "changed", item.name)
             if kind.name == "sessions":

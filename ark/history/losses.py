@@ -44,6 +44,7 @@ class Assessment:
     alerts: list[Alert] = field(default_factory=list)  # all that are open
     unreadable: list[str] = field(default_factory=list)  # pieces whose past could not be read
     renamed: dict[str, str] = field(default_factory=dict)  # profiles, by their old names
+    relapsed: list[Alert] = field(default_factory=list)  # closed ones that hold again
 
 
 LostList = Mapping[tuple[str, Any], Lost]  # by key and how
@@ -108,6 +109,8 @@ class _Assessor:
         self.before = history.view(self.parent)
         self.result = Assessment(alerts=history.open_alerts())
         self.restores = history.restores()
+        closed = {a.id: a for r in self.restores if r.after == self.parent.id for a in r.closed}
+        self.just_closed = list(closed.values())
         undone = {u.restore for u in history.records(Undone) if u.after == self.parent.id}
         # What an undo took away again goes back on the lost list, but is no news.
         self.taken_back = {n for r in history.records(Restored) if r.id in undone for n in r.left}
@@ -116,7 +119,6 @@ class _Assessor:
         pieces = [piece for piece in self.after.pieces if piece != PROFILES]
         moved, gone = self._profiles() if PROFILES in self.after.pieces else (set(), set())
         self._follow_renames()
-        earlier = [alert for alert in self.result.alerts if alert.time != self.now]
         for piece in pieces:
             profile, kind = split_piece(piece)
             if kind and profile not in moved:
@@ -127,7 +129,7 @@ class _Assessor:
                     self.result.lost[piece] = []
         self._damage()
         if PROFILES in self.after.pieces:
-            self._emptied(earlier)
+            self._emptied()
         return self.result
 
     def _follow_renames(self) -> None:
@@ -190,10 +192,6 @@ class _Assessor:
             item
             for item in kind.missing(before, after)
             if item.key not in excused and self.after.covers(item.place) and not is_stub(item)
-            # When the archive is cleared, the entry that knows the skill's category stands.
-            if not (
-                (entry := lost.get((item.key, "archived"))) and entry.item.digest == item.digest
-            )
         ]
         harmed = {
             key: harm
@@ -269,13 +267,14 @@ class _Assessor:
             or alert.id in reopened
             or any(missed(alert))
         ]
-        # What a restore brought back may have gone again before any snapshot saw it.
-        closed = {a.id: a for r in self.restores if r.after == self.parent.id for a in r.closed}
-        self.result.alerts += [
-            replace(alert, id=fresh_id(4), time=self.now)
-            for alert in closed.values()
-            if alert.piece == piece and alert.reason != "damaged" and all(missed(alert))
-        ]
+        for alert in self.just_closed:
+            if alert.piece == piece and alert.reason != "damaged" and all(missed(alert)):
+                self._relapse(alert)
+
+    def _relapse(self, alert: Alert) -> None:
+        """What a restore brought back has gone again before any snapshot saw it."""
+        self.result.relapsed.append(alert)
+        self.result.alerts.append(replace(alert, id=fresh_id(4)))
 
     def _raise(
         self,
@@ -365,6 +364,9 @@ class _Assessor:
                     Alert(fresh_id(4), self.now, PROFILES, "gone", *fields, self.parent.id)
                 )
         self.result.alerts, self.result.lost[PROFILES] = alerts, list(lost.values())
+        for alert in self.just_closed:
+            if alert.piece == PROFILES and alert.keys[0] not in after:
+                self._relapse(alert)
         return moved, gone
 
     def _continues(self, old: str, new: str) -> bool:
@@ -391,7 +393,7 @@ class _Assessor:
         except Damaged:
             return False
 
-    def _emptied(self, earlier: list[Alert]) -> None:
+    def _emptied(self) -> None:
         """When nearly all went at once, one alert stands for the many."""
         lost = self.result.lost
         gone_at = {e.time for entries in lost.values() for e in entries if e.how == "gone"}
@@ -407,7 +409,7 @@ class _Assessor:
         bare = not is_populated(self.after.items, own)
         if bare and len(hit) >= 2 and len(hit) >= 0.75 * len(had):
             message = "The home was emptied"
-            alerts = [alert for alert in earlier if alert.piece != HOME or alert.time in gone_at]
+            alerts = [alert for alert in alerts if alert.time != self.now]
             alerts.append(
                 Alert(
                     fresh_id(4), self.now, HOME, "emptied", (), (), message, "all", self.parent.id

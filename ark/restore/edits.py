@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ark import disk
 from ark.errors import Busy
+from ark.hermes.changes import SetEntry
 from ark.hermes.documents import Document, Unparsable
 from ark.hermes.home import Home, folder_of, split_profile
 from ark.hermes.kinds import document_at
@@ -36,6 +37,25 @@ def entries_of(document: Document, data: bytes | None) -> dict[str, str] | None:
         return None
 
 
+def _merged(before: dict[str, str], entries: list[SetEntry], *, replace: bool) -> dict[str, str]:
+    values, order, at = dict(before), list(before), 0
+    for entry in entries:
+        if entry.value is None:
+            values.pop(entry.key, None)
+        elif entry.key not in values:
+            if entry.after is None or entry.after not in values:
+                at = min(entry.position, len(order))
+            elif order[at : at + 1] == [entry.after]:  # as it mostly is, which spares the search
+                at += 1
+            else:
+                at = order.index(entry.after) + 1
+            order.insert(at, entry.key)
+            values[entry.key] = entry.value
+        elif replace:
+            values[entry.key] = entry.value
+    return {key: values[key] for key in order if key in values}
+
+
 def edited(edit: Edit, live: bytes | None) -> bytes | None:
     """What the file is to hold; None if it is to go."""
     document = document_at(edit.place)
@@ -50,16 +70,7 @@ def edited(edit: Edit, live: bytes | None) -> bytes | None:
     if not expected and live != whole and (before is None or not edit.entries):
         raise Busy("changed after the plan was made, and was left alone. Run the restore again.")
 
-    rows = list((before or {}).items())
-    for entry in edit.entries:
-        keys = [key for key, _ in rows]
-        if entry.value is None:
-            rows = [row for row in rows if row[0] != entry.key]
-        elif entry.key not in keys:
-            at = keys.index(entry.after) + 1 if entry.after in keys else entry.position
-            rows.insert(at, (entry.key, entry.value))
-        elif not from_whole:
-            rows[keys.index(entry.key)] = entry.key, entry.value
+    rows = list(_merged(before or {}, edit.entries, replace=not from_whole).items())
     if edit.remove and not rows:
         return None
     if before is not None and rows == list(before.items()):

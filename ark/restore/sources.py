@@ -166,7 +166,8 @@ class Chooser:
             return self.from_snapshot(history.versions[0], "the newest snapshot")
         pieces = pieces_in(piece, [*head.manifest, *head.lost])
         found = self._assess([*pieces, *([PROFILES] if piece.what == "all" else [])])
-        choice.alerts = [alert for alert in history.open_alerts() if self._concerns(alert)]
+        alerts = [*history.open_alerts(), *found.relapsed]
+        choice.alerts = [alert for alert in alerts if self._concerns(alert)]
         if head.emptied and piece.what == "all" and not any(a.piece == HOME for a in choice.alerts):
             full = next((s for s in history.versions if s.populated and not s.emptied), None)
             if full and not is_populated(self.live.files.items, self.live.files.pieces()):
@@ -176,7 +177,7 @@ class Chooser:
         if not (piece.name and piece.kind):
             choice.files.append(history.view(head))
 
-        sweeping = self._sweeping_losses()
+        sweeping = self._sweeping_losses(alerts)
         if piece.what == "profile" and not sweeping and not self._is_known(head):
             wanted = folder_of(piece.profile or "")
             holder = next((s for s in history.versions if history.view(s).node(wanted)), None)
@@ -201,10 +202,10 @@ class Chooser:
         folder = folder_of(self.piece.profile or "")
         return bool(self.history.view(head).node(folder)) or self.live.home.path(folder).is_dir()
 
-    def _sweeping_losses(self) -> dict[tuple[str | None, float], str]:
+    def _sweeping_losses(self, alerts: list[Alert]) -> dict[tuple[str | None, float], str]:
         """The snapshot from before each emptied home or deleted profile, by profile and time."""
         found: dict[tuple[str | None, float], str] = {}
-        for alert in self.history.open_alerts():
+        for alert in alerts:
             profile = alert.keys[0] if alert.piece == PROFILES else None
             if alert.piece == HOME or (profile and self.piece.profile in (None, profile)):
                 found[profile, alert.time] = alert.before
@@ -278,9 +279,10 @@ class Chooser:
         )
 
     def _take_lost(self, name: str, kind: Kind, entries: list[Lost]) -> None:
-        def order(entry: Lost) -> tuple[bool, float, int]:
+        def order(entry: Lost) -> tuple[int, str, float, int]:
             # Undoing the latest loss first puts entries back in their old order.
-            return entry.how != "before", -entry.time, entry.item.facts.get("position", 0)
+            rank, item = {"before": 0, "archived": 1}.get(entry.how, 2), entry.item
+            return rank, kind.group(item), -entry.time, item.facts.get("position", 0)
 
         chats: dict[str, list[Item]] = defaultdict(list)
         taken = {want.item.key for want in self.choice.wanted[name]}
@@ -303,7 +305,9 @@ class Chooser:
                 if view and not kind.brain:
                     item = by_key(view.items(name)).get(item.key, item)
                 snapshot_id = snapshot.id if snapshot else entry.snapshot
-                self.choice.wanted[name].append(Wanted(item, snapshot_id, view, force=True))
+                # What went from the archive goes back there, unless it is named.
+                force = bool(self.piece.name) or not item.facts.get("archived")
+                self.choice.wanted[name].append(Wanted(item, snapshot_id, view, force))
         for snapshot_id, items in chats.items():
             saved = self.history.find(snapshot_id)
             assert saved

@@ -135,7 +135,9 @@ class _Undoer:
             self.plan.lines.append(Line(line.piece, line.key, "keep", line.name, _SINCE))
             return False
         action = _REVERSED[line.action]
-        self.plan.lines.append(Line(line.piece, line.key, action, line.name, "", steps))
+        moves = action == "remove" and any(isinstance(step, Put) for step in steps)
+        detail = "back to where it was" if moves else ""
+        self.plan.lines.append(Line(line.piece, line.key, action, line.name, detail, steps))
         return True
 
     def _loose(self, done: list[Step]) -> None:

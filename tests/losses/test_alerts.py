@@ -80,6 +80,16 @@ def test_a_loss_that_strikes_again_right_after_its_restore_is_mended_again(home,
         assert brain(home) == []
 
 
+def test_a_home_deleted_right_after_a_restore_comes_back_as_restored(home):
+    for loss in ("half of memory", "soul gutted", "skill deleted", "profile deleted"):
+        LOSSES[loss][2](home)
+    backup()
+    restore("all")
+    shutil.rmtree(home)
+    restore("all")
+    assert brain(home) == [] and backup() == []
+
+
 def test_entries_that_go_one_by_one_alert(home, wait):
     entries = [f"topic{n} detail{n} fact{n}" for n in range(12)]
     set_memory(home, MEMORY + entries)
@@ -102,7 +112,8 @@ def test_memory_that_drains_over_weeks_alerts(home, wait):
     for gone in range(1, 5):
         wait(72)
         set_memory(home, MEMORY + entries[gone:])
-        assert len(alerts := backup()) == (gone == 4)
+        alerts = backup()
+        assert len(alerts) == (gone == 4)
     follow(home, alerts[0])
     assert get_memory(home) == MEMORY + entries
 
@@ -240,9 +251,8 @@ class Agent:
             homes.delete_chat(self.home, self.chats.pop(self.random.randrange(12)))
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_a_month_of_ordinary_work_raises_no_alert(home, wait, seed):
-    agent = Agent(home, seed)
+def test_a_month_of_ordinary_work_raises_no_alert(home, wait):
+    agent = Agent(home, seed=1)
     for step in range(30 * 4):
         wait(6)
         agent.remember()

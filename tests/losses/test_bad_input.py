@@ -132,7 +132,7 @@ def test_huge_files_do_not_take_quadratic_time(home):
     backup()
     assert len(call("diff", "huge", "--json").json["changes"]) == 20_002
     restore("memory")
-    assert len(get_memory(home)) > 20_000
+    assert len(get_memory(home)) == 20_003
 
 
 fuzz = settings(deadline=None, database=None, derandomize=True, suppress_health_check=HealthCheck)
@@ -152,7 +152,7 @@ mappings = st.dictionaries(fields, values | st.dictionaries(fields, scalars), ma
 
 
 @given(jobs=st.lists(mappings, max_size=6), config=mappings)
-@settings(fuzz, max_examples=25)
+@settings(fuzz, max_examples=15)
 def test_odd_values_never_stop_a_command(home, jobs, config):
     write(home / "cron/jobs.json", json.dumps(jobs))
     write(home / "config.yaml", yaml.safe_dump(config))

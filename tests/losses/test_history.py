@@ -3,7 +3,7 @@
 import re
 import shutil
 
-from ark.cli.columns import cells
+from ark.text import cells
 from tests.losses.helpers import archive, backup, follow, lost, on_terminal, restore
 from tests.support import homes
 from tests.support.homes import MEMORY, USER, get_memory, set_memory, write
@@ -47,6 +47,12 @@ def test_diff_speaks_in_items(home):
     assert call("diff", "first", "latest", "--json").json["changes"] == changes
     assert call("diff", "first", "--piece", "soul", "--json").json["changes"] == changes[3:4]
     assert "Nothing changed" in call("diff", "first", "--profile", "work").stdout
+
+
+def test_the_agent_cannot_shadow_a_label_of_the_users(home):
+    set_memory(home, ["Rewritten."])
+    backup("--checkpoint", "--agent", "--label", "first")
+    assert MEMORY[0] in call("cat", "memory", "first").stdout
 
 
 def test_log_follows_one_item(home):

@@ -100,8 +100,20 @@ def test_an_archived_skill_returns_to_its_category(home):
     assert backup() == []
     shutil.rmtree(home / "skills/.archive")
     assert backup() == [] and len(lost()) == 1
-    restore_twice(home, "skills")
+    restore_twice(home, "skill:weather")
     assert skill_folders(home) == ["devops/garden-release", "general/weather"]
+
+
+@pytest.mark.parametrize("backed_up", [False, True])
+def test_an_archived_skill_stays_archived_when_a_whole_home_comes_back(home, backed_up):
+    archive(home, "general/weather")
+    backup()
+    shutil.rmtree(home)
+    home.mkdir()
+    if backed_up:
+        backup()
+    restore_twice(home, "all")
+    assert skill_folders(home) == [".archive/weather", "devops/garden-release"]
 
 
 def test_a_moved_skill_is_never_there_twice(home):
