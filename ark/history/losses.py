@@ -10,12 +10,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from ark.errors import Damaged
-from ark.hermes.home import DEFAULT_PROFILE, folder_of, split_profile
+from ark.hermes.home import DEFAULT_PROFILE, split_profile
 from ark.hermes.kinds import KINDS, PROFILES, piece_of, split_piece
 from ark.hermes.kinds.base import Items, Kind, is_unparsable
 from ark.hermes.layout import STATE_DB
 from ark.hermes.piece import Piece
 from ark.history.line import History
+from ark.history.renames import continues, moved_alert, moved_item
 from ark.repository.crypto import fresh_id
 from ark.repository.model import Alert, Item, Lost, show
 from ark.repository.records import Dismiss, Restored, Undone
@@ -110,6 +111,7 @@ class _Assessor:
         self.result = Assessment(alerts=history.open_alerts())
         self.restores = history.restores()
         closed = {a.id: a for r in self.restores if r.after == self.parent.id for a in r.closed}
+        self.superseded: list[Alert] = []  # by larger ones, in this run
         self.just_closed = list(closed.values())
         undone = {u.restore for u in history.records(Undone) if u.after == self.parent.id}
         # What an undo took away again goes back on the lost list, but is no news.
@@ -118,7 +120,8 @@ class _Assessor:
     def run(self) -> Assessment:
         pieces = [piece for piece in self.after.pieces if piece != PROFILES]
         moved, gone = self._profiles() if PROFILES in self.after.pieces else (set(), set())
-        self._follow_renames()
+        for old, new in self.result.renamed.items():
+            self.result.alerts = [moved_alert(alert, old, new) for alert in self.result.alerts]
         for piece in pieces:
             profile, kind = split_piece(piece)
             if kind and profile not in moved:
@@ -132,32 +135,19 @@ class _Assessor:
             self._emptied()
         return self.result
 
-    def _follow_renames(self) -> None:
-        for old, new in self.result.renamed.items():
-            self.result.alerts = [
-                replace(a, piece=new + a.piece[len(old) :], restore=new + a.restore[len(old) :])
-                if a.piece.startswith(f"{old}/") and a.restore.startswith(f"{old}/")
-                else a
-                for a in self.result.alerts
-            ]
-
     def _past(self, piece: str) -> tuple[Items, list[Lost]]:
         """Its items and lost list until now. A renamed profile takes them along."""
         profile, kind = split_piece(piece)
         old = next((old for old, new in self.result.renamed.items() if new == profile), None)
         if old is None or kind is None or not kind.brain:
             return by_key(self.before.items(piece)), self.history.lost(piece)
-
-        def moved(item: Item) -> Item:
-            inner = item.place.removeprefix(folder_of(old) + "/")
-            return (
-                item if inner == item.place else replace(item, place=f"profiles/{profile}/{inner}")
-            )
-
         name = piece_of(old, kind)
         items = kind.complete(self.before.items(name), self.before, old)
-        lost = [replace(entry, item=moved(entry.item)) for entry in self.history.lost(name)]
-        return by_key([moved(item) for item in items]), lost
+        lost = [
+            replace(entry, item=moved_item(entry.item, old, profile))
+            for entry in self.history.lost(name)
+        ]
+        return by_key([moved_item(item, old, profile) for item in items]), lost
 
     def _excused(self, piece: str, brain: bool) -> set[str]:
         """Items that a restore removed or replaced since this piece was last read."""
@@ -315,6 +305,7 @@ class _Assessor:
             str(Piece(kind.name, profile, name)),
             min(entries, key=lambda entry: entry.time).snapshot,
         )
+        self.superseded += same
         self.result.alerts = [*(other for other in alerts if other not in same), alert]
 
     @staticmethod
@@ -351,7 +342,8 @@ class _Assessor:
         for name in sorted(before.keys() - after.keys()):
             excused = name in self._excused(PROFILES, brain=True)
             new = sorted(after.keys() - before.keys() - {*self.result.renamed.values()})
-            if renamed := next((other for other in new if self._continues(name, other)), None):
+            heirs = (n for n in new if continues(self.before.items, name, self.after.items, n))
+            if renamed := next(heirs, None):
                 self.result.renamed[name] = renamed
             if excused or renamed or not self.after.covers(before[name].place):
                 moved.add(name)
@@ -369,30 +361,6 @@ class _Assessor:
                 self._relapse(alert)
         return moved, gone
 
-    def _continues(self, old: str, new: str) -> bool:
-        """A renamed profile keeps most of what was its own. Any two may share config and soul."""
-
-        def marks(items: Callable[[str], Sequence[Item]], profile: str, *kinds: str) -> set[str]:
-            return {
-                item.key if kind in ("cron", "sessions") else item.digest.hex()
-                for kind in kinds
-                for item in items(f"{profile}/{kind}")
-            }
-
-        try:
-            kinds: tuple[str, ...]
-            for kinds in (("sessions",), ("memory", "cron")):
-                had, has = (
-                    marks(self.before.items, old, *kinds),
-                    marks(self.after.items, new, *kinds),
-                )
-                if had and (has or kinds != ("sessions",)):  # a checkpoint lists no new chats
-                    return 2 * len(had & has) > len(had)
-            kinds = ("config", "soul", "skills", "sessions")
-            return marks(self.before.items, old, *kinds) == marks(self.after.items, new, *kinds)
-        except Damaged:
-            return False
-
     def _emptied(self) -> None:
         """When nearly all went at once, one alert stands for the many."""
         lost = self.result.lost
@@ -409,7 +377,7 @@ class _Assessor:
         bare = not is_populated(self.after.items, own)
         if bare and len(hit) >= 2 and len(hit) >= 0.75 * len(had):
             message = "The home was emptied"
-            alerts = [alert for alert in alerts if alert.time != self.now]
+            alerts = [alert for alert in (*alerts, *self.superseded) if alert.time != self.now]
             alerts.append(
                 Alert(
                     fresh_id(4), self.now, HOME, "emptied", (), (), message, "all", self.parent.id
