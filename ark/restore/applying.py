@@ -245,6 +245,8 @@ def _carry_out(
 ) -> None:
     staging = Path(to_os(entry.staging))
     stepper = Stepper(machine.home, staging, result.problems, result.notes)
+    if last_try:
+        stepper.sweep(entry.plan)
     stepper.change_files(entry.plan)
     stepper.change_chats(entry.plan)
     if stepper.worth_another_try and not last_try:

@@ -59,6 +59,15 @@ class Stepper:
         own_words = isinstance(error, Busy) and reason.startswith(("changed", "is locked"))
         self.problems.append(Problem(place, reason if own_words else f"was not restored: {reason}"))
 
+    def sweep(self, plan: Plan) -> None:
+        """Remove the temporary files that a crash left beside those it was writing."""
+        places = [edit.file for edit in plan.edits.values()]
+        places += (step.place for step in plan.steps() if isinstance(step, Put))
+        for folder in {self.home.path(place).parent for place in places}:
+            with suppress(OSError):
+                for path in set(folder.glob(f"{disk.TEMPORARY_PREFIX}*")) - {self.staging}:
+                    disk.remove_tree(path) if path.is_dir() else path.unlink()
+
     def change_files(self, plan: Plan) -> None:
         steps = list(plan.steps())
         wanted = {s.place for s in steps if isinstance(s, Put) or _is_new_folder(s)}

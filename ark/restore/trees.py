@@ -26,6 +26,7 @@ from ark.repository.model import Node, Problem, join
 from ark.repository.view import MAX_DEPTH, Files
 from ark.restore import databases, edits
 from ark.restore.plan import Edit, MakeFolder, Put, Remove, RemoveFolder, Step, stamp_of
+from ark.restore.staging import is_of_the_disk
 from ark.text import from_os, to_os
 
 
@@ -41,7 +42,9 @@ def same_content(path: Path, node: Node, key: MasterKey, *, quick: bool = False)
         if stat.st_size != node.size or (quick and untouched):
             return stat.st_size == node.size
         content = files.read_file(str(path), HashingSink(key), "data", SILENT, sniff=False)
-    except OSError:
+    except OSError as error:
+        if is_of_the_disk(error):
+            raise
         return False
     return content.chunks == node.chunks
 

@@ -19,7 +19,7 @@ from ark.repository.repo import Repository
 from ark.repository.writer import ChunkWriter
 
 # Of the live bytes. Retired packs, snapshots, records and indexes come on top of it.
-MAX_WASTE = 0.10
+MAX_WASTE = 0.07
 MOSTLY_DEAD = 0.5  # copying the rest of such a pack costs less than it frees
 BARELY_DEAD = 0.03  # the new pack's padding would take what this frees
 # A pack is small below a share of its repository, so that a day's merging rewrites little of it.
