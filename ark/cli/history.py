@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from itertools import islice
 from typing import Any
 
@@ -14,7 +15,7 @@ from ark.cli.common import Run, command, profile_option, reveal_option
 from ark.cli.completion import complete_piece
 from ark.cli.output import Output
 from ark.errors import UsageError
-from ark.hermes.kinds import PROFILES, split_piece
+from ark.hermes.kinds import KINDS, PROFILES, split_piece
 from ark.hermes.piece import parse_piece, restore_command
 from ark.history import accept
 from ark.history.items import item_arguments, require_profile
@@ -22,6 +23,7 @@ from ark.history.line import History
 from ark.repository.model import Lost
 
 MOST_CHANGES = 12  # shown for each version
+MOST_ROUTINE = 10  # small losses of memory or chats that are shown
 MOST_LOST = 20  # shown for each loss
 _HOW = {"gone": "gone", "archived": "archived", "replaced": "replaced", "before": "overwritten"}
 
@@ -122,10 +124,21 @@ def lost_command(run: Run, drop: str | None, everything: bool, profile: str | No
     for piece, entry in lost:
         if everything or (split_piece(piece)[0], entry.time) not in profiles:
             losses.setdefault((entry.time, piece), []).append(entry)
-    for number, ((_, piece), entries) in enumerate(losses.items()):
-        if number:
-            out.line()
+    alerted = {(alert.piece, key) for alert in history.open_alerts() for key in alert.keys}
+    seen, older = Counter[str](), Counter[str]()
+    for (_, piece), entries in losses.items():
+        # Agents drop entries and chats all the time, which would bury a lost skill.
+        routine = piece.endswith(("/memory", "/sessions")) and len(entries) < 3
+        if routine and not everything and (piece, entries[0].item.key) not in alerted:
+            seen[piece] += 1
+            if seen[piece] > MOST_ROUTINE:
+                older[piece] += len(entries)
+                continue
         _show_loss(out, history, piece, entries, len(entries) if everything else MOST_LOST)
+        out.line()
+    for piece, number in older.items():
+        what = text.count(number, KINDS[piece.rpartition("/")[2]].noun)
+        out.line((f"Earlier, {shapes.piece_title(piece)} lost {what}: ark lost --all", "dim"))
     if not lost:
         out.line(
             "Nothing was lost, as of the newest snapshot. `ark diff` shows what changed since."

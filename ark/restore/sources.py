@@ -293,6 +293,8 @@ class Chooser:
                 snapshot = newest_with(self.history, name, entry.item.key)
             if snapshot:
                 self.choice.cite(snapshot, "from before the loss")
+            elif self.piece.name and not kind.brain:
+                raise NotFound(f"No snapshot holds the {kind.noun} {entry.item.name} any more.")
             else:
                 source = Source(entry.snapshot, entry.time, "kept in the list of lost items")
                 self.choice.why.setdefault(entry.snapshot, source)

@@ -261,3 +261,5 @@ def test_a_month_of_ordinary_work_raises_no_alert(home, wait):
         agent.chat()
         assert backup(*["--checkpoint"] * (step % 2)) == [], step
     assert {"memory", "skills", "sessions"} == {row["piece"] for row in lost()}
+    shown = call("lost").stdout
+    assert "Earlier, memory lost" in shown and len(shown.splitlines()) < 200

@@ -7,6 +7,7 @@ import pytest
 
 from tests.losses.helpers import actions, backup, restore, restore_twice, undo
 from tests.support.homes import SCHEMA, add_chat, delete_chat, get_chats, sql
+from tests.support.inprocess import call
 
 OLD = SCHEMA + "ALTER TABLE sessions ADD COLUMN system_prompt TEXT;"
 # What schema 33 adds.
@@ -89,6 +90,13 @@ def test_all_lost_chats_come_back_also_after_one_was_named(home, wait):
     restore("session:Seeds")
     restore_twice(home, "sessions")
     assert get_chats(home) == chats
+
+
+def test_a_chat_that_no_snapshot_holds_is_an_error_not_an_empty_plan(home):
+    delete_chat(home, "chat-1")
+    backup()
+    call("forget", "first", "--now", "--yes")
+    assert "any more" in call("restore", "session:Baking", "--yes", code=1).stderr
 
 
 def test_a_live_chat_gets_its_messages_back_and_loses_none(home):
