@@ -39,6 +39,7 @@ def _render(spans: Iterable[Span], stream: TextIO, keep: str = "") -> str:
 class Output:
     def __init__(self, *, as_json: bool) -> None:
         self.as_json = as_json
+        self._answered = False
         self.on_failure: dict[str, Any] = {}  # more keys for the JSON of an error, such as a plan
 
     @property
@@ -62,7 +63,8 @@ class Output:
 
     def result(self, value: dict[str, Any]) -> None:
         """The one JSON object. Prints nothing without --json."""
-        if self.as_json:
+        if self.as_json and not self._answered:  # a failure after the answer goes to stderr alone
+            self._answered = True
             sys.stdout.write(json.dumps(value) + "\n")
 
     def note(self, *spans: Span) -> None:

@@ -156,8 +156,8 @@ def push_command(run: Run, name: str | None, remote: str | None) -> int:
         raise UsageError(_NO_REMOTE)
     with out.progress() as progress:
         results = [push.push(machine, name, progress)] if name else push.push_all(machine, progress)
-    out.result({"pushed": [pushed_json(pushed) for pushed in results]})
     behind = {copy.name for copy in health.copies(machine) if copy.behind}
+    out.result({"pushed": [pushed_json(pushed) for pushed in results]})
     for pushed in results:
         if pushed.snapshots or (pushed.stored_bytes and not pushed.error):
             what = f"{count(pushed.snapshots, 'snapshot')}, {size(pushed.stored_bytes)}"

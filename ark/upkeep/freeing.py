@@ -80,7 +80,7 @@ def _has_version(s3: S3Store, name: str) -> bool:
         with s3.asking("read", name) as client:
             answer = client.get_object(**s3.address(name), Range="bytes=0-0")
             answer["Body"].close()
-            return answer.get("VersionId", "null") != "null"
+            return str(answer.get("VersionId", "null")) != "null"
 
     try:
         return bool(name) and Retry()(ask)

@@ -92,7 +92,7 @@ def target_of(machine: Machine, remote: str | None = None) -> Target:
 
 def spare_of(machine: Machine, main: Repository) -> Target | None:
     spare = machine.spare(main.key)
-    return spare and Target(spare, spare_location(spare), is_spare=True)
+    return Target(spare, spare_location(spare), is_spare=True) if spare else None
 
 
 def spare_location(spare: Repository) -> Location:
@@ -175,7 +175,7 @@ def _plan(
         or expired.objects
         or repack.dead
         or repack.moves
-        or repository.ledger.records(Retire)
+        or any(repository.ledger.records(Retire))
         or any(tidying.spent_records(repository, now))
         or tidying.superseded_indexes(repository)
         or tidying.stale_indexes(repository, (), lasting=False)
