@@ -3,6 +3,7 @@
 import re
 import shlex
 import signal
+import subprocess
 import time
 
 import click
@@ -22,11 +23,9 @@ def blocks(page, language):
 
 
 def commands(page):
+    """Ark's commands, and the `echo` lines that set the scene for them."""
     lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
-    words = [
-        shlex.split(line, comments=True) for line in lines if re.match(r"(scripts/)?ark ", line)
-    ]
-    return [command[1:] for command in words]
+    return [line for line in lines if re.match(r"(scripts/)?ark |echo ", line)]
 
 
 def localised(words, bucket, folder):
@@ -59,8 +58,11 @@ def test_the_commands_on_each_page_run_in_order(
     if page.name == "verify.md":
         call("remote", "add", "cloud", tmp_path / "cloud"), call("push")
 
-    for words in commands(page):
-        words = localised(words, bucket, tmp_path)
+    for line in commands(page):
+        if line.startswith("echo "):
+            subprocess.run(line, shell=True, check=True)
+            continue
+        words = localised(shlex.split(line, comments=True)[1:], bucket, tmp_path)
         if words[0] == "daemon":
             with ark.start(*words) as daemon:
                 assert daemon.stdout.readline()

@@ -8,6 +8,10 @@ import stat
 
 import pytest
 
+from ark.history.choose import open_history
+from ark.machine.machine import Machine
+from ark.restore.applying import apply
+from ark.restore.planning import Request, plan_restore
 from tests.support.homes import contents, get_memory, set_memory, write
 from tests.support.inprocess import call
 
@@ -175,11 +179,28 @@ def test_an_unreadable_folder_is_carried_forward_and_reported(home):
 @as_root
 def test_what_the_safety_snapshot_cannot_read_is_left_alone(home):
     call("backup")
-    plan = write(home / "workspace/plan.md", "newer, and unreadable", 0)
-    result = call("restore", "file:workspace/plan.md", "latest", "--yes", code=3)
-    plan.chmod(0o600)
-    assert plan.read_text() == "newer, and unreadable"
-    assert "left alone" in result.stderr
+    file = write(home / "workspace/plan.md", "newer, and soon unreadable")
+    with Machine() as machine:
+        history = open_history(machine)
+        plan = plan_restore(machine, history, Request("file:workspace/plan.md", "latest"))
+        file.chmod(0)
+        result = apply(machine, history, plan)
+    assert "Permission denied" in call("restore", "file:workspace/plan.md", "--yes", code=3).stderr
+    file.chmod(0o600)
+    assert file.read_text() == "newer, and soon unreadable"
+    assert "left alone" in result.problems[0].message
+
+
+def test_a_file_that_changes_after_the_plan_is_left_alone(home):
+    call("backup")
+    file = write(home / "workspace/plan.md", "newer")
+    with Machine() as machine:
+        history = open_history(machine)
+        plan = plan_restore(machine, history, Request("file:workspace/plan.md", "latest"))
+        file.write_text("newer still")
+        result = apply(machine, history, plan)
+    assert file.read_text() == "newer still"
+    assert "left alone" in result.problems[0].message
 
 
 def test_a_name_that_the_file_system_refuses_costs_only_that_file(home, monkeypatch):
