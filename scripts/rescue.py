@@ -150,12 +150,19 @@ def rebuild(path, indexes, omitted, page_bytes):
     database = sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)
     pages = dict(database.execute("SELECT name, rootpage FROM sqlite_master"))
     database.close()
-    roots = {pages[i + end]: kind for i in indexes for end, kind in (("_data", 13), ("_idx", 10))}
+    cells = bytes.fromhex("030103000c 0a0a03001a 00000000000000")
+    start = page_bytes - len(cells)
+    empty = {
+        "_data": struct.pack(">BHHHBHH", 13, 0, 2, start, 0, start, start + 5).ljust(start, b"\0")
+        + cells,
+        "_idx": struct.pack(">BHHHB", 10, 0, 0, page_bytes % 65536, 0),
+    }
+    roots = {pages[index + end]: content for index in indexes for end, content in empty.items()}
     free = [page for page in omitted if page not in roots]
     with open(path, "r+b") as file:
-        for page, kind in roots.items():
+        for page, content in roots.items():
             file.seek((page - 1) * page_bytes)
-            file.write(struct.pack(">BHHHB", kind, 0, 0, page_bytes % 65536, 0))
+            file.write(content)
         for page, following in zip(free, [*free[1:], 0], strict=False):  # trunks with no leaves
             file.seek((page - 1) * page_bytes)
             file.write(struct.pack(">II", following, 0))
@@ -163,7 +170,6 @@ def rebuild(path, indexes, omitted, page_bytes):
         file.write(struct.pack(">II", free[0] if free else 0, len(free)))
     database = sqlite3.connect(path, isolation_level=None)
     for index in (name.replace('"', '""') for name in indexes):
-        database.execute(f"""INSERT INTO "{index}_data" VALUES (1, x''), (10, zeroblob(7))""")
         database.execute(f"""INSERT INTO "{index}"("{index}") VALUES ('rebuild')""")
     database.close()
 

@@ -1,37 +1,18 @@
 """First use, bad input, exit codes and output, through the real command."""
 
-import os
-import pty
 import re
 import shutil
 import stat
-import subprocess
-import sys
 
 import pytest
 
 from ark.cli import MODULES
+from tests.support.command import on_terminal
 from tests.support.homes import USER, contents, get_memory, set_memory, write
 from tests.support.inprocess import call
-from tests.support.programs import ROOT, free_port
+from tests.support.programs import free_port
 
 PASSPHRASE = {"ARK_PASSPHRASE": "dummy passphrase"}
-
-
-def in_terminal(*args, typed=b""):
-    ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "ark", *args]
-    with subprocess.Popen(command, cwd=ROOT, stdin=theirs, stdout=theirs, stderr=theirs) as process:
-        os.close(theirs)
-        os.write(ours, typed)
-        shown = b""
-        try:
-            while block := os.read(ours, 4096):
-                shown += block
-        except OSError:
-            pass  # how Linux says that the other side has closed
-    os.close(ours)
-    return process.returncode, shown.decode()
 
 
 def test_without_a_terminal_the_recovery_key_goes_only_to_a_private_file(ark, home, scratch):
@@ -48,17 +29,16 @@ def test_without_a_terminal_the_recovery_key_goes_only_to_a_private_file(ark, ho
     assert ark("list", "--json", env={"ARK_PASSPHRASE": from_paper}).json["snapshots"]
 
 
-def test_a_terminal_shows_the_recovery_key_once_asks_and_has_colour(home, scratch, monkeypatch):
-    code, shown = in_terminal("backup")
+def test_a_terminal_shows_the_recovery_key_once_asks_and_has_colour(home, scratch):
+    code, shown = on_terminal("backup")
     assert code == 0
     assert re.search(r"ARK(-[A-Z2-7]{4}){8}", shown)
     assert not list((scratch.ark_dir / "keys").glob("*recovery*"))
     set_memory(home, [], "USER.md")
-    code, shown = in_terminal("restore", "memory", typed=b"n\n")
+    code, shown = on_terminal("restore", "memory", typed="n\n", colour=True)
     assert (code, get_memory(home, "USER.md")) == (2, [])
     assert "\x1b[" in shown
-    monkeypatch.setenv("NO_COLOR", "1")
-    code, shown = in_terminal("restore", "memory", typed=b"y\n")
+    code, shown = on_terminal("restore", "memory", typed="y\n")
     assert (code, get_memory(home, "USER.md")) == (0, USER)
     assert not re.search(r"\x1b\[3\dm", shown)
 

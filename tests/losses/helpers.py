@@ -1,14 +1,9 @@
 """The command line in process, as these tests use it."""
 
-import os
-import pty
 import shlex
-import subprocess
-import sys
 
 from tests.support.homes import contents
 from tests.support.inprocess import call
-from tests.support.programs import ROOT
 
 
 def backup(*args, code=0):
@@ -67,22 +62,3 @@ def _skill_files(home):
 def archive(home, folder):
     (home / "skills/.archive").mkdir(exist_ok=True)
     (home / "skills" / folder).rename(home / "skills/.archive" / folder.rpartition("/")[2])
-
-
-def on_terminal(*args, typed=""):
-    """The real command on a pseudo-terminal: its exit code, and all that it showed."""
-    ours, theirs = pty.openpty()
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    env = os.environ | {"PYTHONPATH": str(ROOT), "NO_COLOR": "1", "TERM": "dumb"}
-    with subprocess.Popen([sys.executable, "-m", "ark", *args], env=env, **streams) as process:
-        os.close(theirs)
-        os.write(ours, typed.encode())
-        shown = b""
-        try:
-            while block := os.read(ours, 4096):
-                shown += block
-        except OSError:
-            pass  # how Linux says that the other end has closed
-        finally:
-            os.close(ours)
-    return process.returncode, shown.decode()

@@ -4,8 +4,9 @@ import re
 import shutil
 
 from ark.text import cells
-from tests.losses.helpers import archive, backup, follow, lost, on_terminal, restore
+from tests.losses.helpers import archive, backup, follow, lost, restore
 from tests.support import homes
+from tests.support.command import on_terminal
 from tests.support.homes import MEMORY, USER, get_memory, set_memory, write
 from tests.support.inprocess import call
 

@@ -11,13 +11,13 @@ from tests.losses.helpers import (
     archive,
     backup,
     lost,
-    on_terminal,
     restore,
     restore_twice,
     skill_folders,
     undo,
 )
 from tests.support import homes
+from tests.support.command import on_terminal
 from tests.support.homes import MEMORY, USER, contents, get_chats, get_memory, set_memory, write
 from tests.support.inprocess import call
 

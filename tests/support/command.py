@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -68,3 +69,22 @@ class Ark:
             "encoding": "utf-8",
             "errors": "surrogateescape",
         }
+
+
+def on_terminal(*args, typed="", colour=False):
+    """The real command on a pseudo-terminal: its exit code, and all that it showed."""
+    ours, theirs = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    env = os.environ | {"PYTHONPATH": str(ROOT), "TERM": "dumb", "NO_COLOR": "" if colour else "1"}
+    with subprocess.Popen([sys.executable, "-m", "ark", *args], env=env, **streams) as process:
+        os.close(theirs)
+        os.write(ours, typed.encode())
+        shown = b""
+        try:
+            while block := os.read(ours, 4096):
+                shown += block
+        except OSError:
+            pass  # how Linux says that the other end has closed
+        finally:
+            os.close(ours)
+    return process.returncode, shown.decode()
