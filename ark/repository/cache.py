@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -102,6 +103,7 @@ class Cache:
                 if os.path.exists(path) and os.path.getsize(path) > MAX_CHUNK_CACHE_BYTES:
                     self.remove("chunks.db")
             self._chunks = sqlite3.connect(path, timeout=0.2, check_same_thread=False)
+            weakref.finalize(self, self._chunks.close)
             self._chunks.execute("PRAGMA synchronous = OFF")
             self._chunks.execute("CREATE TABLE IF NOT EXISTS chunks (id BLOB PRIMARY KEY, sealed)")
         return self._chunks

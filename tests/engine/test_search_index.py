@@ -11,7 +11,6 @@ from tests.engine.helpers import (
     make_database,
     query,
     restored,
-    rows_of,
     saved_database,
     words,
 )
@@ -192,8 +191,8 @@ def test_an_sqlite_that_cannot_rebuild_gets_every_row_and_says_what_to_do(scratc
     (problem,) = call("restore", "all", "--target", target, "--json", code=3).json["problems"]
     saved = target / "notes.db"
     assert "Every row is back" in problem["message"]
-    assert rows_of(saved) == rows_of(path)
-    assert query(saved, "SELECT * FROM search") == query(path, "SELECT * FROM search")
+    for rows in ("SELECT * FROM rows", "SELECT rowid, * FROM search"):
+        assert query(saved, rows) == query(path, rows)
     with connect(saved) as database:
         database.executescript(problem["message"].partition("run: ")[2])
     assert everything(saved, ["search"]) == everything(path, ["search"])
