@@ -58,7 +58,9 @@ class Tool:
     def stored_bytes(self):
         if not self.bucket:
             return size_of(self.repository)
-        pages = self.bucket.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket.name)
+        pages = self.bucket.client.get_paginator("list_objects_v2").paginate(
+            Bucket=self.bucket.name
+        )
         return sum(entry["Size"] for page in pages for entry in page.get("Contents", ()))
 
     def remove(self):

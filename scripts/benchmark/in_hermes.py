@@ -21,7 +21,7 @@ def write_chat(database, name, texts, *, counted=False):
     database.create_session(name, "cli", model="benchmark")
     for number, text in enumerate(texts):
         database.append_message(name, ("user", "assistant")[number % 2], text)
-        if counted:  # as the agent does, so that Hermes merges its indexes every eight hours
+        if counted and number % 2:  # as the agent does: Hermes then merges every eight hours
             database.update_token_counts(name, output_tokens=len(text) // 4, api_call_count=1)
         if number == 1:
             database.set_session_title(name, f"Chat {name}")

@@ -18,8 +18,8 @@ from pathlib import Path
 import report
 import scale
 import versus
-from homes import Homes
 from contenders import Restic
+from homes import Homes
 
 from tests.support import programs, s3
 
@@ -39,7 +39,11 @@ class Bench(ExitStack):
         return self._work / str(next(self._numbers))
 
     def copy(self, folder):
-        return shutil.copytree(folder, self.place())
+        def copy_file(source, target):
+            written_once = Path(source).parents[1].name == "repository"
+            (os.link if written_once else shutil.copy2)(source, target)
+
+        return shutil.copytree(folder, self.place(), copy_function=copy_file)
 
     @cached_property
     def minio(self):

@@ -1,5 +1,6 @@
 """Ark with much data, with a long history, and over a slow network."""
 
+import json
 import os
 import shutil
 import sys
@@ -159,6 +160,8 @@ def network(bench):
     """A repository of 500 hourly snapshots, pruned, and read from a bare machine."""
     folder = bench.copy(hours_history(bench))
     old = Ark(folder, home := folder / "home")
+    old.run("prune", "--yes", "--json")
+    old.run("forget", "--now", *json.loads(old.output)["forgotten"])  # as a week would
     old.run("prune", "--yes", "--now")
     _upload(old.repository, bucket := bench.minio.bucket())
     found = {"repository_bytes": size_of(old.repository)}

@@ -122,6 +122,7 @@ def day(bench):
     tools = _contenders(bench, home)
     tools["Ark, rebuild"] = Ark(bench.place(), home, search_index="rebuild").init()
     totals, hashes, steps = dict.fromkeys(tools, 0), {}, []
+    data_bytes = 0
     with bench.homes.chatting(home) as hour:
         for number in range(25):
             step = {"merged": number > 0 and hour(), "floor": _floor(home / "state.db", hashes)}
@@ -129,7 +130,9 @@ def day(bench):
                 tool.backup()
                 step[name] = tool.stored_bytes() - totals[name]
                 totals[name] += step[name]
-            steps.append(step)
+            packs = tools["Ark folder"].repository.glob("packs/data-*")
+            data_before, data_bytes = data_bytes, sum(pack.stat().st_size for pack in packs)
+            steps.append(step | {"Ark's data packs": data_bytes - data_before})
     for name, tool in tools.items():
         restore_and_compare(tool, by_rows=name == "Ark, rebuild")
 
