@@ -28,7 +28,7 @@ SUGGESTED_LOCK_DAYS = 30
 LARGE_CHATS_BYTES = 20_000_000  # below this the search index is not worth a question
 REBUILD = (
     "Leaving Hermes's search index out stores far fewer bytes a day, but a full restore must then"
-    " rebuild it: roughly 20 s for a 400 MB state.db."
+    " rebuild it: roughly 15 s for a 400 MB state.db."
 )
 
 

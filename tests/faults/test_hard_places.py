@@ -95,27 +95,40 @@ def test_a_flaky_s3_over_https_never_costs_a_reported_snapshot(
         assert restored(snapshot, tmp_path / "out") == expected
 
 
+def outside_a_container(root):
+    """MinIO forms no cluster on loopback where it sees /.dockerenv, so it gets a root without."""
+    if not os.path.exists("/.dockerenv"):
+        return []
+    root.mkdir(exist_ok=True)
+    script = """mount -t tmpfs none "$0"
+        for top in /*; do [ -d "$top" ] && mkdir "$0$top" && mount --rbind "$top" "$0$top"; done
+        exec "$(PATH=$PATH:/usr/sbin command -v chroot)" "$0" "$@"
+    """
+    return [shutil.which("unshare"), "-rm", "sh", "-c", script, root]
+
+
 @pytest.mark.skipif(not SOAK, reason="scripts/soak runs it")
 def test_a_fleet_backs_up_to_a_cluster_that_loses_a_node(ark, tmp_path, record_property):
     ports = programs.free_ports(4)
     drives = [f"http://127.0.0.1:{port}{tmp_path}/drive-{port}" for port in ports]
     env = {"HOME": str(tmp_path), "MINIO_ROOT_USER": s3.KEY, "MINIO_ROOT_PASSWORD": s3.SECRET}
-    env |= {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CI_CD": "on"}
+    env |= {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CI_CD": "on", "PATH": os.defpath}
     with ExitStack() as stack:
         nodes = []
         for port in ports:
             command = [programs.require("minio"), "server", "--address", f"127.0.0.1:{port}"]
+            command = [*outside_a_container(tmp_path / "root"), *command]
             log = stack.enter_context(open(tmp_path / f"{port}.log", "w"))
             node = subprocess.Popen([*command, *drives], env=env, stdout=log, stderr=log)
             nodes.append(stack.enter_context(node))
             stack.callback(node.kill)
         server = s3.Server("minio", f"http://127.0.0.1:{ports[0]}", tmp_path)
-        for attempt in range(120):
+        for attempt in range(60):
             try:
                 (bucket := server.bucket()).write("ready", b"yes")
                 break
             except Exception:
-                assert attempt < 119, "the cluster did not start"
+                assert attempt < 59, "the cluster did not start"
                 time.sleep(0.5)
 
         ark.env = bucket.env | {"ARK_REPOSITORY": bucket.url, "ARK_PASSPHRASE": "dummy"}
