@@ -26,7 +26,7 @@ from ark.repository.repo import Repository
 from ark.repository.view import View
 from ark.restore import databases, journal
 from ark.restore.journal import Journal
-from ark.restore.plan import Line, Plan, Put, Remove, RemoveChats
+from ark.restore.plan import Line, Plan, Put, Remove, RemoveChats, RemoveFolder
 from ark.restore.staging import Builder, make_durable
 from ark.restore.steps import Stepper, chats_path, staged_path
 from ark.text import from_os, to_os
@@ -161,6 +161,8 @@ def _save_present(
     places.update(step.place for step in plan.steps() if isinstance(step, RemoveChats))
     places.update(place for edit in plan.edits.values() for place in (edit.place, edit.file))
     places.update(plan.folders)
+    if not plan.undoes:  # for their modes; an undo's folders may still hold much that stays
+        places.update(step.place for step in plan.steps() if isinstance(step, RemoveFolder))
     identity = Identity(history.home, _home_name(history), "", _writer(machine, history))
     pieces = {line.piece for line in plan.lines if line.action != "keep"}
 

@@ -76,6 +76,7 @@ class TreePlanner:
     _folders: dict[str, str] = field(default_factory=dict)
     _made: set[str] = field(default_factory=set)
     _taken: set[str] = field(default_factory=set)
+    _removed: set[str] = field(default_factory=set)
 
     def _path(self, real: str) -> Path:
         return self.rules.home.path(real)
@@ -229,6 +230,7 @@ class TreePlanner:
             self._put(place, real, node, walk, "replace")
         elif self._remove(place, real, walk):
             self._taken.discard(real)
+            self._removed.discard(real)
             if node.kind == "folder":
                 self._make(real, node.mode, walk)
                 self._sync_folder(place, real, node, None, walk, depth)
@@ -318,13 +320,15 @@ class TreePlanner:
         path = self._path(real)
         live = os.lstat(path)
         is_folder = modes.S_ISDIR(live.st_mode)
+        if real in self._removed:
+            return True
         if self._is_taken(real) or place in walk.spare or self.is_excluded(place, is_folder):
             return False
         if is_folder:
             names, whole = self._removable(real)
             before = len(walk.done)
             gone = [self._remove(join(place, name), join(real, name), walk) for name in names]
-            if not (whole and all(gone) and walk.wants(place)) or real in self._folders.values():
+            if not (whole and all(gone) and walk.wants(place)):
                 return False
             walk.steps.append(RemoveFolder(real))
             size = sum(size for _, _, size in walk.done[before:])
@@ -344,6 +348,7 @@ class TreePlanner:
         else:
             return False
         self._taken.add(real)
+        self._removed.add(real)
         return True
 
 

@@ -12,7 +12,7 @@ from ark.history.choose import open_history
 from ark.machine.machine import Machine
 from ark.restore.applying import apply
 from ark.restore.planning import Request, plan_restore
-from tests.support.homes import contents, get_memory, set_memory, write
+from tests.support.homes import add_skill, contents, get_memory, set_memory, write
 from tests.support.inprocess import call
 
 as_root = pytest.mark.skipif(os.geteuid() == 0, reason="root can read and write anything")
@@ -252,3 +252,14 @@ def test_what_root_restores_belongs_to_the_homes_owner(home):
         shutil.rmtree(home / place)
     call("restore", "all", "--yes")
     assert {path.lstat().st_uid for path in home.rglob("*")} == {12345}
+
+
+def test_exact_removes_the_category_of_a_newer_skill_in_one_go(home):
+    before = contents(home)
+    call("backup")
+    add_skill(home, "newer", "new-category")
+    changed = contents(home)
+    call("restore", "all", "latest", "--exact", "--yes")
+    assert contents(home) == before
+    call("undo", "--yes")
+    assert contents(home) == changed
