@@ -110,7 +110,7 @@ def test_on_a_terminal_it_asks_and_shows_the_kit(scratch, home, locked_bucket):
         ("Access key id", bucket.key),
         ("Secret access key", bucket.secret),
         ("Days to lock", "2"),
-        ("20 s for a 400 MB", "y"),
+        ("15 s for a 400 MB", "y"),
         ("Go ahead", "y"),
     ]
     ours, theirs = pty.openpty()
