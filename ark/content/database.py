@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,11 +23,13 @@ from ark.repository.writer import Sink
 # is let go, the rest is sent unpinned, and another round sends only what differs.
 PINNED_BYTES = 12 * 2**20
 ROUNDS = 4
+READERS = min(threads.CORES, 4)  # they share out the structure check, which outlasts the read
 PIN_SECONDS = 1.0  # how long to try for the pin before copying instead
 BLOCKING_SECONDS = 1.5  # without WAL a reader blocks writers, and Hermes must not wait 2 s
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)  # a quota gives the second
 
 Inspector = Callable[[sqlite3.Connection], Any]
+Readers = Sequence[sqlite3.Connection]
 
 
 class DatabaseDamaged(Exception):
@@ -88,20 +90,29 @@ def _is_read_only(error: sqlite3.Error) -> bool:
     return sqlite.code_of(error) in (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
 
 
-def _begin(reader: sqlite3.Connection) -> None:
-    reader.execute("BEGIN")
-    reader.execute("SELECT count(*) FROM sqlite_master").fetchall()
+def _begin(*readers: sqlite3.Connection) -> None:
+    for reader in readers:
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM sqlite_master").fetchall()
 
 
-def _pin(reader: sqlite3.Connection, checkpointer: sqlite3.Connection) -> bool:
-    """Once every frame is checkpointed, the main file is the reader's version until it ends."""
+def _let_go(readers: Readers) -> None:
+    for reader in readers:
+        reader.rollback()
+
+
+def _pin(readers: Readers, checkpointer: sqlite3.Connection) -> bool:
+    """Once every frame is checkpointed, the main file is each reader's version until they end.
+
+    No checkpoint passes a reader, so this fails if a commit fell between two of them.
+    """
     deadline = time.monotonic() + PIN_SECONDS
     while True:
-        _begin(reader)
+        _begin(*readers)
         busy, logged, done = checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
         if not busy and logged == done:
             return True
-        reader.rollback()
+        _let_go(readers)
         if time.monotonic() > deadline:
             return False
         time.sleep(0.002)
@@ -109,14 +120,19 @@ def _pin(reader: sqlite3.Connection, checkpointer: sqlite3.Connection) -> bool:
 
 def _read_in_place(path: str, file: BinaryIO, reading: Reading, *, uses_wal: bool) -> bool:
     with ExitStack() as stack:
-        reader = stack.enter_context(closing(sqlite.connect(path, "rw" if uses_wal else "ro")))
-        checkpointer = uses_wal and stack.enter_context(closing(sqlite.connect(path, "rw")))
+
+        def connect() -> sqlite3.Connection:
+            return stack.enter_context(closing(sqlite.connect(path, "rw" if uses_wal else "ro")))
+
+        # Without WAL, a second reader could queue behind a writer that waits for the first.
+        readers = [connect() for _ in range(READERS if uses_wal else 1)]
+        reader, checkpointer = readers[0], uses_wal and connect()
         for round_number in range(1, ROUNDS + 1):
             reading.sink.settle()
             started_ns, log = time.time_ns(), stamps.of_log(path)
             if not checkpointer:
                 _begin(reader)
-            elif not _pin(reader, checkpointer):
+            elif not _pin(readers, checkpointer):
                 return False
             stat = os.fstat(file.fileno())
             if not os.path.samestat(stat, os.stat(path)):
@@ -128,7 +144,7 @@ def _read_in_place(path: str, file: BinaryIO, reading: Reading, *, uses_wal: boo
             settled = log == stamps.of_log(path) and stamps.is_settled(*times, now_ns=started_ns)
             reading.stamp = stamps.of_file(stat) + log if settled else None
             if _one_round(
-                reader,
+                readers,
                 file,
                 reading,
                 most_bytes=None if uses_wal and round_number == ROUNDS else PINNED_BYTES,
@@ -139,13 +155,14 @@ def _read_in_place(path: str, file: BinaryIO, reading: Reading, *, uses_wal: boo
 
 
 def _one_round(
-    reader: sqlite3.Connection,
+    readers: Readers,
     file: BinaryIO,
     reading: Reading,
     most_bytes: int | None = None,
     most_seconds: float | None = None,
 ) -> bool:
-    """Sync the map with the file, which `reader` holds still. Returns whether the map is exact."""
+    """Sync the map with the file, which `readers` hold still. Returns whether the map is exact."""
+    reader = readers[0]
     deadline = time.monotonic() + (most_seconds or float("inf"))
     page_bytes, pages = sqlite.pragma(reader, "page_size"), sqlite.pragma(reader, "page_count")
     reading.size = page_bytes * pages
@@ -155,23 +172,24 @@ def _one_round(
     omitted = b""
     if reading.leave_index_out:
         with _until(deadline, reader):
-            reading.rebuild, omitted = search_index.pages_to_omit(reader, file, page_bytes, pages)
+            reading.rebuild, omitted = search_index.pages_to_omit(readers, file, page_bytes, pages)
 
     held, stored_before = True, reading.pages.stored_bytes
     with threads.pool(1) as beside:
-        examined = beside.submit(_examine, reader, reading, deadline)
+        examined = beside.submit(_examine, readers, reading, deadline)
         try:
             for read_bytes in reading.pages.sync(file, page_bytes, pages, omitted):
                 reading.progress.advance(read_bytes)
                 stored = reading.pages.stored_bytes - stored_before
                 if held and ((most_bytes and stored > most_bytes) or time.monotonic() > deadline):
                     held = False
-                    beside.submit(reader.rollback)
+                    beside.submit(_let_go, readers)
         except BaseException:
-            reader.interrupt()
+            for busy in readers:
+                busy.interrupt()
             raise
         examined.result()
-    reader.rollback()
+    _let_go(readers)
     return held or _version(reader, file) == held_at
 
 
@@ -179,12 +197,12 @@ def _version(reader: sqlite3.Connection, file: BinaryIO) -> tuple[int, stamps.St
     return sqlite.pragma(reader, "data_version"), stamps.of_file(os.fstat(file.fileno()))
 
 
-def _examine(reader: sqlite3.Connection, reading: Reading, deadline: float) -> None:
+def _examine(readers: Readers, reading: Reading, deadline: float) -> None:
     if reading.inspect:
-        reading.inspected = reading.inspect(reader)
+        reading.inspected = reading.inspect(readers[0])
     if reading.check:
-        with suppress(_OutOfTime), _until(deadline, reader):
-            if damage := sqlite.find_damage(reader):
+        with suppress(_OutOfTime), _until(deadline, readers[0]):
+            if damage := sqlite.find_damage(*readers):
                 raise DatabaseDamaged(damage)
 
 
@@ -223,7 +241,7 @@ def _read_a_copy(path: str, reading: Reading, *, uses_wal: bool) -> None:
         with open(copy, "rb", buffering=0) as file, closing(sqlite.connect(copy, "rw")) as reader:
             reader.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
             _begin(reader)
-            _one_round(reader, file, reading)
+            _one_round([reader], file, reading)
         settled = stamps.is_settled(*stamp[1:3], *stamp[5:6], now_ns=started_ns)
         reading.stamp = stamp if settled else None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import BinaryIO
@@ -14,7 +15,6 @@ from ark.repository.writer import Sink
 
 CHUNK_BYTES = 2**20
 EXTENT_BYTES = 2**18
-EXTENTS_PER_PART = 64
 OMITTED = -1
 # Superseded pages stay in old chunks. Past the first ratio of held to live pages, the deadest
 # chunks' pages are stored again until the second is reached.
@@ -41,6 +41,15 @@ def read_parts(ids: Sequence[bytes], read_chunk: Callable[[bytes], bytes]) -> li
 
 def runs_of(part: MapPart) -> Iterator[Run]:
     return zip(part.runs[::3], part.runs[1::3], part.runs[2::3], strict=True)
+
+
+def _extents_per_part(extents: int) -> int:
+    """A snapshot stores each changed part whole, and the id of every part.
+
+    The sum is least near a quarter of the square root. A power of two keeps the cuts in place
+    while the database grows.
+    """
+    return max(4, 2 ** math.isqrt(extents).bit_length() // 8)
 
 
 class PageMap:
@@ -226,8 +235,9 @@ class PageMap:
     def write(self) -> tuple[bytes, ...]:
         """Store the map, and return the ids of its parts."""
         ids = []
-        for start in range(0, len(self._runs), EXTENTS_PER_PART):
-            end = start + EXTENTS_PER_PART
+        per_part = _extents_per_part(len(self._runs))
+        for start in range(0, len(self._runs), per_part):
+            end = start + per_part
             local: dict[bytes, int] = {}
             chunk_pages, flat = [], list[int]()
             for runs in self._runs[start:end]:

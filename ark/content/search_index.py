@@ -15,7 +15,6 @@ from ark.content.sqlite import quoted
 _TABLE_LEAF, _INDEX_LEAF = 0x0D, 0x0A
 _SHADOWS = {"_data": _TABLE_LEAF, "_idx": _INDEX_LEAF}
 _OMITTED, _KEPT = 1, 2
-_PAGES_OF = "SELECT group_concat(pageno) FROM dbstat WHERE name = ?"
 _FTS5 = re.compile(r"\busing\s+fts5\s*\(", re.IGNORECASE)
 # With these options the rows that the index was built from are absent, or may have changed.
 _UNPROVABLE = re.compile(r"\b(content|contentless_\w+|locale)\s*=", re.IGNORECASE)
@@ -44,10 +43,17 @@ def _rebuildable(connection: sqlite3.Connection) -> list[str]:
     return sorted(found)
 
 
+def _pages_of(reader: sqlite3.Connection, table: str) -> str | None:
+    query = "SELECT group_concat(pageno) FROM dbstat WHERE name = ?"
+    numbers: str | None = reader.execute(query, [table]).fetchone()[0]
+    return numbers
+
+
 def pages_to_omit(
-    connection: sqlite3.Connection, file: BinaryIO, page_bytes: int, pages: int
+    readers: Sequence[sqlite3.Connection], file: BinaryIO, page_bytes: int, pages: int
 ) -> tuple[tuple[str, ...], bytes]:
     """The indexes to leave out, and a 1 for each of their pages and each free page."""
+    connection = readers[0]
     file.seek(0)
     header = file.read(100)
     # Pointer maps and reserved bytes would have to be rebuilt too.
@@ -69,8 +75,9 @@ def pages_to_omit(
     # a single table shows it. So every table is walked, and no page may have two owners.
     query = "SELECT name FROM sqlite_master WHERE rootpage > 0"
     try:
-        for (table,) in [*connection.execute(query), ("sqlite_schema",)]:
-            (numbers,) = connection.execute(_PAGES_OF, [table]).fetchone()
+        tables = [*(name for (name,) in connection.execute(query)), "sqlite_schema"]
+        owned = sqlite.share_out(readers, _pages_of, tables)
+        for table, numbers in zip(tables, owned, strict=True):
             use = _OMITTED if table in shadows else _KEPT
             if not numbers or not claim(map(int, numbers.split(",")), use):
                 return (), b""

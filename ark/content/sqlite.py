@@ -9,8 +9,13 @@ from __future__ import annotations
 import os
 import sqlite3
 import sys
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
+from ark.repository import threads
+
+T = TypeVar("T")
 LOCK_WAIT_SECONDS = 5.0
 SIDECARS = ("-wal", "-shm", "-journal")
 _NOT_LOCAL = ("nfs", "cifs", "smb", "fuse", "9p", "virtiofs", "afp", "webdav", "ceph", "vboxsf")
@@ -48,24 +53,51 @@ def is_damage(error: sqlite3.Error) -> bool:
     return code_of(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def find_damage(connection: sqlite3.Connection) -> str | None:
+def share_out(
+    readers: Sequence[sqlite3.Connection],
+    work: Callable[[sqlite3.Connection, str], T],
+    tables: Sequence[str],
+) -> Iterable[T]:
+    """`work` for each table, in order. All readers are busy at once, so must see one version."""
+    if len(readers) == 1:
+        return (work(readers[0], table) for table in tables)
+    idle = list(readers)
+
+    def take_turn(table: str) -> T:
+        reader = idle.pop()
+        try:
+            return work(reader, table)
+        finally:
+            idle.append(reader)
+
+    with threads.pool(len(readers)) as pool:
+        return list(pool.map(take_turn, tables))
+
+
+def find_damage(*readers: sqlite3.Connection) -> str | None:
     """Check the structure of each ordinary table. Virtual ones may need a missing extension."""
     query = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
     try:
-        for (table,) in connection.execute(query).fetchall():
-            try:
-                found = connection.execute(f"PRAGMA quick_check({quoted(table)})").fetchall()
-            except sqlite3.Error as error:
-                if code_of(error) != sqlite3.SQLITE_ERROR:  # else an unknown collation or function
-                    raise
-                continue
-            for (finding,) in found:
-                if finding != "ok" and not finding.startswith(_NOT_STRUCTURE):
-                    return str(finding).splitlines()[-1]
+        tables = [name for (name,) in readers[0].execute(query)]
+        return next(filter(None, share_out(readers, _damage_in, tables)), None)
     except sqlite3.Error as error:
         if not is_damage(error):
             raise
         return str(error)
+
+
+def _damage_in(reader: sqlite3.Connection, table: str) -> str | None:
+    try:
+        found = reader.execute(f"PRAGMA quick_check({quoted(table)})").fetchall()
+    except sqlite3.Error as error:
+        if is_damage(error):
+            return str(error)
+        if code_of(error) != sqlite3.SQLITE_ERROR:  # else an unknown collation or function
+            raise
+        return None
+    for (finding,) in found:
+        if finding != "ok" and not finding.startswith(_NOT_STRUCTURE):
+            return str(finding).splitlines()[-1]
     return None
 
 
