@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sqlite3
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import cache
@@ -151,12 +150,11 @@ def look(
     )
 
 
-def unparsable(root: Path, key: MasterKey) -> list[str]:
+def unparsable(root: Path, key: MasterKey, scratch: Path) -> list[str]:
     """The brain files of a restored home that do not parse, by place."""
     rules = HomeRules(Home(root))
     rules.follow = lambda place, path: None  # type: ignore[method-assign]
-    scanner = Scanner(HashingSink(key), Structure(_no_chunk), rules, Path(tempfile.gettempdir()))
-    scanner.check = False
+    scanner = Scanner(HashingSink(key), Structure(_no_chunk), rules, scratch, check=False)
     rules.reads = layout.leads_to_brain
     top = scanner.root("", str(root), None)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import sqlite3
 import time
 from collections import Counter
@@ -10,6 +9,8 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from blake3 import blake3
 
 from ark.content import sqlite
 from ark.content.sqlite import columns, quoted
@@ -161,7 +162,7 @@ def _add_session(live: sqlite3.Connection, saved: sqlite3.Connection, session: R
 
 
 def _mark(message: Row) -> bytes:
-    return hashlib.sha256(ascii([message.get(name) for name in _IDENTITY]).encode()).digest()
+    return blake3(ascii([message.get(name) for name in _IDENTITY]).encode()).digest()
 
 
 def _add_chat(

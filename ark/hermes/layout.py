@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 from contextlib import suppress
+
+from blake3 import blake3
 
 from ark.disk import TEMPORARY_PREFIX
 from ark.hermes.home import Home, folder_of, split_profile
@@ -100,8 +101,11 @@ def is_brain(place: str) -> bool:
 
 def leads_to_brain(place: str) -> bool:
     """Whether a checkpoint reads this, or something beneath it."""
-    inner = split_profile(place)[1]
-    return is_brain(place) or inner == "cron" or bool(re.fullmatch("profiles(/[^/]+)?", place))
+    return (
+        is_brain(place)
+        or split_profile(place)[1] == "cron"
+        or bool(re.fullmatch("profiles(/[^/]+)?", place))
+    )
 
 
 def brain_fingerprint(home: Home) -> bytes:
@@ -109,7 +113,7 @@ def brain_fingerprint(home: Home) -> bytes:
     from ark.hermes.documents import Unparsable
     from ark.hermes.kinds.cron import JOBS, definition
 
-    digest = hashlib.sha256()
+    digest = blake3()
     entered: set[tuple[int, int]] = set()
     waiting = [
         f"{folder}/{place}" if (folder := folder_of(profile)) else place

@@ -12,7 +12,7 @@ from ark.errors import UsageError
 from ark.hermes import layout
 from ark.hermes.chats import list_chats
 from ark.hermes.home import Home, split_profile
-from ark.repository.model import within
+from ark.repository.model import within, within_any
 
 MAX_SKILL_DEPTH = 3
 
@@ -21,15 +21,7 @@ def only(places: Collection[str]) -> Callable[[str], bool]:
     """Reads those places, all beneath them, and the folders that lead to them."""
     wanted = set(places)
     above = {place[:end] for place in wanted for end, mark in enumerate(place) if mark == "/"}
-
-    def reads(place: str) -> bool:
-        if place in above:
-            return True
-        while place and place not in wanted:
-            place = place.rpartition("/")[0]
-        return bool(place)
-
-    return reads
+    return lambda place: place in above or within_any(place, wanted)
 
 
 class HomeRules:

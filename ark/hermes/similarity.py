@@ -7,7 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
 # Scripts without spaces are compared by character; other words by their start, as a crude stem.
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]|[^\W_\u3040-\u9fff\u0e00-\u0e7f]+")
+# It takes 3 ms to compile, so that waits until it is used.
+_WORD = r"[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]|[^\W_\u3040-\u9fff\u0e00-\u0e7f]+"
 _FILLER = frozenset(
     "a an and are as at be by for from has have in is it its of on or s that the their to user"
     " was with".split()
@@ -24,7 +25,7 @@ MOST_CHARACTERS = 20_000  # of an entry that are compared
 
 
 def _words(text: str) -> set[str]:
-    words = _WORD.findall(text.lower())
+    words = re.findall(_WORD, text.lower())
     return {w[:5] if w.isalpha() else w for w in words if w not in _FILLER} or set(words)
 
 

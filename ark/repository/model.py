@@ -6,6 +6,7 @@ user's own folder, and "//srv/notes" anywhere else. The home itself is "".
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -166,6 +167,13 @@ def within(place: str, folder: str) -> bool:
     if not folder:
         return not place.startswith("/")
     return place == folder or place.startswith(folder + "/")
+
+
+def within_any(place: str, folders: Container[str]) -> bool:
+    """Whether `place` is one of `folders` or lies beneath one. The home itself does not count."""
+    while place and place not in folders:
+        place = place.rpartition("/")[0]
+    return bool(place)
 
 
 def show(place: str) -> str:

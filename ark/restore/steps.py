@@ -18,7 +18,7 @@ from ark.errors import Busy, Damaged
 from ark.hermes import chats
 from ark.hermes.changes import Chats
 from ark.hermes.home import Home
-from ark.repository.model import Node, Problem
+from ark.repository.model import Node, Problem, within_any
 from ark.restore import databases
 from ark.restore.databases import CHANGED
 from ark.restore.edits import apply_edit
@@ -72,7 +72,7 @@ class Stepper:
         steps = list(plan.steps())
         wanted = {s.place for s in steps if isinstance(s, Put) or _is_new_folder(s)}
         removals = [s for s in steps if isinstance(s, Remove | RemoveFolder)]
-        first: list[Step] = [s for s in removals if _is_at_or_under(s.place, wanted)]
+        first: list[Step] = [s for s in removals if within_any(s.place, wanted)]
         first.sort(key=lambda step: step.place, reverse=True)
         first += sorted((s for s in steps if isinstance(s, MakeFolder)), key=lambda s: s.place)
         for step in first:
@@ -179,12 +179,6 @@ class Stepper:
 
 def _is_new_folder(step: Step) -> bool:
     return isinstance(step, MakeFolder) and not step.existed
-
-
-def _is_at_or_under(place: str, others: set[str]) -> bool:
-    while place and place not in others:
-        place = place.rpartition("/")[0]
-    return bool(place)
 
 
 def _move(staged: Path, path: Path) -> None:

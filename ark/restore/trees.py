@@ -22,7 +22,7 @@ from ark.hermes.kinds import document_at
 from ark.hermes.rules import HomeRules
 from ark.progress import SILENT
 from ark.repository.crypto import MasterKey
-from ark.repository.model import Node, Problem, join
+from ark.repository.model import Node, Problem, join, within_any
 from ark.repository.view import MAX_DEPTH, Files
 from ark.restore import databases, edits
 from ark.restore.plan import Edit, MakeFolder, Put, Remove, RemoveFolder, Step, stamp_of
@@ -89,11 +89,6 @@ class TreePlanner:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
-    def _is_taken(self, real: str) -> bool:
-        while real and real not in self._taken:
-            real = real.rpartition("/")[0]
-        return bool(real)
-
     def real(self, place: str, walk: Walk) -> str:
         """Where the place leads, but for a link in its last part. Plans the folders above it."""
         above, _, name = place.rpartition("/")
@@ -107,7 +102,11 @@ class TreePlanner:
         if place not in self._folders:
             saved = walk.source.node(place)
             real = self._through_link(self.real(place, walk), saved, walk)
-            if self._lstat(real) is None and real not in self._made and not self._is_taken(real):
+            if (
+                self._lstat(real) is None
+                and real not in self._made
+                and not within_any(real, self._taken)
+            ):
                 self._make(real, saved.content.mode if saved else 0o700, walk)
             self._folders[place] = real
         return self._folders[place]
@@ -181,7 +180,7 @@ class TreePlanner:
         if node.behind or (is_link and node.kind != "link" and self._follows(place, real)):
             real, node = self._through_link(real, node, walk), node.content
             live = self._lstat(real)
-        if self._is_taken(real):
+        if within_any(real, self._taken):
             return
         if (
             node.kind == "file"
@@ -322,7 +321,11 @@ class TreePlanner:
         is_folder = modes.S_ISDIR(live.st_mode)
         if real in self._removed:
             return True
-        if self._is_taken(real) or place in walk.spare or self.is_excluded(place, is_folder):
+        if (
+            within_any(real, self._taken)
+            or place in walk.spare
+            or self.is_excluded(place, is_folder)
+        ):
             return False
         if is_folder:
             names, whole = self._removable(real)

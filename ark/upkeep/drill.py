@@ -109,7 +109,7 @@ def _restore_and_check(view: View, folder: Path, done: Drilled, progress: Progre
 
     items = (item for piece in view.snapshot.manifest for item in view.items(piece))
     known = {item.place for item in items if item.facts.get("unparsable")}
-    for place in unparsable(folder, view.repository.key):
+    for place in unparsable(folder, view.repository.key, folder.parent):
         if place in known:
             done.notes.append(f"{show(place)} did not parse when it was saved, either.")
         else:

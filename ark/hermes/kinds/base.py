@@ -56,6 +56,18 @@ class Listing:
         digest = self.digest(*node.content.chunks)
         return Item(name, name, digest, place, node.content.size, node=node, facts=facts)
 
+    def parsed_file(
+        self, inner: str, facts_of: Callable[[bytes], Mapping[str, object]]
+    ) -> Iterator[Item]:
+        """The one item of a piece that is a file, if that file is there."""
+        node = self.files.node(place := self.place(inner))
+        if node and node.content.kind != "link":
+            try:
+                facts = facts_of(self.read(place, node))
+            except Unparsable as why:
+                facts = {"unparsable": str(why)}
+            yield self.whole_file(place, node, **facts)
+
 
 @dataclass
 class Wanted:

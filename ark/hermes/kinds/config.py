@@ -49,12 +49,7 @@ class Config(Kind):
     single = True
 
     def items(self, listing: Listing) -> Iterator[Item]:
-        node = listing.files.node(place := listing.place("config.yaml"))
-        if node and node.content.kind != "link":
-            try:
-                yield listing.whole_file(place, node, **_facts(listing.read(place, node)))
-            except Unparsable as why:
-                yield listing.whole_file(place, node, unparsable=str(why))
+        return listing.parsed_file("config.yaml", _facts)
 
     def is_blank(self, item: Item) -> bool:
         return set(item.facts.get("keys", ["?"])) <= {"_config_version"}

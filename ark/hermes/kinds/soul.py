@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Iterator, Sequence
 
-from ark.hermes.documents import Unparsable, decode
+from ark.hermes.documents import decode
 from ark.hermes.kinds.base import Harm, Items, Kind, Listing, is_gutted, text_lines
 from ark.repository.model import Item, Lost
 from ark.repository.view import Files
@@ -17,6 +16,8 @@ _DEFAULT_SHA256 = "2765a846e1bb371d78d3b93b403dfb0f8d1ba1a9895edb5f608367abfe811
 
 def _is_default(text: str) -> bool:
     """Older installers seeded a heading and a comment."""
+    import hashlib
+
     words = " ".join(re.sub(r"<!--.{0,2000}?-->", "", text[:4000], flags=re.DOTALL).split())
     seeded = hashlib.sha256(words.encode()).hexdigest() == _DEFAULT_SHA256
     return len(text) < 4000 and (seeded or words in ("", "# Hermes Agent Persona"))
@@ -28,14 +29,7 @@ class Soul(Kind):
     single = True
 
     def items(self, listing: Listing) -> Iterator[Item]:
-        node = listing.files.node(place := listing.place("SOUL.md"))
-        if node and node.content.kind != "link":
-            try:
-                text = decode(listing.read(place, node))
-            except Unparsable as why:
-                yield listing.whole_file(place, node, unparsable=str(why))
-            else:
-                yield listing.whole_file(place, node, default=_is_default(text))
+        return listing.parsed_file("SOUL.md", lambda data: {"default": _is_default(decode(data))})
 
     def is_blank(self, item: Item) -> bool:
         return bool(item.facts.get("default"))
