@@ -111,7 +111,7 @@ class PageMap:
         self.hashes[chunk_id] = b"".join(self._page_hashes(memoryview(data)))
 
     def _page_hashes(self, view: memoryview) -> list[bytes]:
-        digest, size = self._sink.key.digest, self.page_bytes
+        digest, size = self._sink.key.digester(), self.page_bytes
         return [digest(view[start : start + size]) for start in range(0, len(view), size)]
 
     def _digest(self, data: bytes, mask: bytes) -> bytes:
@@ -172,7 +172,7 @@ class PageMap:
                 for page in range(first, first + count)
             ]
         runs: list[Run] = []
-        digest = self._sink.key.digest
+        digest = self._sink.key.digester()
         for number in range(len(data) // size):
             if mask and mask[number]:
                 index, page = OMITTED, 0

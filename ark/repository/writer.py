@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 
 # "structure" is a tree, page map or manifest part. "brain" is a file that sits beside them.
 Use = Literal["data", "brain", "structure"]
+Batch = list[tuple[bytes, bytes, Group]]  # each chunk's id, its bytes, and where it goes
 
-INLINE_BYTES = 32 * 1024  # a smaller chunk is compressed faster than it is handed to a thread
+BATCH_BYTES = 256 * 1024  # a small chunk alone is compressed faster than it is handed to a thread
 COMPRESSING = 2 * threads.CORES + 2
 UPLOADING = 2
 
@@ -45,9 +46,12 @@ class ChunkWriter:
         self.key = repository.key
         self.taken: set[bytes] = set()
         self.stored_bytes = 0
+        self.stored_packs: set[str] = set()
         self._structure: dict[bytes, bytes] = {}
         self._open: dict[Group, PackBuilder] = {}
-        self._compressing: deque[tuple[bytes, Group, Future[bytes]]] = deque()
+        self._batch: Batch = []
+        self._batch_bytes = 0
+        self._compressing: deque[Future[Batch]] = deque()
         self._uploading: deque[tuple[str, int, Table, Future[None]]] = deque()
         self._pool: ThreadPoolExecutor | None = None
         self._uploader: ThreadPoolExecutor | None = None
@@ -74,12 +78,11 @@ class ChunkWriter:
         if use == "structure":
             # Held back, so that they end up side by side and are read in few requests.
             self._structure[chunk_id] = self._compress(chunk_id, data)
-        elif len(data) < INLINE_BYTES:
-            self._pack(chunk_id, self._compress(chunk_id, data), group)
-        else:
-            self._pool = self._pool or threads.pool(threads.CORES)
-            future = self._pool.submit(self._compress, chunk_id, data)
-            self._compressing.append((chunk_id, group, future))
+            return chunk_id
+        self._batch.append((chunk_id, data, group))
+        self._batch_bytes += len(data)
+        if self._batch_bytes >= BATCH_BYTES:
+            self._submit_batch()
             self._collect(COMPRESSING)
         return chunk_id
 
@@ -98,10 +101,19 @@ class ChunkWriter:
         pack.expand(self.key, chunk_id, compressed)
         return compressed
 
+    def _compress_batch(self, batch: Batch) -> Batch:
+        return [(id_, self._compress(id_, data), group) for id_, data, group in batch]
+
+    def _submit_batch(self) -> None:
+        if self._batch:
+            self._pool = self._pool or threads.pool(threads.CORES)
+            self._compressing.append(self._pool.submit(self._compress_batch, self._batch))
+            self._batch, self._batch_bytes = [], 0
+
     def _collect(self, leave: int) -> None:
         while len(self._compressing) > leave:
-            chunk_id, group, future = self._compressing.popleft()
-            self._pack(chunk_id, future.result(), group)
+            for chunk in self._compressing.popleft().result():
+                self._pack(*chunk)
 
     def _pack(self, chunk_id: bytes, compressed: bytes, group: Group) -> None:
         if group in self._open and not self._open[group].has_room(len(compressed)):
@@ -123,6 +135,7 @@ class ChunkWriter:
             name, size, table, future = self._uploading.popleft()
             future.result()
             self.repository.note_pack(name, size, table)
+            self.stored_packs.add(name)
             self.stored_bytes += size
 
     def settle(self) -> None:
@@ -130,6 +143,7 @@ class ChunkWriter:
 
     def flush_data(self) -> None:
         """Store the bulk now, and leave the small meta pack open."""
+        self._submit_batch()
         self._collect(0)
         if "data" in self._open:
             self._upload("data")
@@ -137,6 +151,7 @@ class ChunkWriter:
 
     def flush(self, only_structure: set[bytes] | None = None) -> None:
         """Store all that was added; of the structure chunks, only those named, if any are."""
+        self._submit_batch()
         self._collect(0)
         for chunk_id, compressed in self._structure.items():
             if only_structure is None or chunk_id in only_structure:

@@ -133,18 +133,6 @@ def _usable(
             yield chunk_id, length
 
 
-class _Writer(ChunkWriter):
-    """Tells its own packs from those that others store meanwhile."""
-
-    def __init__(self, repository: Repository) -> None:
-        super().__init__(repository)
-        self.names: set[str] = set()
-
-    def _upload(self, group: Group) -> None:
-        self.names.add(self._open[group].name)
-        super()._upload(group)
-
-
 def copy_out(
     repository: Repository,
     repack: Repack,
@@ -171,7 +159,7 @@ def copy_out(
         return 0 if chunk_id in newest else 1 if chunk_id in needs.structure_chunks else 2
 
     progress.stage("Repacking", repack.moved_bytes)
-    with _Writer(repository) as writer:
+    with ChunkWriter(repository) as writer:
         # Survivors stay apart from fresh data, most of which dies in a week. Together, they
         # would be copied again when it does.
         survivors = {name: live for name, live in repack.moves.items() if name in repack.aged}
@@ -187,7 +175,7 @@ def copy_out(
                 writer.add_compressed(chunk_id, held.pop(chunk_id), "meta")
             writer.settle()
         writer.flush()
-    return writer.names
+    return writer.stored_packs
 
 
 def _batches(
