@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+
+import msgspec
 
 from ark.backup.inventory import Inventory
 from ark.backup.live import look
@@ -42,8 +43,7 @@ def not_covered(home: Home, findings: Findings, inventory: Inventory) -> dict[st
     return dict(list(found.items())[:MOST_LISTED])
 
 
-@dataclass
-class Preview:
+class Preview(msgspec.Struct):
     head: View | None
     live: Inventory
     skipped: dict[str, str]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
 
+import msgspec
 from msgspec.structs import replace
 
 from ark.backup import coverage
@@ -34,22 +34,23 @@ MAX_LABEL_CHARACTERS = 200
 BRAIN_WAIT_SECONDS = 600
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(msgspec.Struct, frozen=True):
     checkpoint: bool = False
     label: str | None = None
     by_agent: bool = False
     time: float | None = None
 
 
-@dataclass
-class Outcome:
+FULL = Options()
+
+
+class Outcome(msgspec.Struct):
     snapshot: Snapshot
     unchanged: bool
     alerts: list[Alert]  # all that are open
     new_alerts: list[Alert]
     problems: list[Problem]
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = []
     stored_bytes: int = 0
 
 
@@ -62,7 +63,7 @@ def check_label(label: str | None) -> None:
         raise UsageError(f'"{label}" already means the newest snapshot. Choose another label.')
 
 
-def backup(machine: Machine, options: Options = Options(), progress: Progress = SILENT) -> Outcome:
+def backup(machine: Machine, options: Options = FULL, progress: Progress = SILENT) -> Outcome:
     check_label(options.label)
     if options.time is not None and not 0 < options.time <= time.time() + 1:
         raise UsageError("A snapshot cannot be dated in the future, or before 1970.")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import click
+import msgspec
 
 from ark.cli.output import Output
 from ark.errors import ArkError
@@ -32,8 +32,7 @@ reveal_option = click.option("--reveal", is_flag=True, help="Show credentials to
 json_option = click.option("--json", is_flag=True, expose_value=False, help="Print JSON.")
 
 
-@dataclass
-class Run:
+class Run(msgspec.Struct):
     out: Output
     machine: Machine
     remote: str | None = None

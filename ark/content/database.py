@@ -8,9 +8,10 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import msgspec
 
 from ark import disk
 from ark.content import search_index, sqlite, stamps
@@ -40,8 +41,7 @@ class _OutOfTime(Exception):
     pass
 
 
-@dataclass
-class Reading:
+class Reading(msgspec.Struct):
     """What to do, and then what was found."""
 
     pages: PageMap

@@ -6,10 +6,10 @@ import os
 import stat as modes
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
+import msgspec
 from msgspec.structs import replace
 
 from ark.content import files, pagemap, stamps
@@ -50,18 +50,16 @@ class Rules(Protocol):
         """For what must be a database: what to ask of the very version that is stored."""
 
 
-@dataclass
-class Findings:
-    problems: list[Problem] = field(default_factory=list)
-    skipped: dict[str, str] = field(default_factory=dict)  # place: why
-    links: dict[str, str] = field(default_factory=dict)  # those not followed, and their paths
-    unread: set[str] = field(default_factory=set)
-    damaged: dict[str, str] = field(default_factory=dict)
-    inspected: dict[str, Any] = field(default_factory=dict)
+class Findings(msgspec.Struct):
+    problems: list[Problem] = []
+    skipped: dict[str, str] = {}  # place: why
+    links: dict[str, str] = {}  # those not followed, and their paths
+    unread: set[str] = set()
+    damaged: dict[str, str] = {}
+    inspected: dict[str, Any] = {}
 
 
-@dataclass
-class Scanner:
+class Scanner(msgspec.Struct):
     """What cannot be read, or is not read in this run, is carried over from the old node."""
 
     sink: Sink
@@ -69,14 +67,14 @@ class Scanner:
     rules: Rules
     scratch: Path
     repository: Repository | None = None  # for page hashes; without it, changed extents are whole
-    known: stamps.Stamps = field(default_factory=dict)
+    known: stamps.Stamps = {}
     progress: Progress = SILENT
     carry: bool = True
     is_whole: Callable[[Node], bool] = lambda node: True
     leave_index_out: bool = False
     check: bool = True
-    seen: stamps.Stamps = field(default_factory=dict)
-    findings: Findings = field(default_factory=Findings)
+    seen: stamps.Stamps = {}
+    findings: Findings = msgspec.field(default_factory=Findings)
 
     def root(self, place: str, path: str, old: Node | None) -> Node | None:
         """The node for a root, which may be reached through a link. None if it is not there."""

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 import sys
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from ark.errors import Damaged, NotFound
 from ark.text import from_os, to_os
@@ -39,8 +40,7 @@ def split_profile(place: str) -> tuple[str, str]:
     return DEFAULT_PROFILE, place
 
 
-@dataclass(frozen=True)
-class Home:
+class Home(msgspec.Struct, frozen=True):
     root: Path
     named_profile: str | None = None  # when the user pointed at a profile's folder
 

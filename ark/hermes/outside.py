@@ -6,9 +6,10 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from ark.hermes.documents import Unparsable
 from ark.hermes.home import Home, folder_of
@@ -29,12 +30,11 @@ _SIGNET_SKIPPED = {
 _LOCAL_PROVIDERS = ("", "builtin", "holographic")
 
 
-@dataclass
-class Outside:
-    roots: dict[str, str] = field(default_factory=dict)  # place: what it is
-    skills: dict[str, list[str]] = field(default_factory=dict)  # by profile
-    skipped: dict[str, str] = field(default_factory=dict)
-    not_covered: dict[str, str] = field(default_factory=dict)
+class Outside(msgspec.Struct):
+    roots: dict[str, str] = {}  # place: what it is
+    skills: dict[str, list[str]] = {}  # by profile
+    skipped: dict[str, str] = {}
+    not_covered: dict[str, str] = {}
 
     def outermost(self) -> list[str]:
         outside = [place for place in self.roots if place.startswith("/")]

@@ -6,8 +6,9 @@ import os
 import re
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from ark.errors import UsageError
 from ark.hermes import layout
@@ -31,8 +32,7 @@ NAMES = ("all", *KINDS, "media", "outside", "skill:", "cron:", "session:", "plug
 NAMES += ("profile:", "file:")
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(msgspec.Struct, frozen=True):
     what: str  # a kind's name, or all, media, outside, profile or file
     profile: str | None  # None for the whole home
     name: str | None = None  # of an item; for a file, its place

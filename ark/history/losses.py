@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from ark.errors import Damaged
@@ -28,8 +28,7 @@ MOST_NAMES = 200
 HARMS = ("gutted", "keys", "unparsable")  # the reasons for which an item that is there is missed
 
 
-@dataclass
-class After:
+class After(msgspec.Struct):
     """The later version: a snapshot in the making, or the live home."""
 
     items: Callable[[str], Sequence[Item]]
@@ -39,13 +38,12 @@ class After:
     is_damaged: Callable[[str], bool] = lambda place: True
 
 
-@dataclass
-class Assessment:
-    lost: dict[str, list[Lost]] = field(default_factory=dict)  # for each piece that was assessed
-    alerts: list[Alert] = field(default_factory=list)  # all that are open
-    unreadable: list[str] = field(default_factory=list)  # pieces whose past could not be read
-    renamed: dict[str, str] = field(default_factory=dict)  # profiles, by their old names
-    relapsed: list[Alert] = field(default_factory=list)  # closed ones that hold again
+class Assessment(msgspec.Struct):
+    lost: dict[str, list[Lost]] = {}  # for each piece that was assessed
+    alerts: list[Alert] = []  # all that are open
+    unreadable: list[str] = []  # pieces whose past could not be read
+    renamed: dict[str, str] = {}  # profiles, by their old names
+    relapsed: list[Alert] = []  # closed ones that hold again
 
 
 LostList = Mapping[tuple[str, Any], Lost]  # by key and how

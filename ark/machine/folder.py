@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,8 +16,7 @@ from ark.errors import ArkError
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class ArkFolder:
+class ArkFolder(msgspec.Struct, frozen=True):
     data: Path
     config_file: Path
     cache: Path

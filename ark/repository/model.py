@@ -7,6 +7,7 @@ user's own folder, and "//srv/notes" anywhere else. The home itself is "".
 from __future__ import annotations
 
 from collections.abc import Container
+from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -148,14 +149,16 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 encode = msgspec.msgpack.encode
+_decoder_for: Any = cache(msgspec.msgpack.Decoder)  # making one costs more than decoding a tree
 
 
 def decode(data: bytes, kind: type[T], what: str) -> T:
     """The bytes were authenticated, so whatever does not fit was written by a later Ark."""
     try:
-        return msgspec.msgpack.decode(data, type=kind)
+        decoded: T = _decoder_for(kind).decode(data)
     except (msgspec.MsgspecError, UnicodeError, RecursionError):
         raise Unsupported(f"This Ark does not understand {what}. Upgrade Ark.") from None
+    return decoded
 
 
 def join(place: str, name: str) -> str:

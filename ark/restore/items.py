@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from ark.hermes.changes import Change, Chats, PutTree, SetEntry
 from ark.hermes.kinds import KINDS, document_at, split_piece

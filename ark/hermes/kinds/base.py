@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import ClassVar, Literal, NamedTuple
+
+import msgspec
 
 from ark.hermes.changes import Action, Change, PutTree, RemoveTree
 from ark.hermes.chats import Chat
@@ -27,8 +28,7 @@ class Harm(NamedTuple):
     names: tuple[str, ...]
 
 
-@dataclass
-class Listing:
+class Listing(msgspec.Struct):
     """One profile, as a kind lists its items from it."""
 
     files: Files
@@ -69,8 +69,7 @@ class Listing:
             yield self.whole_file(place, node, **facts)
 
 
-@dataclass
-class Wanted:
+class Wanted(msgspec.Struct):
     """A saved item that a restore is asked for."""
 
     item: Item
@@ -79,20 +78,18 @@ class Wanted:
     force: bool = False  # the user or an alert named it, so it replaces a live item that differs
 
 
-@dataclass
-class Entry:
+class Entry(msgspec.Struct):
     """One line of a plan."""
 
     key: str
     action: Action
     name: str
-    changes: list[Change] = field(default_factory=list)
+    changes: list[Change] = []
     detail: str = ""
     wanted: Wanted | None = None
 
 
-@dataclass
-class Merging:
+class Merging(msgspec.Struct):
     """The live side of a restore into one profile."""
 
     home: Home
