@@ -13,6 +13,7 @@ from ark.progress import Progress
 from ark.repository.writer import Sink, Use
 
 WHOLE_BYTES = 2**20
+STREAM_BYTES = 2**23  # to stream a file, the cutter first clears a buffer of this size
 READ_ATTEMPTS = 3
 SQLITE_HEADER = b"SQLite format 3\0"
 # Should a pipe have taken the file's place, opening it must not hang.
@@ -48,7 +49,7 @@ def read_file(path: str, sink: Sink, use: Use, progress: Progress, *, sniff: boo
                 progress.advance(len(start))
             else:
                 file.seek(0)
-                chunks, sizes = _cut(file, sink, progress)
+                chunks, sizes = _cut(file, before.st_size, sink, progress)
             after = os.fstat(file.fileno())
         stamp = stamps.of_file(after)
         if steady := stamps.of_file(before) == stamp:
@@ -57,12 +58,19 @@ def read_file(path: str, sink: Sink, use: Use, progress: Progress, *, sniff: boo
     return Content(after, tuple(chunks), tuple(sizes), steady, stamp if trusted else None)
 
 
-def _cut(file: BinaryIO, sink: Sink, progress: Progress) -> tuple[list[bytes], list[int]]:
+def _cut(
+    file: BinaryIO, size: int, sink: Sink, progress: Progress
+) -> tuple[list[bytes], list[int]]:
     from pyfastcdc import FastCDC
 
     cutter = FastCDC(WHOLE_BYTES, min_size=2**18, max_size=2**22, seed=sink.key.cut_seed)
+    if size < STREAM_BYTES and len(data := file.read(size + 1)) == size:
+        pieces = cutter.cut_buf(data)
+    else:
+        file.seek(0)
+        pieces = cutter.cut_stream(file)
     chunks, sizes = [], []
-    for piece in cutter.cut_stream(file):
+    for piece in pieces:
         chunks.append(sink.add(bytes(piece.data), "data"))
         sizes.append(piece.length)
         progress.advance(piece.length)

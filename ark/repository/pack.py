@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import threading
 from collections.abc import Iterator
 from typing import Literal
@@ -86,8 +87,9 @@ class PackBuilder:
     def __init__(self, key: MasterKey, group: Group) -> None:
         self.name = f"packs/{group}-{fresh_id()}"
         self._seal = Seal(key.sealing, self.name)
-        self._segments = [self._seal.header]
-        self._size = HEADER_BYTES
+        self._output = io.BytesIO()
+        self._size = self._output.write(self._seal.header)
+        self._lengths: list[int] = []
         self._ids: list[bytes] = []
 
     def has_room(self, compressed_bytes: int) -> bool:
@@ -96,26 +98,22 @@ class PackBuilder:
 
     def add(self, chunk_id: bytes, compressed: bytes) -> None:
         self._ids.append(chunk_id)
-        self._append(compressed)
+        self._lengths.append(self._append(compressed))
 
-    def _append(self, plain: bytes) -> None:
+    def _append(self, plain: bytes) -> int:
         sealed = self._seal.encrypt(self._size, plain)
         if self._seal.decrypt(self._size, sealed) != plain:
             raise Damaged("A chunk changed while it was sealed. Test this machine's memory.")
-        self._segments.append(sealed)
-        self._size += len(sealed)
+        self._size += self._output.write(sealed)
+        return len(sealed)
 
     def finish(self) -> tuple[bytes, Table]:
-        lengths = [len(segment) for segment in self._segments[1:]]
-        table = Table(self._seal.salt, b"".join(self._ids), lengths)
+        table = Table(self._seal.salt, b"".join(self._ids), self._lengths)
         encoded = model.encode(table)
         unpadded = self._size + TAG_BYTES + len(encoded) + TAG_BYTES + FOOTER_BYTES
         self._append(bytes(padded_size(unpadded) - unpadded))
-        self._append(encoded)
-        self._append((len(encoded) + TAG_BYTES).to_bytes(4, "big"))
-        data = b"".join(self._segments)
-        self._segments.clear()
-        return data, table
+        self._append(self._append(encoded).to_bytes(4, "big"))
+        return self._output.getvalue(), table
 
 
 def read_table(store: Store, key: MasterKey, name: str, size: int) -> Table:

@@ -241,3 +241,39 @@ def test_unknown_modules_collations_and_functions_are_no_damage(scratch, monkeyp
         query(path, "SELECT * FROM near")
     assert backup()["problems"] == []
     assert (restored(scratch) / "notes.db").read_bytes() == path.read_bytes()
+
+
+def test_readers_that_a_commit_fell_between_are_pinned_again(scratch):
+    path = make_database(scratch.home / "notes.db", 5)
+    with connect(path) as first, connect(path) as second, connect(path) as checkpointer:
+
+        def commit_once(statement):
+            second.set_trace_callback(None)
+            add_rows(path, 1)
+
+        second.set_trace_callback(commit_once)
+        assert reading._pin([first, second], checkpointer)
+        add_rows(path, 1)
+        for reader in (first, second):
+            assert reader.execute("SELECT count(*) FROM rows").fetchone() == (6,)
+
+
+@pytest.mark.parametrize("readers", [1, 2, 4])
+@pytest.mark.parametrize("harmed", [[0], [3], [6], [2, 5]])
+def test_the_first_damaged_table_is_named_whichever_reader_checks_it(
+    scratch, monkeypatch, readers, harmed
+):
+    monkeypatch.setattr(reading, "READERS", readers)
+    path = make_database(scratch.home / "notes.db", 300)
+    for number in range(6):
+        query(path, f"CREATE TABLE copy{number} AS SELECT * FROM rows")
+    sound = path.read_bytes()
+    backup()
+    roots = [page for (page,) in query(path, "SELECT rootpage FROM sqlite_master")]
+    with open(path, "r+b") as file:
+        for table in harmed:
+            file.seek((roots[table] - 1) * 4096 + 7)  # the count of fragmented bytes
+            file.write(b"\x2a")
+    (problem,) = backup(code=3)["problems"]
+    assert f"reported as 42 on page {roots[harmed[0]]})" in problem["message"]
+    assert (restored(scratch) / "notes.db").read_bytes() == sound

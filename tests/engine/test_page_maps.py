@@ -48,7 +48,25 @@ def test_growth_costs_only_the_new_pages_across_parts_of_the_map(scratch, databa
         add_rows(database, rows)
         assert backup()["stored_bytes"] < rows * PAGE + OVERHEAD
         assert_exact(scratch, database)
-    assert len(saved_database("notes.db")[1]) == 2
+    assert len(saved_database("notes.db")[1]) == 17
+
+
+def test_a_change_stores_only_its_own_part_of_the_map(scratch, database):
+    before = saved_database("notes.db")[0].chunks
+    rewrite_rows(database, "id = 1000")
+    backup()
+    assert len(before) == 6
+    assert len(set(saved_database("notes.db")[0].chunks) - set(before)) == 1
+
+
+def test_the_map_is_cut_anew_as_the_database_grows_and_no_page_is_stored_again(
+    scratch, database, monkeypatch
+):
+    monkeypatch.setattr(pagemap, "_extents_per_part", lambda extents: 8)
+    add_rows(database, 1)
+    assert backup()["stored_bytes"] < PAGE + OVERHEAD
+    assert len(saved_database("notes.db")[1]) == 3
+    assert_exact(scratch, database)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 import zstandard
 
 from ark.content import files, scan
-from tests.engine.helpers import backup, let_stamps_settle, make_database
+from tests.engine.helpers import backup, let_stamps_settle, make_database, restored
 from tests.support import homes
 from tests.support.inprocess import call
 
@@ -71,6 +71,17 @@ def test_an_idle_run_opens_no_file_of_the_home(scratch, monkeypatch, search_inde
     monkeypatch.setattr(files, "read_file", lambda path, *_, **__: pytest.fail(path))
     monkeypatch.setattr(scan, "read_database", lambda path, *_: pytest.fail(path))
     assert backup()["unchanged"]
+
+
+def test_a_file_is_cut_alike_in_memory_and_as_a_stream(scratch, monkeypatch):
+    scratch.home.mkdir(exist_ok=True)
+    content = os.urandom(files.STREAM_BYTES - 1)
+    (scratch.home / "first.bin").write_bytes(content)
+    assert backup()["stored_bytes"] > len(content)
+    monkeypatch.setattr(files, "STREAM_BYTES", 0)
+    (scratch.home / "second.bin").write_bytes(content)
+    assert backup()["stored_bytes"] < 10_000
+    assert (restored(scratch) / "second.bin").read_bytes() == content
 
 
 def _readable(data):
