@@ -126,15 +126,23 @@ class Repository:
         return None
 
     def write_database(self, path, size, parts, indexes):
-        page, omitted, wanted, page_bytes = 0, [], {}, 0
+        page, extents, page_bytes = 0, {}, 0
         for part in parts:
-            page_bytes, _, _, chunks, _, runs = decode(self.chunk(part))
+            page_bytes, extent_pages, _, chunks, _, runs = decode(self.chunk(part))
             for index, first, count in zip(runs[::3], runs[1::3], runs[2::3], strict=True):
-                if index < 0:
-                    omitted += range(page + 1, page + count + 1)
-                else:
-                    wanted.setdefault(chunks[index], []).append((page, first, count))
+                if index == -2:
+                    page = first * extent_pages
+                    continue
+                if page % extent_pages == 0:
+                    extents[page] = extent = []
+                extent.append((chunks[index] if index >= 0 else None, page, first, count))
                 page += count
+        omitted, wanted = [], {}
+        for chunk_id, page, first, count in (run for runs in extents.values() for run in runs):
+            if chunk_id is None:
+                omitted += range(page + 1, page + count + 1)
+            else:
+                wanted.setdefault(chunk_id, []).append((page, first, count))
         with open(path, "xb") as file:
             file.truncate(size)
             for chunk_id, runs in wanted.items():

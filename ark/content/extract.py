@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from ark.content import pagemap, search_index, sqlite
+from ark.content import maps, search_index, sqlite
 from ark.disk import O_BINARY
 from ark.errors import Damaged
 from ark.progress import SILENT, Progress
@@ -138,16 +138,15 @@ def _write_ranges(path: str, ranges: list[Range], data: memoryview) -> int:
 def _plan_database(
     repository: Repository, path: str, node: Node, pieces: dict[bytes, dict[str, list[Range]]]
 ) -> tuple[list[int], int]:
+    found = maps.read(node.chunks, repository.chunks.read_structure)
     omitted: list[int] = []
-    page, size = 0, 0
-    for part in pagemap.read_parts(node.chunks, repository.chunks.read_structure):
-        size = part.page_bytes
-        for index, first, count in pagemap.runs_of(part):
-            if index == pagemap.OMITTED:
-                omitted += range(page + 1, page + count + 1)
-            else:
-                pieces[part.chunks[index]][path].append((page * size, first * size, count * size))
-            page += count
-    if page * size != node.size:
+    size, end = found.page_bytes, 0
+    for page, (index, first, count) in found.placed_runs():
+        end = page + count
+        if index == maps.OMITTED:
+            omitted += range(page + 1, end + 1)
+        else:
+            pieces[found.chunks[index]][path].append((page * size, first * size, count * size))
+    if end * size != node.size:
         raise Damaged("Its page map does not cover it.")
     return omitted, size

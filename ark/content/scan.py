@@ -12,12 +12,12 @@ from typing import Any, Protocol
 import msgspec
 from msgspec.structs import replace
 
-from ark.content import files, pagemap, stamps
+from ark.content import files, maps, pagemap, stamps
 from ark.content.database import DatabaseDamaged, Inspector, Reading, read_database
 from ark.content.sqlite import SIDECARS
 from ark.errors import Damaged
 from ark.progress import SILENT, Progress
-from ark.repository.model import MapPart, Node, Problem, join
+from ark.repository.model import Node, Problem, join
 from ark.repository.repo import Repository
 from ark.repository.view import MAX_DEPTH, Structure
 from ark.repository.writer import Sink
@@ -268,14 +268,14 @@ class Scanner(msgspec.Struct):
             return False
         if node.kind != "database":
             return node.kind == "file"
-        parts = self._map_parts(node)
-        return bool(parts) and all(self.sink.has(c) for part in parts for c in part.chunks)
+        found = self._map_of(node)
+        return bool(found.parts) and all(map(self.sink.has, found.chunks))
 
-    def _map_parts(self, node: Node | None) -> list[MapPart]:
+    def _map_of(self, node: Node | None) -> maps.Map:
         try:
-            return pagemap.read_parts(node.chunks, self.structure.read_chunk) if node else []
+            return maps.read(node.chunks if node else (), self.structure.read_chunk)
         except Damaged:
-            return []
+            return maps.Map()
 
     def _file(self, place: str, name: str, path: str, *, sniff: bool = False) -> Node:
         brain = self.rules.is_brain(place)
@@ -294,7 +294,7 @@ class Scanner(msgspec.Struct):
         repository = self.repository
         cache_name = "pages-" + self.sink.key.digest(os.fsencode(path)).hex()
         hashes = repository and old and repository.cache.load(cache_name, pagemap.PageHashes)
-        pages = pagemap.PageMap(self.sink, self._map_parts(old), hashes or {})
+        pages = pagemap.PageMap(self.sink, self._map_of(old), hashes or {})
         checked = self.known.get(place + _CHECKED, ((0,), ()))
         with open(path, "rb", buffering=0) as file:
             if repository:
@@ -313,7 +313,7 @@ class Scanner(msgspec.Struct):
             )
             read_database(path, file, reading)
             stat = os.fstat(file.fileno())
-        chunks = pages.write()
+        chunks = maps.write(pages.map, self.sink)
         if repository:
             repository.cache.save(cache_name, pages.live_hashes())
         if not small:

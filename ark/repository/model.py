@@ -47,10 +47,11 @@ class Node(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=
 
 
 class MapPart(msgspec.Struct, frozen=True, array_like=True):
-    """A range of a database's pages.
+    """Some extents of a database.
 
     `runs` is flat triples, in page order: index into `chunks`, first page in that chunk, number
-    of pages. The index -1 stands for pages that were left out.
+    of pages. The index -1 stands for pages that were left out. The index -2 is no run: those after
+    it start at the extent that its second number names.
     """
 
     page_bytes: Annotated[int, msgspec.Meta(ge=512, le=65536)]

@@ -10,7 +10,7 @@ from pathlib import Path
 from ark.backup.capture import rules_for, scan_outside
 from ark.backup.inventory import Inventory
 from ark.backup.live import HashingSink
-from ark.content import pagemap
+from ark.content import maps
 from ark.content.files import read_file
 from ark.content.scan import Scanner
 from ark.errors import ArkError, Damaged
@@ -19,7 +19,6 @@ from ark.hermes.layout import is_brain
 from ark.machine import homes
 from ark.machine.machine import Machine
 from ark.progress import SILENT
-from ark.repository.model import MapPart
 from ark.repository.repo import Repository
 from ark.repository.view import Structure
 from ark.repository.writer import ChunkWriter, Use
@@ -77,17 +76,17 @@ class Regrower:
             for path, use in files.items():
                 with suppress(OSError):
                     read_file(str(path), sieve, use, SILENT, sniff=False)
-            for path, maps in databases.items():
+            for path, versions in databases.items():
                 with suppress(OSError):
-                    _regrow_pages(path, self._readable(maps), sieve)
+                    _regrow_pages(path, self._readable(versions), sieve)
             writer.flush()
         return lost - sieve.wanted
 
-    def _readable(self, maps: Iterable[tuple[bytes, ...]]) -> list[list[MapPart]]:
+    def _readable(self, stored: Iterable[tuple[bytes, ...]]) -> list[maps.Map]:
         versions = []
-        for ids in maps:
+        for ids in stored:
             with suppress(Damaged):
-                versions.append(pagemap.read_parts(ids, self._repository.chunks.read_structure))
+                versions.append(maps.read(ids, self._repository.chunks.read_structure))
         return versions
 
     def _structure_of(self, home: Home) -> dict[bytes, bytes]:
@@ -127,18 +126,15 @@ def _describe(machine: Machine, home: Home, sink: HashingSink) -> None:
         structure.write_items(sink, whole.items(piece))
 
 
-def _regrow_pages(path: Path, versions: list[list[MapPart]], sieve: _Sieve) -> None:
+def _regrow_pages(path: Path, versions: list[maps.Map], sieve: _Sieve) -> None:
     """A chunk can be made again while none of its pages has changed. The file is only read."""
     offsets: dict[tuple[bytes, int], list[int | None]] = {}  # by chunk and page size
-    for parts in versions:
-        page = 0
-        for part in parts:
-            for index, first, count in pagemap.runs_of(part):
-                if index != pagemap.OMITTED and part.chunks[index] in sieve.wanted:
-                    blank: list[int | None] = [None] * part.chunk_pages[index]
-                    places = offsets.setdefault((part.chunks[index], part.page_bytes), blank)
-                    places[first : first + count] = range(page, page + count)
-                page += count
+    for found in versions:
+        for page, (index, first, count) in found.placed_runs():
+            if index != maps.OMITTED and found.chunks[index] in sieve.wanted:
+                blank: list[int | None] = [None] * found.chunk_pages[index]
+                places = offsets.setdefault((found.chunks[index], found.page_bytes), blank)
+                places[first : first + count] = range(page, page + count)
     if not path.is_file():
         return
     with open(path, "rb") as file:

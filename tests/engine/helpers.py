@@ -8,7 +8,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from ark.content import pagemap, stamps
+from ark.content import maps, stamps
 from ark.history.choose import open_history
 from ark.machine.machine import Machine
 from tests.support.inprocess import call
@@ -71,12 +71,12 @@ def restored(scratch, snapshot="latest", code=0):
 
 
 def saved_database(place):
-    """Its node in the newest snapshot, and the parts of its page map."""
+    """Its node in the newest snapshot, and its page map."""
     with Machine() as machine:
         history = open_history(machine, None, None)
         view = history.view(history.head)
         node = view.node(place)
-        return node, pagemap.read_parts(node.chunks, view.structure.read_chunk)
+        return node, maps.read(node.chunks, view.structure.read_chunk)
 
 
 def without_privileges():

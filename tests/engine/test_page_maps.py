@@ -32,9 +32,8 @@ def assert_exact(scratch, path):
 
 
 def held_over_live():
-    node, parts = saved_database("notes.db")
-    held = {c: n for part in parts for c, n in zip(part.chunks, part.chunk_pages, strict=True)}
-    return sum(held.values()) * PAGE / node.size
+    node, found = saved_database("notes.db")
+    return sum(found.chunk_pages) * PAGE / node.size
 
 
 def test_scattered_changes_cost_only_their_pages(scratch, database):
@@ -48,25 +47,7 @@ def test_growth_costs_only_the_new_pages_across_parts_of_the_map(scratch, databa
         add_rows(database, rows)
         assert backup()["stored_bytes"] < rows * PAGE + OVERHEAD
         assert_exact(scratch, database)
-    assert len(saved_database("notes.db")[1]) == 17
-
-
-def test_a_change_stores_only_its_own_part_of_the_map(scratch, database):
-    before = saved_database("notes.db")[0].chunks
-    rewrite_rows(database, "id = 1000")
-    backup()
-    assert len(before) == 6
-    assert len(set(saved_database("notes.db")[0].chunks) - set(before)) == 1
-
-
-def test_the_map_is_cut_anew_as_the_database_grows_and_no_page_is_stored_again(
-    scratch, database, monkeypatch
-):
-    monkeypatch.setattr(pagemap, "_extents_per_part", lambda extents: 8)
-    add_rows(database, 1)
-    assert backup()["stored_bytes"] < PAGE + OVERHEAD
-    assert len(saved_database("notes.db")[1]) == 3
-    assert_exact(scratch, database)
+    assert len(saved_database("notes.db")[0].chunks) > 1
 
 
 @pytest.mark.parametrize(

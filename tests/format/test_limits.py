@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from ark.content.pagemap import read_parts
+from ark.content import maps
 from ark.errors import ArkError
 from ark.history.choose import open_history, parse_time
 from ark.machine.machine import Machine
@@ -214,6 +214,7 @@ BODIES = [
     (Part, Part(lost=[model.Lost(model.Item("k", "n", b"d", "p", node=NODE), "gone", 1, "a")])),
     (AnyRecord, {"type": "forget", "id": "i", "time": 1, "keeps": ["k"], "snapshots": ["s"]}),
     (MapPart, MapPart(4096, 64, bytes(16), [bytes(32)], [3], [0, 0, 2, -1, 0, 5, 0, 2, 1])),
+    (MapPart, MapPart(512, 2, bytes(32), [bytes(32)], [3], [-2, 1, 0, 0, 0, 2, -2, 0, 0, 0, 1, 2])),
 ]
 
 
@@ -225,7 +226,7 @@ def test_a_mangled_body_decodes_to_its_type_or_is_refused(kind, value, data):
     try:
         decoded = model.decode(body, kind, "it")
         if kind is MapPart:
-            read_parts([b""], lambda _: body)
+            maps.read([b""], lambda _: body)
     except ArkError:
         assert body != model.encode(value)
     else:

@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pytest
 
+from ark.content import maps
 from ark.history.choose import open_history
 from ark.machine.machine import Machine
 from ark.repository import model
@@ -110,6 +111,14 @@ def test_the_sample_uses_every_feature(expected):
         for view in (view for view in views if view.snapshot.steps):
             steps = b"".join(map(repository.chunks.read, view.snapshot.steps))
             assert model.decode(steps, Plan, "a plan").lines
+
+
+def test_the_sample_has_a_page_map_whose_parts_overlap(expected):
+    with Machine() as machine:
+        history = open_history(machine, home_name="sample-maps")
+        view = history.view(history.head)
+        found = maps.read(view.node("notes.db").chunks, view.structure.read_chunk)
+    assert sum(len(numbers) for _, numbers in found.parts) > len(found.runs)
 
 
 def test_the_rescue_script_restores_them_all_without_ark(expected, tmp_path, monkeypatch):
