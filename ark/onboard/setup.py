@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from ark.errors import Forbidden, Unsupported, UsageError
+from ark.errors import UsageError
 from ark.history.choose import homes_in
 from ark.machine import homes, settings
 from ark.machine.machine import Machine, address
@@ -16,7 +16,7 @@ from ark.onboard import joining, providers
 from ark.onboard.joining import Aside
 from ark.repository.repo import Repository
 from ark.schedule.service import credentials_of
-from ark.store import Location, probe
+from ark.store import Location
 from ark.upkeep import remotes
 
 
@@ -57,12 +57,7 @@ def inspect(
     if not location.is_s3:
         return Destination(name, remote, location, existing, aside)
 
-    able = probe(location)
-    for ability in ("write", "list", "ranged_read"):
-        if ability in able.refusals:
-            raise Forbidden(able.refusals[ability])
-    if remote.lock_days and not able.lock:
-        raise Unsupported(able.refusals["lock"])
+    able = remotes.require_abilities(location)
     notes = [provider.note] if (provider := providers.provider_of(remote)) else []
     if not able.delete:
         remote = msgspec.structs.replace(remote, no_delete=True)

@@ -43,13 +43,28 @@ def read_object(store: Store, key: MasterKey, stat: Stat) -> bytes:
     return pack.decompress(compressed, stat.name, limit)
 
 
+def _cache_prefix(key: MasterKey, url: str) -> str:
+    return "catalog-" + key.digest(url.encode("utf-8", "replace")).hex()[:12]
+
+
+def last_seen(cache: Cache, key: MasterKey, url: str) -> list[Stat]:
+    """The snapshots and records of that store which the cache holds, as a listing."""
+    sizes = {
+        name: size
+        for segment in cache.names(f"{_cache_prefix(key, url)}-meta-")
+        for name, (size, _) in (cache.load(segment, Bundle) or {}).items()
+        if name.startswith(("snapshots/", "records/"))
+    }
+    return [Stat(name, size, 0.0) for name, size in sizes.items()]
+
+
 class Catalog:
     def __init__(self, store: Store, key: MasterKey, cache: Cache, *, use_index: bool) -> None:
         self._store = store
         self._key = key
         self._cache = cache
         self._use_index = use_index
-        self._prefix = "catalog-" + key.digest(store.url.encode("utf-8", "replace")).hex()[:12]
+        self._prefix = _cache_prefix(key, store.url)
         self._known: Bundle = {}
         self._unsaved: set[str] = set()
         self._segments: dict[Group, list[str]] = {}

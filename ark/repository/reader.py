@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from ark.errors import ArkError, Damaged, Missing
+from ark.progress import Progress
 from ark.repository import pack
 from ark.repository.crypto import Seal
 from ark.repository.locator import Slot
@@ -78,17 +79,13 @@ class ChunkReader:
         again = [chunk_id for chunk_id, slot in slots.items() if slot is None]
 
         def read_span(span: Span) -> list[tuple[bytes, bytes, bytes]]:
-            start, last = span[0][0].offset, span[-1][0]
             try:
-                raw = self._repository.store.get(
-                    last.pack, start, last.offset + last.length - start
-                )
+                fetched = self._fetch(span)
             except Missing:
                 again.extend(chunk_id for _, chunk_id in span)
                 return []
-            view, found = memoryview(raw), []
-            for slot, chunk_id in span:
-                sealed = view[slot.offset - start : slot.offset - start + slot.length]
+            found = []
+            for slot, chunk_id, sealed in fetched:
                 try:
                     compressed, data = self._open(slot, chunk_id, sealed)
                 except Damaged:
@@ -116,6 +113,39 @@ class ChunkReader:
             else:
                 take(chunk_id, data, compressed)
         return failed
+
+    def are_sound(self, copies: Mapping[bytes, Slot], progress: Progress) -> bool:
+        """Whether those very copies read back. No other stands in, and a bad one is noted."""
+
+        def check(span: Span) -> bool:
+            try:
+                fetched = self._fetch(span)
+            except Missing:
+                return False
+            sound = True
+            for slot, chunk_id, sealed in fetched:
+                try:
+                    self._open(slot, chunk_id, sealed)
+                except Damaged:
+                    self._note_bad(slot, chunk_id)
+                    sound = False
+                progress.advance(slot.length)
+            return sound
+
+        located = [(slot, chunk_id) for chunk_id, slot in copies.items()]
+        spans = list(_spans(located, len(located)))  # no chunk stays in memory
+        outcomes = list(in_parallel(check, spans, 4 if self._repository.is_remote else 2))
+        return all(outcomes)
+
+    def _fetch(self, span: Span) -> list[tuple[Slot, bytes, memoryview]]:
+        start, last = span[0][0].offset, span[-1][0]
+        raw = self._repository.store.get(last.pack, start, last.offset + last.length - start)
+        view = memoryview(raw)
+        return [(slot, id_, view[slot.offset - start :][: slot.length]) for slot, id_ in span]
+
+    def _note_bad(self, slot: Slot, chunk_id: bytes) -> None:
+        self._repository.locator.bad.add((slot.pack, chunk_id))
+        self.found_bad.add((slot.pack, chunk_id))
 
     def _slot(self, chunk_id: bytes) -> Slot | None:
         repository = self._repository
@@ -164,8 +194,7 @@ class ChunkReader:
                 except Missing:
                     gone.add(slot.pack)
                 except Damaged:
-                    locator.bad.add((slot.pack, chunk_id))
-                    self.found_bad.add((slot.pack, chunk_id))
+                    self._note_bad(slot, chunk_id)
             # A collector may have moved the chunk since the packs were listed.
             if gone <= self._relisted_for:
                 return None

@@ -12,13 +12,13 @@ from ark.history.choose import WhichHome, history_in
 from ark.history.line import History
 from ark.machine import homes, keyring
 from ark.machine.machine import Machine, address
+from ark.repository import catalog
 from ark.repository.cache import Cache
-from ark.repository.catalog import Bundle
 from ark.repository.model import Alert, Snapshot
 from ark.repository.repo import Repository
 from ark.restore import journal
 from ark.schedule import state
-from ark.store import Location, Stat
+from ark.store import Location
 from ark.upkeep import health
 
 ANSWER_SECONDS = 3.0  # how long a main repository on S3 has to answer before the cache does
@@ -159,14 +159,7 @@ def _as_last_seen(machine: Machine, location: Location, repository_id: str) -> R
     if key is None:
         return None
     cache = Cache(machine.folder.cache / repository_id, key)
-    prefix = "catalog-" + key.digest(location.url.encode("utf-8", "replace")).hex()[:12]
-    sizes = {
-        name: size
-        for segment in cache.names(f"{prefix}-meta-")
-        for name, (size, _) in (cache.load(segment, Bundle) or {}).items()
-        if name.startswith(("snapshots/", "records/"))
-    }
-    listing = [Stat(name, size, 0.0) for name, size in sizes.items()]
+    listing = catalog.last_seen(cache, key, location.url)
     try:
         return machine.adopt(_Away(location.url), key, listing) if listing else None
     except Forbidden:  # another process replaced the cache's files meanwhile

@@ -11,18 +11,14 @@ the writer sees the retire record and relies on none of those packs.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
-from ark.errors import Busy, Damaged, Missing
+from ark.errors import Busy
 from ark.progress import Progress
-from ark.repository import pack
 from ark.repository.commit import ChunksLost, record_bad_chunks, secure
-from ark.repository.crypto import Seal
 from ark.repository.locator import Slot
-from ark.repository.reader import MAX_GAP_BYTES, MAX_SPAN_BYTES
 from ark.repository.records import Retire
 from ark.repository.repo import Repository
-from ark.repository.threads import in_parallel
 from ark.text import HOUR
 from ark.upkeep import doubts
 from ark.upkeep.freeing import Deleter
@@ -30,8 +26,6 @@ from ark.upkeep.usage import Usage, first_to_need
 
 RETIRED_SECONDS = 22 * HOUR  # a day, less the drift of a daily schedule; it only saves work
 MAX_ATTEMPTS = 3
-
-Span = list[tuple[Slot, bytes]]
 
 
 class Unfinished(Busy):
@@ -144,39 +138,5 @@ class Collector:
                     if not any(slot.pack in self.written for slot in staying):
                         to_read[chunk_id] = staying[0]
 
-        def check(span: Span) -> bool:
-            start, last = span[0][0].offset, span[-1][0]
-            try:
-                raw = repository.store.get(last.pack, start, last.offset + last.length - start)
-            except Missing:
-                return False
-            seal = Seal(repository.key.sealing, last.pack, locator.tables[last.pack].salt)
-            sound = True
-            for slot, chunk_id in span:
-                sealed = memoryview(raw)[slot.offset - start :][: slot.length]
-                try:
-                    pack.expand(repository.key, chunk_id, seal.decrypt(slot.offset, sealed))
-                except Damaged:
-                    locator.bad.add((slot.pack, chunk_id))
-                    repository.chunks.found_bad.add((slot.pack, chunk_id))
-                    sound = False
-                self._progress.advance(slot.length)
-            return sound
-
         self._progress.stage("Checking copies", sum(slot.length for slot in to_read.values()))
-        outcomes = list(in_parallel(check, list(_spans(to_read)), 4 if repository.is_remote else 2))
-        return all(outcomes)
-
-
-def _spans(slots: dict[bytes, Slot]) -> Iterator[Span]:
-    span: Span = []
-    for slot, chunk_id in sorted((slot, chunk_id) for chunk_id, slot in slots.items()):
-        if span:
-            first, last = span[0][0], span[-1][0]
-            far = slot.offset - last.offset - last.length > MAX_GAP_BYTES
-            if slot.pack != last.pack or far or slot.offset - first.offset > MAX_SPAN_BYTES:
-                yield span
-                span = []
-        span.append((slot, chunk_id))
-    if span:
-        yield span
+        return repository.chunks.are_sound(to_read, self._progress)

@@ -14,7 +14,16 @@ from ark.machine.settings import REMOTE_NAME, Remote
 from ark.repository import keys
 from ark.repository.crypto import MasterKey
 from ark.repository.repo import Repository, list_repository
-from ark.store import Location, Stat, Store, check_endpoint, check_location, parse_url, probe
+from ark.store import (
+    Abilities,
+    Location,
+    Stat,
+    Store,
+    check_endpoint,
+    check_location,
+    parse_url,
+    probe,
+)
 from ark.upkeep import health, seen
 from ark.upkeep.copy import copy_keys
 
@@ -41,7 +50,7 @@ def add_remote(
     if joined and not listing:
         raise vanished(name, location)
     if location.is_s3 and (location.lock_days or not listing):
-        _require_abilities(location)
+        require_abilities(location)
 
     key = _join(machine, store, listing) if listing else _start(machine, store)
     if credentials and location.is_s3:
@@ -104,13 +113,15 @@ def _check_folder(machine: Machine, folder: Path) -> None:
         raise NoRepository(f"There is no folder {folder.parent}. Plug in its drive, or make it.")
 
 
-def _require_abilities(location: Location) -> None:
+def require_abilities(location: Location) -> Abilities:
+    """What the store lets these credentials do, if that is enough for a remote."""
     able = probe(location)
     for ability in ("write", "list", "ranged_read"):
         if ability in able.refusals:
             raise Forbidden(able.refusals[ability])
     if location.lock_days and not able.lock:
         raise Unsupported(able.refusals["lock"])
+    return able
 
 
 def listing_or_nothing(store: Store) -> list[Stat]:
