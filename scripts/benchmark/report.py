@@ -94,14 +94,22 @@ def context(found):
 
 
 def large(found):
-    titles = OPERATIONS | {"hour, cache lost": "After an hour, with the cache lost"}
+    titles = OPERATIONS | {
+        "hour, cache lost": "After an hour, with the cache lost",
+        "rewrite": "After Hermes rewrote its indexes",
+        "hour after it": "Three hours after that",
+    }
     rows = [
         [titles[name], _cost(cost), _mb(cost["bytes"]) if "bytes" in cost else ""]
         for name, cost in found.items()
         if name in titles
     ]
     size = f"{_mb(found['database_bytes'])} of `state.db`, {found['files']:,} files"
-    return _table([size, "Time, peak memory", "Stored"], rows)
+    return (
+        _table([size, "Time, peak memory", "Stored"], rows)
+        + f"\n\nThe worst of those three hours stores {found['worst_over_floor']:.2f} times its"
+        " changed pages (target 1.2)."
+    )
 
 
 def snapshots(found):

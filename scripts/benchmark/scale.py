@@ -10,7 +10,7 @@ from unittest import mock
 
 from checks import compare, restore_and_compare
 from contenders import MEMORY_FILE, PASSPHRASE, Ark, size_of
-from versus import ordinary_hour, summary
+from versus import floor, ordinary_hour, summary
 
 from ark.backup.capture import Capture, rules_for
 from ark.backup.run import Options, backup
@@ -52,6 +52,18 @@ def large(bench):
         os.sync()
         found["restore"] = restore_and_compare(ark)._asdict()
         found["memory"] = ark.restore_memory()._asdict()
+
+        while not hour():
+            ark.backup()
+        back_up("rewrite")
+        floor(home / "state.db", hashes := {})
+        ratios = []
+        for _ in range(3):
+            hour()
+            back_up("hour after it")
+            ratios.append(found["hour after it"]["bytes"] / floor(home / "state.db", hashes))
+        found["worst_over_floor"] = max(ratios)
+        restore_and_compare(ark)
     return found
 
 

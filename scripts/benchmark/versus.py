@@ -106,7 +106,7 @@ def _pages(path):
             yield page
 
 
-def _floor(path, hashes):
+def floor(path, hashes):
     """The pages that changed since `hashes` was updated, as one stream under zstd 3."""
     stream, size = zstandard.ZstdCompressor(level=3).compressobj(), 0
     for number, page in enumerate(_pages(path)):
@@ -125,7 +125,7 @@ def day(bench):
     data_bytes = 0
     with bench.homes.chatting(home) as hour:
         for number in range(25):
-            step = {"merged": number > 0 and hour(), "floor": _floor(home / "state.db", hashes)}
+            step = {"merged": number > 0 and hour(), "floor": floor(home / "state.db", hashes)}
             for name, tool in tools.items():
                 tool.backup()
                 step[name] = tool.stored_bytes() - totals[name]
