@@ -1,4 +1,4 @@
-"""Backup, push, restore, undo, prune and repair, struck at each file operation and store call.
+"""Backup, push, restore, undo, prune, repair and recover, struck at each file and store step.
 
 By default a seeded sample of the steps is struck. With ARK_SOAK=1 every one is.
 """
@@ -49,10 +49,10 @@ class World:
         now, saved = state(self.home), dict(self.saved)
         for place in {*self.before, *self.after, *now}:
             versions = self.before.get(place), self.after.get(place)
-            if place == "state.db":  # chats are merged in several transactions
+            if place == "state.db" and versions[0] is not None:  # merged in several transactions
                 for chat in versions[0].keys() & versions[1].keys():
                     assert now[place][chat] == versions[0][chat]
-            elif place not in now or now[place][0] != "folder":
+            elif place == "state.db" or place not in now or now[place][0] != "folder":
                 assert now.get(place) in versions, place
         if code == 0:
             assert now == self.after
@@ -105,16 +105,22 @@ def prepare(world, operation):
     if operation == "push":
         return ("push",)
     call("push")
+    if operation == "recover":
+        for folder in (world.root / "ark", world.home):
+            shutil.rmtree(folder)
+        world.home.mkdir()
+        return "recover", world.root / "usb", "--yes"
     largest = max((world.root / "ark/repository/packs").iterdir(), key=lambda p: p.stat().st_size)
     largest.write_bytes(largest.read_bytes()[:-100])
     return ("repair",)
 
 
-OPERATIONS = ["backup", "push", "restore", "exact", "undo", "prune", "repair"]
+OPERATIONS = ["backup", "push", "restore", "exact", "undo", "prune", "repair", "recover"]
 
 
 @pytest.fixture
-def world(scratch, tmp_path):
+def world(scratch, tmp_path, monkeypatch):
+    monkeypatch.setenv("ARK_PASSPHRASE", "dummy passphrase")
     homes.make_home(scratch.home, profile=False)
     return World(scratch.home.parent, scratch.home, tmp_path)
 
