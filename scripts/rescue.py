@@ -194,7 +194,7 @@ def main(root, wanted=None, folder=None):
             print(it["id"], time.ctime(it["time"]), it["kind"], ascii(it["home_name"]))
         return 0
     found = [it for key, it in repository.snapshots.items() if key.startswith(wanted)]
-    if len(found) != 1 or set(found[0].get("features", ())) - {"omitted-pages"}:
+    if len(found) != 1 or set(found[0].get("features", ())) - {"omitted-pages", "layered-maps"}:
         sys.exit(f"{wanted} is not one snapshot that this script can read.")
     Path(folder).mkdir(0o700)
     for place, node in sorted(found[0]["roots"].items()):

@@ -21,7 +21,7 @@ from ark.machine.machine import Machine
 from ark.progress import Progress
 from ark.repository.commit import commit, secure
 from ark.repository.crypto import fresh_id
-from ark.repository.model import OMITTED_PAGES, Node, Snapshot, within
+from ark.repository.model import LAYERED_MAPS, OMITTED_PAGES, Node, Snapshot, within
 from ark.repository.needs import Needs
 from ark.repository.view import Structure, View
 from ark.repository.writer import ChunkWriter
@@ -162,7 +162,7 @@ class Capture:
         fields.setdefault("problems", tuple(self.scanner.findings.problems))
         return Snapshot(
             id=fresh_id(8),
-            features=(OMITTED_PAGES,) if omitted else (),
+            features=(LAYERED_MAPS, OMITTED_PAGES) if omitted else (LAYERED_MAPS,),
             home=identity.id,
             home_name=identity.name,
             writer=identity.writer,

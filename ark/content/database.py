@@ -184,11 +184,11 @@ def _one_round(
                 if held and ((most_bytes and stored > most_bytes) or time.monotonic() > deadline):
                     held = False
                     beside.submit(_let_go, readers)
+            examined.result()
         except BaseException:
             for busy in readers:
                 busy.interrupt()
             raise
-        examined.result()
     _let_go(readers)
     return held or _version(reader, file) == held_at
 

@@ -76,7 +76,7 @@ def pages_to_omit(
     query = "SELECT name FROM sqlite_master WHERE rootpage > 0"
     try:
         tables = [*(name for (name,) in connection.execute(query)), "sqlite_schema"]
-        owned = sqlite.share_out(readers, _pages_of, tables)
+        owned = list(sqlite.share_out(readers, _pages_of, tables))
         for table, numbers in zip(tables, owned, strict=True):
             use = _OMITTED if table in shadows else _KEPT
             if not numbers or not claim(map(int, numbers.split(",")), use):

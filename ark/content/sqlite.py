@@ -9,7 +9,8 @@ from __future__ import annotations
 import os
 import sqlite3
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
@@ -57,10 +58,14 @@ def share_out(
     readers: Sequence[sqlite3.Connection],
     work: Callable[[sqlite3.Connection, str], T],
     tables: Sequence[str],
-) -> Iterable[T]:
-    """`work` for each table, in order. All readers are busy at once, so must see one version."""
+) -> Generator[T, None, None]:
+    """`work` for each table, in order. All readers are busy at once, so must see one version.
+
+    They are idle again once this has ended, or is closed.
+    """
     if len(readers) == 1:
-        return (work(readers[0], table) for table in tables)
+        yield from (work(readers[0], table) for table in tables)
+        return
     idle = list(readers)
 
     def take_turn(table: str) -> T:
@@ -71,7 +76,7 @@ def share_out(
             idle.append(reader)
 
     with threads.pool(len(readers)) as pool:
-        return list(pool.map(take_turn, tables))
+        yield from pool.map(take_turn, tables)
 
 
 def find_damage(*readers: sqlite3.Connection) -> str | None:
@@ -79,7 +84,8 @@ def find_damage(*readers: sqlite3.Connection) -> str | None:
     query = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
     try:
         tables = [name for (name,) in readers[0].execute(query)]
-        return next(filter(None, share_out(readers, _damage_in, tables)), None)
+        with closing(share_out(readers, _damage_in, tables)) as findings:
+            return next(filter(None, findings), None)
     except sqlite3.Error as error:
         if not is_damage(error):
             raise
@@ -90,8 +96,6 @@ def _damage_in(reader: sqlite3.Connection, table: str) -> str | None:
     try:
         found = reader.execute(f"PRAGMA quick_check({quoted(table)})").fetchall()
     except sqlite3.Error as error:
-        if is_damage(error):
-            return str(error)
         if code_of(error) != sqlite3.SQLITE_ERROR:  # else an unknown collation or function
             raise
         return None

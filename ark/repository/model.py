@@ -19,7 +19,8 @@ Size = Annotated[int, msgspec.Meta(ge=0, le=2**50)]
 Time = Annotated[float, msgspec.Meta(ge=0, le=2**35)]
 
 OMITTED_PAGES = "omitted-pages"
-KNOWN_FEATURES = frozenset({OMITTED_PAGES})
+LAYERED_MAPS = "layered-maps"
+KNOWN_FEATURES = frozenset({OMITTED_PAGES, LAYERED_MAPS})
 
 
 class Node(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):

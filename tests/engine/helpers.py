@@ -75,6 +75,7 @@ def saved_database(place):
     with Machine() as machine:
         history = open_history(machine, None, None)
         view = history.view(history.head)
+        assert "layered-maps" in view.snapshot.features  # or an older reader would misread it
         node = view.node(place)
         return node, maps.read(node.chunks, view.structure.read_chunk)
 

@@ -118,6 +118,7 @@ def test_the_sample_has_a_page_map_whose_parts_overlap(expected):
         history = open_history(machine, home_name="sample-maps")
         view = history.view(history.head)
         found = maps.read(view.node("notes.db").chunks, view.structure.read_chunk)
+    assert view.snapshot.features == ("layered-maps",)
     assert sum(len(numbers) for _, numbers in found.parts) > len(found.runs)
 
 
