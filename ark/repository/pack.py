@@ -27,6 +27,8 @@ _SMALL_PACK_BYTES = 16 * 1024  # cheaper to fetch whole than in three requests
 # "meta" packs hold trees, page maps, manifests and brain files; "data" packs hold the rest.
 Group = Literal["meta", "data"]
 
+# Level 3 with a quarter of its hash tables, which then fit in a core's own cache.
+_ZSTD = zstandard.ZstdCompressionParameters(compression_level=3, hash_log=15, chain_log=14)
 _codecs = threading.local()
 
 
@@ -34,11 +36,9 @@ def group_of(name: str) -> Group:
     return "data" if name.partition("/")[2].startswith("data-") else "meta"
 
 
-def compress(data: bytes, level: int = 3) -> bytes:
-    if level != 3:
-        return zstandard.ZstdCompressor(level=level).compress(data)
+def compress(data: bytes) -> bytes:
     if not hasattr(_codecs, "compressor"):
-        _codecs.compressor = zstandard.ZstdCompressor(level=3)
+        _codecs.compressor = zstandard.ZstdCompressor(compression_params=_ZSTD)
     compressed: bytes = _codecs.compressor.compress(data)
     return compressed
 
