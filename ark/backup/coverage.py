@@ -56,7 +56,7 @@ def preview(machine: Machine) -> Preview:
     """Writes nothing, and needs no repository."""
     machine.home.require()
     machine.check_apart()
-    key, head = MasterKey(), None
+    key, head = MasterKey.generate(), None
     if machine.settings.repository or machine.known.repositories:
         try:
             repository = machine.open()

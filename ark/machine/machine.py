@@ -261,7 +261,7 @@ class Machine:
         return self.open(), created
 
     def _create(self, store: Store, passphrase: str | None) -> MasterKey:
-        key, recovery_key = MasterKey(), keys.new_recovery_key()
+        key, recovery_key = MasterKey.generate(), keys.new_recovery_key()
         store.create()
         store.list("keys")
         recovery_file = keyring.recovery_file(self.folder, key.repository_id)

@@ -13,6 +13,7 @@ from ark.errors import Damaged, Unsupported
 
 FORMAT_VERSION = 1
 MAGIC = b"ARK" + bytes([FORMAT_VERSION])
+KEY_BYTES = 32
 SALT_BYTES = 32
 HEADER_BYTES = len(MAGIC) + SALT_BYTES
 TAG_BYTES = 16
@@ -80,13 +81,19 @@ def unseal(sealing_key: bytes, name: str, sealed: bytes) -> bytes:
 
 
 class MasterKey:
-    def __init__(self, secret: bytes | None = None) -> None:
-        self.secret = secret or os.urandom(32)
+    def __init__(self, secret: bytes) -> None:
+        if len(secret) != KEY_BYTES:
+            raise ValueError(f"A master key has {KEY_BYTES} bytes, not {len(secret)}.")
+        self.secret = secret
         self.sealing = self._derive("sealing")
         self.repository_id = self._derive("repository id")[:8].hex()
         self.cut_seed = int.from_bytes(self._derive("cut seed")[:4], "big")
         self._chunk_key = self._derive("chunk id")
         self._digest_key = self._derive("digest")
+
+    @classmethod
+    def generate(cls) -> MasterKey:
+        return cls(os.urandom(KEY_BYTES))
 
     def _derive(self, purpose: str) -> bytes:
         return blake3(self.secret, derive_key_context=f"ark 1 {purpose}").digest()

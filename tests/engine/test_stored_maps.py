@@ -15,7 +15,7 @@ PAGE, EXTENT_PAGES = 512, 4
 
 
 class Chunks(dict):
-    key = MasterKey()
+    key = MasterKey.generate()
     has = dict.__contains__
 
     def add(self, data, use):

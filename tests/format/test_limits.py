@@ -33,7 +33,7 @@ fuzz = settings(
     database=None,
     suppress_health_check=list(HealthCheck),
 )
-KEY = crypto.MasterKey()
+KEY = crypto.MasterKey.generate()
 UNDER_A_CAP = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (400 * 2**20,) * 2)

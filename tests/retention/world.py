@@ -90,7 +90,7 @@ class World:
     def __init__(self, store=None, location=None, key=None):
         self.store = store or MemoryStore()
         self.location = location or Location(url=self.store.url)
-        self.key = key or MasterKey()
+        self.key = key or MasterKey.generate()
         self.policy = Policy()
         self.contents = {}  # by snapshot id
         self.sequences = {}
