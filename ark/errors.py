@@ -42,7 +42,15 @@ class WrongKey(ArkError):
     exit_code = 12
 
 
-class Damaged(ArkError):
+class Unreadable(ArkError):
+    """One stored object or chunk cannot be read, though others may.
+
+    A restore catches this, reports it and goes on. Code that records damage, or gives up what
+    was stored, must catch only Damaged.
+    """
+
+
+class Damaged(Unreadable):
     """Stored bytes are not what Ark wrote."""
 
     code = "damaged"
@@ -78,3 +86,27 @@ class Unreachable(StoreError):
 
 class StoreFull(StoreError):
     code = "disk_full"
+
+
+class CapReached(StoreError):
+    """The account has used up the downloads or requests that its provider allows for now."""
+
+    code = "cap_reached"
+
+
+class Withheld(StoreError, Unreadable):
+    """The store has the object, and does not hand it over. Its bytes may well be sound."""
+
+
+class Archived(Withheld):
+    """The object is in cold storage, and can be read once its owner has asked for it back."""
+
+    code = "archived"
+
+
+class ReadDenied(Forbidden, Withheld):
+    """The credentials are valid, but may not read this object."""
+
+
+class DiskFault(Withheld):
+    """The disk failed to read part of a file, as it does at a bad sector."""
