@@ -14,8 +14,6 @@ _ESCAPED_BYTE = re.compile("\0([89a-f][0-9a-f])")
 _ACTIVE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_SPAN = r"(\d{1,9}(?:\.\d+)?)\s*(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?|rs?)?|d(?:ays?)?|w(?:eeks?)?)\s*"  # noqa: E501
 
 HOUR = 3600.0
 DAY = 24 * HOUR
@@ -95,12 +93,9 @@ def span(seconds: float) -> str:
     return count(max(0, int(seconds)), "second")
 
 
-def parse_span(text: str) -> float | None:
-    """Seconds in "90s", "1h30m" or "3 days"; None for anything else."""
-    text = text.strip().lower()
-    if not re.fullmatch(f"(?:{_SPAN})+", text):
-        return None
-    return sum(float(number) * _UNITS[unit[0]] for number, unit in re.findall(_SPAN, text))
+def split_commas(arguments: Iterable[str]) -> list[str]:
+    """The names in arguments such as "a,b", or "a," and "b"."""
+    return [name for text in arguments for part in text.split(",") if (name := part.strip())]
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

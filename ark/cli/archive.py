@@ -11,6 +11,7 @@ from ark.backup.archive import import_zip
 from ark.cli import shapes
 from ark.cli.common import PROBLEMS, Run, command
 from ark.cli.init import mention_recovery_key
+from ark.cli.paths import LOCAL_PATH
 from ark.history.choose import choose_snapshot
 from ark.restore.archive import export_zip
 
@@ -33,7 +34,7 @@ def import_command(run: Run, path: Path) -> int:
 
 
 @command("export", reads=True)
-@click.argument("path", metavar="ZIP", type=click.Path(path_type=Path))
+@click.argument("path", metavar="ZIP", type=LOCAL_PATH)
 @click.argument("snapshot", required=False)
 def export_command(run: Run, path: Path, snapshot: str | None) -> int:
     """Write a snapshot as a zip for `hermes import`."""

@@ -14,8 +14,9 @@ from ark.cli.columns import column
 from ark.cli.common import Run, command, profile_option, reveal_option
 from ark.cli.completion import complete_piece
 from ark.cli.output import Output
+from ark.errors import UsageError
 from ark.hermes.piece import parse_piece
-from ark.history.choose import choose_snapshot
+from ark.history.choose import choose_snapshot, split_snapshots
 from ark.history.diff import Change, differences
 from ark.history.items import require_profile
 from ark.repository.view import Listed, View
@@ -43,6 +44,11 @@ def diff_command(
     out, machine = run.out, run.machine
     chosen, history = parse_piece(piece, machine.home, profile), run.history()
     require_profile(history, machine.home, chosen)
+    if first:
+        first, *others = split_snapshots(history, filter(None, (first, second)))
+        if len(others) > 1:
+            raise UsageError("A diff compares two snapshots at most. Write: ark diff A B")
+        second = others[0] if others else None
     old = history.view(choose_snapshot(history, first).snapshot)
     new: Listed
     if second:

@@ -14,6 +14,7 @@ from ark.errors import UsageError
 from ark.machine import keyring
 from ark.machine.machine import Machine, address
 from ark.machine.settings import ENVIRONMENT, Addressing, Remote, parse, read_text
+from ark.store.address import parse_endpoint
 from ark.text import count, iso, local_time, size, span
 from ark.upkeep import health, push, remotes
 
@@ -59,7 +60,7 @@ def add(
     old = machine.settings.remotes.get(name, Remote(url))
     remote = Remote(
         url,
-        endpoint or old.endpoint,
+        parse_endpoint(endpoint) if endpoint else old.endpoint,
         region or old.region,
         addressing or old.addressing,
         old.lock_days if lock_days is None else lock_days,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import click
@@ -12,7 +13,7 @@ import click
 from ark.cli.common import PROBLEMS, Run, command, dry_run_option
 from ark.cli.output import Output, Span
 from ark.errors import NotFound
-from ark.history.choose import choose_snapshot
+from ark.history.choose import choose_snapshot, split_snapshots
 from ark.history.line import History
 from ark.repository.ledger import Saved
 from ark.repository.repo import Repository
@@ -229,6 +230,23 @@ def _choose(history: History, text: str, *, also_trash: bool = False) -> Saved:
         raise
 
 
+def _choose_trashed(history: History, text: str) -> Saved:
+    return _by_id(_everything(history), text) or choose_snapshot(history, text, trash=True)
+
+
+def _choose_each(
+    history: History, arguments: Sequence[str], choose: Callable[[History, str], Saved]
+) -> list[Saved]:
+    """All are chosen before any is changed, so that one bad name changes nothing."""
+    chosen = (choose(history, text) for text in split_snapshots(history, arguments))
+    return list({saved.snapshot.id: saved for saved in chosen}.values())
+
+
+def _ids_json(chosen: Sequence[Saved]) -> dict[str, Any]:
+    ids = [saved.snapshot.id for saved in chosen]
+    return {"snapshot": ids[0], "snapshots": ids} if len(ids) > 1 else {"snapshot": ids[0]}
+
+
 def _in_trash(history: History) -> list[Saved]:
     found = [s for s in _everything(history) if s.trashed and s.snapshot.home == history.home]
     return sorted(found, key=lambda saved: saved.snapshot.time, reverse=True)
@@ -244,8 +262,7 @@ def forget_command(run: Run, snapshots: tuple[str, ...], skip_trash: bool, yes: 
     It is forgotten in one repository: the main one, or the remote that you name.
     """
     out, history = run.out, _history(run)
-    chosen = [_choose(history, text, also_trash=True) for text in snapshots]
-    chosen = list({saved.snapshot.id: saved for saved in chosen}.values())
+    chosen = _choose_each(history, snapshots, partial(_choose, also_trash=True))
     if pinned := [saved for saved in chosen if saved.kept and saved.pinned]:
         for saved in pinned:
             out.note(f"Snapshot {_name(saved)} is {held_by_user(saved)}.")
@@ -308,19 +325,18 @@ def _delete(
 
 
 @command("undelete", reads=True)
-@click.argument("snapshot", required=False)
-def undelete_command(run: Run, snapshot: str | None) -> None:
+@click.argument("snapshots", metavar="[SNAPSHOT]...", nargs=-1)
+def undelete_command(run: Run, snapshots: tuple[str, ...]) -> None:
     """Bring a snapshot back from the trash. With none named, list the trash."""
     out, history = run.out, _history(run)
-    if snapshot is None:
+    if not snapshots:
         _show_trash(out, _in_trash(history))
         return
-    saved = _by_id(_everything(history), snapshot)
-    if saved is None:
-        saved = choose_snapshot(history, snapshot, trash=True)
-    if saved.kept:
-        out.line(f"Snapshot {_name(saved)} is not in the trash.")
-    else:
+    chosen = _choose_each(history, snapshots, _choose_trashed)
+    for saved in chosen:
+        if saved.kept:
+            out.line(f"Snapshot {_name(saved)} is not in the trash.")
+            continue
         trash.undelete(_holder(history, saved), saved)
         out.line(f"Snapshot {_name(saved)} is back.")
         if not held_by_user(saved):
@@ -329,7 +345,7 @@ def undelete_command(run: Run, snapshot: str | None) -> None:
                 f"Prune leaves it alone for {span(UNDELETED_SECONDS)}. To keep it for good: ",
                 (keep, "command"),
             )
-    out.result({"snapshot": saved.snapshot.id, "undeleted": not saved.kept})
+    out.result(_ids_json(chosen) | {"undeleted": not all(saved.kept for saved in chosen)})
 
 
 def _show_trash(out: Output, snapshots: Sequence[Saved]) -> None:
@@ -359,27 +375,29 @@ def _show_trash(out: Output, snapshots: Sequence[Saved]) -> None:
 
 
 @command("pin", reads=True)
-@click.argument("snapshot", default="latest")
-def pin_command(run: Run, snapshot: str) -> None:
+@click.argument("snapshots", metavar="[SNAPSHOT]...", nargs=-1)
+def pin_command(run: Run, snapshots: tuple[str, ...]) -> None:
     """Keep a snapshot for good. The default is the newest."""
     history = _history(run)
-    saved = _choose(history, snapshot, also_trash=True)
-    if not (saved.pinned and saved.kept):
-        trash.pin(_holder(history, saved), saved)
-    run.out.line(f"Snapshot {_name(saved)} is pinned. No prune will remove it.")
-    run.out.result({"snapshot": saved.snapshot.id, "pinned": True})
+    chosen = _choose_each(history, snapshots or ["latest"], partial(_choose, also_trash=True))
+    for saved in chosen:
+        if not (saved.pinned and saved.kept):
+            trash.pin(_holder(history, saved), saved)
+        run.out.line(f"Snapshot {_name(saved)} is pinned. No prune will remove it.")
+    run.out.result(_ids_json(chosen) | {"pinned": True})
 
 
 @command("unpin", reads=True)
-@click.argument("snapshot", default="latest")
-def unpin_command(run: Run, snapshot: str) -> None:
+@click.argument("snapshots", metavar="[SNAPSHOT]...", nargs=-1)
+def unpin_command(run: Run, snapshots: tuple[str, ...]) -> None:
     """Leave a pinned snapshot to the retention policy again."""
-    history = _history(run)
-    saved = _choose(history, snapshot)
-    if saved.pinned:
-        trash.unpin(_holder(history, saved), saved)
-    run.out.line(f"Snapshot {_name(saved)} is {'no longer' if saved.pinned else 'not'} pinned.")
-    if any(not label.by_agent for label in saved.labels):
-        forget = f"ark forget {saved.snapshot.id[:8]}{_on(run.remote)}"
-        run.out.line("Its label still keeps it. To let it go: ", (forget, "command"))
-    run.out.result({"snapshot": saved.snapshot.id, "pinned": False})
+    out, history = run.out, _history(run)
+    chosen = _choose_each(history, snapshots or ["latest"], _choose)
+    for saved in chosen:
+        if saved.pinned:
+            trash.unpin(_holder(history, saved), saved)
+        out.line(f"Snapshot {_name(saved)} is {'no longer' if saved.pinned else 'not'} pinned.")
+        if any(not label.by_agent for label in saved.labels):
+            forget = f"ark forget {saved.snapshot.id[:8]}{_on(run.remote)}"
+            out.line("Its label still keeps it. To let it go: ", (forget, "command"))
+    out.result(_ids_json(chosen) | {"pinned": False})

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import re
-import time
-from datetime import date, datetime, timedelta
+from collections.abc import Iterable, Sequence
 
 from ark.errors import NoRepository, NotFound, UsageError
 from ark.history.line import History
@@ -12,7 +11,12 @@ from ark.machine.machine import Machine
 from ark.repository.ledger import Saved
 from ark.repository.model import Snapshot
 from ark.repository.repo import Repository
-from ark.text import local_time, parse_span, suggestion
+from ark.spans import parse_span
+from ark.text import count, local_time, split_commas, suggestion
+from ark.times import parse_time as parse_time
+
+SHOWN_ID_LENGTH = 8  # as lists and suggested commands show an id
+SURE_ID_LENGTH = 12  # from this length on, the start of an id is never read as anything else
 
 
 def homes_in(repository: Repository) -> list[Snapshot]:
@@ -80,32 +84,31 @@ def history_in(machine: Machine, repository: Repository, home_name: str | None =
     return History(repository, home, *writers, spare=spare)
 
 
-def parse_time(text: str, now: float | None = None) -> float | None:
-    """A bare date is the end of that local day. None for what is not a time."""
-    now = now or time.time()
-    lowered = text.strip().lower()
-    if lowered.endswith("ago") and (span := parse_span(lowered[:-3])) is not None:
-        return now - span
-    days_back = {"today": 0, "yesterday": 1}.get(lowered)
+def split_snapshots(history: History, arguments: Iterable[str]) -> list[str]:
+    """The names in arguments that may list several with commas. A label or time stays whole."""
+    repositories = filter(None, (history.repository, history.spare))
+    everything = (saved for each in repositories for saved in each.ledger.saved.values())
+    labels = {label.label for saved in everything for label in saved.labels}
+    names = []
+    for text in arguments:
+        if not text.strip():  # This is most likely a script's unset variable.
+            raise UsageError("A snapshot's name is empty. For the newest, write: latest")
+        names += [text] if text in labels or _is_time(text) else split_commas([text]) or [text]
+    return names
+
+
+def _is_time(text: str) -> bool:
     try:
-        if days_back is not None:
-            day = date.fromtimestamp(now) - timedelta(days_back)
-        elif re.fullmatch(r"\d{4}-\d\d-\d\d", lowered):
-            day = date.fromisoformat(lowered)
-        elif re.match(r"\d{4}-\d\d-\d\d", lowered):
-            moment = datetime.fromisoformat(lowered.upper()).timestamp()
-            # Times are shown cut to the minute or second, and typing one back must find it.
-            clock = re.match(r".{11}\d\d:\d\d(:\d\d)?(\.)?", lowered)
-            return moment + (0 if not clock or clock[2] else 0.999 if clock[1] else 59.999)
-        else:
-            return None
-        return datetime.combine(day, datetime.max.time()).timestamp()
-    except (ValueError, OverflowError, OSError):
-        raise UsageError(f'"{text}" is not a valid date or time. Write: 2026-12-24 18:00') from None
+        return parse_time(text) is not None
+    except UsageError:
+        return False
 
 
 def choose_snapshot(history: History, text: str | None, *, trash: bool = False) -> Saved:
-    """By id or prefix, label, `latest~N` or time. With `trash`, only among forgotten ones."""
+    """By id or prefix, label, `latest` or time, and with `~N` the Nth before that one.
+
+    With `trash`, only among forgotten ones.
+    """
     text = (text or "latest").strip()
     if trash:
         everything = history.repository.ledger.saved.values()
@@ -120,29 +123,89 @@ def choose_snapshot(history: History, text: str | None, *, trash: bool = False) 
             "The trash is empty." if trash else "There are no snapshots. Run: ark backup"
         )
 
-    if found := re.fullmatch(r"latest(?:~(\d{1,9}))?", text.lower()):
-        chain, back = line if trash else history.line or line, int(found[1] or 0)
+    name, back = text, 0
+    if (found := re.fullmatch(r"(.+)~(\d{0,9})", text)) and not _labelled(pool, text):
+        name, back = found[1].strip(), int(found[2] or 1)
+    if name.lower() == "latest":
+        chain = line if trash else history.line or line
         if back >= len(chain):
             raise NotFound(f"There is no {text}: this home has only {len(chain)} to choose from.")
         return chain[back]
-    for by_agent in (False, True):  # the agent cannot shadow a label that the user gave
+    if (saved := _named(pool, line, name)) is None:
+        raise _not_found(history, pool, name, trash=trash)
+    if not back:
+        return saved
+    older = line[line.index(saved) + 1 :] if trash else _ancestors(history, saved)
+    if back > len(older):
+        before = count(len(older), "snapshot")
+        raise NotFound(f"There is no {text}: {name} has {before} before it.")
+    return older[back - 1]
+
+
+def _ancestors(history: History, saved: Saved) -> list[Saved]:
+    """Those that led to it, on its own side of a fork, newest first."""
+    snapshot = saved.snapshot
+    if not snapshot.in_chain:
+        raise UsageError(
+            f"Snapshot {snapshot.id[:8]} ({snapshot.kind}) stands outside the home's chain, so ~"
+            " cannot count back from it. `ark list` shows the others."
+        )
+    line = History(history.repository, history.home, spare=history.spare, head=snapshot).line
+    return [each for each in line if each.snapshot.id != snapshot.id]
+
+
+def _labelled(pool: Sequence[Saved], text: str, *, agent_too: bool = True) -> Saved | None:
+    """The newest with that label. The agent cannot shadow a label that the user gave."""
+    for by_agent in (False, True) if agent_too else (False,):
         for saved in pool:
             if any((label.label, label.by_agent) == (text, by_agent) for label in saved.labels):
                 return saved
+    return None
+
+
+def _named(pool: Sequence[Saved], line: Sequence[Saved], text: str) -> Saved | None:
+    """A text may fit an id, a label and a time at once. They must then agree on the snapshot."""
     by_id = [saved for saved in pool if text and saved.snapshot.id.startswith(text.lower())]
-    if len(by_id) > 1:
-        ids = ", ".join(saved.snapshot.id[:12] for saved in by_id[:8])
-        raise UsageError(f"{text} starts the id of several snapshots: {ids}. Type more of it.")
-    if by_id:
+    if len(by_id) == 1 and len(text) >= SURE_ID_LENGTH:
         return by_id[0]
-    if (moment := parse_time(text)) is not None:
-        for saved in line:
-            if saved.snapshot.time <= moment:
-                return saved
-        raise NotFound(f"No snapshot is as old as {text}. `ark list` shows them.")
+    is_shown_id = bool(by_id) and len(text) >= SHOWN_ID_LENGTH
+    labelled = _labelled(pool, text, agent_too=not is_shown_id)
+    if labelled and not is_shown_id:
+        by_id = []  # A label such as "1" starts some id by mere chance.
+    if by_id and re.fullmatch(r"(?i)[1-9]\d?d", text):
+        raise UsageError(
+            f"{text} can be the start of an id or a number of days."
+            f' Write {by_id[0].snapshot.id[:SHOWN_ID_LENGTH]} or "{text} ago".'
+        )
+    if len(by_id) > 1:
+        ids = ", ".join(saved.snapshot.id[:SURE_ID_LENGTH] for saved in by_id[:8])
+        raise UsageError(f"{text} starts the id of several snapshots: {ids}. Type more of it.")
+
+    readings = {"an id": by_id[0] if by_id else None, "a label": labelled}
+    if not any(readings.values()) or _is_time(text):
+        moment = parse_time(text)
+        earlier = (s for s in line if moment is not None and s.snapshot.time <= moment)
+        readings["a time"] = next(earlier, None)
+    meant = {how: saved for how, saved in readings.items() if saved}
+    if len({saved.snapshot.id for saved in meant.values()}) > 1:
+        each = "; ".join(
+            f"as {how}, {saved.snapshot.id[:SURE_ID_LENGTH]} of {local_time(saved.snapshot.time)}"
+            for how, saved in meant.items()
+        )
+        raise UsageError(f'"{text}" names different snapshots: {each}. Give one of these ids.')
+    return next(iter(meant.values()), None)
+
+
+def _not_found(history: History, pool: Sequence[Saved], text: str, *, trash: bool) -> NotFound:
+    if parse_time(text) is not None:
+        return NotFound(f"No snapshot is as old as {text}. `ark list` shows them.")
     for saved in history.repository.ledger.saved.values():
         if saved.trashed and not trash and text and saved.snapshot.id.startswith(text.lower()):
-            raise NotFound(f"Snapshot {text} is in the trash. Bring it back: ark undelete {text}")
+            return NotFound(f"Snapshot {text} is in the trash. Bring it back: ark undelete {text}")
     labels = [label.label for saved in pool for label in saved.labels]
     hint = suggestion(text, [*labels, "latest", "yesterday"]) or " `ark list` shows them."
-    raise NotFound(f"No snapshot has the id, label or time {text}.{hint}")
+    if parse_span(text):
+        hint = f' For a time, write: "{text} ago"'
+    elif "," in text:
+        hint = " Name only one here."
+    return NotFound(f"No snapshot has the id, label or time {text}.{hint}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import math
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -15,11 +16,14 @@ import msgspec
 from ark import disk
 from ark.errors import UsageError
 from ark.machine.folder import ArkFolder
-from ark.store import check_endpoint, parse_url
-from ark.text import DAY, parse_span, suggestion
+from ark.machine.rates import parse_rate as parse_rate
+from ark.spans import Span, doubtful_m, parse_span, spell_m
+from ark.store.address import parse_endpoint, parse_url
+from ark.text import DAY, suggestion
 
 S = TypeVar("S")
-Count = Annotated[int, msgspec.Meta(ge=0, le=1_000_000)]
+UNLIMITED = -1  # A retention rule with this count keeps all that it applies to, as in restic.
+Count = Annotated[int, msgspec.Meta(ge=UNLIMITED, le=1_000_000)]
 Days = Annotated[int, msgspec.Meta(ge=0, le=36_500)]
 Addressing = Literal["auto", "path", "virtual"]
 
@@ -43,6 +47,8 @@ ENVIRONMENT = {
 }
 # The daemon names its copy of the last valid config.toml here, so that a typo stops no backup.
 FALLBACK = "ARK_FALLBACK_CONFIG"
+_UNLIMITED_WORDS = ("-1", "unlimited", "forever")
+_INTERVAL_WORDS = {"hourly": "1h", "daily": "1d", "weekly": "1w", "monthly": "1mo"}
 CRON_WORDS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -66,8 +72,29 @@ class Policy(msgspec.Struct, frozen=True):
     yearly: Count = 0
 
     @property
+    def within_span(self) -> Span | None:
+        """None if `within` is no span. One that can be read two ways gives the longer."""
+        if self.within in ("", "0"):
+            return Span()
+        if self.within.strip().lower() in _UNLIMITED_WORDS:
+            return Span(seconds=math.inf)
+        return parse_span(spell_m(self.within, "mo") if self.ambiguity else self.within)
+
+    @property
     def within_seconds(self) -> float:
-        return parse_span(self.within) or 0.0
+        return span.average_seconds if (span := self.within_span) else 0.0
+
+    @property
+    def ambiguity(self) -> str | None:
+        """Why no prune may follow this policy. It is no error in the file, so backups go on."""
+        if not (doubt := doubtful_m(self.within)):
+            return None
+        minutes, months = spell_m(self.within, "min"), spell_m(self.within, "mo")
+        return (
+            f'retention.within is "{self.within}", where {doubt.unit} can mean minutes or, as in'
+            f' restic, months. Nothing is pruned until config.toml says "{minutes}" or "{months}".'
+            " Backups go on."
+        )
 
 
 class Remote(msgspec.Struct, frozen=True):
@@ -118,22 +145,38 @@ class Settings(msgspec.Struct, frozen=True):
         )
 
 
-def parse_rate(text: str) -> int:
-    """Bytes a second in "500kB" or "2 MiB/s". Nothing means no limit."""
-    found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?)\s*(?:([kKmMgG])(i?))?B?(?:/s)?", text.strip())
-    if not text.strip():
-        return 0
-    if not found:
-        raise UsageError(f'The bandwidth limit "{text}" is not a rate such as "500kB" or "2MB".')
-    power = " kmg".index((found[2] or " ").lower())
-    return int(float(found[1]) * (1024 if found[3] else 1000) ** power)
+def ambiguities(settings: Settings) -> list[str]:
+    """A sentence for each setting that can be read two ways, but must not stop a backup."""
+    found = [settings.retention.ambiguity, every_ambiguity(settings.every)]
+    limit = settings.bandwidth_limit.strip()
+    if limit.isdecimal() and 0 < int(limit) < 100_000:
+        found.append(
+            f'bandwidth_limit is "{limit}", which Ark takes as bytes a second, and restic as KiB.'
+            f' Write "{limit}B" or "{limit}KiB".'
+        )
+    return [sentence for sentence in found if sentence]
+
+
+def every_ambiguity(text: str) -> str | None:
+    """In an interval, "15m" is minutes to everyone. A capital M is months to many."""
+    doubt = doubtful_m(text)
+    if not doubt or doubt.unit != "M":
+        return None
+    return (
+        f'The interval "{text}" is taken as minutes, but M can also mean months.'
+        f' Write "{spell_m(text, "min")}" or "{spell_m(text, "mo")}".'
+    )
 
 
 def parse_every(text: str) -> float:
-    seconds = parse_span(text)
-    if seconds is None or not 1 <= seconds <= 366 * DAY:
-        raise UsageError(f'The interval "{text}" is not a time such as 90s, 15m, 1h or 1d.')
-    return seconds
+    """The seconds in "15m", "2 hours", "day" or "daily"."""
+    words = text.strip().lower().removeprefix("@").removeprefix("every ")
+    span = parse_span(_INTERVAL_WORDS.get(words, words)) or parse_span(f"a {words}")
+    if span is None or len(words) == 1 or not 1 <= span.average_seconds <= 366 * DAY:
+        raise UsageError(
+            f'The interval "{text}" is not a time from 1s to 366d, such as 90s, 15m, 1h or daily.'
+        )
+    return span.average_seconds
 
 
 def parse_cron(text: str) -> str:
@@ -160,15 +203,18 @@ def parse_cron(text: str) -> str:
 
 
 def parse(text: str, path: Path) -> Settings:
-    values: dict[str, Any] = {}
-    if text:
-        import tomllib
+    return check(_parse_toml(text, path), path)
 
-        try:
-            values = tomllib.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise UsageError(f"{path} is not valid TOML: {error}.{_hint(text, error)}") from None
-    return check(values, path)
+
+def _parse_toml(text: str, path: Path) -> dict[str, Any]:
+    if not text:
+        return {}
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.{_hint(text, error)}") from None
 
 
 def _hint(text: str, error: Exception) -> str:
@@ -184,12 +230,30 @@ def _hint(text: str, error: Exception) -> str:
 
 
 def load(folder: ArkFolder, flags: Mapping[str, str | None] | None = None) -> Settings:
+    return from_values(read_values(folder), folder, flags)
+
+
+def read_values(folder: ArkFolder) -> dict[str, Any]:
+    """What config.toml says, once it is checked. Where it is invalid, what FALLBACK's file says."""
     try:
-        settings = parse(read_text(folder.config_file), folder.config_file)
+        return _valid_values(folder.config_file)
     except (UsageError, OSError):
         if not (fallback := os.environ.get(FALLBACK)):
             raise
-        settings = parse(read_text(Path(fallback)), Path(fallback))
+        return _valid_values(Path(fallback))
+
+
+def _valid_values(path: Path) -> dict[str, Any]:
+    values = _parse_toml(read_text(path), path)
+    check(values, path)
+    return values
+
+
+def from_values(
+    values: dict[str, Any], folder: ArkFolder, flags: Mapping[str, str | None] | None = None
+) -> Settings:
+    """The settings that `values` give, with the environment and the flags on top."""
+    settings = check(values, folder.config_file)
     given = {name: os.environ.get(variable, "").strip() for name, variable in ENVIRONMENT.items()}
     given |= {name: value for name, value in (flags or {}).items() if value}
     if not (given := {name: value for name, value in given.items() if value}):
@@ -199,7 +263,7 @@ def load(folder: ArkFolder, flags: Mapping[str, str | None] | None = None) -> Se
     if "repository" in given:
         given["repository"] = parse_url(given["repository"])
     if "endpoint" in given:
-        check_endpoint(given["endpoint"])
+        given["endpoint"] = _endpoint(given["endpoint"])
     return msgspec.structs.replace(settings, **given)
 
 
@@ -214,9 +278,18 @@ def check(values: dict[str, Any], path: Path) -> Settings:
             _convert(remote, Remote, f"remotes.{name}")
         lone = [name for name in LISTS if isinstance(values.get(name), str)]
         values = values | {name: [values[name]] if values[name] else [] for name in lone}
+        if isinstance(rules := values.get("retention"), dict):
+            values["retention"] = {name: _rule(name, value) for name, value in rules.items()}
         return _checked(_convert(values, Settings, ""))
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
+
+
+def _rule(name: str, value: object) -> object:
+    """Any retention rule may be 0, -1 or "unlimited", though `within` is text and the rest not."""
+    if name == "within":
+        return str(value) if type(value) is int else value
+    return UNLIMITED if str(value).strip().lower() in _UNLIMITED_WORDS else value
 
 
 def _convert(values: object, kind: type[S], where: str) -> S:
@@ -242,8 +315,10 @@ def _refuse_unknown(values: object, kind: type[msgspec.Struct], prefix: str) -> 
 
 def _checked(settings: Settings) -> Settings:
     policy = settings.retention
-    if parse_span(policy.within) is None and policy.within not in ("", "0"):
-        raise UsageError(f'retention.within is "{policy.within}", not a time such as 24h or 7d.')
+    if policy.within_span is None:
+        raise UsageError(
+            f'retention.within is "{policy.within}", not a time such as 24h, 7d, 6mo or 1y.'
+        )
     if not policy.within_seconds and not any(msgspec.structs.astuple(policy)[1:]):
         raise UsageError("This retention policy would keep nothing. Raise one of its numbers.")
     parse_every(settings.every)
@@ -262,11 +337,18 @@ def _checked(settings: Settings) -> Settings:
     for name, remote in settings.remotes.items():
         if not REMOTE_NAME.fullmatch(name):
             raise UsageError(f'"{name}" cannot name a remote. Use letters, digits, - and _.')
-        remotes[name] = msgspec.structs.replace(remote, url=_url(remote.url))
-    for endpoint in filter(None, (settings.endpoint, *(r.endpoint for r in remotes.values()))):
-        check_endpoint(endpoint)
+        url, endpoint = _url(remote.url), _endpoint(remote.endpoint)
+        remotes[name] = msgspec.structs.replace(remote, url=url, endpoint=endpoint)
     repository = settings.repository and _url(settings.repository)
-    return msgspec.structs.replace(settings, repository=repository, remotes=remotes)
+    return msgspec.structs.replace(
+        settings, repository=repository, endpoint=_endpoint(settings.endpoint), remotes=remotes
+    )
+
+
+def _endpoint(text: str) -> str:
+    """One with a scheme stays as it was written, since saved credentials are filed under that."""
+    checked = text and parse_endpoint(text)
+    return text if "://" in text else checked
 
 
 def _url(text: str) -> str:

@@ -10,7 +10,7 @@ import msgspec
 
 from ark.errors import UsageError
 from ark.machine.settings import Remote
-from ark.store import check_endpoint, parse_url
+from ark.store.address import parse_endpoint, parse_url
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def answered(name: str, answer: str) -> tuple[str, str]:
         return "", answer
     if provider.endpoint and re.fullmatch(r"[A-Za-z0-9-]+", answer):
         return provider.endpoint.format(answer.lower()), ""
-    return check_endpoint(answer if "://" in answer else f"https://{answer}"), ""
+    return parse_endpoint(answer), ""
 
 
 def describe(url: str, endpoint: str = "", region: str = "", name: str | None = None) -> Remote:
@@ -75,7 +75,7 @@ def describe(url: str, endpoint: str = "", region: str = "", name: str | None = 
             needed = "--region or --endpoint" if name in ("b2", "wasabi") else "--endpoint"
             raise UsageError(f"{PROVIDERS[name].title} needs {needed}.")
         endpoint, _ = answered(name, region)
-    remote = Remote(url, endpoint and check_endpoint(endpoint), region)
+    remote = Remote(url, endpoint and parse_endpoint(endpoint), region)
     if not (provider := provider_of(remote)):
         return remote
     parts = urlsplit(remote.endpoint)

@@ -9,13 +9,14 @@ from ark.errors import UsageError
 from ark.store.base import Location
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
-_MISTYPED = re.compile(r"(s3|b2|sftp|rest|rclone|gs|azure|https?):|s3//", re.IGNORECASE)
+_MISTYPED = re.compile(r"(s3|b2|sftp|rest|rclone|gs|azure|swift|https?)(:|;?//)", re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _BUCKET = re.compile(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
 _HOST = re.compile(r"[\w-]+(\.[\w-]+)*\.?|[0-9a-f:.]+", re.ASCII)
 _REGION = re.compile(r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?")
 _FORMS = "Give a folder, or s3://bucket/prefix."
 _SERVER = "Give s3://bucket/prefix, and the server's address with --endpoint."
+_LOCAL = "For a local folder of that name, put ./ in front."
 _CREDENTIALS = "Set ARK_S3_ACCESS_KEY_ID and ARK_S3_SECRET_ACCESS_KEY instead."
 _MAX_PREFIX_BYTES = 800  # S3 allows 1,024 for a key, and the object's name must fit too
 _MAX_LOCK_DAYS = 36_500  # S3's own limit
@@ -35,13 +36,63 @@ def parse_url(text: str) -> str:
         advice = _SERVER if scheme in ("http", "https") else _FORMS
         raise UsageError(f"Ark cannot keep a repository at a {scheme}:// address. {advice}")
     if match := _MISTYPED.match(bare):
-        raise UsageError(f"A location that starts with '{match[0]}' is not understood. {_FORMS}")
-    if re.match(r"[\w.-]+@[\w.-]+:", bare):
-        raise UsageError(f"Ark cannot reach a folder over SSH; mount it first. {_FORMS}")
-    folder = os.path.expanduser(text)
+        advice = _SERVER if match[1].lower() in ("s3", "b2", "http", "https") else _FORMS
+        raise UsageError(
+            f"A location that starts with '{match[0]}' is not understood. {advice} {_LOCAL}"
+        )
+    require_local(bare, _FORMS)
+    if _starts_with_host(bare):
+        raise UsageError(f"The location starts with what may be a server. {_SERVER} {_LOCAL}")
+    folder = os.path.expanduser(text.lstrip())
     if folder.startswith("~"):
         raise UsageError(f"There is no home folder for {text!r}. Give the folder's full path.")
     return os.path.abspath(folder)
+
+
+def require_local(text: str, advice: str = "Give a path on this machine.") -> None:
+    """Refuse a path that another machine, system or tool would read as an address.
+
+    Each of these is also a valid relative path, so files would land in the current folder
+    while the user believes them to be elsewhere.
+    """
+    start = re.split(r"[/\\]", text, maxsplit=1)[0]
+    if os.name == "nt":
+        if re.match(r"[A-Za-z]:[/\\]", text):
+            return
+    elif re.match(r"[A-Za-z]:(?:[/\\]|$)", text):
+        raise UsageError(
+            f"{start} is a drive of Windows, or another machine. Give the folder where it is"
+            f" mounted here. {_LOCAL}"
+        )
+    elif share := re.match(r"//[^/]+/?[^/]*", text):
+        if not os.path.isdir(share[0]):  # Where that folder exists, a slash was merely doubled.
+            raise UsageError(
+                "A path that starts with // can be a network share or a local folder. Mount the"
+                " share and give its folder, or start the local path with one slash."
+            )
+    elif text.startswith("\\", len(start)):
+        raise UsageError(
+            "A path with backslashes names a share or folder as Windows does. Mount it, and give"
+            f" its folder with forward slashes. {_LOCAL}"
+        )
+    without_clock = re.sub(r"(?<![\d.])\d\d:\d\d(?::\d\d)?(?!\d)", "", start)
+    if ":" in without_clock or re.match(r"[\w.-]+@[\w.-]+/", text):
+        raise UsageError(
+            "A path such as host:path names another machine, as for SSH or rclone, and Ark cannot"
+            f" reach it; mount it first. {advice} {_LOCAL}"
+        )
+    if re.match(r"""["'`<\u2018\u201c]|\$[\w{]|%\w+%""", text):
+        raise UsageError(
+            f"The path starts with a quote or an unexpanded variable. {advice} {_LOCAL}"
+        )
+
+
+def _starts_with_host(text: str) -> bool:
+    """As "nas.lan/backups" and "s3.example.com" do, unless there is such a folder here."""
+    start, _, rest = text.partition("/")
+    if not re.fullmatch(r"[\w-]+(\.[\w-]+)+", start) or os.path.isdir(start):
+        return False
+    return bool(rest or re.fullmatch(r"(?i)\d+(\.\d+){3}|.*\.(com|net|org|io|lan|local)", start))
 
 
 def _parse_s3(rest: str) -> str:
@@ -70,6 +121,19 @@ def _parse_s3(rest: str) -> str:
     if size > _MAX_PREFIX_BYTES:
         raise UsageError(f"The S3 prefix is over {_MAX_PREFIX_BYTES} bytes. Choose a shorter one.")
     return "/".join([f"s3://{bucket}", *parts])
+
+
+def parse_endpoint(text: str) -> str:
+    """As `check_endpoint`, of an address that may have been typed without its scheme.
+
+    That is https, so that nothing crosses a network unencrypted unasked. A server on this machine
+    seldom has a certificate, so there it is http.
+    """
+    text = text.strip()
+    if not re.match(r"(?i).*//|(https?|s3):(?!\d)", text):
+        local = re.match(r"(?i)(localhost|127(\.\d+){3}|\[::1\])(:(?!443\b)\d+)?(/|$)", text)
+        text = f"{'http' if local else 'https'}://{text}"
+    return check_endpoint(text)
 
 
 def check_endpoint(text: str) -> str:

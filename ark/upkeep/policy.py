@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -9,10 +10,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ark.errors import Unsupported
-from ark.machine.settings import Policy
+from ark.machine.settings import UNLIMITED, Policy
 from ark.repository.model import Snapshot
 from ark.repository.records import Confirm
-from ark.text import parse_span
+from ark.spans import spell_m
 
 _PERIODS: dict[str, Callable[[datetime], object]] = {
     "hourly": lambda moment: (moment.date(), moment.hour),
@@ -31,9 +32,10 @@ def counted(snapshots: Iterable[Snapshot], policy: Policy) -> dict[str, str]:
     the oldest of all while it has a count left. One snapshot can serve several rules.
     """
     ordered = sorted(snapshots, key=lambda s: (s.time, s.sequence, s.id), reverse=True)
-    found = {snapshot.id: f"last {policy.last}" for snapshot in ordered[: policy.last]}
+    newest = ordered if policy.last == UNLIMITED else ordered[: policy.last]
+    found = {snapshot.id: _describe_rule(policy, "last") for snapshot in newest}
     for rule, period_of in _PERIODS.items():
-        left, previous = getattr(policy, rule), None
+        left, previous = _count(policy, rule), None
         for snapshot in ordered:
             if not left:
                 break
@@ -44,22 +46,35 @@ def counted(snapshots: Iterable[Snapshot], policy: Policy) -> dict[str, str]:
     return found
 
 
+def _count(policy: Policy, rule: str) -> float:
+    number: int = getattr(policy, rule)
+    return math.inf if number == UNLIMITED else number
+
+
 def covers(policy: Policy, other: Policy) -> bool:
     """Whether `policy` keeps all that `other` does."""
-    counts = all(getattr(policy, rule) >= getattr(other, rule) for rule in _COUNTS)
+    counts = all(_count(policy, rule) >= _count(other, rule) for rule in _COUNTS)
     return counts and policy.within_seconds >= other.within_seconds
 
 
 def longest(policies: Sequence[Policy]) -> Policy:
     within = max(policies, key=lambda policy: policy.within_seconds).within
-    return Policy(within, *(max(getattr(p, rule) for p in policies) for rule in _COUNTS))
+    counts = (max(_count(policy, rule) for policy in policies) for rule in _COUNTS)
+    return Policy(within, *(UNLIMITED if number == math.inf else int(number) for number in counts))
 
 
 def describe(policy: Policy) -> str:
-    rules = [f"all within {policy.within}"] if policy.within_seconds else []
-    rules += [f"last {policy.last}"] if policy.last else []
-    rules += [f"{getattr(policy, rule)} {rule}" for rule in _PERIODS if getattr(policy, rule)]
-    return ", ".join(rules)
+    rules = ["within"] if policy.within_seconds else []
+    rules += [rule for rule in _COUNTS if getattr(policy, rule)]
+    return ", ".join(_describe_rule(policy, rule) for rule in rules)
+
+
+def _describe_rule(policy: Policy, rule: str) -> str:
+    value = getattr(policy, rule)
+    if rule == "within":
+        return "all" if policy.within_seconds == math.inf else f"all within {value}"
+    number = "unlimited" if value == UNLIMITED else value
+    return f"last {number}" if rule == "last" else f"{number} {rule}"
 
 
 class Binding(NamedTuple):
@@ -107,10 +122,12 @@ def binding(
 
 
 def _read(saved: Mapping[str, Any], head: Snapshot) -> Policy:
+    """A saved "6m" cannot be put right any more, so it keeps what either reading would."""
     try:
         policy = msgspec.convert(saved, Policy)
-        known_span = policy.within in ("", "0") or parse_span(policy.within) is not None
-        if known_span and set(saved) <= set(Policy.__struct_fields__):
+        if policy.ambiguity:
+            policy = msgspec.structs.replace(policy, within=spell_m(policy.within, "mo"))
+        if policy.within_span is not None and set(saved) <= set(Policy.__struct_fields__):
             return policy
     except msgspec.ValidationError:
         pass

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ark.errors import ArkError, Damaged, StoreFull
+from ark.errors import ArkError, Damaged, StoreFull, UsageError
 from ark.machine import homes
 from ark.machine.machine import Machine
 from ark.machine.settings import Policy
@@ -80,8 +80,10 @@ class Outcome:
 
 
 def target_of(machine: Machine, remote: str | None = None) -> Target:
-    repository = machine.open(remote)
     policy = machine.settings.retention
+    if policy.ambiguity:
+        raise UsageError(policy.ambiguity)
+    repository = machine.open(remote)
     configured = {identity.writer: policy for identity in homes.known(machine.folder)}
     confirmed: Sequence[Confirm] = ()
     if remote:

@@ -158,11 +158,13 @@ def _before_losses(history: History, line: Sequence[Snapshot], now: float) -> Re
 def _by_policy(line: Sequence[Snapshot], policy: Policy, now: float) -> Reasons:
     yield line[0].id, "newest"
     countable, trusted, latest = [], [], 0.0
+    recent_after = policy.within_span.before(now) if policy.within_span else now
+    keeps_recent = bool(policy.within_seconds)
     for snapshot in reversed(line):
         if snapshot.time > now + CLOCK_SLACK_SECONDS:
             yield snapshot.id, "dated in the future"
             continue
-        if policy.within_seconds and now - snapshot.time < policy.within_seconds:
+        if keeps_recent and snapshot.time > recent_after:
             yield snapshot.id, f"within {policy.within}"
         if not snapshot.emptied:
             countable.append(snapshot)
