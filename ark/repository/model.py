@@ -137,6 +137,8 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     counts: dict[str, int] = {}  # items in each piece
 
     scope: tuple[str, ...] | None = None  # the only places that it covers, if not all
+    # What was skipped for a marker in it, such as CACHEDIR.TAG. None: the first skip list applied.
+    skipped: tuple[str, ...] | None = None
     read_at: Time = 0.0  # when the whole home was last read
     carried: dict[str, Time] = {}  # what could not be read, and when it last could
     problems: tuple[Problem, ...] = ()
