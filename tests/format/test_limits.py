@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from ark.content import maps
 from ark.errors import ArkError
-from ark.history.choose import open_history, parse_time
+from ark.history.choose import open_history
 from ark.machine.machine import Machine
 from ark.repository import crypto, model, pack
 from ark.repository.commit import commit
@@ -23,6 +23,7 @@ from ark.repository.model import MapPart, Node, Part, Snapshot
 from ark.repository.records import AnyRecord
 from ark.repository.writer import ChunkWriter
 from ark.text import from_os, inert, to_os
+from ark.times import parse_time
 from tests.support.homes import contents, make_home
 from tests.support.inprocess import call
 from tests.support.programs import ROOT
