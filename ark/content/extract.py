@@ -6,14 +6,17 @@ import errno
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import accumulate
 
-from ark.content import maps, search_index, sqlite
+from ark.content import maps, search_index, sparse, sqlite
+from ark.content.files import LONGEST_CUT_BYTES
 from ark.disk import O_BINARY
-from ark.errors import Damaged
+from ark.errors import Damaged, Unreadable
 from ark.progress import SILENT, Progress
+from ark.repository.crypto import MasterKey
 from ark.repository.model import Node
 from ark.repository.repo import Repository
 
@@ -23,7 +26,8 @@ _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | O_BINARY
 
 @dataclass
 class Extracted:
-    failed: dict[str, Damaged | OSError] = field(default_factory=dict)  # no file is left for these
+    # No file is left at a path that failed.
+    failed: dict[str, Unreadable | OSError] = field(default_factory=dict)
     warnings: dict[str, str] = field(default_factory=dict)
 
 
@@ -36,6 +40,7 @@ def extract(
 ) -> Extracted:
     """Write each file or database at its path, which must not exist, with its mode and time.
 
+    Long runs of zeros in a file are left as holes, so that a sparse file stays sparse.
     Without `rebuild`, a database saved without its search index is good only for reading rows.
     """
     result = Extracted()
@@ -59,19 +64,25 @@ def extract(
                 offsets = accumulate(node.sizes, initial=0)
                 for chunk_id, size, offset in zip(node.chunks, node.sizes, offsets, strict=False):
                     pieces[chunk_id][path].append((offset, 0, size))
-        except (Damaged, OSError) as error:
+        except (Unreadable, OSError) as error:
             result.failed[path] = error
 
     def take(chunk_id: bytes, data: bytes, _compressed: bytes) -> None:
+        runs = cache(lambda: list(sparse.data_runs(data)))
         for path in whole.get(chunk_id, ()):
             try:
-                _write_whole(path, nodes[path], data)
+                _write_whole(path, nodes[path], data, runs())
                 progress.advance(len(data))
             except OSError as error:
                 result.failed[path] = error
         for path, ranges in pieces.get(chunk_id, {}).items():
             try:
-                progress.advance(_write_ranges(path, ranges, memoryview(data)))
+                if any(start + length > len(data) for _, start, length in ranges):
+                    raise Damaged("A chunk is shorter than its tree or page map says.")
+                is_database = nodes[path].kind == "database"
+                written = ranges if is_database else _without_holes(ranges, runs())
+                _write_ranges(path, written, memoryview(data))
+                progress.advance(sum(length for _, _, length in ranges))
             except (Damaged, OSError) as error:
                 result.failed[path] = error
 
@@ -99,16 +110,32 @@ def extract(
     return result
 
 
+def disk_bytes(key: MasterKey, nodes: Iterable[Node]) -> int:
+    """The most room that `extract` needs for the files and databases among these nodes.
+
+    A chunk of nothing but zeros needs none. A shorter hole counts as data, since only reading its
+    chunk would show it.
+    """
+    zeros = key.chunk_id(bytes(LONGEST_CUT_BYTES))
+    contents = (node.content for node in nodes if node.content.kind != "folder")
+    return sum(node.size - LONGEST_CUT_BYTES * node.chunks.count(zeros) for node in contents)
+
+
 def set_metadata(path: str, node: Node) -> None:
     os.utime(path, ns=(node.mtime_ns, node.mtime_ns))
     os.chmod(path, node.mode & 0o777)  # never a setuid bit
 
 
-def _write_whole(path: str, node: Node, data: bytes) -> None:
+def _write_whole(path: str, node: Node, data: bytes, runs: list[tuple[int, int]]) -> None:
     descriptor = os.open(path, _CREATE, 0o600)
     try:
         try:
-            _write_all(descriptor, memoryview(data))
+            for start, end in runs:
+                if start:
+                    os.lseek(descriptor, start, os.SEEK_SET)
+                _write_all(descriptor, memoryview(data)[start:end])
+            if not runs or runs[-1][1] < len(data):
+                os.ftruncate(descriptor, len(data))
         finally:
             os.close(descriptor)
         set_metadata(path, node)
@@ -122,17 +149,24 @@ def _write_all(descriptor: int, data: memoryview) -> None:
         data = data[os.write(descriptor, data) :]
 
 
-def _write_ranges(path: str, ranges: list[Range], data: memoryview) -> int:
+def _without_holes(ranges: list[Range], runs: list[tuple[int, int]]) -> list[Range]:
+    """The parts of a file's ranges that hold data. Each of those ranges begins its chunk."""
+    return [
+        (offset + start, start, min(end, length) - start)
+        for offset, _, length in ranges
+        for start, end in runs
+        if start < length
+    ]
+
+
+def _write_ranges(path: str, ranges: list[Range], data: memoryview) -> None:
     descriptor = os.open(path, os.O_WRONLY | O_BINARY)
     try:
         for offset, start, length in ranges:
-            if start + length > len(data):
-                raise Damaged("A chunk is shorter than its tree or page map says.")
             os.lseek(descriptor, offset, os.SEEK_SET)
             _write_all(descriptor, data[start : start + length])
     finally:
         os.close(descriptor)
-    return sum(length for _, _, length in ranges)
 
 
 def _plan_database(

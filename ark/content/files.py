@@ -5,14 +5,21 @@ from __future__ import annotations
 import os
 import stat as modes
 import time
-from typing import BinaryIO, NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-from ark.content import stamps
+from ark.content import sparse, stamps
 from ark.disk import O_BINARY
 from ark.progress import Progress
 from ark.repository.writer import Sink, Use
 
+if TYPE_CHECKING:
+    from pyfastcdc import FastCDC
+
 WHOLE_BYTES = 2**20
+LONGEST_CUT_BYTES = 2**22
+# A file's node lists its chunks, and must itself fit in one chunk.
+LARGEST_FILE_BYTES = 2**42
 STREAM_BYTES = 2**23  # to stream a file, the cutter first clears a buffer of this size
 READ_ATTEMPTS = 3
 SQLITE_HEADER = b"SQLite format 3\0"
@@ -40,6 +47,8 @@ def read_file(path: str, sink: Sink, use: Use, progress: Progress, *, sniff: boo
             before = os.fstat(file.fileno())
             if not modes.S_ISREG(before.st_mode):
                 raise OSError("it stopped being an ordinary file")
+            if before.st_size > LARGEST_FILE_BYTES:
+                raise OSError("it is larger than 4 TiB, which is the most that Ark can save")
             small = before.st_size <= WHOLE_BYTES
             start = file.read(before.st_size + 1 if small else len(SQLITE_HEADER))
             if sniff and start.startswith(SQLITE_HEADER):
@@ -48,7 +57,6 @@ def read_file(path: str, sink: Sink, use: Use, progress: Progress, *, sniff: boo
                 chunks, sizes = ([sink.add(start, use)], [len(start)]) if start else ([], [])
                 progress.advance(len(start))
             else:
-                file.seek(0)
                 chunks, sizes = _cut(file, before.st_size, sink, progress)
             after = os.fstat(file.fileno())
         stamp = stamps.of_file(after)
@@ -63,15 +71,51 @@ def _cut(
 ) -> tuple[list[bytes], list[int]]:
     from pyfastcdc import FastCDC
 
-    cutter = FastCDC(WHOLE_BYTES, min_size=2**18, max_size=2**22, seed=sink.key.cut_seed)
+    cutter = FastCDC(
+        WHOLE_BYTES, min_size=2**18, max_size=LONGEST_CUT_BYTES, seed=sink.key.cut_seed
+    )
+    cut = _cut_sparse if sparse.has_holes(file, size) else _cut_dense
+    chunks, sizes = [], []
+    for chunk_id, length in cut(file, size, cutter, sink):
+        chunks.append(chunk_id)
+        sizes.append(length)
+        progress.advance(length)
+    return chunks, sizes
+
+
+def _cut_dense(
+    file: BinaryIO, size: int, cutter: FastCDC, sink: Sink
+) -> Iterator[tuple[bytes, int]]:
+    file.seek(0)
     if size < STREAM_BYTES and len(data := file.read(size + 1)) == size:
         pieces = cutter.cut_buf(data)
     else:
         file.seek(0)
         pieces = cutter.cut_stream(file)
-    chunks, sizes = [], []
     for piece in pieces:
-        chunks.append(sink.add(bytes(piece.data), "data"))
-        sizes.append(piece.length)
-        progress.advance(piece.length)
-    return chunks, sizes
+        yield sink.add(bytes(piece.data), "data"), piece.length
+
+
+def _cut_sparse(
+    file: BinaryIO, size: int, cutter: FastCDC, sink: Sink
+) -> Iterator[tuple[bytes, int]]:
+    """The same chunks as `_cut_dense` gives, without reading the holes.
+
+    A cut depends only on the LONGEST_CUT_BYTES that follow the cut before it. So every chunk that
+    starts that far from the end of a hole is the same, and is cut and hashed once.
+    """
+    offset, zeros = 0, None
+    while offset < size:
+        if sparse.next_data(file, offset, size) >= offset + LONGEST_CUT_BYTES:
+            if zeros is None:
+                piece = next(cutter.cut_buf(bytes(LONGEST_CUT_BYTES)))
+                zeros = sink.add(bytes(piece.data), "data"), piece.length
+            yield zeros
+            offset += zeros[1]
+            continue
+        end = min(offset + 2 * LONGEST_CUT_BYTES, size)
+        for piece in cutter.cut_buf(sparse.read_around_holes(file, offset, end)):
+            if end < size and offset + LONGEST_CUT_BYTES > end:
+                break  # this cut could depend on what follows the window
+            yield sink.add(bytes(piece.data), "data"), piece.length
+            offset += piece.length
