@@ -32,31 +32,62 @@ def stretch(secret: bytes, salt: bytes, memory_kib: int, passes: int, lanes: int
     ).derive(secret)
 
 
-class Seal:
-    """The cipher of one object.
+def _cipher(sealing_key: bytes, salt: bytes) -> AESGCM:
+    return AESGCM(blake3(salt, key=sealing_key).digest())
 
-    Its key comes from the object's random salt, and each segment's nonce is that segment's
-    offset in the object. So no nonce repeats under a key, and no counter is kept.
+
+def _nonce(offset: int) -> bytes:
+    return offset.to_bytes(12, "big")
+
+
+class Seal:
+    """The cipher of an object that is already stored. It can only decrypt.
+
+    Encrypting with a stored salt would use a nonce twice, which breaks AES-GCM.
     """
 
-    def __init__(self, sealing_key: bytes, name: str, salt: bytes | None = None) -> None:
+    def __init__(self, sealing_key: bytes, name: str, salt: bytes) -> None:
         self.name = name
-        self.salt = salt or os.urandom(SALT_BYTES)
-        self._cipher = AESGCM(blake3(self.salt, key=sealing_key).digest())
+        self._decrypt = _cipher(sealing_key, salt).decrypt
         self._context = MAGIC + name.encode()
-
-    @property
-    def header(self) -> bytes:
-        return MAGIC + self.salt
-
-    def encrypt(self, offset: int, plain: bytes) -> bytes:
-        return self._cipher.encrypt(offset.to_bytes(12, "big"), plain, self._context)
 
     def decrypt(self, offset: int, sealed: bytes | memoryview) -> bytes:
         try:
-            return self._cipher.decrypt(offset.to_bytes(12, "big"), sealed, self._context)
+            return self._decrypt(_nonce(offset), sealed, self._context)
         except InvalidTag:
             raise Damaged(f"{self.name} is damaged, or is not the object that Ark wrote.") from None
+
+
+class Sealer:
+    """Encrypts the segments of one new object, in order.
+
+    Its key comes from a salt that it draws itself, and each segment's nonce is that segment's
+    offset, which only grows. A caller can choose neither, so no nonce repeats under a key.
+    """
+
+    def __init__(self, sealing_key: bytes, name: str) -> None:
+        self._salt = os.urandom(SALT_BYTES)
+        self._encrypt = _cipher(sealing_key, self._salt).encrypt
+        self._context = MAGIC + name.encode()
+        self._size = HEADER_BYTES
+
+    @property
+    def salt(self) -> bytes:
+        return self._salt
+
+    @property
+    def header(self) -> bytes:
+        return MAGIC + self._salt
+
+    @property
+    def size(self) -> int:
+        """The object's length so far, which is the next segment's offset."""
+        return self._size
+
+    def append(self, plain: bytes) -> bytes:
+        offset = self._size
+        self._size += len(plain) + TAG_BYTES
+        return self._encrypt(_nonce(offset), plain, self._context)
 
 
 def salt_of(name: str, header: bytes) -> bytes:
@@ -71,8 +102,8 @@ def salt_of(name: str, header: bytes) -> bytes:
 
 
 def seal(sealing_key: bytes, name: str, plain: bytes) -> bytes:
-    cipher = Seal(sealing_key, name)
-    return cipher.header + cipher.encrypt(HEADER_BYTES, plain)
+    sealer = Sealer(sealing_key, name)
+    return sealer.header + sealer.append(plain)
 
 
 def unseal(sealing_key: bytes, name: str, sealed: bytes) -> bytes:
@@ -81,6 +112,8 @@ def unseal(sealing_key: bytes, name: str, sealed: bytes) -> bytes:
 
 
 class MasterKey:
+    """Made from stored bytes, or by `generate`. Bytes of another length raise ValueError."""
+
     def __init__(self, secret: bytes) -> None:
         if len(secret) != KEY_BYTES:
             raise ValueError(f"A master key has {KEY_BYTES} bytes, not {len(secret)}.")

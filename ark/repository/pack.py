@@ -12,7 +12,15 @@ import zstandard
 
 from ark.errors import Damaged
 from ark.repository import model
-from ark.repository.crypto import HEADER_BYTES, TAG_BYTES, MasterKey, Seal, fresh_id, salt_of
+from ark.repository.crypto import (
+    HEADER_BYTES,
+    TAG_BYTES,
+    MasterKey,
+    Seal,
+    Sealer,
+    fresh_id,
+    salt_of,
+)
 from ark.store.base import Store
 
 PACK_BYTES = 16 * 2**20
@@ -86,31 +94,33 @@ class Table(msgspec.Struct, frozen=True, array_like=True):
 class PackBuilder:
     def __init__(self, key: MasterKey, group: Group) -> None:
         self.name = f"packs/{group}-{fresh_id()}"
-        self._seal = Seal(key.sealing, self.name)
+        self._sealer = Sealer(key.sealing, self.name)
+        self._seal = Seal(key.sealing, self.name, self._sealer.salt)
         self._output = io.BytesIO()
-        self._size = self._output.write(self._seal.header)
+        self._output.write(self._sealer.header)
         self._lengths: list[int] = []
         self._ids: list[bytes] = []
 
     def has_room(self, compressed_bytes: int) -> bool:
         table_bytes = (len(self._ids) + 1) * _ROW_BYTES + _FIXED_BYTES
-        return self._size + compressed_bytes + TAG_BYTES + table_bytes <= PACK_BYTES
+        return self._sealer.size + compressed_bytes + TAG_BYTES + table_bytes <= PACK_BYTES
 
     def add(self, chunk_id: bytes, compressed: bytes) -> None:
         self._ids.append(chunk_id)
         self._lengths.append(self._append(compressed))
 
     def _append(self, plain: bytes) -> int:
-        sealed = self._seal.encrypt(self._size, plain)
-        if self._seal.decrypt(self._size, sealed) != plain:
+        offset = self._sealer.size
+        sealed = self._sealer.append(plain)
+        if self._seal.decrypt(offset, sealed) != plain:
             raise Damaged("A chunk changed while it was sealed. Test this machine's memory.")
-        self._size += self._output.write(sealed)
+        self._output.write(sealed)
         return len(sealed)
 
     def finish(self) -> tuple[bytes, Table]:
-        table = Table(self._seal.salt, b"".join(self._ids), self._lengths)
+        table = Table(self._sealer.salt, b"".join(self._ids), self._lengths)
         encoded = model.encode(table)
-        unpadded = self._size + TAG_BYTES + len(encoded) + TAG_BYTES + FOOTER_BYTES
+        unpadded = self._sealer.size + TAG_BYTES + len(encoded) + TAG_BYTES + FOOTER_BYTES
         self._append(bytes(padded_size(unpadded) - unpadded))
         self._append(self._append(encoded).to_bytes(4, "big"))
         return self._output.getvalue(), table
@@ -122,7 +132,8 @@ def read_table(store: Store, key: MasterKey, name: str, size: int) -> Table:
     tail_start = 0 if size <= _SMALL_PACK_BYTES else size - 1024
     tail = store.get(name, tail_start, size - tail_start)
     header = store.get(name, 0, HEADER_BYTES) if tail_start else tail
-    seal = Seal(key.sealing, name, salt_of(name, header))
+    salt = salt_of(name, header)
+    seal = Seal(key.sealing, name, salt)
     table_end = size - FOOTER_BYTES
     start = table_end - int.from_bytes(seal.decrypt(table_end, tail[-FOOTER_BYTES:]), "big")
     if start < HEADER_BYTES:
@@ -133,7 +144,7 @@ def read_table(store: Store, key: MasterKey, name: str, size: int) -> Table:
         sealed = store.get(name, start, table_end - start)
     table = model.decode(seal.decrypt(start, sealed), Table, name)
     fits = HEADER_BYTES + sum(table.lengths) < start and min(table.lengths, default=1) > 0
-    if not fits or len(table.ids) != ID_BYTES * len(table.lengths):
+    if not fits or table.salt != salt or len(table.ids) != ID_BYTES * len(table.lengths):
         raise Damaged(f"{name} is damaged: its table does not describe it.")
     return table
 
