@@ -14,6 +14,7 @@ from ark import disk
 from ark.cli.common import PROBLEMS, Run, command, yes_option
 from ark.errors import UsageError
 from ark.machine import keyring
+from ark.repository import passphrases
 from ark.store import Location
 from ark.text import inert, iso, local_time
 from ark.upkeep import keys
@@ -57,14 +58,13 @@ def _key_json(key: Key) -> dict[str, Any]:
 def add(run: Run) -> int:
     """Add a passphrase, from a prompt or ARK_NEW_PASSPHRASE, _FILE or _COMMAND."""
     run.machine.open()
-    return _report(run, keys.add_key(run.machine, _new_passphrase(run), "passphrase"))
+    return _set_passphrase(run)
 
 
 @command("passwd", group=key_command)
 def passwd(run: Run) -> int:
     """Replace a passphrase by one from a prompt or ARK_NEW_PASSPHRASE, _FILE or _COMMAND."""
-    old = keys.passphrase_to_replace(run.machine)
-    return _report(run, keys.add_key(run.machine, _new_passphrase(run), "passphrase", old))
+    return _set_passphrase(run, keys.passphrase_to_replace(run.machine))
 
 
 @command("remove", group=key_command)
@@ -92,6 +92,14 @@ def check(run: Run, remote: str | None) -> None:
     run.out.line(("It works: ", "good"), f"the {_KINDS[key.kind]} {key.id} opens {url}.")
     for path in files:
         run.out.line(f"Removed {path}.")
+
+
+def _set_passphrase(run: Run, replaces: Key | None = None) -> int:
+    passphrase = _new_passphrase(run)
+    code = _report(run, keys.add_key(run.machine, passphrase, "passphrase", replaces))
+    if passphrases.is_weak(passphrase):
+        run.out.warn(passphrases.WEAK)
+    return code
 
 
 def _new_passphrase(run: Run) -> str:
