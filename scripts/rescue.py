@@ -42,7 +42,8 @@ def unlock(root, secret):
             key = json.loads(path.read_bytes())
             text = unicodedata.normalize("NFKC", secret)
             if key["kind"] == "recovery":
-                text = re.sub(r"[\s-]", "", secret).upper().translate(str.maketrans("018", "OIB"))
+                text = re.sub("[^A-Z0-9]", "", text.upper()).translate(str.maketrans("018", "OIB"))
+                text = "ARK" + text if len(text) == 32 else text
             cost, sealed = key["cost"], base64.b64decode(key["sealed"])
             wrapping = Argon2id(
                 salt=base64.b64decode(key["salt"]),
@@ -50,10 +51,13 @@ def unlock(root, secret):
                 iterations=cost["passes"],
                 lanes=cost["lanes"],
                 memory_cost=cost["memory_kib"],
-            ).derive(text.encode())
+            ).derive(text.encode("utf-8", "surrogateescape"))
             name = f"keys/{path.name} {key['kind']} {key['created']}"
-            return segment(wrapping, name, sealed, HEADER, sealed[HEADER:])
-        except (InvalidTag, ValueError, KeyError):
+            master = segment(wrapping, name, sealed, HEADER, sealed[HEADER:])
+            repository = blake3(master, derive_key_context="ark 1 repository id").hexdigest(8)
+            if len(master) == 32 and path.name.startswith(f"{repository}-"):
+                return master
+        except (InvalidTag, ValueError, KeyError, TypeError, OSError):
             continue
     sys.exit(f"That secret opens no key in {root}.")
 

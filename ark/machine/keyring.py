@@ -11,6 +11,7 @@ from ark import disk
 from ark.errors import UsageError
 from ark.machine.folder import ArkFolder, load_json
 from ark.repository.crypto import MasterKey
+from ark.repository.keys import is_recovery_key_alone
 
 Credentials = dict[str, tuple[str, str]]  # by endpoint and URL: access key id and secret
 
@@ -44,7 +45,7 @@ def given_secret(prefix: str = "ARK_PASSPHRASE") -> str | None:
         return secret
     if name := os.environ.get(f"{prefix}_FILE"):
         try:
-            return _first_line(Path(name).expanduser().read_bytes(), f"{prefix}_FILE")
+            return _secret_in(Path(name).expanduser().read_bytes(), f"{prefix}_FILE")
         except OSError as error:
             raise UsageError(f"{prefix}_FILE cannot be read: {error.strerror}.") from None
     if command := os.environ.get(f"{prefix}_COMMAND"):
@@ -53,16 +54,20 @@ def given_secret(prefix: str = "ARK_PASSPHRASE") -> str | None:
         done = subprocess.run(command, shell=True, stdout=subprocess.PIPE, check=False)
         if done.returncode:
             raise UsageError(f"{prefix}_COMMAND failed with exit code {done.returncode}.")
-        return _first_line(done.stdout, f"{prefix}_COMMAND")
+        return _secret_in(done.stdout, f"{prefix}_COMMAND")
     return None
 
 
-def _first_line(raw: bytes, source: str) -> str:
+def _secret_in(raw: bytes, source: str) -> str:
+    """The first line, or all of a recovery key that was wrapped over several."""
     try:
         text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except UnicodeDecodeError:
         raise UsageError(f"{source} did not give UTF-8 text.") from None
-    if not (line := text.replace("\r", "\n").partition("\n")[0]):
+    line = text.replace("\r", "\n").partition("\n")[0]
+    if is_recovery_key_alone(text) and not is_recovery_key_alone(line):
+        return text
+    if not line:
         raise UsageError(f"{source} gave an empty first line.")
     return line
 

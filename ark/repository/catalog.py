@@ -13,6 +13,7 @@ from ark.repository import crypto, model, pack
 from ark.repository.cache import Cache
 from ark.repository.crypto import MasterKey
 from ark.repository.pack import Group
+from ark.repository.records import is_misnamed
 from ark.repository.threads import in_parallel
 from ark.store.base import Stat, Store
 
@@ -40,7 +41,10 @@ def read_object(store: Store, key: MasterKey, stat: Stat) -> bytes:
     if stat.size > limit:
         raise Damaged(f"{stat.name} is damaged: it is larger than any that Ark writes.")
     compressed = crypto.unseal(key.sealing, stat.name, store.get(stat.name))
-    return pack.decompress(compressed, stat.name, limit)
+    body = pack.decompress(compressed, stat.name, limit)
+    if is_misnamed(stat.name, body):
+        raise Damaged(f"{stat.name} is not the kind of record that its name says.")
+    return body
 
 
 def _cache_prefix(key: MasterKey, url: str) -> str:
@@ -78,6 +82,11 @@ class Catalog:
         if self._use_index and len(lacking := self._lacking(stats)) >= INDEX_WORTH_OBJECTS:
             for group in {pack.group_of(stat.name) for stat in lacking}:
                 self._load_index([stat for stat in indexes if pack.group_of(stat.name) == group])
+        for stat in stats:
+            # A copy in the cache or an index is held to the same rule as the object itself.
+            if (copy := self.copy_of(stat.name)) and is_misnamed(stat.name, copy):
+                del self._known[stat.name]
+                self._unsaved.discard(stat.name)
         lacking = self._lacking(stats)
         workers = 8 if self._store.url.startswith("s3://") else 1
         for stat, body in zip(lacking, in_parallel(self._read, lacking, workers), strict=True):
@@ -134,7 +143,8 @@ class Catalog:
             return
         self.add(newest.name, newest.size, b"")  # so that later runs do not fetch it again
         for name in bundle.keys() - self._known.keys():
-            self.add(name, *bundle[name])
+            if pack.group_of(name) == pack.group_of(newest.name):
+                self.add(name, *bundle[name])
 
     def bundle(self, group: Group, listed: Mapping[str, Stat]) -> Bundle:
         return {

@@ -13,7 +13,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from ark.errors import Damaged, Missing, Unsupported, UsageError, WrongKey
+from ark.errors import Damaged, Missing, Unreadable, Unsupported, UsageError, WrongKey
 from ark.repository import crypto
 from ark.repository.crypto import MasterKey
 from ark.store.base import Store
@@ -21,7 +21,7 @@ from ark.store.base import Store
 KEY_NAME = re.compile(r"keys/([0-9a-f]{16})-([0-9a-f]{16})")
 MAX_KEY_BYTES = 4096
 MAX_KEYS = 64
-_RECOVERY_KEY = re.compile(r"ARK[A-Z2-7]{32}")
+_RECOVERY_KEY = re.compile(r"(?:ARK)?([A-Z2-7]{32})")
 
 Kind = Literal["passphrase", "recovery"]
 
@@ -53,10 +53,27 @@ def new_recovery_key() -> str:
     return "-".join(["ARK", *(letters[start : start + 4] for start in range(0, 32, 4))])
 
 
+def _groups(text: str) -> list[str]:
+    """The runs of letters and digits, with look-alike digits read as the letters of base 32."""
+    folded = unicodedata.normalize("NFKC", text).upper().translate(str.maketrans("018", "OIB"))
+    return re.findall(r"[A-Z0-9]+", folded)
+
+
 def _as_recovery_key(secret: str) -> str | None:
-    """Forgives what copying from paper does: case, spaces, and digits for look-alike letters."""
-    plain = re.sub(r"[\s-]", "", secret).upper().translate(str.maketrans("018", "OIB"))
-    return plain if _RECOVERY_KEY.fullmatch(plain) else None
+    """Forgives what paper, keyboards and word processors do to a key, and a missing prefix.
+
+    Only key objects of the kind "recovery" are tried with the result, so a passphrase that looks
+    like a recovery key still counts exactly as it was typed.
+    """
+    found = _RECOVERY_KEY.fullmatch("".join(_groups(secret)))
+    return f"ARK{found[1]}" if found else None
+
+
+def is_recovery_key_alone(text: str) -> bool:
+    """Whether the text is one recovery key, with its prefix or in its groups of four."""
+    groups = _groups(text)
+    shaped = groups[:1] == ["ARK"] or all(len(group) == 4 for group in groups)
+    return shaped and _as_recovery_key(text) is not None
 
 
 def _wrapping_key(secret: str, kind: Kind, cost: Cost, salt: bytes) -> bytes:
@@ -120,21 +137,26 @@ def unlock(store: Store, names: Iterable[str], secret: str) -> tuple[MasterKey, 
     names = [name for name in names if KEY_NAME.fullmatch(name)]
     if len(names) > MAX_KEYS:
         raise Damaged(f"{store.url} holds {len(names)} keys, and Ark tries {MAX_KEYS} at most.")
-    unreadable: list[Damaged | Unsupported] = []
+    unreadable: list[Unreadable | Unsupported] = []
     for name in names:
         try:
             wrapped = read_key(store, name)
         except Missing:
             continue
-        except (Damaged, Unsupported) as error:
+        except (Unreadable, Unsupported) as error:
             unreadable.append(error)
             continue
         key = _wrapping_key(secret, wrapped.kind, wrapped.cost, wrapped.salt)
         try:
             context = f"{name} {wrapped.kind} {wrapped.created}"
-            return MasterKey(crypto.unseal(key, context, wrapped.sealed)), name
+            opened = crypto.unseal(key, context, wrapped.sealed)
         except (Damaged, Unsupported):
             continue
+        if len(opened) == crypto.KEY_BYTES:
+            master = MasterKey(opened)
+            if repository_ids([name]) == {master.repository_id}:
+                return master, name
+        unreadable.append(Damaged(f"{name} does not hold the master key that its name promises."))
     if unreadable and len(unreadable) == len(names):
         first = unreadable[0]
         raise type(first)(f"No key of {store.url} can be read. {first} Try another copy.")

@@ -40,7 +40,8 @@ class Saved(msgspec.Struct):
 class Ledger:
     def __init__(self, snapshots: Mapping[str, Snapshot], records: Mapping[str, Record]) -> None:
         self._by_kind: dict[type[Record], list[Record]] = defaultdict(list)
-        unique = {record.id: record for record in records.values()}
+        # Copies of a record share its id. One of another type is no copy, and must not hide it.
+        unique = {(type(record), record.id): record for record in records.values()}
         for record in sorted(unique.values(), key=lambda record: (record.time, record.id)):
             self._by_kind[type(record)].append(record)
 

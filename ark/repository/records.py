@@ -124,3 +124,24 @@ AnyRecord = (
     | Revoke
     | Confirm
 )
+
+
+class _Typed(msgspec.Struct):
+    type: str
+
+
+_decode_type = msgspec.msgpack.Decoder(_Typed).decode
+
+
+def is_misnamed(name: str, body: bytes) -> bool:
+    """Whether the object is a record of another type than its name says.
+
+    Some readers choose records by name: `ark recover` passes over each "forget", and a repair
+    writes off a lost "label". A record in disguise would slip past them, so it counts as damage.
+    """
+    if not name.startswith("records/"):
+        return False
+    try:
+        return not name.startswith(f"records/{_decode_type(body).type}-")
+    except (msgspec.MsgspecError, UnicodeError, RecursionError):
+        return False  # It has no type at all, and decoding it as a record refuses it.
