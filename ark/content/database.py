@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import msgspec
 
 from ark import disk
-from ark.content import search_index, sqlite, stamps
+from ark.content import search_index, sqlite, stamps, wal
 from ark.content.pagemap import PageMap
 from ark.progress import Progress
 from ark.repository import threads
@@ -51,12 +51,19 @@ class Reading(msgspec.Struct):
     inspect: Inspector | None
     check: bool
     leave_index_out: bool
-    trusted: bool  # it passed its last check, so checkpointing into it is safe
+    trusted: bool = True
 
     size: int = 0
     inspected: Any = None
     rebuild: tuple[str, ...] = ()
     stamp: stamps.Stamp | None = None
+    written_ns: int = 0  # see `last_write_ns`
+
+
+def last_write_ns(path: str | Path) -> int:
+    """A database's time is its log's while it has one, since a commit changes only the log."""
+    log = stamps.of_log(str(path))
+    return log[1] if log else os.stat(path).st_mtime_ns
 
 
 def read_database(path: str, file: BinaryIO, reading: Reading) -> None:
@@ -64,7 +71,7 @@ def read_database(path: str, file: BinaryIO, reading: Reading) -> None:
     file.seek(0)
     uses_wal = file.read(20)[18:] == b"\2\2"
     writable = os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
-    in_place = not uses_wal or (reading.trusted and writable and sqlite.on_local_disk(path))
+    in_place = not uses_wal or (writable and sqlite.on_local_disk(path))
     copying = False
     try:
         try:
@@ -101,39 +108,54 @@ def _let_go(readers: Readers) -> None:
         reader.rollback()
 
 
-def _pin(readers: Readers, checkpointer: sqlite3.Connection) -> bool:
-    """Once every frame is checkpointed, the main file is each reader's version until they end.
+def _require_own_log(path: str, reader: sqlite3.Connection) -> None:
+    if stamps.of_log(path) and (why := wal.foreign_log(path, reader)):
+        raise DatabaseDamaged(why)
 
-    No checkpoint passes a reader, so this fails if a commit fell between two of them.
-    """
+
+def _pin(readers: Readers, index: BinaryIO, log: BinaryIO) -> wal.Frames | None:
+    """Start all readers at one version, and find its frames. None if commits kept intervening."""
     deadline = time.monotonic() + PIN_SECONDS
-    while True:
-        _begin(*readers)
-        busy, logged, done = checkpointer.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
-        if not busy and logged == done:
-            return True
+    while (frames := wal.pin(index, log, lambda: _begin(*readers))) is None:
         _let_go(readers)
         if time.monotonic() > deadline:
-            return False
+            return None
         time.sleep(0.002)
+    return frames
 
 
 def _read_in_place(path: str, file: BinaryIO, reading: Reading, *, uses_wal: bool) -> bool:
-    with ExitStack() as stack:
-
-        def connect() -> sqlite3.Connection:
-            return stack.enter_context(closing(sqlite.connect(path, "rw" if uses_wal else "ro")))
-
+    # The sidecars are closed after the connections, whose locks that would otherwise drop.
+    with ExitStack() as sidecars, ExitStack() as connections:
+        # The last writable connection to close checkpoints the log and removes the sidecars. That
+        # is wanted only where Ark found no log, and would leave empty sidecars behind.
+        mode = "rw" if uses_wal and not stamps.of_log(path) else "ro"
         # Without WAL, a second reader could queue behind a writer that waits for the first.
-        readers = [connect() for _ in range(READERS if uses_wal else 1)]
-        reader, checkpointer = readers[0], uses_wal and connect()
+        readers = [
+            connections.enter_context(closing(sqlite.connect(path, mode)))
+            for _ in range(READERS if uses_wal else 1)
+        ]
+        reader = readers[0]
+        if uses_wal:
+            _begin(reader)  # This makes the sidecars, and keeps others from removing them.
+            _let_go([reader])
+            if reader.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
+                return False
+            index, log_file = (
+                sidecars.enter_context(open(path + end, "rb", buffering=0))
+                for end in ("-shm", "-wal")
+            )
         for round_number in range(1, ROUNDS + 1):
             reading.sink.settle()
             started_ns, log = time.time_ns(), stamps.of_log(path)
-            if not checkpointer:
+            reading.written_ns, version = last_write_ns(path), file
+            if not uses_wal:
                 _begin(reader)
-            elif not _pin(readers, checkpointer):
+            elif (frames := _pin(readers, index, log_file)) is None:
                 return False
+            elif frames.offsets:
+                _require_own_log(path, reader)
+                version = cast(BinaryIO, wal.Overlay(file, log_file, frames))
             stat = os.fstat(file.fileno())
             if not os.path.samestat(stat, os.stat(path)):
                 raise OSError("it was replaced while it was read")
@@ -145,7 +167,7 @@ def _read_in_place(path: str, file: BinaryIO, reading: Reading, *, uses_wal: boo
             reading.stamp = stamps.of_file(stat) + log if settled else None
             if _one_round(
                 readers,
-                file,
+                version,
                 reading,
                 most_bytes=None if uses_wal and round_number == ROUNDS else PINNED_BYTES,
                 most_seconds=None if uses_wal else BLOCKING_SECONDS,
@@ -166,7 +188,8 @@ def _one_round(
     deadline = time.monotonic() + (most_seconds or float("inf"))
     page_bytes, pages = sqlite.pragma(reader, "page_size"), sqlite.pragma(reader, "page_count")
     reading.size = page_bytes * pages
-    if os.fstat(file.fileno()).st_size < reading.size:
+    held_bytes = file.size() if isinstance(file, wal.Overlay) else os.fstat(file.fileno()).st_size
+    if held_bytes < reading.size:
         raise DatabaseDamaged("the file is shorter than its header says")
     held_at = _version(reader, file)
     omitted = b""
@@ -236,9 +259,11 @@ def _read_a_copy(path: str, reading: Reading, *, uses_wal: bool) -> None:
     with disk.scratch_folder(reading.scratch) as folder:
         copy = str(folder / "copy.db")
         started_ns, stamp = time.time_ns(), stamps.of_database(path)
+        reading.written_ns = last_write_ns(path)
         if not (uses_wal and _copy_through_sqlite(path, copy)):
             _copy_while_quiet(path, copy)
         with open(copy, "rb", buffering=0) as file, closing(sqlite.connect(copy, "rw")) as reader:
+            _require_own_log(copy, reader)
             reader.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
             _begin(reader)
             _one_round([reader], file, reading)
@@ -250,6 +275,7 @@ def _copy_through_sqlite(path: str, copy: str) -> bool:
     try:
         with closing(sqlite.connect(path)) as source, closing(sqlite3.connect(copy)) as target:
             _begin(source)  # bounds the wait for a lock, which the backup API would not
+            _require_own_log(path, source)
             target.execute("PRAGMA journal_mode = OFF")
             target.execute("PRAGMA synchronous = OFF")
             source.backup(target)  # in one step, as each write would restart it

@@ -25,6 +25,8 @@ _NOT_STRUCTURE = ("NULL value in", "CHECK constraint", "non-", "NUMERIC value", 
 
 
 def connect(path: str | Path, mode: str = "ro", *, immutable: bool = False) -> sqlite3.Connection:
+    # SQLite deletes the log beside an empty file, even to read it, and that may be all that is left.
+    immutable = immutable or (mode == "ro" and os.path.isfile(path) and not os.path.getsize(path))
     uri = f"{Path(path).absolute().as_uri()}?mode={mode}{'&immutable=1' if immutable else ''}"
     connection = sqlite3.connect(
         uri, uri=True, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False

@@ -185,22 +185,23 @@ def test_a_database_in_a_read_only_folder_is_saved_whole(scratch, left):
     assert len(rows_of(saved)) == 50 + (left != "nothing")
 
 
-@contextmanager
-def behind_an_older_reader(path):
-    """The WAL cannot be checkpointed, so the database has to be copied."""
-    with holding(path, "BEGIN; SELECT count(*) FROM rows"):
-        rewrite_rows(path, "id = 1")
-        yield
-
-
-def test_a_database_behind_an_older_reader_is_copied_and_still_costs_only_its_changes(
-    scratch, monkeypatch
-):
-    monkeypatch.setattr(reading, "PIN_SECONDS", 0.01)
+def test_a_database_behind_an_older_reader_costs_only_its_changes(scratch):
     path = make_database(scratch.home / "notes.db", 500)
     backup()
-    with behind_an_older_reader(path):
+    with holding(path, "BEGIN; SELECT count(*) FROM rows"):
+        rewrite_rows(path, "id = 1")
         assert backup()["stored_bytes"] < 20_000
+    assert rows_of(restored(scratch) / "notes.db") == rows_of(path)
+
+
+def test_a_database_on_a_network_mount_is_copied_and_still_costs_only_its_changes(
+    scratch, monkeypatch
+):
+    monkeypatch.setattr(sqlite, "on_local_disk", lambda path: False)
+    path = make_database(scratch.home / "notes.db", 500)
+    backup()
+    rewrite_rows(path, "id = 1")
+    assert backup()["stored_bytes"] < 20_000
     assert rows_of(restored(scratch) / "notes.db") == rows_of(path)
     assert not list((scratch.ark_dir / "cache/scratch").iterdir())
 
@@ -213,8 +214,9 @@ def test_tiny_temporary_space_matters_only_where_a_copy_is_needed(scratch):
     query(path, "UPDATE rows SET body = zeroblob(3000)")
     backup_apart(preexec_fn=limit)
     before = rows_of(path)
-    with behind_an_older_reader(path):
-        (problem,) = backup_apart(code=3, preexec_fn=limit)["problems"]
+    rewrite_rows(path, "id = 1")
+    path.chmod(0o444)
+    (problem,) = backup_apart(*without_privileges(), code=3, preexec_fn=limit)["problems"]
     assert "temporary copy" in problem["message"]
     assert rows_of(restored(scratch) / "notes.db") == before
     assert not list((scratch.ark_dir / "cache/scratch").iterdir())
@@ -245,14 +247,20 @@ def test_unknown_modules_collations_and_functions_are_no_damage(scratch, monkeyp
 
 def test_readers_that_a_commit_fell_between_are_pinned_again(scratch):
     path = make_database(scratch.home / "notes.db", 5)
-    with connect(path) as first, connect(path) as second, connect(path) as checkpointer:
+    with (
+        holding(path, "SELECT count(*) FROM rows"),
+        open(f"{path}-shm", "rb", buffering=0) as index,
+        open(f"{path}-wal", "rb", buffering=0) as log,
+        connect(path) as first,
+        connect(path) as second,
+    ):
 
         def commit_once(statement):
             second.set_trace_callback(None)
             add_rows(path, 1)
 
         second.set_trace_callback(commit_once)
-        assert reading._pin([first, second], checkpointer)
+        assert reading._pin([first, second], index, log).offsets
         add_rows(path, 1)
         for reader in (first, second):
             assert reader.execute("SELECT count(*) FROM rows").fetchone() == (6,)

@@ -4,6 +4,8 @@ import json
 import os
 import sqlite3
 import stat
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -99,6 +101,15 @@ def get_jobs(home):
 def sql(home, statement, *values):
     with closing(sqlite3.connect(home / "state.db")) as database, database:
         return database.execute(statement, values).fetchall()
+
+
+def leave_in_the_log(path, script):
+    """Commit the script to the database's WAL, as a program does that is then killed."""
+    code = (
+        "import os, sqlite3, sys; held = sqlite3.connect(sys.argv[1], isolation_level=None);"
+        " held.executescript(sys.argv[2]); os._exit(0)"
+    )
+    subprocess.run([sys.executable, "-I", "-S", "-c", code, path, script], check=True)
 
 
 def add_chat(home, chat_id, title=None, messages=("Hello.", "Hello to you."), **fields):
