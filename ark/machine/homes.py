@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 
 import msgspec
@@ -47,32 +47,50 @@ def known(folder: ArkFolder) -> list[Identity]:
     return folder.load("homes", _Homes).homes
 
 
-def _match(homes: list[Identity], home: Home, configured: Collection[str]) -> Identity | None:
-    for identity in homes:
-        if identity.path == from_os(str(home.root)):
-            return identity
-    # A new path while exactly one known path has vanished is that home, moved.
-    still_wanted = {from_os(str(Home.at(path).root)) for path in configured}
-    gone = [i for i in homes if not os.path.isdir(to_os(i.path))]
-    if len(gone) == 1 and not {gone[0].path, from_os(str(home.root))} <= still_wanted:
-        return gone[0]
-    return None
+def vanished(folder: ArkFolder) -> list[Identity]:
+    """The known homes whose folders are no longer there."""
+    return [identity for identity in known(folder) if not os.path.isdir(to_os(identity.path))]
 
 
-def find(folder: ArkFolder, home: Home, configured: Collection[str] = ()) -> Identity | None:
-    return _match(known(folder), home, configured)
+def find(
+    folder: ArkFolder,
+    home: Home,
+    configured: Collection[str] = (),
+    resembles: Callable[[str], bool] = lambda home_id: False,
+) -> Identity | None:
+    """The identity at the home's path, or else that of the one vanished home which it continues.
+
+    `resembles` compares the home's content with the history of that id. A vanished path alone
+    proves nothing, since its home may have been lost, or be on a drive that is unplugged.
+    """
+    path = from_os(str(home.root))
+    if identity := next((other for other in known(folder) if other.path == path), None):
+        return identity
+    still_wanted = {from_os(str(Home.at(other).root)) for other in configured}
+    moved = [
+        identity
+        for identity in vanished(folder)
+        if not {identity.path, path} <= still_wanted and resembles(identity.id)
+    ]
+    return moved[0] if len(moved) == 1 else None
 
 
 def register(
-    folder: ArkFolder, home: Home, taken: Collection[str], configured: Collection[str] = ()
+    folder: ArkFolder,
+    home: Home,
+    taken: Collection[str],
+    configured: Collection[str] = (),
+    resembles: Callable[[str], bool] = lambda home_id: False,
 ) -> Identity:
     """The home's identity, made on first use with a name that is not among `taken`."""
     path = from_os(str(home.root))
-    identity = find(folder, home, configured)
+    identity = find(folder, home, configured, resembles)
     if identity and identity.path == path:
         return identity
     with folder.edit("homes", _Homes) as state:
-        identity = _match(state.homes, home, configured)
+        # Another Ark may have registered this path since.
+        candidates = (other for other in state.homes if other.path == path or other == identity)
+        identity = min(candidates, key=lambda other: other.path != path, default=None)
         if identity is None:
             name = _free_name(home, {*taken, *(other.name for other in state.homes)})
             state.homes.append(identity := Identity(fresh_id(8), name, path))

@@ -1,0 +1,70 @@
+"""Telling by its content whether the home at a new path is one that was saved elsewhere."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from contextlib import closing, suppress
+
+from ark.content import sqlite
+from ark.errors import Unreadable
+from ark.hermes.chats import list_chats
+from ark.hermes.documents import Unparsable
+from ark.hermes.home import Home, folder_of
+from ark.hermes.kinds import KINDS, piece_of
+from ark.hermes.kinds.base import Kind, is_unparsable
+from ark.repository.model import join
+from ark.repository.repo import Repository
+from ark.repository.view import View
+
+
+def resembles(home: Home, repository: Repository, home_id: str) -> bool:
+    """Whether `home` holds what the last populated snapshot of that history does.
+
+    Memory entries, jobs and chats are an agent's own, whereas skills and settings are often shared.
+    Of each of the three that both sides have, they must share half of the smaller side's. Where they
+    have none in common to compare, a soul that the user wrote decides. In doubt the answer is no,
+    because a second history loses nothing and two homes in one history get mixed.
+    """
+    chain = (saved.snapshot for saved in repository.ledger.kept(home_id))
+    full = [s for s in chain if s.in_chain and s.populated and not s.emptied]
+    if not full:
+        return False
+    view = View(repository, max(full, key=lambda snapshot: (snapshot.sequence, snapshot.time)))
+    try:
+        sides = [
+            (_saved(view, kind, home.profiles()), _live(home, kind))
+            for kind in (KINDS["memory"], KINDS["cron"], KINDS["sessions"])
+        ]
+        if compared := [(saved, live) for saved, live in sides if saved and live]:
+            return all(2 * len(one & two) >= min(len(one), len(two)) for one, two in compared)
+        return any(
+            view.read(item.place, item.node) == home.path(item.place).read_bytes()
+            for item in view.items("default/soul")
+            if not KINDS["soul"].is_blank(item)
+        )
+    except (Unreadable, OSError, sqlite3.Error):
+        return False
+
+
+def _saved(view: View, kind: Kind, profiles: list[str]) -> set[str]:
+    items = (item for profile in profiles for item in view.items(piece_of(profile, kind)))
+    return {i.text if kind.name == "memory" else i.key for i in items if not is_unparsable(i)}
+
+
+def _live(home: Home, kind: Kind) -> set[str]:
+    found: set[str] = set()
+    for profile in home.profiles():
+        for inner in kind.places:
+            path = home.path(join(folder_of(profile), inner))
+            if not path.is_file():
+                continue
+            if inner in kind.documents:
+                with suppress(Unparsable):
+                    found.update(kind.documents[inner].parse(path.read_bytes()))
+                continue
+            # Without a log nothing has it open, and opening it normally would leave sidecars.
+            idle = not os.path.exists(f"{path.resolve()}-wal")
+            with closing(sqlite.connect(path, immutable=idle)) as connection:
+                found.update(chat.id for chat in list_chats(connection))
+    return found
