@@ -3,69 +3,46 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from ark.hermes.documents import Document, Unparsable
-from ark.hermes.kinds.base import Listing
+from msgspec.structs import replace
+
+from ark.hermes.documents import Document
+from ark.hermes.envfile import ENV as ENV
+from ark.hermes.envfile import read_entry
+from ark.hermes.kinds.base import Entry, Items, Listing, Merging, Wanted, is_unparsable
 from ark.hermes.kinds.entries import EntryKind
 from ark.repository.model import Item
 from ark.repository.view import Files
 from ark.text import count, some
 
-# A quoted value may run over several lines.
-_ASSIGNMENT = re.compile(
-    r"""^[ \t]*(?:export[ \t]+)?([^\s=#]+)[ \t]*=[ \t]*"""
-    r"""("(?:\\.|[^"\\])*+"|'[^']*+')?[^\n]*$""",
-    re.MULTILINE,
-)
-
-
-def _decode(data: bytes) -> str:
-    """Hermes reads UTF-16 too, falls back on Latin-1, and drops the NULs that pasting leaves."""
-    if data[:4] in (b"\xff\xfe\0\0", b"\0\0\xfe\xff"):
-        raise Unparsable("it is UTF-32")
-    if data[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        text = data.decode("utf-16", "replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.decode("latin-1")
-    return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
+_QUOTED = r"""[^=]*=[ \t]*("(?:\\.|[^"\\])*+"|'[^']*+')\s*+(?:#.*)?"""
 
 
 def value_of(line: str) -> str:
-    found = _ASSIGNMENT.match(line)
-    if found and found[2]:
-        return found[2][1:-1]
-    return re.split(r"\s#", line.partition("=")[2])[0].strip()
+    loaded = read_entry(line)
+    return loaded[1] if loaded else ""
 
 
-class EnvFile(Document):
-    """An entry is its whole line. Comments and the other lines stay where they are."""
-
-    has_comments = True
-
-    def parse(self, data: bytes) -> dict[str, str]:
-        return {found[1]: found[0] for found in _ASSIGNMENT.finditer(_decode(data))}
-
-    def render(self, data: bytes, entries: dict[str, str]) -> bytes:
-        text = _decode(data)
-        present = self.parse(data)
-
-        def rewrite(found: re.Match[str]) -> str:
-            name = found[1]
-            return found[0] if entries.get(name) == present[name] else entries.get(name, "\0")
-
-        text = re.sub("\0\n?", "", _ASSIGNMENT.sub(rewrite, text))
-        if text and not text.endswith("\n"):
-            text += "\n"
-        added = "".join(f"{line}\n" for name, line in entries.items() if name not in present)
-        return (text + added).encode()
+def _as_spelled(entry: str, value: str) -> str:
+    """What a key's digest covers. Stored digests cover a quoted value with its escapes in it."""
+    quoted = re.fullmatch(_QUOTED, entry)
+    return quoted[1][1:-1] if quoted else value
 
 
-ENV = EnvFile()
+def _as_loaded(items: Iterable[Item]) -> list[Item]:
+    """Under the names that Hermes gives them, and without those that it cannot load.
+
+    The first release of Ark listed KEY="open as a key, and kept the quotes of 'KEY'=x in its name.
+    """
+    found = []
+    for item in items:
+        if is_unparsable(item):
+            found.append(item)
+        elif loaded := read_entry(item.text):
+            found.append(replace(item, key=loaded[0], name=loaded[0]))
+    return found
 
 
 class Secrets(EntryKind):
@@ -75,9 +52,26 @@ class Secrets(EntryKind):
     documents: ClassVar[Mapping[str, Document]] = {".env": ENV}
 
     def entry_items(self, listing: Listing, place: str, entries: dict[str, str]) -> Iterator[Item]:
-        for name, line in entries.items():
-            if value := value_of(line):  # a key that was blanked is as lost as one that went
-                yield Item(name, name, listing.digest(value), place, text=line)
+        # An unchanged line keeps its digest, whichever release of Ark read it first.
+        digests = {item.text: item.digest for item in listing.previous()}
+        for name, entry in entries.items():
+            if value := value_of(entry):  # a key that was blanked is as lost as one that went
+                digest = digests.get(entry) or listing.digest(_as_spelled(entry, value))
+                yield Item(name, name, digest, place, text=entry)
+
+    def complete(self, items: Sequence[Item], files: Files, profile: str) -> list[Item]:
+        return _as_loaded(items)
+
+    def missing(self, before: Items, after: Items) -> list[Item]:
+        gone = _as_loaded(super().missing(before, after))
+        return [item for item in gone if item.key not in after]
+
+    def is_back(self, item: Item, after: Items) -> bool:
+        return item.key in after or item.key.strip("'") in after
+
+    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[Entry]:
+        live = {item.key: item for item in _as_loaded(merging.live.values())}
+        return super().merge(wanted, replace(merging, live=live))
 
     def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
         if reason == "gone":
