@@ -11,14 +11,18 @@ from ark.cli.plugin import hermes_option
 from ark.cli.protect import protect
 from ark.cli.recover import recover_command as recover_command
 from ark.cli.where import (
+    Credentials,
+    Questions,
     aside_steps,
     ask_credentials,
-    ask_where,
     describe_remote,
+    lacks_credentials,
     lock_option,
     provider_option,
 )
-from ark.errors import UsageError
+from ark.errors import ArkError, Forbidden, UsageError, WrongKey
+from ark.machine import keyring
+from ark.machine.settings import Remote
 from ark.text import count, size, some
 
 if TYPE_CHECKING:
@@ -62,22 +66,19 @@ def setup_command(
     asking = out.interactive and not yes
     machine.home.require()
     machine.check_apart()
-    remote, credentials = None, None
+    destination = None
     if url is not None:
         remote, credentials = describe_remote(run, url, provider)
+        destination = _inspect(run, remote, credentials, lock_days, asking=asking)
     elif asking and not machine.settings.remotes and not machine.location().is_s3:
-        remote = ask_where(run, provider)
+        destination = _ask_destination(run, provider, lock_days)
     elif lock_days is not None and len(machine.settings.remotes) == 1:
         (remote,) = machine.settings.remotes.values()
-    if remote is None and (lock_days is not None or provider):
+        destination = _inspect(run, remote, None, lock_days, asking=asking)
+    if destination is None and (lock_days is not None or provider):
         raise UsageError("--lock-days and --provider describe a remote. Add --remote URL.")
-
-    destination = None
-    if remote:
-        credentials = credentials or (ask_credentials(run, remote) if asking else None)
-        destination = setup.inspect(machine, remote, credentials, lock_days)
-        if asking and lock_days is None and destination.can_lock:
-            destination = _offer_lock(run, destination)
+    if destination and asking and lock_days is None and destination.can_lock:
+        destination = _offer_lock(run, destination)
     large = setup.chats_bytes(machine) >= LARGE_CHATS_BYTES
     open_choice = large and not search_index and not setup.search_index_is_chosen(machine)
     if open_choice and asking:
@@ -113,6 +114,52 @@ def setup_command(
     aside = destination.aside if destination else None
     out.result(result | {"notes": notes, "set_aside": aside and str(aside.moved_to)})
     return PROBLEMS if result["problems"] else 0
+
+
+def _ask_destination(run: Run, provider: str | None, lock_days: int | None) -> Destination | None:
+    """A place that cannot serve is asked for again, since any of the answers may be the cause."""
+    questions, refused = Questions(run.out, provider), False
+    while remote := questions.ask_where():
+        credentials = ask_credentials(run, remote, refused=refused)
+        try:
+            return _inspect_until_unlocked(run, remote, credentials, lock_days)
+        except (ArkError, OSError) as error:
+            refused = refused or isinstance(error, Forbidden)
+            run.out.note(str(error))
+            run.out.note("Nothing was changed. Enter keeps an answer, and Ctrl-C leaves setup.")
+    return None
+
+
+def _inspect(
+    run: Run, remote: Remote, credentials: Credentials, lock_days: int | None, *, asking: bool
+) -> Destination:
+    """Of a remote that was named. Only credentials that the user typed are asked for again."""
+    from ark.onboard import setup
+
+    if not asking:
+        return setup.inspect(run.machine, remote, credentials, lock_days)
+    if credentials or not lacks_credentials(run, remote):
+        return _inspect_until_unlocked(run, remote, credentials, lock_days)
+    while True:
+        try:
+            return _inspect_until_unlocked(run, remote, ask_credentials(run, remote), lock_days)
+        except Forbidden as error:
+            run.out.note(str(error))
+
+
+def _inspect_until_unlocked(
+    run: Run, remote: Remote, credentials: Credentials, lock_days: int | None
+) -> Destination:
+    """Where the store holds a repository, a mistyped passphrase is asked for again."""
+    from ark.onboard import setup
+
+    while True:
+        try:
+            return setup.inspect(run.machine, remote, credentials, lock_days)
+        except WrongKey as error:
+            if keyring.given_secret():
+                raise
+            run.out.note(str(error))
 
 
 def _offer_lock(run: Run, destination: Destination) -> Destination:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 import click
 
 from ark.cli.common import Run
+from ark.cli.output import Output
 from ark.errors import UsageError
 from ark.machine import keyring
 from ark.machine.settings import ENVIRONMENT, Remote
@@ -16,6 +19,7 @@ from ark.onboard import providers
 if TYPE_CHECKING:
     from ark.onboard.joining import Aside
 
+T = TypeVar("T")
 Credentials = tuple[str, str] | None
 provider_option = click.option(
     "--provider",
@@ -60,32 +64,60 @@ def describe_remote(run: Run, url: str, provider: str | None) -> tuple[Remote, C
     return machine.settings.remotes[known] if known and not remote.endpoint else remote, credentials
 
 
-def ask_where(run: Run, name: str | None) -> Remote | None:
-    out = run.out
-    choices = {key: provider.title for key, provider in providers.PROVIDERS.items()}
-    choices |= {"folder": "A drive or a mounted folder", "none": "No off-site copy for now"}
-    if name is None:
-        out.note("Where should the off-site copy go?")
+class Questions:
+    """Asks where a remote is. When a question comes again, Enter keeps the last answer."""
+
+    def __init__(self, out: Output, provider: str | None) -> None:
+        self._out, self._provider = out, provider
+        self._answers: dict[str, str] = {}
+
+    def ask_where(self) -> Remote | None:
+        """None where the user wants no off-site copy."""
+        name = self._provider = self._provider or self._ask_provider()
+        if name == "none":
+            return None
+        if name == "folder":
+            return self._ask("Folder", providers.describe)
+        question = providers.PROVIDERS[name].question
+        endpoint, region = self._ask(question, partial(providers.answered, name))
+
+        def in_bucket(answer: str) -> Remote:
+            url = answer if "://" in answer else f"s3://{answer}"
+            return providers.describe(url, endpoint, region)
+
+        return self._ask("Bucket, or bucket/prefix", in_bucket)
+
+    def _ask_provider(self) -> str:
+        choices = {key: provider.title for key, provider in providers.PROVIDERS.items()}
+        choices |= {"folder": "A drive or a mounted folder", "none": "No off-site copy for now"}
+        self._out.note("Where should the off-site copy go?")
         for key, title in choices.items():
-            out.note("  ", (f"{key:8}", "command"), title)
+            self._out.note("  ", (f"{key:8}", "command"), title)
         kind = click.Choice(list(choices), case_sensitive=False)
-        name = str(click.prompt("Choose", type=kind, show_choices=False, err=True))
-    while name != "none":
-        try:
-            if name == "folder":
-                return providers.describe(out.ask("Folder").strip())
-            endpoint, region = providers.answered(name, out.ask(providers.PROVIDERS[name].question))
-            bucket = out.ask("Bucket, or bucket/prefix").strip().removeprefix("s3://")
-            return providers.describe(f"s3://{bucket}", endpoint, region)
-        except UsageError as error:
-            out.note(str(error))
-    return None
+        return str(click.prompt("Choose", type=kind, show_choices=False, err=True))
+
+    def _ask(self, question: str, parse: Callable[[str], T]) -> T:
+        while True:
+            # A terminal puts quotes around a folder that is dropped on it.
+            answer = self._out.ask(question, self._answers.get(question)).strip().strip("'\"")
+            try:
+                parsed = parse(answer)
+            except UsageError as error:
+                self._out.note(str(error))
+            else:
+                self._answers[question] = answer
+                return parsed
 
 
-def ask_credentials(run: Run, remote: Remote) -> Credentials:
+def lacks_credentials(run: Run, remote: Remote) -> bool:
     if not remote.url.startswith("s3://") or run.machine.locate(remote).access_key_id:
-        return None
-    if os.environ.get("AWS_ACCESS_KEY_ID") or os.environ.get("AWS_PROFILE"):
+        return False
+    return not (os.environ.get("AWS_ACCESS_KEY_ID") or os.environ.get("AWS_PROFILE"))
+
+
+def ask_credentials(run: Run, remote: Remote, *, refused: bool = False) -> Credentials:
+    """Asks only if there are none, or the store has `refused` those that there are."""
+    if not lacks_credentials(run, remote) and not (refused and remote.url.startswith("s3://")):
         return None
     key_id = run.out.ask("Access key id (Enter to use AWS's own settings)", "").strip()
     return (key_id, run.out.ask("Secret access key", secret=True).strip()) if key_id else None

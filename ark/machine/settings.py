@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
 
@@ -26,6 +26,8 @@ UNLIMITED = -1  # A retention rule with this count keeps all that it applies to,
 Count = Annotated[int, msgspec.Meta(ge=UNLIMITED, le=1_000_000)]
 Days = Annotated[int, msgspec.Meta(ge=0, le=36_500)]
 Addressing = Literal["auto", "path", "virtual"]
+SearchIndex = Literal["store", "rebuild"]
+SharedChats = Literal["status", "all"]
 
 REMOTE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 LISTS = ("homes", "exclude", "include", "notify")  # one string stands for a list of one
@@ -36,7 +38,6 @@ _TYPE_WORDS = {
     "`bool`": "true or false",
     "`array`": "a list",
     "`object`": "a [section]",
-    "Invalid enum value": "It cannot be",
     "Object missing required field": "It lacks",
 }
 ENVIRONMENT = {
@@ -47,6 +48,11 @@ ENVIRONMENT = {
 }
 # The daemon names its copy of the last valid config.toml here, so that a typo stops no backup.
 FALLBACK = "ARK_FALLBACK_CONFIG"
+_CHOICES = {
+    "addressing": get_args(Addressing),
+    "search_index": get_args(SearchIndex),
+    "shared_chats": get_args(SharedChats),
+}
 _UNLIMITED_WORDS = ("-1", "unlimited", "forever")
 _INTERVAL_WORDS = {"hourly": "1h", "daily": "1d", "weekly": "1w", "monthly": "1mo"}
 CRON_WORDS = {
@@ -120,14 +126,14 @@ class Settings(msgspec.Struct, frozen=True):
     exclude: tuple[str, ...] = ()
     include: tuple[str, ...] = ()
     secrets: bool = True
-    search_index: Literal["store", "rebuild"] = "store"
+    search_index: SearchIndex = "store"
     retention: Policy = Policy()
 
     every: str = "1h"
     cron: str = ""
     notify: tuple[str, ...] = ()
     heartbeat_url: str = ""
-    shared_chats: Literal["status", "all"] = "all"
+    shared_chats: SharedChats = "all"
 
     def saved_with_snapshots(self) -> dict[str, Any]:
         """What `ark recover` puts back. Notification URLs hold credentials, so they stay out."""
@@ -258,8 +264,8 @@ def from_values(
     given |= {name: value for name, value in (flags or {}).items() if value}
     if not (given := {name: value for name, value in given.items() if value}):
         return settings
-    if given.get("search_index", "store") not in ("store", "rebuild"):
-        raise UsageError('ARK_SEARCH_INDEX must be "store" or "rebuild".')
+    if "search_index" in given:
+        given["search_index"] = _choice("search_index", given["search_index"], "ARK_SEARCH_INDEX")
     if "repository" in given:
         given["repository"] = parse_url(given["repository"])
     if "endpoint" in given:
@@ -270,26 +276,45 @@ def from_values(
 def check(values: dict[str, Any], path: Path) -> Settings:
     """Settings from a parsed file, or an error that names the cause."""
     try:
-        _refuse_unknown(values, Settings, "")
-        _refuse_unknown(values.get("retention"), Policy, "retention.")
-        remotes = values.get("remotes")
-        for name, remote in remotes.items() if isinstance(remotes, dict) else ():
-            _refuse_unknown(remote, Remote, f"remotes.{name}.")
-            _convert(remote, Remote, f"remotes.{name}")
-        lone = [name for name in LISTS if isinstance(values.get(name), str)]
-        values = values | {name: [values[name]] if values[name] else [] for name in lone}
+        values = _section(values, Settings, "")
         if isinstance(rules := values.get("retention"), dict):
-            values["retention"] = {name: _rule(name, value) for name, value in rules.items()}
+            values["retention"] = _section(rules, Policy, "retention.")
+        if isinstance(remotes := values.get("remotes"), dict):
+            values["remotes"] = {name: _remote(name, each) for name, each in remotes.items()}
         return _checked(_convert(values, Settings, ""))
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
 
 
-def _rule(name: str, value: object) -> object:
-    """Any retention rule may be 0, -1 or "unlimited", though `within` is text and the rest not."""
-    if name == "within":
-        return str(value) if type(value) is int else value
-    return UNLIMITED if str(value).strip().lower() in _UNLIMITED_WORDS else value
+def _remote(name: str, values: object) -> Remote:
+    if isinstance(values, dict):
+        values = _section(values, Remote, f"remotes.{name}.")
+    return _convert(values, Remote, f"remotes.{name}")
+
+
+def _section(values: dict[str, Any], kind: type[msgspec.Struct], prefix: str) -> dict[str, Any]:
+    """A copy of one table of the file, with each value in the spelling that `kind` takes."""
+    _refuse_unknown(values, kind, prefix)
+    plain = dict(values)
+    for name, value in values.items():
+        if name in LISTS and isinstance(value, str):
+            plain[name] = [value] if value else []
+        elif name in _CHOICES:
+            plain[name] = _choice(name, value, prefix + name)
+        elif name == "within" and type(value) is int:
+            plain[name] = str(value)
+        elif name == "bandwidth_limit" and value == 0:
+            plain[name] = ""
+        elif kind is Policy and name != "within" and str(value).lower() in _UNLIMITED_WORDS:
+            plain[name] = UNLIMITED
+    return plain
+
+
+def _choice(name: str, value: object, where: str) -> str:
+    if (word := str(value).strip().lower()) not in _CHOICES[name]:
+        choices = " or ".join(f'"{choice}"' for choice in _CHOICES[name])
+        raise UsageError(f"{where} must be {choices}, not {value!r}.")
+    return word
 
 
 def _convert(values: object, kind: type[S], where: str) -> S:
@@ -304,8 +329,8 @@ def _convert(values: object, kind: type[S], where: str) -> S:
         raise UsageError(f"{name} is not valid. {cause}.") from None
 
 
-def _refuse_unknown(values: object, kind: type[msgspec.Struct], prefix: str) -> None:
-    for name in values if isinstance(values, dict) else ():
+def _refuse_unknown(values: dict[str, Any], kind: type[msgspec.Struct], prefix: str) -> None:
+    for name in values:
         if name not in kind.__struct_fields__:
             hint = suggestion(name, kind.__struct_fields__)
             if prefix and name in Settings.__struct_fields__:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import os
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import msgspec
 
-from ark.errors import UsageError
+from ark.errors import Forbidden, StoreError, UsageError
 from ark.history.choose import homes_in
 from ark.machine import homes, settings
 from ark.machine.machine import Machine, address
@@ -55,6 +57,7 @@ def inspect(
         existing = machine.adopt(store, machine.unlock(store, listing), listing)
         aside = joining.plan_aside(machine, existing.key.repository_id)
     if not location.is_s3:
+        _require_writable(Path(location.url))
         return Destination(name, remote, location, existing, aside)
 
     able = remotes.require_abilities(location)
@@ -68,6 +71,15 @@ def inspect(
             " that expires them."
         )
     return Destination(name, remote, location, existing, aside, able.lock, notes)
+
+
+def _require_writable(folder: Path) -> None:
+    """Setup makes the folder only after the user has agreed, which is too late to ask again."""
+    nearest = next(filter(os.path.lexists, (folder, *folder.parents)), folder)
+    if not nearest.is_dir():
+        raise StoreError(f"{nearest} is not a folder. Choose another place.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise Forbidden(f"You may not write to {nearest}. Choose another place.")
 
 
 def connect(machine: Machine, destination: Destination | None) -> None:

@@ -21,6 +21,28 @@ def home(scratch):
     return homes.make_home(scratch.home, profile=False)
 
 
+def converse(answers, *options):
+    """Runs setup on a terminal, answers each question in turn, and returns all that it showed."""
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "ark", "setup", *BARE, *options]
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+    screen, position = "", 0
+    with subprocess.Popen(command, cwd=ROOT, start_new_session=True, **streams) as process:
+        os.close(theirs)
+        with open(ours, "r+b", buffering=0) as terminal:
+            for question, answer in [*answers, ("ark status", "")]:
+                while question not in screen[position:]:
+                    try:
+                        screen += terminal.read(4096).decode(errors="replace")
+                    except OSError:
+                        pytest.fail(f"Setup ended before {question!r}:\n{screen}")
+                position = screen.index(question, position) + len(question)
+                if answer is not None:
+                    terminal.write(f"{answer}\n".encode())
+            assert process.wait() == 0, screen
+    return screen
+
+
 def test_one_command_protects_a_real_home_and_is_safe_to_repeat(
     ark, scratch, real_home, locked_bucket, systemctl
 ):
@@ -113,22 +135,51 @@ def test_on_a_terminal_it_asks_and_shows_the_kit(scratch, home, locked_bucket):
         ("15 s for a 400 MB", "y"),
         ("Go ahead", "y"),
     ]
-    ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "ark", "setup", *BARE]
-    streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
-    screen = ""
-    with subprocess.Popen(command, cwd=ROOT, start_new_session=True, **streams) as process:
-        os.close(theirs)
-        with open(ours, "r+b", buffering=0) as terminal:
-            for question, answer in [*answers, ("ark status", "")]:
-                while question not in screen:
-                    screen += terminal.read(4096).decode(errors="replace")
-                terminal.write(f"{answer}\n".encode())
-            assert process.wait() == 0, screen
+    screen = converse(answers)
     assert "RECOVERY KIT" in screen and bucket.secret not in screen
     assert not list((scratch.ark_dir / "keys").glob("*recovery*"))
     config = tomllib.loads((scratch.ark_dir / "config.toml").read_text())
     assert (config["search_index"], config["remotes"]["offsite"]["lock_days"]) == ("rebuild", 2)
+
+
+def test_after_a_bad_answer_setup_asks_again(scratch, home, bucket):
+    host = bucket.endpoint.removeprefix("http://")
+    key = [("Access key id", bucket.key), ("Secret access key", bucket.secret)]
+    converse(
+        [
+            ("Choose", "minio"),
+            *[("Its address", "ftp://nas"), ("must start with", None)],
+            ("Its address", f"https://{host}"),
+            *[("Bucket", "My Bucket"), ("not a bucket name", None), ("Bucket", bucket.url)],
+            *[*key, ("does not speak TLS", None)],
+            *[("Its address", host), ("Bucket", "")],
+            *[key[0], ("Secret access key", "mistyped"), ("Enter keeps an answer", None)],
+            *[("Its address", ""), ("Bucket", ""), *key],
+            ("Go ahead", "y"),
+        ]
+    )
+    config = tomllib.loads((scratch.ark_dir / "config.toml").read_text())
+    assert config["remotes"]["offsite"] == {"url": bucket.url, "endpoint": bucket.endpoint}
+
+
+def test_setup_asks_again_for_a_folder_and_its_passphrase(ark, scratch, home, tmp_path):
+    drive, passphrase = tmp_path / "my drive", "seven quiet otters in a row"
+    elsewhere = {"ARK_DIR": tmp_path / "other", "ARK_PASSPHRASE": passphrase}
+    ark("init", "--repository", drive, env=elsewhere)
+    (tmp_path / "file").write_text("")
+    converse(
+        [
+            ("Choose", "folder"),
+            *[("Folder", "nas:/ark"), ("another machine", None)],
+            *[("Folder", home / "ark"), ("inside the home", None)],
+            *[("Folder", tmp_path / "file"), ("file", None)],
+            ("Folder", f"'{drive}' "),
+            *[("Passphrase or recovery key for", "mistyped"), ("does not open", None)],
+            ("Passphrase or recovery key for", passphrase),
+            ("Go ahead", "y"),
+        ]
+    )
+    assert ark("remote", "list", "--json").json["remotes"][0]["url"] == str(drive)
 
 
 def test_a_remotes_endpoint_and_credentials_leave_the_main_repositorys_alone(

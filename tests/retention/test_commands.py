@@ -10,6 +10,7 @@ from ark.text import DAY
 from tests.retention.living import Agent, Installation
 from tests.retention.world import World, noise
 from tests.support import homes
+from tests.support.inprocess import call
 
 BRIEF = '[retention]\nwithin = "0"\nlast = 2\nhourly = 0\ndaily = 0\nweekly = 0\nmonthly = 0\n'
 
@@ -82,6 +83,48 @@ def test_a_shorter_policy_needs_the_user_and_a_pin_outlasts_it(ark, installation
     assert "pinned" in ark("forget", ids[0], code=2).stderr
     ark("unpin", ids[0])
     assert ark("prune", "--json").json["forgotten"] == [ids[0]]
+
+
+def test_prune_refuses_six_m_until_it_says_months_or_minutes(installation, scratch):
+    config = scratch.ark_dir / "config.toml"
+
+    def set_within(text):
+        config.write_text(BRIEF.replace('"0"', f'"{text}"').replace("last = 2", "last = 1"))
+
+    scratch.ark_dir.mkdir()
+    set_within("6m")
+    ids = []
+    for days in (200, 170, 3, 0):
+        homes.write(installation.home / "SOUL.md", f"{days} days ago")
+        ids.append(installation.backup(time=time.time() - days * DAY))
+    before = objects(scratch.ark_dir / "repository")
+    for text, both in [("6M", '"6min" or "6mo"'), ("1y6m", '"1y6min" or "1y6mo"')]:
+        set_within(text)
+        for flag in ("--dry-run", "--yes", "--unattended"):
+            assert both in call("prune", flag, code=2).stderr
+    assert objects(scratch.ark_dir / "repository") == before
+
+    # The snapshots still say "6m", and bind as the longer reading until the user confirms.
+    set_within("6min")
+    waiting = call("prune", "--unattended", "--json").json
+    assert waiting["forgotten"] == ids[:1] and "all within 6mo" in waiting["waiting"][0]
+    set_within("6 months")
+    assert call("prune", "--json").json["forgotten"] == []
+    set_within("6min")
+    assert set(call("prune", "--yes", "--json").json["forgotten"]) == set(ids[1:3])
+
+
+@pytest.mark.parametrize("rule", ["daily = -1", 'daily = "unlimited"', "within = -1"])
+def test_an_unlimited_rule_keeps_all_and_is_longer_than_any_other(installation, scratch, rule):
+    config = scratch.ark_dir / "config.toml"
+    others = [line for line in BRIEF.splitlines() if line.split()[0] != rule.split()[0]]
+    scratch.ark_dir.mkdir()
+    config.write_text("\n".join([*others, rule]))
+    backups(installation, 4)
+    assert call("prune", "--json").json["forgotten"] == []
+    config.write_text(BRIEF.replace("daily = 0", "daily = 3"))
+    waiting = call("prune", "--unattended", "--json").json
+    assert waiting["forgotten"] == [] and "keeps less than" in waiting["waiting"][0]
 
 
 def test_each_repository_is_pruned_and_forgotten_by_itself(ark, installation, scratch, tmp_path):

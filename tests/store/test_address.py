@@ -7,6 +7,9 @@ import pytest
 
 from ark.errors import UsageError
 from ark.store import Location, check_endpoint, open_store, parse_url
+from ark.store.address import parse_endpoint
+from tests.support import homes
+from tests.support.inprocess import call
 
 
 def test_locations_are_normalised(scratch, tmp_path, monkeypatch):
@@ -28,6 +31,11 @@ def test_locations_are_normalised(scratch, tmp_path, monkeypatch):
         (parse_url, "https://host/bucket", "--endpoint"),
         (parse_url, "s3:/bucket", "not understood"),
         (parse_url, "me@host:backups", "SSH"),
+        (parse_url, "me:hunter2@host:backups", "another machine"),
+        (parse_endpoint, "ftp://host", "must start with"),
+        (parse_endpoint, "https:/host", "must start with"),
+        (parse_endpoint, "key:hunter2@host", "credentials"),
+        (parse_endpoint, "host:port", "host and port"),
         (parse_url, "s3://", "no bucket"),
         (parse_url, "s3://My_Bucket", "not a bucket name"),
         (parse_url, "s3://ab", "not a bucket name"),
@@ -49,6 +57,77 @@ def test_a_bad_address_is_refused_without_echoing_secrets(check, text, cause):
     with pytest.raises(UsageError, match=cause) as caught:
         check(text)
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("nas:backups", "nas:/volume1/ark", "nas:", "10.0.0.5:9000/bucket", "[::1]:ark"),
+        *("me@nas/ark", "nas.lan/ark", "s3.example.com", "10.0.0.5", "gdrive:", ":sftp:ark"),
+        *("sftp:me@nas:/ark", "rclone:drive:ark", "b2:bucket", "s3:host/bucket", "s3//bucket"),
+        *("rest:http://nas:8000/", "swift:box:/", "smb://nas/share", "https//nas/ark"),
+        *("\\\\nas\\share", "\\nas", "//nas/share/ark", "D:\\ark", "d:/ark", "D:", "nas\\share"),
+        *('"s3://bucket"', "'/mnt/usb'", "$HOME/ark", "%USERPROFILE%/ark", "\u200bs3://bucket"),
+    ],
+)
+def test_an_address_becomes_a_local_folder_only_behind_a_dot(text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(UsageError):
+        parse_url(text)
+    assert parse_url(f"./{text}").startswith(f"{tmp_path}/")
+
+
+def test_a_folder_that_only_resembles_an_address_is_taken(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "old.drive").mkdir()
+    for name in ("ark-2026-12-24T18:00", "hermes.ark", "old.drive/ark", "a/b:c", "me@home"):
+        assert parse_url(name) == str(tmp_path / name)
+    assert parse_url(f" {tmp_path}") == str(tmp_path)
+    assert parse_url(f"/{tmp_path}/new") == f"/{tmp_path}/new"
+
+
+def test_no_command_makes_a_folder_of_an_address(scratch, tmp_path, monkeypatch):
+    homes.make_home(scratch.home, profile=False)
+    call("backup")
+    monkeypatch.chdir(tmp_path)
+    for command in [
+        ("init", "--repository"),
+        ("remote", "add", "far"),
+        ("setup", "--yes", "--no-service", "--no-plugin", "--remote"),
+        ("recover", "--yes"),
+        ("export",),
+    ]:
+        assert "another machine" in call(*command, "nas:ark", code=2).stderr
+    monkeypatch.setenv("ARK_REPOSITORY", "nas:ark")
+    assert "put ./ in front" in call("init", code=2).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "scheme"),
+    [
+        ("s3.example.com", "https"),
+        ("10.0.0.5:9000", "https"),
+        ("s3:9000", "https"),
+        ("localhost.example.com", "https"),
+        ("localhost:443", "https"),
+        ("localhost:9000", "http"),
+        ("[::1]:9000", "http"),
+    ],
+)
+def test_an_endpoint_without_a_scheme_is_encrypted_if_it_leaves_the_machine(text, scheme):
+    assert parse_endpoint(text) == f"{scheme}://{text}"
+
+
+def test_an_endpoint_without_a_scheme_reaches_the_same_store(scratch, bucket, minio, monkeypatch):
+    homes.make_home(scratch.home, profile=False)
+    for name in ("ARK_S3_ACCESS_KEY_ID", "ARK_S3_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, bucket.env[name])
+    bare = "--endpoint", bucket.endpoint.removeprefix("http://")
+    call("init", "--repository", bucket.url, *bare)
+    call("remote", "add", "far", minio.bucket().url, *bare)
+    assert call("remote", "list", "--json").json["remotes"][0]["endpoint"] == bucket.endpoint
+    assert call("backup", "--json").json["pushed"][0]["snapshots"] == 1
 
 
 @pytest.mark.parametrize(
