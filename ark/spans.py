@@ -25,7 +25,7 @@ _NUMBER_WORDS = {"half an": 0.5, "half a": 0.5, "an": 1.0, "a": 1.0} | {
     word: float(number) for number, word in enumerate(_COUNTING.split(), 1)
 }
 _TERM = (
-    rf"(?i)(?:(?P<digits>\d{{1,9}}(?:\.\d+)?)\s*|(?P<word>{'|'.join(_NUMBER_WORDS)})\s+)"
+    rf"(?i)(?:(?P<digits>(?u:\d{{1,9}}(?:\.\d+)?))\s*|(?P<word>{'|'.join(_NUMBER_WORDS)})\s+)"
     r"(?P<unit>[a-z]+)(?:,\s+|\s*)(?:and\s+)?"
 )
 AVERAGE_MONTH_SECONDS = 365.25 * DAY / 12

@@ -31,6 +31,7 @@ _CLOCK = r"""(?ix)
     (?:\s?(?P<half>[ap])\.?m\b\.?)?
     \s?(?P<zone>[a-z+-].*)?
 """
+_BEFORE_CLOCK = r"(?i)[t_/@-]|,? (?:at )?|,(?=\d\d?:)"
 # Up to this number, "6m ago" may well count months. "30m ago" is taken as minutes.
 _MOST_MONTHS = 12
 # Times are shown cut to the minute or the second, and typing one back must find its snapshot.
@@ -98,15 +99,17 @@ def _dated(text: str, now: float) -> Period | None:
         return _earlier_today(text, today, now)
 
     rest = text[found.end() :]
-    if rest and not re.match(r"(?i)(?:[t_+-]|,? (?:at )?)(?:\d|noon)|,? (?:at )?midnight", rest):
-        if found["relative"]:
+    separator = re.match(_BEFORE_CLOCK, rest)
+    clock = rest[separator.end() :] if separator else rest
+    if rest and not re.match(r"(?i)\+?\d|noon|midnight", clock):
+        if found["relative"]:  # It may be a label, such as "today's work".
             return None
         raise ValueError(rest)
     day = _day(found, today)
     if not rest:
         first, last = (datetime.combine(day, end.time()) for end in (datetime.min, datetime.max))
         return Period(first.timestamp(), last.replace(fold=1).timestamp())
-    if rest.lower().endswith("midnight"):
+    if clock.lower() == "midnight":
         raise UsageError(
             f'"{text}" can mean the start or the end of that day.'
             f' Write "{day} 00:00" or "{day} 23:59".'
@@ -116,7 +119,7 @@ def _dated(text: str, now: float) -> Period | None:
             f'In "{text}", {rest} can be a time of day or a time zone.'
             f' Write "{day} {rest[1:]}" or "{day} 23:59{rest}".'
         )
-    return _on(day, re.sub(r"(?i)^(?:[t_-]|,? (?:at )?)", "", rest))
+    return _on(day, clock)
 
 
 def _earlier_today(text: str, today: date, now: float) -> Period | None:

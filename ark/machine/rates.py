@@ -8,7 +8,7 @@ import re
 from ark.errors import UsageError
 
 _RATE = (
-    r"(?ia)(?P<number>\d{1,12}(?:\.\d{1,12})?)\s*(?P<prefix>(?:[kmg]i?)?)"
+    r"(?ia)(?P<number>(?u:\d{1,12}(?:\.\d+)?))\s*(?P<prefix>(?:[kmg]i?)?)"
     r"(?P<unit>b|bps|bits?|bytes?|)(?:/s|/sec)?"
 )
 
