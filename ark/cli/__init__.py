@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import click
 
+from ark.cli import interrupts
 from ark.cli.output import Output
 from ark.errors import ArkError, StoreFull
 from ark.text import suggestion
@@ -73,10 +74,19 @@ def ark() -> None:
     """Encrypted, versioned backups of a whole Hermes Agent, restorable one piece at a time."""
 
 
-def run(arguments: list[str]) -> int:
-    """Run one command, and return its exit code."""
+def _output_for(arguments: list[str]) -> Output:
     options = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    output = Output(as_json="--json" in options)
+    return Output(as_json="--json" in options)
+
+
+def _report_interrupt(output: Output) -> int:
+    message = "Interrupted. The next run needs no clean-up."
+    return output.fail("interrupted", message, interrupts.EXIT_CODE)
+
+
+def run(arguments: list[str], output: Output | None = None) -> int:
+    """Run one command, and return its exit code."""
+    output = output or _output_for(arguments)
     try:
         code = ark.main(arguments, prog_name="ark", standalone_mode=False, obj=output)
         sys.stdout.flush()
@@ -91,7 +101,7 @@ def run(arguments: list[str]) -> int:
         hint = f" See: {context.command_path} --help" if context else ""
         return output.fail("usage", error.format_message() + hint, 2)
     except (KeyboardInterrupt, click.Abort):
-        return output.fail("interrupted", "Interrupted. The next run needs no clean-up.", 130)
+        return _report_interrupt(output)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -112,6 +122,11 @@ def main() -> NoReturn:
     # Imports and trees make many objects and no garbage. Searching them for cycles, as they are
     # made and again on the way out, would take a tenth of a small command's time.
     gc.set_threshold(100_000)
-    code = run(sys.argv[1:])
-    gc.freeze()
-    sys.exit(code)
+    output = _output_for(sys.argv[1:])
+    try:
+        interrupts.install(lambda: _report_interrupt(output))
+        code = run(sys.argv[1:], output)
+        gc.freeze()
+        interrupts.leave(code)
+    except KeyboardInterrupt:  # It came just before the command, or while an error was printed.
+        interrupts.leave(_report_interrupt(output))

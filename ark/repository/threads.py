@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +15,9 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 CORES = min(os.cpu_count() or 1, 8)
+GRACE_SECONDS = 0.5  # After an interrupt, work that takes longer is waiting for a store.
+
+interrupted = threading.Event()  # Set once Ctrl-C or SIGTERM has asked this process to end.
 
 
 def pool(workers: int) -> ThreadPoolExecutor:
@@ -22,19 +26,33 @@ def pool(workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers)
 
 
+def close(executor: ThreadPoolExecutor, running: Iterable[Future[Any]] = ()) -> None:
+    """Cancel the work that has not begun, and wait for the rest, unless Ark was interrupted.
+
+    Nothing can stop a thread that waits for a store, so it is then left to end with the process.
+    `running` still gets a moment, so that it writes no file while the caller is tidying up.
+    """
+    from concurrent.futures import wait
+
+    executor.shutdown(wait=not interrupted.is_set(), cancel_futures=True)
+    wait([future for future in running if not future.done()], GRACE_SECONDS)
+
+
 def in_parallel(work: Callable[[A], B], tasks: Sequence[A], workers: int) -> Iterator[B]:
     """Results in order, with only a few computed ahead of the caller."""
     if workers == 1 or len(tasks) < 2:
         yield from map(work, tasks)
         return
     executor = pool(workers)
+    running: deque[Future[B]] = deque()
     try:
-        running: deque[Future[B]] = deque()
         for task in tasks:
             running.append(executor.submit(work, task))
             if len(running) > workers + 1:
-                yield running.popleft().result()
+                yield running[0].result()
+                running.popleft()
         while running:
-            yield running.popleft().result()
+            yield running[0].result()
+            running.popleft()
     finally:
-        executor.shutdown(cancel_futures=True)
+        close(executor, running)

@@ -62,7 +62,7 @@ class ChunkWriter:
     def __exit__(self, *exception: object) -> None:
         for pool in (self._pool, self._uploader):
             if pool:
-                pool.shutdown(cancel_futures=True)
+                threads.close(pool)
 
     def has(self, chunk_id: bytes) -> bool:
         return chunk_id in self.taken or self.repository.has(chunk_id)
