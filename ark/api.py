@@ -7,6 +7,7 @@ drop Hermes's SQLite locks, and that loses messages.
 from __future__ import annotations
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -17,7 +18,13 @@ from typing import Any
 
 import msgspec
 
-from ark.errors import ArkError
+from ark.errors import ArkError, NoRepository, UsageError
+from ark.machine.inherited import Inherited, inherit
+from ark.repository import passphrases
+from ark.text import inert
+
+_log = logging.getLogger("ark")
+_NO_MATTER_OF_SETTINGS = ("plan_changed", "busy")  # codes of errors
 
 
 class Failed(ArkError):
@@ -78,9 +85,10 @@ class Ark:
     _environment: Mapping[str, str] = field(repr=False)
 
     def _run(self, command: str, *arguments: str) -> dict[str, Any]:
+        inherited = inherit(self._environment.get("HERMES_HOME"))
         done = subprocess.run(
             [sys.executable, "-P", "-m", "ark", command, "--json", *arguments],
-            env={**os.environ, **self._environment},
+            env={**inherited.environment, **self._environment},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             check=False,
@@ -91,8 +99,28 @@ class Ark:
             said = done.stderr.decode(errors="replace")[-500:]
             raise Failed("failed", f"Ark stopped without an answer. {said}", 1) from None
         if error := answer.get("error"):
-            raise Failed(error["code"], error["message"], done.returncode)
+            hint = [] if error["code"] in _NO_MATTER_OF_SETTINGS else self._ignoring(inherited)
+            raise Failed(error["code"], " ".join([error["message"], *hint]), done.returncode)
         return answer | {"problems": [problem["message"] for problem in answer.get("problems", ())]}
+
+    def _ignored(self, inherited: Inherited) -> list[str]:
+        return [name for name in inherited.withheld if name not in self._environment]
+
+    def _ignoring(self, inherited: Inherited) -> list[str]:
+        """A sentence on the settings in os.environ that do not reach Ark, if there are any."""
+        names = ", ".join(map(inert, self._ignored(inherited)))
+        sentence = (
+            f"Ark ignores {names} in this program's environment, which the agent can write to"
+            " through .env. Give what you trust to ark.open(env=...)."
+        )
+        return [sentence] if names else []
+
+    def _finds_repository(self) -> bool:
+        try:
+            self._run("list")
+        except Failed as failure:
+            return failure.code != NoRepository.code
+        return True
 
     def backup(self, *, label: str | None = None, checkpoint: bool = False) -> Backup:
         options = [f"--label={label}"] * (label is not None) + ["--checkpoint"] * checkpoint
@@ -128,14 +156,41 @@ def open(
     folder: str | os.PathLike[str] | None = None,
     passphrase: str | None = None,
     create: bool = False,
+    env: Mapping[str, str] | None = None,
 ) -> Ark:
-    """What is not given comes from the environment and config.toml, as on the command line.
+    """What is not given comes from config.toml, and from the variables that .env has not set.
 
     With `create`, the repository is created if there is none, and joined if there is.
+    `env` holds further variables for Ark, and is trusted.
     """
     given = {"HERMES_HOME": home, "ARK_REPOSITORY": repository, "ARK_DIR": folder}
-    environment = {name: os.fspath(value) for name, value in given.items() if value is not None}
+    environment = dict(env or {})
+    environment |= {name: os.fspath(value) for name, value in given.items() if value is not None}
     opened = Ark(environment | ({"ARK_PASSPHRASE": passphrase} if passphrase else {}))
+
+    inherited = inherit(environment.get("HERMES_HOME"))
+    ignoring = opened._ignoring(inherited)
+    for sentence in ignoring:
+        _log.warning(sentence)
     if create:
-        opened._run("init")
+        if passphrase == "" and not opened._finds_repository():
+            raise _refusal("The passphrase is empty. Give one, or None to get a recovery key.")
+        _create(opened, {**inherited.environment, **opened._environment}.get("ARK_PASSPHRASE"))
+    elif {"ARK_DIR", "ARK_REPOSITORY"} & {*opened._ignored(inherited)}:
+        # The first backup would quietly start a new history in the default place.
+        if not opened._finds_repository():
+            raise _refusal(f"No repository was found. {ignoring[0]}")
     return opened
+
+
+def _refusal(message: str) -> Failed:
+    return Failed(UsageError.code, message, UsageError.exit_code)
+
+
+def _create(opened: Ark, passphrase: str | None) -> None:
+    """The child's warnings reach nobody, so those about the new secret are logged here."""
+    answer = opened._run("init")
+    if answer["created"] and passphrase and passphrases.is_weak(passphrase):
+        _log.warning(passphrases.WEAK)
+    if answer["created"] and (file := answer["recovery_key_file"]):
+        _log.warning("The recovery key is in %s. Keep a copy off this machine.", file)
