@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from datetime import datetime
 from typing import Any
 
 import click
@@ -13,15 +12,15 @@ from ark.backup.run import Options, backup, check_label
 from ark.cli import shapes
 from ark.cli.common import PROBLEMS, Run, command, dry_run_option
 from ark.cli.init import mention_recovery_key
-from ark.errors import UsageError
 from ark.progress import Progress
 from ark.repository.model import Problem, show
+from ark.times import require_period
 
 
 @command("backup")
 @click.option("--label", metavar="TEXT", help="Name the snapshot, which also keeps it.")
 @click.option("--checkpoint", is_flag=True, help="Reread only the brain.")
-@click.option("--time", "when", metavar="TIME", help="Date the snapshot (ISO 8601).")
+@click.option("--time", "when", metavar="TIME", help='Date the snapshot, as in "2026-12-24 18:00".')
 @click.option("--no-push", is_flag=True, help="Do not copy it to the remotes.")
 @click.option("--agent", is_flag=True, hidden=True)
 @dry_run_option
@@ -36,7 +35,8 @@ def backup_command(
 ) -> int:
     """Take a snapshot now, then push it to the remotes."""
     machine, out = run.machine, run.out
-    options = Options(checkpoint, label, agent, _parse_time(when) if when else None)
+    dated = None if when is None else require_period(when, "--time").start
+    options = Options(checkpoint, label, agent, dated)
     if dry_run:
         return _preview(run)
     first = not machine.known.repositories
@@ -87,13 +87,6 @@ def backup_command(
         }
     )
     return PROBLEMS if problems else 0
-
-
-def _parse_time(when: str) -> float:
-    try:
-        return datetime.fromisoformat(when).timestamp()
-    except (ValueError, OverflowError, OSError):
-        raise UsageError(f'"{when}" is not an ISO 8601 time, such as 2026-12-24T18:00.') from None
 
 
 def _push(run: Run, progress: Progress) -> list[dict[str, Any]]:

@@ -178,10 +178,12 @@ def _show_loss(out: Output, history: History, piece: str, entries: list[Lost], m
 
 
 @command("dismiss", reads=True)
-@click.argument("alert")
-def dismiss_command(run: Run, alert: str) -> None:
-    """Close an alert (or `all`). What went stays on the lost list."""
-    closed = accept.dismiss(run.history(), alert)
+@click.argument("alerts", metavar="ALERT...", nargs=-1, required=True)
+def dismiss_command(run: Run, alerts: tuple[str, ...]) -> None:
+    """Close alerts (or `all`). What went stays on the lost list."""
+    if not (names := text.split_commas(alerts)):
+        raise UsageError("Name the alerts to dismiss, or `all`. `ark status` lists them.")
+    closed = accept.dismiss(run.history(), *names)
     for one in closed:
         run.out.line(f"Dismissed: {one.message}")
     run.out.result({"dismissed": [one.id for one in closed]})

@@ -30,9 +30,7 @@ def all_lost(history: History, profile: str | None = None) -> list[tuple[str, Lo
     return sorted(found, key=lambda row: -row[1].time)
 
 
-def dismiss(history: History, name: str) -> list[Alert]:
-    """`name` is an alert's id or the start of one, or "all"."""
-    alerts = history.open_alerts()
+def _named(alerts: list[Alert], name: str) -> list[Alert]:
     chosen = [
         a for a in alerts if name.lower() == "all" or (name and a.id.startswith(name.lower()))
     ]
@@ -41,6 +39,13 @@ def dismiss(history: History, name: str) -> list[Alert]:
         raise NotFound(f"There is no open alert {name}. {hint}")
     if len(chosen) > 1 and name.lower() != "all":
         raise UsageError(f"{name} starts several alerts' ids: {', '.join(a.id for a in chosen)}.")
+    return chosen
+
+
+def dismiss(history: History, *names: str) -> list[Alert]:
+    """Each name is an alert's id or the start of one, or "all". One bad name dismisses nothing."""
+    alerts = history.open_alerts()
+    chosen = list(dict.fromkeys(alert for name in names for alert in _named(alerts, name)))
     # A piece with no key says that the user has dealt with its losses so far.
     pieces = {alert.piece for alert in chosen}
     if history.head and not all("/" in piece for piece in pieces):
