@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -45,17 +46,31 @@ def scan_outside(
     *,
     everything: bool,
 ) -> dict[str, Node]:
-    """The outside roots: all of each, or only the skill folders in them."""
+    """The roots that the configuration names: all of each, or only the skill folders in them.
+
+    Where one lies inside the home, the result has a new root for the home too.
+    """
     outside = inventory.outside
-    rules.outside_skipped = outside.skipped
-    rules.skill_roots = [root for roots in outside.skills.values() for root in roots]
+    rules.learn(outside)
     reads_before = rules.reads
-    rules.reads = (lambda place: True) if everything else only(rules.skill_roots)
+    named = outside.roots if everything else rules.skill_roots
     roots = {}
+    if inner := [place for place in named if place and not place.startswith("/")]:
+        # The home was read before these were known, and may have skipped or passed over them.
+        leads_there, top = only(inner), inventory.roots.get("") if scanner.carry else old.get("")
+        rules.reads = lambda p: leads_there(p) or (not scanner.carry and reads_before(p))
+        scanner.known = scanner.known | scanner.seen
+        if node := scanner.root("", str(rules.home.root), top):
+            roots[""] = node
+    rules.reads = (lambda place: True) if everything else only(rules.skill_roots)
     for place in outside.outermost():
         node = old.get(place) if scanner.carry else None
-        if rules.reads(place) and not rules.skip(place, True):
-            found = scanner.root(place, str(rules.home.path(place)), old.get(place))
+        path = rules.home.path(place)
+        if why := rules.skip(place, not os.path.isfile(path)):
+            scanner.findings.skipped[place] = why
+            continue
+        if rules.reads(place):
+            found = scanner.root(place, str(path), old.get(place))
             vanished = found is None and place in old and place not in scanner.findings.unread
             node = scanner.unreadable(place, "it is gone", old[place]) if vanished else found
         if node:
@@ -159,6 +174,7 @@ class Capture:
             self.parent is not None and OMITTED_PAGES in self.parent.snapshot.features
         )
         fields.setdefault("time", time.time())
+        fields.setdefault("skipped", tuple(self.rules.skips.marked()))
         fields.setdefault("problems", tuple(self.scanner.findings.problems))
         return Snapshot(
             id=fresh_id(8),
@@ -184,7 +200,7 @@ class Capture:
         """Whether a missing item at that place could have been seen."""
         if place.startswith("/") and not any(within(place, r) for r in self.rules.skill_roots):
             return False
-        return not self.rules.is_skipped(place, True)
+        return self.rules.covers(place)
 
     def store(self, snapshot: Snapshot) -> Needs:
         """Store every new chunk that the snapshot needs."""

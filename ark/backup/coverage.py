@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 
 import msgspec
 
+from ark.backup.former_databases import is_accepted_as_file
 from ark.backup.inventory import Inventory
 from ark.backup.live import look
 from ark.content.scan import Findings
@@ -14,19 +16,13 @@ from ark.hermes.home import Home
 from ark.history.line import History
 from ark.machine.machine import Machine
 from ark.repository.crypto import MasterKey
-from ark.repository.model import Problem, show, within
+from ark.repository.model import Problem, show, within, within_any
 from ark.repository.view import View
-
-MOST_LISTED = 200
 
 
 def skipped(findings: Findings) -> dict[str, str]:
-    """By path, why. Bytecode is everywhere, so it is named once."""
-    found = {
-        "__pycache__" if place.endswith("__pycache__") else show(place): why
-        for place, why in sorted(findings.skipped.items())
-    }
-    return dict(list(found.items())[:MOST_LISTED])
+    """Every skip, by path, with why."""
+    return {show(place): str(why) for place, why in sorted(findings.skipped.items())}
 
 
 def not_covered(home: Home, findings: Findings, inventory: Inventory) -> dict[str, str]:
@@ -34,13 +30,14 @@ def not_covered(home: Home, findings: Findings, inventory: Inventory) -> dict[st
     found = dict(inventory.outside.not_covered)
     for place, path in sorted(findings.links.items()):
         target = home.place(path)
-        if not any(within(target, root) for root in inventory.roots):
+        saved = any(within(target, root) for root in inventory.roots)
+        if not saved or within_any(target, findings.skipped):
             found[show(place)] = f"a link to {show(target)}, which is not saved"
     for place, what in inventory.outside.roots.items():
         asked_for = what.startswith(("included", "skills."))
         if asked_for and not os.path.exists(home.path(place)):
             found[show(place)] = f"{what}, but not there"
-    return dict(list(found.items())[:MOST_LISTED])
+    return found
 
 
 class Preview(msgspec.Struct):
@@ -56,7 +53,7 @@ def preview(machine: Machine) -> Preview:
     """Writes nothing, and needs no repository."""
     machine.home.require()
     machine.check_apart()
-    key, head = MasterKey.generate(), None
+    key, head, history = MasterKey.generate(), None, None
     if machine.settings.repository or machine.known.repositories:
         try:
             repository = machine.open()
@@ -68,7 +65,8 @@ def preview(machine: Machine) -> Preview:
             if identity:
                 history = History(repository, identity.id, identity.writer, identity.adopted)
                 head = history.view(history.head) if history.head else None
-    live = look(machine, key, head, lambda place: True, outside=True)
+    is_accepted = partial(is_accepted_as_file, history)
+    live = look(machine, key, head, lambda place: True, outside=True, is_accepted=is_accepted)
     return Preview(
         head,
         live.files,

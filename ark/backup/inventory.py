@@ -31,11 +31,15 @@ class Inventory(Listed):
         parent: View | None,
         chats: Callable[[str], Sequence[Chat] | None],
         include: tuple[str, ...] = (),
+        skipped: Callable[[], Sequence[str]] = tuple,
     ) -> None:
         super().__init__(structure, roots, read_file)
         self._home, self._key, self._parent, self._include = home, key, parent, include
-        self._chats = chats
+        self._chats, self._skipped = chats, skipped
         self._items: dict[str, list[Item]] = {}
+
+    def skipped(self) -> Sequence[str]:
+        return self._skipped()
 
     def profiles(self) -> list[str]:
         named = [

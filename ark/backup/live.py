@@ -65,6 +65,7 @@ class Live:
         include: tuple[str, ...] = (),
         outside: bool = False,
         check_chats: bool = False,
+        is_accepted: Callable[[str], bool] = lambda place: False,
     ) -> None:
         self.rules, self.home, self.key = rules, rules.home, key
         self.damaged: set[str] = set()
@@ -72,7 +73,7 @@ class Live:
         self._sink, self._head = HashingSink(key), head
         structure = Structure(self._read_structure)
         scanner = Scanner(self._sink, structure, rules, scratch, carry=False, check=False)
-        scanner.known = known or {}
+        scanner.known, scanner.is_accepted = known or {}, is_accepted
         self.findings: Findings = scanner.findings
         rules.reads = lambda place: reads(place) and not _is_chats(place)
         old = dict(head.roots) if head else {}
@@ -87,6 +88,7 @@ class Live:
             parent=head and View(head.repository, head.snapshot, structure),
             chats=cache(self._chats),
             include=include,
+            skipped=rules.skips.marked,
         )
         if outside or reads("skills") or any(reads(f"profiles/{p}/skills") for p in self._named()):
             roots |= scan_outside(scanner, rules, self.files, old, everything=outside)
@@ -135,6 +137,7 @@ def look(
     outside: bool = False,
     check_chats: bool = False,
     trust_stamps: bool = True,
+    is_accepted: Callable[[str], bool] = lambda place: False,
 ) -> Live:
     name = stamps_name(key, machine.home)
     return Live(
@@ -147,6 +150,7 @@ def look(
         include=machine.settings.include,
         outside=outside,
         check_chats=check_chats,
+        is_accepted=is_accepted,
     )
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
-from ark.backup import coverage
+from ark.backup import coverage, former_databases
 from ark.backup.capture import Capture, rules_for
 from ark.backup.inventory import Inventory
 from ark.backup.live import stamps_name
@@ -135,8 +136,10 @@ class _Run:
             else:
                 stack.enter_context(self.machine.home_lock("brain", BRAIN_WAIT_SECONDS))
             writer = stack.enter_context(ChunkWriter(self.repository))
-            parent = self._history().head
+            history = self._history()
+            parent = history.head
             capture = Capture(self.machine, writer, rules_for(self.machine), parent, self.progress)
+            capture.scanner.is_accepted = partial(former_databases.is_accepted_as_file, history)
             cache, name = self.repository.cache, stamps_name(writer.key, self.machine.home)
             known = capture.scanner.known = cache.load(name, Stamps) or {}
 
@@ -201,7 +204,9 @@ class _Run:
         with homes.edit_runs(*self.where) as runs:
             runs.head, runs.sequence, runs.attempted = saved.id, saved.sequence, []
             runs.checked_at, runs.problems = time.time(), list(snapshot.problems)
-            if not checkpoint:
+            if checkpoint:
+                runs.skipped |= coverage.skipped(findings)
+            else:
                 runs.read_at, runs.error, runs.failures = self.started, "", 0
                 runs.skipped = coverage.skipped(findings)
                 runs.not_covered = coverage.not_covered(self.machine.home, findings, inventory)
@@ -233,10 +238,14 @@ class _Run:
             inventory.items,
             list(dict.fromkeys(pieces)),
             capture.covers,
-            [place for place in findings.damaged if not was_damaged(place)],
+            [p for p in findings.damaged if p in findings.foreign or not was_damaged(p)],
             lambda place: inventory.node(place + DAMAGED_SUFFIX) is not None,
+            findings.accepted,
         )
         assessment = assess(history, after, now)
+        findings.problems = former_databases.with_advice(
+            findings.problems, findings.foreign, assessment.alerts
+        )
         findings.problems += [
             Problem("", f"The earlier list of {piece} is damaged, so a loss may go unnoticed.")
             for piece in assessment.unreadable
@@ -273,6 +282,7 @@ class _Run:
             lost=lost,
             alerts=tuple(assessment.alerts),
             scope=(parent.scope if parent else _brain_scope(inventory)) if checkpoint else None,
+            skipped=_skipped(capture, parent if checkpoint else None),
             read_at=(parent.read_at if parent else 0.0) if checkpoint else self.started,
             carried=carried,
             problems=tuple(dict.fromkeys(problems)),
@@ -281,6 +291,15 @@ class _Run:
         just_emptied = any(alert.piece == HOME and alert.time == now for alert in snapshot.alerts)
         still_empty = bool(parent and parent.emptied) and not snapshot.populated
         return replace(snapshot, emptied=just_emptied or still_empty)
+
+
+def _skipped(capture: Capture, carried_from: Snapshot | None) -> tuple[str, ...] | None:
+    """A checkpoint carries most of its parent, and with that what its parent skipped."""
+    if carried_from and carried_from.skipped is None:
+        return None
+    earlier = carried_from.skipped if carried_from else None
+    unread = (place for place in earlier or () if not capture.rules.is_brain(place))
+    return tuple(sorted({*unread, *capture.rules.skips.marked()}))
 
 
 def _brain_scope(inventory: Inventory) -> tuple[str, ...]:

@@ -6,11 +6,14 @@ import os
 import stat as modes
 import time
 from collections.abc import Iterator
+from functools import cache
+from itertools import groupby
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from ark.content import sparse, stamps
 from ark.disk import O_BINARY
 from ark.progress import Progress
+from ark.repository.shuffle import add_shuffled
 from ark.repository.writer import Sink, Use
 
 if TYPE_CHECKING:
@@ -37,6 +40,21 @@ class Content(NamedTuple):
     sizes: tuple[int, ...]
     steady: bool  # it did not change while it was read
     stamp: stamps.Stamp | None  # if that can be trusted
+
+
+class _Piece(NamedTuple):
+    data: bytes
+    is_hole: bool = False
+
+
+def read_start(path: str) -> bytes:
+    """Enough of a file to show its kind."""
+    with open(os.open(path, _FLAGS), "rb", buffering=0) as file:
+        return file.read(len(SQLITE_HEADER)) or b""
+
+
+def is_sqlite(path: str) -> bool:
+    return read_start(path) == SQLITE_HEADER
 
 
 def read_file(path: str, sink: Sink, use: Use, progress: Progress, *, sniff: bool) -> Content:
@@ -75,47 +93,47 @@ def _cut(
         WHOLE_BYTES, min_size=2**18, max_size=LONGEST_CUT_BYTES, seed=sink.key.cut_seed
     )
     cut = _cut_sparse if sparse.has_holes(file, size) else _cut_dense
-    chunks, sizes = [], []
-    for chunk_id, length in cut(file, size, cutter, sink):
-        chunks.append(chunk_id)
-        sizes.append(length)
-        progress.advance(length)
+    chunks: list[bytes] = []
+    sizes: list[int] = []
+
+    def counted(data: bytes) -> bytes:
+        sizes.append(len(data))
+        progress.advance(len(data))
+        return data
+
+    hole_id = cache(lambda data: sink.add(data, "data"))
+    for is_hole, pieces in groupby(cut(file, size, cutter), lambda piece: piece.is_hole):
+        contents = (counted(piece.data) for piece in pieces)
+        chunks += map(hole_id, contents) if is_hole else add_shuffled(sink, contents)
     return chunks, sizes
 
 
-def _cut_dense(
-    file: BinaryIO, size: int, cutter: FastCDC, sink: Sink
-) -> Iterator[tuple[bytes, int]]:
+def _cut_dense(file: BinaryIO, size: int, cutter: FastCDC) -> Iterator[_Piece]:
     file.seek(0)
     if size < STREAM_BYTES and len(data := file.read(size + 1)) == size:
         pieces = cutter.cut_buf(data)
     else:
         file.seek(0)
         pieces = cutter.cut_stream(file)
-    for piece in pieces:
-        yield sink.add(bytes(piece.data), "data"), piece.length
+    return (_Piece(bytes(piece.data)) for piece in pieces)
 
 
-def _cut_sparse(
-    file: BinaryIO, size: int, cutter: FastCDC, sink: Sink
-) -> Iterator[tuple[bytes, int]]:
-    """The same chunks as `_cut_dense` gives, without reading the holes.
+def _cut_sparse(file: BinaryIO, size: int, cutter: FastCDC) -> Iterator[_Piece]:
+    """The same pieces as `_cut_dense` gives, without reading the holes.
 
-    A cut depends only on the LONGEST_CUT_BYTES that follow the cut before it. So every chunk that
+    A cut depends only on the LONGEST_CUT_BYTES that follow the cut before it. So every piece that
     starts that far from the end of a hole is the same, and is cut and hashed once.
     """
-    offset, zeros = 0, None
+    zeros = bytes(next(cutter.cut_buf(bytes(LONGEST_CUT_BYTES))).data)
+    offset = 0
     while offset < size:
         if sparse.next_data(file, offset, size) >= offset + LONGEST_CUT_BYTES:
-            if zeros is None:
-                piece = next(cutter.cut_buf(bytes(LONGEST_CUT_BYTES)))
-                zeros = sink.add(bytes(piece.data), "data"), piece.length
-            yield zeros
-            offset += zeros[1]
+            yield _Piece(zeros, is_hole=True)
+            offset += len(zeros)
             continue
         end = min(offset + 2 * LONGEST_CUT_BYTES, size)
         for piece in cutter.cut_buf(sparse.read_around_holes(file, offset, end)):
             if end < size and offset + LONGEST_CUT_BYTES > end:
                 break  # this cut could depend on what follows the window
-            yield sink.add(bytes(piece.data), "data"), piece.length
+            yield _Piece(bytes(piece.data))
             offset += piece.length

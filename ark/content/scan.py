@@ -12,9 +12,8 @@ from typing import Any, Protocol
 import msgspec
 from msgspec.structs import replace
 
-from ark.content import files, maps, pagemap, stamps
+from ark.content import files, maps, pagemap, sidecars, stamps
 from ark.content.database import DatabaseDamaged, Inspector, Reading, read_database
-from ark.content.sqlite import SIDECARS
 from ark.errors import Damaged
 from ark.progress import SILENT, Progress
 from ark.repository.model import Node, Problem, join
@@ -25,7 +24,7 @@ from ark.text import DAY, from_os
 
 DAMAGED_SUFFIX = ".ark-damaged"
 ALWAYS_CHECKED_BYTES = 10**9  # a larger database is checked once a day
-_DATABASE_NAMES = (".db", ".sqlite", ".sqlite3")
+_SIDECAR = "a database's sidecar"
 _CHECKED = "\0checked"  # ends the key of the stamp that says when a database was last checked
 _TIMES = range(-(2**63), 2**64)
 VENV_ENTRIES = frozenset(
@@ -37,6 +36,9 @@ VENV_ENTRIES = frozenset(
 class Rules(Protocol):
     def skip(self, place: str, is_folder: bool) -> str | None:
         """Why this is never saved, if it is not."""
+
+    def searches(self, folder: str) -> bool:
+        """Whether something in this skipped folder may be saved after all."""
 
     def reads(self, place: str) -> bool:
         """Whether this run reads it, or something beneath it."""
@@ -56,7 +58,19 @@ class Findings(msgspec.Struct):
     links: dict[str, str] = {}  # those not followed, and their paths
     unread: set[str] = set()
     damaged: dict[str, str] = {}
+    foreign: set[str] = set()  # those of the damaged that do not even begin as SQLite's files do
+    accepted: set[str] = set()  # databases until this run, which saved them as ordinary files
     inspected: dict[str, Any] = {}
+
+
+class _Listing(msgspec.Struct):
+    """A folder that is being read."""
+
+    place: str
+    entries: dict[str, os.DirEntry[str]]
+    before: dict[str, Node]
+    depth: int
+    sidecars: set[str] = set()  # the entries that were dealt with beside their database
 
 
 class Scanner(msgspec.Struct):
@@ -73,6 +87,7 @@ class Scanner(msgspec.Struct):
     is_whole: Callable[[Node], bool] = lambda node: True
     leave_index_out: bool = False
     check: bool = True
+    is_accepted: Callable[[str], bool] = lambda place: False  # as being SQLite no longer
     seen: stamps.Stamps = {}
     findings: Findings = msgspec.field(default_factory=Findings)
 
@@ -127,8 +142,7 @@ class Scanner(msgspec.Struct):
         if modes.S_ISLNK(stat.st_mode):
             return [self._link(place, name, path, stat, old, depth)]
         if modes.S_ISDIR(stat.st_mode):
-            folder = self._folder(place, name, path, stat, old, depth)
-            return [folder] if folder else []
+            return [self._folder(place, name, path, stat, old, depth)]
         self.findings.skipped[place] = "a socket, pipe or device"
         return []
 
@@ -141,58 +155,21 @@ class Scanner(msgspec.Struct):
 
     def _folder(
         self, place: str, name: str, path: str, stat: os.stat_result, old: Node | None, depth: int
-    ) -> Node | None:
+    ) -> Node:
         if depth >= MAX_DEPTH - 8:
             raise OSError(f"it lies more than {MAX_DEPTH - 8} folders deep")
         with os.scandir(path) as listing:
             entries = {from_os(entry.name): entry for entry in listing}
-        if "pyvenv.cfg" in entries and depth:
-            # Someone's own files can share a folder with an environment.
-            self.findings.skipped[place] = "a virtual environment"
-            entries = {key: entry for key, entry in entries.items() if key not in VENV_ENTRIES}
-            if not entries:
-                return None
-
-        rules, before = self.rules, self._children(old)
+        before = self._children(old)
         nodes: dict[str, Node] = {}
-        databases = set()
+        folder = _Listing(place, entries, before, depth)
         for key in sorted(entries.keys() | before.keys()):
-            child, entry = join(place, key), entries.get(key)
-            if not rules.reads(child):
+            if not self.rules.reads(join(place, key)):
                 if self.carry and key in before:
                     nodes.setdefault(key, before[key])
-                continue
-            if entry is None:
-                continue
-            base = key.rpartition("-")[0] if key.endswith(SIDECARS) else ""
-            if base and (base in databases or rules.inspector(join(place, base))):
-                continue
-            try:
-                child_stat = entry.stat(follow_symlinks=False)
-                if why := rules.skip(child, modes.S_ISDIR(child_stat.st_mode)):
-                    self.findings.skipped[child] = why
-                    continue
-                found = self._entry(
-                    child,
-                    key,
-                    entry.path,
-                    child_stat,
-                    before.get(key),
-                    before.get(key + DAMAGED_SUFFIX),
-                    depth + 1,
-                )
-            except FileNotFoundError:
-                if not os.path.lexists(entry.path):
-                    continue
-                found = [
-                    *filter(None, [self.unreadable(child, "a file vanished", before.get(key))])
-                ]
-            except OSError as error:
-                found = [*filter(None, [self.unreadable(child, error, before.get(key))])]
-            for node in found:
-                nodes[node.name] = node
-                if node.kind in ("database", "damaged"):
-                    databases.add(key)
+            elif key in entries and key not in folder.sidecars:
+                for node in self._with_sidecars(folder, key):
+                    nodes[node.name] = node
 
         same = old and old.kind == "folder" and before and nodes == before
         if old and same and old.name == name and old.mode == modes.S_IMODE(stat.st_mode):
@@ -203,6 +180,101 @@ class Scanner(msgspec.Struct):
         chunks = self.structure.write_tree(self.sink, ordered)
         node = self._node(place, name, "folder", stat, size, chunks)
         return _unless_only_touched(node, old)
+
+    def _child(self, folder: _Listing, key: str) -> list[Node]:
+        place, entry, old = join(folder.place, key), folder.entries[key], folder.before.get(key)
+        try:
+            stat = os.lstat(entry.path)
+            is_folder = modes.S_ISDIR(stat.st_mode)
+            why = self.rules.skip(place, is_folder)
+            if why and is_folder and self.rules.searches(place):
+                return self._kept_within(place, key, entry.path, stat, old, folder.depth + 1, why)
+            if why:
+                self.findings.skipped[place] = why
+                return []
+            self.findings.skipped.pop(place, None)  # an earlier pass did not know every root
+            old_damage = folder.before.get(key + DAMAGED_SUFFIX)
+            return self._entry(place, key, entry.path, stat, old, old_damage, folder.depth + 1)
+        except FileNotFoundError:
+            if not os.path.lexists(entry.path):
+                return []
+            kept = self.unreadable(place, "a file vanished", old)
+        except OSError as error:
+            kept = self.unreadable(place, error, old)
+        return [kept] if kept else []
+
+    def _kept_within(
+        self,
+        place: str,
+        name: str,
+        path: str,
+        stat: os.stat_result,
+        old: Node | None,
+        depth: int,
+        why: str,
+    ) -> list[Node]:
+        """A skipped folder is saved with what is asked for in it. With nothing, it is one skip."""
+        listed, self.findings.skipped = self.findings.skipped, {}
+        try:
+            node = self._folder(place, name, path, stat, old, depth)
+        finally:
+            within, self.findings.skipped = self.findings.skipped, listed
+        listed |= within if node.chunks else {place: why}
+        return [node] if node.chunks else []
+
+    def _with_sidecars(self, folder: _Listing, key: str) -> list[Node]:
+        """An entry, and the sidecars that belong to it.
+
+        A sidecar is valid only beside the very bytes that it was written for. So it is saved only
+        with a database that Ark cannot open, and the two are read, or carried over, as one.
+        """
+        place, path = join(folder.place, key), folder.entries[key].path
+        orphan_of = sidecars.database_of(key)
+        if orphan_of and orphan_of not in folder.entries:
+            if self.rules.inspector(join(folder.place, orphan_of)):
+                self.findings.skipped[place] = _SIDECAR
+                return []
+        beside = [name for name in sidecars.names(key) if name in folder.entries]
+        beside = [name for name in beside if folder.entries[name].is_file(follow_symlinks=False)]
+        if not (beside and self._is_database(folder, key, beside)):
+            nodes = self._child(folder, key)
+            return self._carried_raw(folder, key, nodes) if place in self.findings.unread else nodes
+        folder.sidecars.update(beside)
+        for _ in range(files.READ_ATTEMPTS):
+            stamp = sidecars.stamp(path)
+            nodes = self._child(folder, key)
+            if place in self.findings.unread or not nodes or nodes[0].content.kind != "file":
+                for name in beside:
+                    self.findings.skipped[join(folder.place, name)] = _SIDECAR
+                return self._carried_raw(folder, key, nodes)
+            wanted = [name for name in beside if self.rules.reads(join(folder.place, name))]
+            nodes += [node for name in wanted for node in self._child(folder, name)]
+            if any(join(folder.place, name) in self.findings.unread for name in wanted):
+                old = self.unreadable(place, "a sidecar of it cannot be", folder.before.get(key))
+                return self._carried_raw(folder, key, [old] if old else [])
+            if sidecars.stamp(path) == stamp:
+                return nodes
+        self._problem(place, "kept changing while it was read. The saved copy may be torn.")
+        return nodes
+
+    def _is_database(self, folder: _Listing, key: str, beside: list[str]) -> bool:
+        """A name is no proof: `trading` and `trading-journal` may both be someone's notes."""
+        entry, old = folder.entries[key], folder.before.get(key)
+        if self.rules.inspector(join(folder.place, key)):
+            return True
+        return not entry.is_dir(follow_symlinks=False) and (
+            bool(old and old.kind == "database")
+            or sidecars.shows_a_database(entry.path, [folder.entries[n].path for n in beside])
+        )
+
+    def _carried_raw(self, folder: _Listing, key: str, nodes: list[Node]) -> list[Node]:
+        """Adds the sidecars that were saved with a raw database that is carried over."""
+        if not nodes or nodes[0].kind != "file":
+            return nodes
+        names = [name for name in sidecars.names(key) if name in folder.before]
+        ours = [name for name in names if name in folder.sidecars or name not in folder.entries]
+        kept = (self._carried(join(folder.place, name), folder.before[name]) for name in ours)
+        return [*nodes, *filter(None, kept)]
 
     def _link(
         self, place: str, name: str, path: str, stat: os.stat_result, old: Node | None, depth: int
@@ -246,9 +318,16 @@ class Scanner(msgspec.Struct):
                 self.progress.advance(old.size)
                 return [old]
 
+        # A file that must be a database is damaged if it is none, until the user accepts that.
+        was_plain = old is not None and old.kind == "file" and old.size > 0
         expected = self.rules.inspector(place) is not None or (
-            was_database and name.endswith(_DATABASE_NAMES)
+            was_database and name.endswith(sidecars.DATABASE_NAMES)
         )
+        foreign = expected and stat.st_size > 0 and not files.is_sqlite(path)
+        if foreign and not was_plain and self.is_accepted(place):
+            self.findings.accepted.add(place)
+        if foreign and (was_plain or place in self.findings.accepted):
+            expected = False
         try:
             if not (expected and stat.st_size):
                 return [self._file(place, name, path, sniff=True)]
@@ -261,6 +340,8 @@ class Scanner(msgspec.Struct):
         except DatabaseDamaged as damage:
             if not expected:  # a fixture, or a wreck that someone set aside: just a file
                 return [self._file(place, name, path)]
+            if foreign:
+                self.findings.foreign.add(place)
             return self._damaged(place, name, path, str(damage), old if was_database else None)
 
     def _is_stored(self, node: Node) -> bool:

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import re
-from contextlib import suppress
-
-from blake3 import blake3
+from enum import StrEnum
 
 from ark.disk import TEMPORARY_PREFIX
-from ark.hermes.home import Home, folder_of, split_profile
+from ark.hermes.home import split_profile
 
 STATE_DB = "state.db"
 JOBS_FILE = "cron/jobs.json"
@@ -23,36 +20,88 @@ MEDIA = (
 )
 
 
+class Why(StrEnum):
+    """Why something is skipped, in the words that the user is shown."""
+
+    REGENERABLE = "regenerable"
+    COPIES = "Hermes's own copies"
+    RUNTIME = "runtime state"
+    ENVIRONMENT = "a virtual environment"
+    PACKAGE_CACHE = "a package cache"
+    NODE_PACKAGES = "installed from its package.json"
+    TAGGED = "marked with CACHEDIR.TAG"
+    CREDENTIALS = "credentials (secrets = false)"
+    EXCLUDED = "excluded in config.toml"
+    ARK = "Ark's own"
+    HOME = "the home itself"
+
+
 def _any_of(patterns: str) -> str:
     return "|".join(patterns.split())
 
 
+# A name is listed only if Hermes's source shows that Hermes writes it. People keep their own files
+# in bin/, logs/, state/, cache/, backups/ and the like, so none of those is skipped as a whole.
+_LOGS = _any_of(r"""
+    agent errors gui desktop update hermes-update tool_calls mcp-stderr container-boot
+    tui_gateway_crash launchd-reload dashboard-(?:auth|restart) desktop-update-handoff scratch-prune
+    openviking-server hindsight-embed gateway gateway\.error gateway_faulthandler
+    gateway-(?:start|stop|restart|stdio|migrate|update-resume|(?:exit|shutdown)-diag)
+    gateway-(?:startup|shutdown)-watchdog
+    action-(?:backup|import|doctor|dump|checkpoints-prune|computer-use-grant|config-migrate)
+    action-(?:curator-run|prompt-size|security-audit|skills-(?:install|uninstall|update))
+""")
+_CACHES = _any_of(r"""
+    web terminal terminal-output exec scratch spillover delegation vision computer_use pet-gen
+    blocked-scripts browser-use mcp-npx partials piper-voices plugin_host project_skill_scans uv
+    whisper\.cpp (?:model|router|openrouter_curated)_catalog\.json plugin-catalog\.json
+    (?:nous_recommended|tool_discovery|mcp_schema)_cache\.json openrouter_model_metadata\.json
+    (?:discord_capabilities|banner_snapshot|plugin_toolset_keys|reasoning_caps|schema_columns)\.json
+""")
+_STAMP = r"\d{4}-?\d\d-?\d\d-\d{6}"
 _SKIPPED = re.compile(
-    "(?P<regenerable>"
+    "(?P<REGENERABLE>"
     + _any_of(rf"""
-        hermes-agent node bin mcp-installs logs models runtimes installs tools
-        plugin-update-checks source-checks [^/]*_cache\.json context_length_cache\.yaml
-        \.skills_prompt_snapshot\.json \.update_check channel_directory\.json
-        cache/(?!(?:{"|".join(_MEDIA_CACHES)}|(?:bws|op)_cache\.json)$)[^/]+
-        skills/\.hub/(?:index-cache|quarantine)
+        hermes-agent \.hermes-runtime mcp-installs runtimes/llamacpp installs/[0-9a-f]{{16}}
+        bin/(?:uv|uvx|uvw|tirith|bws)(?:\.exe)? cache/(?:{_CACHES})
+        logs/(?:{_LOGS})\.log(?:\.\d+)? logs/(?:curator|gateways) plugin-update-checks source-checks
+        (?:models_dev|provider_models|ollama_cloud_models|sticker)_cache\.json
+        context_length_cache\.yaml \.skills_prompt_snapshot\.json \.update_check
+        channel_directory\.json skills/\.hub/(?:index-cache|quarantine)
     """)
-    + ")|(?P<copies>"
-    + _any_of(r"""
-        backups state-snapshots checkpoints skills/\.curator_backups
+    + ")|(?P<COPIES>"
+    + _any_of(rf"""
+        backups/(?:pre-update|pre-migration|hermes-backup)-{_STAMP}(?:-[0-9a-f]{{8}})?\.zip
+        backups/config/config\.yaml\.[^/]+\.{_STAMP} state-snapshots
+        checkpoints/(?:legacy-{_STAMP}|\.last_prune) skills/\.curator_backups
         state\.db\.(?:pre-update-emergency|retired-wal)-[^/]*
     """)
-    + ")|(?P<runtime>"
+    + ")|(?P<RUNTIME>"
     + _any_of(r"""
-        (?!(?:uv|poetry|Cargo|yarn|flake|Pipfile|Gemfile)\.lock)[^/]*\.(?:lock|pid|sock)
-        gateway_state\.json gateway-starts\.log processes\.json state runtime locks install_id
-        \.clean_shutdown \.restart_[^/]* \.update_[^/]* profiles/\.deleted
-        cron/(?:ticker_[^/]*|\.[^/]*\.(?:lock|tmp)) memories/(?:[^/]*\.lock|\.[^/]*\.tmp)
-        skills/\.[^/]*\.(?:lock|tmp) (?:kanban|shared)/[^/]*\.lock
-        kanban/boards/[^/]+/[^/]*\.lock
+        gateway\.(?:lock|pid|sock) cron\.pid gateway_state\.json gateway-starts\.log
+        (?:auth|shell-hooks-allowlist\.json|honcho\.json|shared/nous_auth)\.lock
+        \.(?:env|backup|checkpoints|install_id|mcp-discovery|webhook_subscriptions)\.lock
+        \.(?:hermes-update|update-incomplete)\.lock state\.db\.[^/]+\.lock
+        processes\.json install_id \.clean_shutdown profiles/\.deleted
+        \.restart_(?:failure_counts|(?:last_processed|notify|pending)\.json)
+        \.update_(?:exit_code|output\.txt|response|(?:pending|pending\.claimed|prompt)\.json)
+        state/(?:gateway|dashboard_clients)\.heartbeat state/gateway\.start-attestation\.json
+        state/dashboard-compute-host\.json runtime/active_sessions\.(?:json|lock)
+        runtime/(?:wake-word\.lock|photon-sidecar\.json) locks/desktop-build-[^/]+\.lock
+        cron/ticker_(?:heartbeat|last_success|last_error) cron/\.(?:jobs|tick|fire-[^/]+)\.lock
+        cron/\.(?:jobs|hb)_[^/]+\.tmp memories/(?:MEMORY|USER)\.md\.lock memories/\.mem_[^/]+\.tmp
+        skills/\.(?:usage\.json|bundled_manifest|curator_suppressed)\.lock skills/\.locks
+        skills/\.(?:usage|bundled_manifest|curator_suppressed|curator_state)_[^/]+\.tmp
+        (?:kanban/boards/[^/]+/)?kanban\.db\.(?:init|dispatch)\.lock kanban/\.dispatcher\.lock
     """)
     + ")"
 )
-_WHY = {"regenerable": "regenerable", "copies": "Hermes's own copies", "runtime": "runtime state"}
+# Folders whose names anyone might use. They are Hermes's when they hold one of these files.
+MARKED_FOLDERS = {
+    "node": (Why.REGENERABLE, ("bin/node", "node.exe")),
+    "checkpoints/store": (Why.COPIES, ("HEAD",)),
+}
+TOOL_STORE = "tools"
 _SECRET = re.compile(
     "(?:"
     + _any_of(r"""
@@ -62,7 +111,7 @@ _SECRET = re.compile(
         slack_tokens\.json weixin/accounts cache/(?:bws|op)_cache\.json
         (?:honcho|mem0|supermemory)\.json hindsight/config\.json home vault webapp chrome-debug
         (?:platforms/)?(?:pairing|whatsapp/session|matrix/store)
-        bws_cache\.enc\.json photon-sidecar\.json browser[-_]profiles?
+        (?:cache/)?bws_cache\.enc\.json (?:runtime/)?photon-sidecar\.json browser[-_]profiles?
     """)
     + ")(?:/|$)"
 )
@@ -72,14 +121,15 @@ _OUTSIDE_SECRET = re.compile(
 )
 
 
-def why_skipped(place: str) -> str | None:
+def why_skipped(place: str) -> Why | None:
+    """What a name alone shows. `HomeRules.skip` also weighs markers, patterns and folders above."""
     name = place.rpartition("/")[2]
     if name == "__pycache__":
-        return "regenerable"
+        return Why.REGENERABLE
     if name.startswith(TEMPORARY_PREFIX):
-        return "runtime state"
+        return Why.RUNTIME
     found = _SKIPPED.fullmatch(split_profile(place)[1])
-    return _WHY[found.lastgroup or ""] if found else None
+    return Why[found.lastgroup or ""] if found else None
 
 
 def is_secret(place: str) -> bool:
@@ -106,36 +156,3 @@ def leads_to_brain(place: str) -> bool:
         or split_profile(place)[1] == "cron"
         or bool(re.fullmatch("profiles(/[^/]+)?", place))
     )
-
-
-def brain_fingerprint(home: Home) -> bytes:
-    """Changes when the brain does. Job run state and skill usage counters do not count."""
-    from ark.hermes.documents import Unparsable
-    from ark.hermes.kinds.cron import JOBS, definition
-
-    digest = blake3()
-    entered: set[tuple[int, int]] = set()
-    waiting = [
-        f"{folder}/{place}" if (folder := folder_of(profile)) else place
-        for profile in home.profiles()
-        for place in BRAIN
-    ]
-    while waiting:
-        place = waiting.pop()
-        path, inner = os.path.join(home.root, place), split_profile(place)[1]
-        if inner == USAGE_FILE or why_skipped(place):
-            continue
-        with suppress(OSError):
-            stat = os.stat(path)
-            mark: object = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-            if os.path.isdir(path):
-                mark = None
-                if (stat.st_dev, stat.st_ino) not in entered:
-                    entered.add((stat.st_dev, stat.st_ino))
-                    if "pyvenv.cfg" not in (names := sorted(os.listdir(path))):
-                        waiting += (f"{place}/{name}" for name in names)
-            elif inner == JOBS_FILE:
-                with open(path, "rb") as file, suppress(Unparsable):
-                    mark = [definition(job) for job in JOBS.parse(file.read()).values()]
-            digest.update(ascii((place, mark)).encode())
-    return digest.digest()

@@ -14,6 +14,7 @@ import msgspec
 from ark.hermes.documents import Unparsable
 from ark.hermes.home import Home, folder_of
 from ark.hermes.kinds.secrets import ENV, value_of
+from ark.hermes.layout import Why
 from ark.repository.model import join, within
 from ark.text import to_os
 
@@ -23,9 +24,9 @@ SIGNET_ADVICE = (
     " `signet setup --harness hermes-agent` and `signet doctor hermes`."
 )
 _SIGNET_SKIPPED = {
-    ".daemon/pid": "runtime state",
-    "runtime/pid": "runtime state",
-    "memory/cache": "regenerable",
+    ".daemon/pid": Why.RUNTIME,
+    "runtime/pid": Why.RUNTIME,
+    "memory/cache": Why.REGENERABLE,
 }
 _LOCAL_PROVIDERS = ("", "builtin", "holographic")
 
@@ -33,12 +34,15 @@ _LOCAL_PROVIDERS = ("", "builtin", "holographic")
 class Outside(msgspec.Struct):
     roots: dict[str, str] = {}  # place: what it is
     skills: dict[str, list[str]] = {}  # by profile
-    skipped: dict[str, str] = {}
+    skipped: dict[str, Why] = {}
     not_covered: dict[str, str] = {}
 
     def outermost(self) -> list[str]:
         outside = [place for place in self.roots if place.startswith("/")]
         return [p for p in outside if not any(p != o and within(p, o) for o in outside)]
+
+    def skill_roots(self) -> list[str]:
+        return [root for roots in self.skills.values() for root in roots]
 
 
 def find_outside(
@@ -109,7 +113,7 @@ def _add_signet(home: Home, variables: Mapping[str, str], found: Outside) -> Non
     found.roots[place] = "Signet's workspace"
     found.roots[home.place(choice)] = "Signet's choice of workspace"
     layout = _json(workspace / "workspace-layout.json")
-    skipped = _SIGNET_SKIPPED | ({"cache": "regenerable"} if layout.get("version") == 2 else {})
+    skipped = _SIGNET_SKIPPED | ({"cache": Why.REGENERABLE} if layout.get("version") == 2 else {})
     found.skipped |= {join(place, inner): why for inner, why in skipped.items()}
     for moved in _strings(layout.get("overrides")):
         found.roots[home.place(workspace / _expand(moved, variables))] = (

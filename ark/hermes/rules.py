@@ -5,14 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ark.content.database import Inspector
-from ark.errors import UsageError
 from ark.hermes import layout
 from ark.hermes.chats import list_chats
 from ark.hermes.home import Home, split_profile
+from ark.hermes.skips import Skips
 from ark.repository.model import within, within_any
+
+if TYPE_CHECKING:
+    from ark.hermes.outside import Outside
 
 MAX_SKILL_DEPTH = 3
 
@@ -36,41 +39,32 @@ class HomeRules:
         self.home = home
         self.reads: Callable[[str], bool] = lambda place: True
         self.skill_roots: list[str] = []
-        self.outside_skipped: dict[str, str] = {}
-        self._secrets = secrets
         self._own = {home.place(folder) for folder in own_folders}
-        self._patterns: Any = None
-        if exclude:
-            from pathspec import GitIgnoreSpec
+        self.skips = Skips(home, exclude, secrets, self._own)
 
-            try:
-                self._patterns = GitIgnoreSpec.from_lines(exclude)
-            except ValueError as error:
-                raise UsageError(f"The setting `exclude` has a bad pattern: {error}") from None
+    def learn(self, outside: Outside) -> None:
+        """Take in the further folders that the home's configuration names."""
+        self.skill_roots = outside.skill_roots()
+        self.skips.name_roots(outside.roots, self.skill_roots, outside.skipped)
 
-    def skip(self, place: str, is_folder: bool) -> str | None:
-        if place.startswith("/"):
-            if place in self._own:
-                return "Ark's own"
-            if place in self.outside_skipped:
-                return self.outside_skipped[place]
-            if os.path.join(self.home.path(place)) == str(self.home.root):
-                return "the home itself"
-        if not self._secrets and layout.is_secret(place):
-            return "credentials (secrets = false)"
-        why = layout.why_skipped(place)
-        if self._patterns:
-            matched = self._patterns.check_file(place.lstrip("/") + "/" * is_folder).include
-            if matched:
-                return "excluded in config.toml"
-            if matched is False and why != "runtime state":  # "!logs" saves them after all
-                return None
-        return why
+    def skip(self, place: str, is_folder: bool) -> layout.Why | None:
+        """Why this is not saved, be the cause its name, its content or a folder above it."""
+        return self.skips.why(place, is_folder)
 
     def is_skipped(self, place: str, is_folder: bool) -> bool:
-        """Also when a folder above it is."""
-        above = (place[:end] for end, mark in enumerate(place) if mark == "/" and end > 2)
-        return any(self.skip(folder, True) for folder in above) or bool(self.skip(place, is_folder))
+        return self.skip(place, is_folder) is not None
+
+    def searches(self, folder: str) -> bool:
+        return self.skips.may_keep_within(folder)
+
+    def covers(self, place: str) -> bool:
+        """Whether an item at that place would be saved, so that its absence is a loss."""
+        path = self.home.path(place)
+        if not os.path.isdir(path):
+            return not self.skip(place, is_folder=not os.path.lexists(path))
+        if os.path.exists(path / "SKILL.md"):
+            return not self.skip(f"{place}/SKILL.md", is_folder=False)
+        return not self.skip(place, is_folder=True)
 
     def is_brain(self, place: str) -> bool:
         return layout.is_brain(place) or any(within(place, root) for root in self.skill_roots)

@@ -20,7 +20,7 @@ from ark.hermes.yamlfile import masked_lines
 from ark.history.items import find_items
 from ark.history.line import History
 from ark.history.losses import by_key
-from ark.repository.model import Item, Node, Snapshot, show, within
+from ark.repository.model import Item, Node, Snapshot, show, within, within_any
 from ark.repository.view import Files, Listed, View
 from ark.text import count, size
 
@@ -61,10 +61,14 @@ def differences(
 
 
 def _covered(*sides: Listed) -> Callable[[str], bool]:
-    """A partial snapshot says nothing of what it never looked at."""
+    """A snapshot says nothing of what it skipped or, if it is partial, never looked at."""
     scopes = [side.snapshot.scope for side in sides if isinstance(side, View)]
     tests = [only(scope) for scope in scopes if scope is not None]
-    return lambda place: all(test(place) for test in tests)
+    skipped = [(side, frozenset(side.skipped())) for side in sides]
+    return lambda place: (
+        all(test(place) for test in tests)
+        and all(not within_any(place, places) or side.node(place) for side, places in skipped)
+    )
 
 
 def item_changes(

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ark.errors import Damaged
-from ark.hermes.home import DEFAULT_PROFILE, split_profile
+from ark.hermes.home import DEFAULT_PROFILE, folder_of, split_profile
 from ark.hermes.kinds import KINDS, PROFILES, piece_of, split_piece
 from ark.hermes.kinds.base import Items, Kind, is_unparsable
 from ark.hermes.layout import STATE_DB
@@ -18,7 +18,7 @@ from ark.hermes.piece import Piece
 from ark.history.line import History
 from ark.history.renames import continues, moved_alert, moved_item
 from ark.repository.crypto import fresh_id
-from ark.repository.model import Alert, Item, Lost, show
+from ark.repository.model import Alert, Item, Lost, join, show
 from ark.repository.records import Dismiss, Restored, Undone
 from ark.text import DAY
 
@@ -36,6 +36,7 @@ class After(msgspec.Struct):
     covers: Callable[[str], bool]  # whether Ark still looks at that place
     newly_damaged: Collection[str] = ()
     is_damaged: Callable[[str], bool] = lambda place: True
+    accepted: Collection[str] = ()  # databases that the user has accepted as ordinary files
 
 
 class Assessment(msgspec.Struct):
@@ -123,8 +124,10 @@ class _Assessor:
         for piece in pieces:
             profile, kind = split_piece(piece)
             if kind and profile not in moved:
+                chats = join(folder_of(profile), STATE_DB)
+                accepted = kind.name == "sessions" and chats in self.after.accepted
                 try:
-                    self._piece(piece, profile, kind, quiet=profile in gone)
+                    self._piece(piece, profile, kind, quiet=profile in gone or accepted)
                 except Damaged:
                     self.result.unreadable.append(piece)
                     self.result.lost[piece] = []
@@ -185,7 +188,8 @@ class _Assessor:
             key: harm
             for key, old in before.items()
             if key in after and key not in excused and old.digest != after[key].digest
-            if (harm := kind.harm(old, after[key]))
+            if kind.harm(old, after[key])
+            if (harm := kind.harm(self._as_covered(old), after[key]))
         }
         fresh: list[Lost] = []
         if gone or harmed:
@@ -216,6 +220,14 @@ class _Assessor:
                 if any(entry.time == self.now for entry in entries):
                     self._raise(piece, kind, reason, entries, lost, after)
         self.result.lost[piece] = list(lost.values())
+
+    def _as_covered(self, item: Item) -> Item:
+        """The item without its files that are skipped now, since those have not gone."""
+        if item.node is None or "files" not in item.facts:
+            return item
+        walked = self.before.walk(item.place, item.node)
+        files = [place for place, node in walked if node.content.kind != "folder"]
+        return replace(item, facts=item.facts | {"files": sum(map(self.after.covers, files))})
 
     def _still_lost(
         self, piece: str, kind: Kind, known: list[Lost], after: Items

@@ -1,6 +1,8 @@
 """A cheap digest that changes whenever the brain does.
 
-It opens no file but jobs.json: closing a database that Hermes has open would drop its locks.
+It opens no file but jobs.json and cache tags: closing a database that Hermes has open would drop
+its locks. It does not read Ark's settings, so a change to a file that only a `!` pattern saves
+waits for the daemon's watcher or the next backup.
 """
 
 from __future__ import annotations
@@ -16,7 +18,10 @@ from .profile import Profile
 
 _FILES = ("memories/MEMORY.md", "memories/USER.md", "SOUL.md", "config.yaml", ".env")
 _RUN_STATE = frozenset({"next_run_at", "fire_claim", "run_claim", "pending_slot"})
-_REGENERABLE = frozenset({"__pycache__", "node_modules", ".git", ".pytest_cache", ".mypy_cache"})
+# Git's own files are saved, but merely asking git for its status rewrites one of them.
+_UNWATCHED = frozenset({"__pycache__", ".git", ".npm", ".bun"})
+_SKILL_FOLDERS = ("references", "templates", "assets", "scripts")
+_CACHE_SIGNATURE = b"Signature: 8a477f597d28d172789f06886806bc55"
 _DEEPEST = 32
 # A folder that changes again within one tick of its file system's clock keeps its stamp.
 SETTLED_NS = 2_100_000_000
@@ -69,14 +74,15 @@ class _Skills:
 
     def _walk(self, entries: list[os.DirEntry[str]], in_skill: bool, depth: int) -> None:
         names = {entry.name for entry in entries}
-        if "pyvenv.cfg" in names or depth > _DEEPEST:
+        if depth > _DEEPEST:
             return
         in_skill = in_skill or "SKILL.md" in names
         for entry in entries:
-            if in_skill and entry.name in _REGENERABLE:
+            if in_skill and (entry.name in _UNWATCHED or _is_tagged(entry)):
                 continue
             stamp = self._note(entry.path)  # of a folder, before it is listed
-            descend = bool(stamp) and entry.is_dir()
+            # Installed packages are too many to walk. Their folder's stamp shows one come or go.
+            descend = bool(stamp) and entry.is_dir() and not _holds_packages(entry, names)
             # A folder's own stamp also moves with what is left out, such as bytecode.
             self._marks += depth, entry.name, descend or stamp
             if entry.is_symlink():
@@ -86,6 +92,26 @@ class _Skills:
                     self._followed.add(real)
             if descend:
                 self._walk(_entries(entry.path), in_skill, depth + 1)
+
+
+def _is_tagged(entry: os.DirEntry[str]) -> bool:
+    """Whether a backup skips this folder of a skill for its CACHEDIR.TAG."""
+    tag = f"{entry.path}/CACHEDIR.TAG"
+    try:
+        if not (entry.is_dir() and os.path.isfile(tag)) or entry.name in _SKILL_FOLDERS:
+            return False
+        if any(os.path.exists(f"{entry.path}/{name}") for name in ("SKILL.md", "pyvenv.cfg")):
+            return False
+        with open(tag, "rb") as file:
+            return file.read(len(_CACHE_SIGNATURE)) == _CACHE_SIGNATURE
+    except OSError:
+        return False
+
+
+def _holds_packages(entry: os.DirEntry[str], beside: set[str]) -> bool:
+    if entry.name == "site-packages":
+        return any(os.path.exists(f"{entry.path}/{up}/pyvenv.cfg") for up in ("../../..", "../.."))
+    return entry.name == "node_modules" and "package.json" in beside
 
 
 def _digest(marks: list[object]) -> str:

@@ -162,6 +162,10 @@ class Listed(Files):
     def items(self, piece: str) -> list[Item]:
         raise NotImplementedError
 
+    def skipped(self) -> Sequence[str]:
+        """The places that were left out for a marker, or as a package manager's."""
+        raise NotImplementedError
+
 
 class View(Listed):
     """One snapshot."""
@@ -188,6 +192,9 @@ class View(Listed):
     def items(self, piece: str) -> list[Item]:
         leaves = self.structure.leaves(self.snapshot.manifest.get(piece))
         return [item for leaf in leaves for item in leaf.items]
+
+    def skipped(self) -> Sequence[str]:
+        return self.snapshot.skipped or ()
 
     def lost(self, piece: str) -> list[Lost]:
         leaves = self.structure.leaves(self.snapshot.lost.get(piece))

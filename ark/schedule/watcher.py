@@ -5,7 +5,12 @@ from __future__ import annotations
 import threading
 import time
 
+from ark.backup.capture import rules_for
+from ark.errors import ArkError
+from ark.hermes.fingerprint import Fingerprints
 from ark.hermes.home import Home
+from ark.hermes.rules import HomeRules
+from ark.machine.machine import Machine
 
 # A brain of thousands of files is polled less often, to stay near this share of one core.
 CPU_SHARE = 0.003
@@ -22,23 +27,24 @@ class Watcher:
         self.changed_at = 0.0
         self._polled_at = 0.0
         self._pause = SHORTEST_SECONDS
+        self._fingerprints = Fingerprints()
         self._thread: threading.Thread | None = None
 
-    def poll(self, now: float) -> None:
+    def poll(self, now: float, machine: Machine | None = None) -> None:
+        """`machine` has the settings that decide what a backup skips."""
         if abs(now - self._polled_at) < self._pause or (self._thread and self._thread.is_alive()):
             return
         self._polled_at = now
-        self._thread = threading.Thread(target=self._look, args=(now,), daemon=True)
+        self._thread = threading.Thread(target=self._look, args=(now, machine), daemon=True)
         self._thread.start()
         self._thread.join(1)
 
-    def _look(self, now: float) -> None:
-        from ark.hermes.layout import brain_fingerprint
-
+    def _look(self, now: float, machine: Machine | None) -> None:
         started = time.thread_time()
         try:
-            found = brain_fingerprint(self.home).hex() if self.home.root.is_dir() else ""
-        except OSError:
+            rules = rules_for(machine, self.home) if machine else HomeRules(self.home)
+            found = self._fingerprints.take(rules) if self.home.root.is_dir() else ""
+        except (OSError, ArkError):
             found = ""
         cost = time.thread_time() - started
         self._pause = min(max(cost / CPU_SHARE, SHORTEST_SECONDS), LONGEST_SECONDS)

@@ -82,30 +82,13 @@ def test_no_setuid_bit_is_restored(home):
     assert stat.S_IMODE(tool.stat().st_mode) == 0o755
 
 
-def test_hermes_folders_are_skipped_only_at_the_top_of_a_profile(home, tmp_path):
-    skipped = ["logs/a.log", "backups/old.zip", "profiles/work/logs/b.log", "gateway.pid"]
-    skipped += ["cache/web/page", "plugin-data/notes/trainer/lib/torch.so", "scripts/env/bin/pip"]
-    saved = ["skills/general/weather/backups/x", "skills/general/weather/uv.lock", "unknown/thing"]
-    saved += ["workspace/logs/mine.log", "scripts/env/my-own.py", "notes-wal"]
-    for place in (
-        *skipped,
-        *saved,
-        "plugin-data/notes/trainer/pyvenv.cfg",
-        "scripts/env/pyvenv.cfg",
-    ):
-        write(home / place, place)
-    call("backup")
-    call("restore", "all", "--target", tmp_path / "out")
-    assert [p for p in (*skipped, *saved) if (tmp_path / "out" / p).exists()] == saved
-
-
 def test_patterns_exclude_and_include_and_exact_spares_what_they_exclude(home, scratch, tmp_path):
     write(scratch.ark_dir / "config.toml", 'exclude = ["*.iso", "!/logs"]\nsecrets = false\n')
-    for place in ("workspace/big.iso", "logs/a.log", "workspace/env/pyvenv.cfg"):
+    for place in ("workspace/big.iso", "logs/agent.log", "workspace/env/pyvenv.cfg"):
         write(home / place, "x")
     call("backup")
     call("restore", "all", "--target", out := tmp_path / "out")
-    assert (out / "logs/a.log").exists()
+    assert (out / "logs/agent.log").exists()
     assert not any((out / place).exists() for place in ("workspace/big.iso", ".env", "auth.json"))
 
     before = contents(home)

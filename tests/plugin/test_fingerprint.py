@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import shutil
@@ -5,10 +6,15 @@ import time
 
 import pytest
 
+from ark.hermes.home import Home
+from ark.machine.machine import Machine
 from ark.plugin import fingerprint
 from ark.plugin.profile import Profile
+from ark.schedule.watcher import Watcher
 from tests.plugin.helpers import small_home, write_memory, write_skill
 
+WEATHER = "skills/tools/weather"
+TAG = "Signature: 8a477f597d28d172789f06886806bc55"
 JOB = {"id": "a1", "prompt": "Water.", "enabled": True, "repeat": {"times": None, "completed": 1}}
 
 
@@ -29,16 +35,37 @@ def home(scratch):
     write_job(home)
     (home / "skills/linked").symlink_to(write_skill(scratch.user / "dotfiles", "linked"))
     (home / "skills/loop").symlink_to(home / "skills")
+    write(home / "config.yaml", "skills:\n  external_dirs: [../shared]\n")
+    write(home / WEATHER / "pyvenv.cfg")
+    write(home / WEATHER / "lib/python3.12/site-packages/tool/a.py")
+    write(home / WEATHER / "package.json", '{"dependencies": {"left": "1"}}')
+    write(home / WEATHER / "node_modules/left/a.js")
+    write(home / WEATHER / "vendor/node_modules/mine/a.js")
+    for folder in ("target", "scripts"):
+        write(home / WEATHER / folder / "CACHEDIR.TAG", TAG)
     return home
 
 
-@pytest.fixture(params=["walking", "remembering"])
+@pytest.fixture(params=["plugin walking", "plugin remembering", "daemon"])
 def mark(request, home, monkeypatch):
-    if request.param == "remembering":
+    if request.param == "daemon":
+        return watching(home)
+    if request.param == "plugin remembering":
         monkeypatch.setattr(fingerprint, "SETTLED_NS", 20_000_000)
         time.sleep(0.03)
     fingerprints = fingerprint.Fingerprints(Profile(home, "default"))
     return lambda: fingerprints.take([str(home.parent / "shared")], [])
+
+
+def watching(home, machine=None):
+    watcher, clock = Watcher(Home.at(home)), itertools.count(100, 100)
+
+    def mark():
+        watcher.poll(next(clock), machine)
+        watcher._thread.join()
+        return watcher.fingerprint
+
+    return mark
 
 
 CHANGES = {
@@ -48,6 +75,8 @@ CHANGES = {
     "env": lambda home: write(home / ".env"),
     "deep in a skill": lambda home: write(home / "skills/tools/weather/scripts/a/b.sh"),
     "skill text": lambda home: write(home / "skills/tools/weather/SKILL.md"),
+    "beside an environment": lambda home: write(home / WEATHER / "lib/mine.py"),
+    "no manifest": lambda home: write(home / WEATHER / "vendor/node_modules/mine/a.js", "other"),
     "behind a link": lambda home: write(home / "skills/linked/SKILL.md"),
     "archive": lambda home: write(home / "skills/.archive/old/SKILL.md"),
     "external skill": lambda home: write(home.parent / "shared/new/SKILL.md"),
@@ -74,7 +103,20 @@ def test_bookkeeping_does_not_show(home, mark):
     write(home / "skills/tools/weather/__pycache__/a.pyc")
     write(home / "memories/MEMORY.md.lock")
     write(home / "state.db")
+    for cache in ("lib/python3.12/site-packages/tool", "node_modules/left", "target", ".npm"):
+        write(home / WEATHER / cache / "more")
     assert mark() == before
+
+
+def test_the_daemon_watches_what_the_patterns_save(home, scratch):
+    write(scratch.ark_dir / "config.toml", 'exclude = ["*.log", "!node_modules/"]')
+    with Machine() as machine:
+        mark = watching(home, machine)
+        before = mark()
+        write(home / WEATHER / "run.log")
+        assert mark() == before
+        write(home / WEATHER / "node_modules/left/a.js", "patched")
+        assert mark() != before
 
 
 def test_odd_files_neither_block_nor_fail(home, mark):

@@ -1,0 +1,79 @@
+"""A digest of what a checkpoint would read, taken from file stamps. It opens no database."""
+
+from __future__ import annotations
+
+import os
+import stat as modes
+from contextlib import suppress
+from typing import Any
+
+from blake3 import blake3
+
+from ark.content import stamps
+from ark.hermes import layout
+from ark.hermes.documents import Unparsable
+from ark.hermes.home import folder_of, split_profile
+from ark.hermes.kinds.config import _facts as config_facts
+from ark.hermes.kinds.cron import JOBS, definition
+from ark.hermes.outside import find_outside
+from ark.hermes.rules import HomeRules
+from ark.repository.model import join
+from ark.repository.view import MAX_DEPTH
+from ark.text import from_os, to_os
+
+
+class Fingerprints:
+    """Of one home. Each profile's config is parsed again only when it has changed."""
+
+    def __init__(self) -> None:
+        self._stamps: dict[str, stamps.Stamp] = {}
+        self._configs: dict[str, dict[str, Any]] = {}
+
+    def take(self, rules: HomeRules) -> str:
+        """Changes when the brain does. Job run state and skill usage counters do not count."""
+        home, digest = rules.home, blake3()
+        profiles = home.profiles()
+        rules.learn(find_outside(home, {name: self._config(rules, name) for name in profiles}))
+        places = [join(folder_of(name), inner) for name in profiles for inner in layout.BRAIN]
+        waiting = [(place, str(home.path(place)), 0) for place in (*places, *rules.skill_roots)]
+        while waiting:
+            place, path, depth = waiting.pop()
+            with suppress(OSError):
+                mark, names = _look(rules, place, path)
+                if mark is not None:
+                    digest.update(ascii((place, mark)).encode())
+                waiting += (
+                    (join(place, name), os.path.join(path, to_os(name)), depth + 1)
+                    for name in (names if depth < MAX_DEPTH else ())
+                )
+        return digest.hexdigest()
+
+    def _config(self, rules: HomeRules, profile: str) -> dict[str, Any]:
+        """As in a backup, a config that does not parse leaves the last sound one in force."""
+        path = rules.home.path(join(folder_of(profile), "config.yaml"))
+        with suppress(OSError, Unparsable):
+            stat = path.stat()
+            if modes.S_ISREG(stat.st_mode) and self._stamps.get(profile) != stamps.of_file(stat):
+                settled = stamps.is_settled(stat.st_mtime_ns, stat.st_ctime_ns)
+                self._stamps[profile] = stamps.of_file(stat) if settled else ()
+                self._configs[profile] = config_facts(path.read_bytes())
+        return self._configs.get(profile, {})
+
+
+def _look(rules: HomeRules, place: str, path: str) -> tuple[object, list[str]]:
+    """What stands for one place, if anything does, and the names to look at within it."""
+    stat, inner = os.lstat(path), split_profile(place)[1]
+    if inner == layout.USAGE_FILE:
+        return None, []
+    is_folder = modes.S_ISDIR(stat.st_mode)
+    if rules.skip(place, is_folder) and not (is_folder and rules.searches(place)):
+        return None, []
+    if modes.S_ISLNK(stat.st_mode) and rules.follow(place, path) is not None:
+        stat = os.stat(path)
+    if modes.S_ISDIR(stat.st_mode):
+        # A folder's own stamp also moves with what is skipped in it, such as bytecode.
+        return None, sorted(map(from_os, os.listdir(path)))
+    if inner == layout.JOBS_FILE and modes.S_ISREG(stat.st_mode):
+        with open(path, "rb") as file, suppress(Unparsable):
+            return [definition(job) for job in JOBS.parse(file.read()).values()], []
+    return stamps.of_file(stat), []
