@@ -108,5 +108,11 @@ class ReadDenied(Forbidden, Withheld):
     """The credentials are valid, but may not read this object."""
 
 
+class Unserved(Withheld):
+    """The server answers, but has failed at each attempt to read this object."""
+
+    code = "unreachable"
+
+
 class DiskFault(Withheld):
     """The disk failed to read part of a file, as it does at a bad sector."""

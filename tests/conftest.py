@@ -8,7 +8,7 @@
 | `hermes_venv` | Hermes's environment, from ARK_TEST_HERMES. |
 | `bucket`, `locked_bucket` | A fresh MinIO bucket, without and with Object Lock: `.url`, `.env`, `.location()`, `.keys()`, `.read()`, `.write()`, `.remove()`, `.client`, `.user("no-delete")`, `.user("read-only")`. |
 | `any_bucket` | The same on MinIO, Garage and SeaweedFS in turn. |
-| `minio`, `garage`, `seaweedfs` | The servers: `.bucket(lock=False, versioned=False)`. |
+| `minio`, `old_minio`, `garage`, `seaweedfs`, `rclone` | The servers: `.bucket(lock=False, versioned=False)`. |
 | `proxy` | `proxy(bucket, https=, latency_seconds=, faults=, seed=)`; use its `.bucket`, and read `.requests`, `.bytes_up`, `.bytes_down`. See support/proxy.py. |
 
 `support.programs.require("restic")` finds a program. A test that lacks one is skipped, or fails
@@ -126,6 +126,16 @@ def garage(tmp_path_factory):
 @pytest.fixture(scope="session")
 def seaweedfs(tmp_path_factory):
     yield from _serve(s3.run_seaweedfs, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def old_minio(tmp_path_factory):
+    yield from _serve(s3.run_old_minio, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def rclone(tmp_path_factory):
+    yield from _serve(s3.run_rclone, tmp_path_factory)
 
 
 @pytest.fixture

@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from ark.store.address import check_endpoint, check_location, parse_url
 from ark.store.base import Location, Stat, Store
-from ark.store.opening import open_history, open_retention, open_store, store_time, sweep
+from ark.store.opening import (
+    endpoint_of,
+    open_history,
+    open_retention,
+    open_store,
+    store_time,
+    sweep,
+    versions_refused,
+)
 from ark.store.probing import Abilities, Protection, probe, protection
 from ark.store.versions import Retention
 
@@ -17,6 +25,7 @@ __all__ = [
     "Store",
     "check_endpoint",
     "check_location",
+    "endpoint_of",
     "open_history",
     "open_retention",
     "open_store",
@@ -25,4 +34,5 @@ __all__ = [
     "protection",
     "store_time",
     "sweep",
+    "versions_refused",
 ]

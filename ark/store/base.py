@@ -37,8 +37,9 @@ class Location(msgspec.Struct, frozen=True, kw_only=True):
 class Store(Protocol):
     """Objects named `folder/file`. Every method may be called from several threads.
 
-    A failure is one of Missing, Forbidden, Unreachable, StoreFull or StoreError. A folder or
-    bucket that is not there is NoRepository, from every method: only `create` makes one.
+    A failure is one of Missing, Forbidden, Unreachable, StoreFull or another StoreError. A read
+    that fails for that object alone is Withheld. A folder or bucket that is not there is
+    NoRepository, from every method: only `create` makes one.
     """
 
     url: str

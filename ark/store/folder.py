@@ -20,9 +20,11 @@ from ark.disk import (
 )
 from ark.errors import (
     ArkError,
+    DiskFault,
     Forbidden,
     Missing,
     NoRepository,
+    ReadDenied,
     StoreError,
     StoreFull,
     Unreachable,
@@ -33,6 +35,12 @@ from ark.store.base import Stat
 _ABANDONED_SECONDS = 86_400  # no write takes this long, so its writer is dead
 _TRUSTED_LENGTH = 32 << 20  # a read allocates its length first, so a larger one is checked
 _PASSING = (errno.ESTALE, errno.ETIMEDOUT, errno.ENOTCONN, errno.EHOSTDOWN, errno.EHOSTUNREACH)
+_OF_ONE_FILE = {
+    errno.EACCES: ReadDenied,
+    errno.EPERM: ReadDenied,
+    errno.EIO: DiskFault,
+    errno.EBADMSG: DiskFault,  # a file system's own checksum failed
+}
 
 
 class FolderStore:
@@ -91,7 +99,10 @@ class FolderStore:
         except (FileNotFoundError, IsADirectoryError):
             raise self._missing(name) from None
         except OSError as error:
-            raise self._failure(error, "read", name) from error
+            failure = self._failure(error, "read", name)
+            if kind := _OF_ONE_FILE.get(error.errno or 0):
+                failure = kind(str(failure))
+            raise failure from error
 
     def stat(self, name: str) -> Stat:
         try:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from urllib.parse import urlsplit
+
 from ark.errors import Unsupported
 from ark.store.address import check_location
 from ark.store.base import Location, Store
@@ -9,6 +11,8 @@ from ark.store.folder import FolderStore
 from ark.store.s3 import S3Store
 from ark.store.versions import AsOf, Originals, Retention
 from ark.store.wrappers import Retry, Retrying, Throttled
+
+_AMAZON = (".amazonaws.com", ".amazonaws.com.cn")
 
 
 def open_store(location: Location) -> Store:
@@ -24,6 +28,21 @@ def open_history(location: Location, as_of: float | None = None) -> Store:
     check_location(location)
     inner = Originals(S3Store(location)) if location.is_s3 else FolderStore(location.url)
     return AsOf(_wrap(inner, location), as_of)
+
+
+def versions_refused(history: Store) -> bool:
+    """Whether a store from `open_history` has had to show the present, for want of a right."""
+    base = _innermost(history)
+    return isinstance(base, Originals) and base.versions_refused
+
+
+def endpoint_of(location: Location) -> str:
+    """Where its requests go, which AWS's own settings may decide. Empty for Amazon or a folder."""
+    if location.endpoint or not location.is_s3:
+        return location.endpoint or ""
+    with S3Store(location).asking("open", "") as client:
+        endpoint: str = client.meta.endpoint_url
+    return "" if (urlsplit(endpoint).hostname or "").endswith(_AMAZON) else endpoint
 
 
 def open_retention(location: Location) -> Retention:

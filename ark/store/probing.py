@@ -14,6 +14,7 @@ from ark.store.base import Location
 from ark.store.names import PROBE_FOLDER
 from ark.store.opening import open_store
 from ark.store.s3 import S3Store
+from ark.store.versions import Retention
 from ark.store.wrappers import Retry
 
 _TRIAL_LOCK_SECONDS = 60
@@ -98,7 +99,9 @@ def probe(location: Location) -> Abilities:
 
     def locks() -> None:
         s3 = S3Store(location)
-        Retry()(lambda: s3.upload(name, data, s3.now() + _TRIAL_LOCK_SECONDS))
+        until = Retry()(s3.now) + _TRIAL_LOCK_SECONDS
+        Retry()(lambda: s3.upload(name, data, until))
+        Retention(s3).extend(name, until + 1)  # a lock that cannot be renewed would run out
 
     write = works("write", lambda: store.put(name, data))
     listing = works("list", lists)

@@ -37,15 +37,13 @@ class S3Store:
         self.upload(name, data, time.time() + days * 86_400 if days else None)
 
     def upload(self, name: str, data: bytes, locked_until: float | None) -> None:
-        import base64
-        import hashlib
+        from ark.store.s3_client import content_md5
 
         address = self.address(name)
         if not self._bucket_seen:  # SeaweedFS would make a mistyped bucket on the first upload
             with suppress(Forbidden):
                 self._touch()
-        digest = hashlib.md5(data, usedforsecurity=False).digest()
-        request: dict[str, Any] = {"Body": data, "ContentMD5": base64.b64encode(digest).decode()}
+        request: dict[str, Any] = {"Body": data, "ContentMD5": content_md5(data)}
         if locked_until is not None:
             request["ObjectLockMode"] = "COMPLIANCE"
             request["ObjectLockRetainUntilDate"] = datetime.fromtimestamp(int(locked_until), UTC)
@@ -55,7 +53,10 @@ class S3Store:
             raise self._not_s3("write", name)
         if locked_until is None:
             return
-        confirmed = self.locked_until(name, answer.get("VersionId"))
+        # A lock protects a version. A store that keeps none, such as rclone's, may still save
+        # the lock's headers and show them again, while it enforces nothing.
+        version = answer.get("VersionId", "null")
+        confirmed = None if version == "null" else self.locked_until(name, version)
         if confirmed is None or confirmed < int(locked_until):
             raise Unsupported(
                 f"{self.url} took {name} but does not show it as locked. Use a store and bucket "
@@ -174,8 +175,8 @@ class S3Store:
             raise
         except Exception as error:  # an answer that is not S3 can raise anything in botocore
             server = self.location.endpoint or "the S3 service"
-            what = self._what(verb, name)
-            raise s3_errors.explain(error, what, self.bucket, server, locking) from error
+            request = s3_errors.Request(self._what(verb, name), self.bucket, server, verb, locking)
+            raise s3_errors.explain(error, request) from error
 
     def _touch(self) -> Any:
         """The smallest request whose failure says why. HeadBucket's has no body."""
@@ -209,7 +210,8 @@ class S3Store:
 def _read_range(answer: Any, offset: int, length: int | None) -> bytes | None:
     """The bytes that were asked for, or None if the answer does not hold them all."""
     body = answer["Body"]
-    if answer["ResponseMetadata"]["HTTPStatusCode"] == 206:
+    # rclone answers a range with status 200, so the header decides as well.
+    if answer["ResponseMetadata"]["HTTPStatusCode"] == 206 or "ContentRange" in answer:
         match = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", answer.get("ContentRange", ""))
         if match is None:
             return None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import zlib
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -74,8 +76,20 @@ def make_client(location: Location) -> Any:
         ),
     )
     client.meta.events.register("before-send.s3.PutObject", _send_small_bodies_at_once)
+    client.meta.events.register("before-sign.s3.PutObjectRetention", _check_by_md5)
     _be_patient_when_sending(client)
     return client
+
+
+def content_md5(data: bytes) -> str:
+    return base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+
+
+def _check_by_md5(request: Any, **_: object) -> None:
+    """botocore sends a CRC32 since 1.36. Every store takes Content-MD5, and some demand it."""
+    for name in ("x-amz-checksum-crc32", "x-amz-sdk-checksum-algorithm", "Content-MD5"):
+        del request.headers[name]
+    request.headers["Content-MD5"] = content_md5(request.body)
 
 
 def _time(value: Any) -> datetime:

@@ -7,17 +7,20 @@ from __future__ import annotations
 
 import re
 from http.client import HTTPException
-from typing import Any
+from typing import Any, NamedTuple
 
 import botocore.exceptions as boto
 import urllib3.exceptions
 from botocore.parsers import ResponseParserError
 
 from ark.errors import (
+    Archived,
     ArkError,
+    CapReached,
     Forbidden,
     Missing,
     NoRepository,
+    ReadDenied,
     StoreError,
     StoreFull,
     Unreachable,
@@ -66,6 +69,14 @@ _BROKEN_OFF = (
 )
 
 
+class Request(NamedTuple):
+    what: str  # begins the message: "Cannot read packs/... in s3://..."
+    bucket: str
+    server: str
+    verb: str  # "read" and "write" are of one object
+    locking: bool
+
+
 def status_of(error: BaseException | None) -> int | None:
     """The HTTP status of the server's answer, if there was one."""
     if isinstance(error, boto.ClientError):
@@ -73,9 +84,10 @@ def status_of(error: BaseException | None) -> int | None:
     return None
 
 
-def explain(error: Exception, what: str, bucket: str, server: str, locking: bool) -> ArkError:
+def explain(error: Exception, request: Request) -> ArkError:
+    what, server = request.what, request.server
     if isinstance(error, boto.ClientError):
-        return _answer(error.response, status_of(error) or 0, what, bucket, server, locking)
+        return _answer(error.response, status_of(error) or 0, request)
     if isinstance(error, boto.NoCredentialsError | boto.PartialCredentialsError):
         return Forbidden(f"{what}: no S3 credentials were found. Set {_KEYS}.")
     if isinstance(error, boto.SSLError):
@@ -123,9 +135,8 @@ def _word(value: object) -> str:
     return value if isinstance(value, str) and re.fullmatch(r"[\w.-]{1,64}", value) else ""
 
 
-def _answer(
-    response: Any, status: int, what: str, bucket: str, server: str, locking: bool
-) -> ArkError:
+def _answer(response: Any, status: int, request: Request) -> ArkError:
+    what, bucket, server, verb, locking = request
     details = response.get("Error", {})
     code = _word(details.get("Code"))
     said = str(details.get("Message", "")).lower()
@@ -137,6 +148,13 @@ def _answer(
         )
     if code in ("NoSuchKey", "NoSuchVersion"):
         return Missing(f"{what}: it is not there.")
+    if code == "InvalidObjectState":
+        return Archived(
+            f"{what}: it is archived in cold storage. Have the provider restore it, try again, and"
+            " keep lifecycle rules from archiving Ark's objects."
+        )
+    if code == "ObjectLockedByBucketPolicy":  # R2 sends it with status 403 or 409
+        return Forbidden(f"{what}: a lock on the bucket protects it. Wait until the lock ends.")
     if code == "RequestTimeTooSkewed":
         return StoreError(f"{what}: this machine's clock is far from the store's. Set the clock.")
     if code in _REGION or status == 301:
@@ -146,7 +164,14 @@ def _answer(
             f"{what}: the region is wrong. Set --region or ARK_S3_REGION to "
             f"{region or 'that of the bucket'}."
         )
-    if code in _FULL or status == 507 or re.search("quota|cap exceeded", said):
+    # B2 has one code for its caps on storage, downloads and requests, and for denied access.
+    over_limit = re.search("quota|cap exceeded", said)
+    if over_limit and (verb != "write" or "transaction" in said):
+        return CapReached(
+            f"{what}: the account has reached its cap on downloads or requests. The backups are"
+            " safe. Raise the cap with your provider, or try again once it has been reset."
+        )
+    if code in _FULL or status == 507 or over_limit:
         return StoreFull(
             f"{what}: the storage is full or over its quota. Earlier snapshots are safe. "
             "Free some space, or raise the quota."
@@ -161,7 +186,7 @@ def _answer(
             "or no --lock-days."
         )
     if status == 403:
-        return Forbidden(
+        return (ReadDenied if verb == "read" else Forbidden)(
             f"{what}: access was denied ({label}). Check the credentials, and their rights on "
             f"the bucket {bucket}."
         )

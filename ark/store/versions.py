@@ -11,7 +11,7 @@ import math
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from ark.errors import Forbidden, Missing, Unsupported
+from ark.errors import Forbidden, Missing, Unsupported, Withheld
 from ark.store import names
 from ark.store.base import Stat, Store
 from ark.store.s3 import S3Store
@@ -23,13 +23,19 @@ _MARKERS = {"KeyMarker": "NextKeyMarker", "VersionIdMarker": "NextVersionIdMarke
 class Version(NamedTuple):
     stat: Stat
     id: str | None  # None where the store keeps no versions
+    is_current: bool = True  # a read without a version's id gives the same bytes
 
 
 class Originals:
-    """A bucket as it would be had nothing been deleted or overwritten."""
+    """A bucket as it would be had nothing been deleted or overwritten.
+
+    With credentials that may not list versions, it is the bucket as it is now, and
+    `versions_refused` says so.
+    """
 
     def __init__(self, s3: S3Store) -> None:
         self.url = s3.url
+        self.versions_refused = False
         self._s3 = s3
         self._known: dict[str, Version] = {}
         self._has_versions = True
@@ -44,42 +50,51 @@ class Originals:
         raise _read_only(self.url)
 
     def get(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
-        return self._s3.get(name, offset, length, self.version(name).id)
+        version = self.version(name)
+        try:
+            return self._s3.get(name, offset, length, version.id)
+        except Withheld as error:
+            # Reading by version takes a right of its own, and old versions may be archived.
+            if version.id and version.is_current:
+                self._known[name] = version._replace(id=None)
+                return self._s3.get(name, offset, length)
+            if version.id and isinstance(error, Forbidden):
+                raise type(error)(f"{error} An old version needs s3:GetObjectVersion.") from error
+            raise
 
     def stat(self, name: str) -> Stat:
         return self.version(name).stat
 
     def list(self, folder: str = "") -> builtins.list[Stat]:
         found = self._oldest(self._s3.folder_prefix(folder))
-        if found is None:
-            return self._s3.list(folder)
+        if not found:  # some stores that keep no versions answer with an empty list
+            current = self._s3.list(folder)
+            self._known.update((stat.name, Version(stat, None)) for stat in current)
+            return current
         return sorted(each.stat for name, each in found.items() if names.is_listed(name, folder))
 
     def version(self, name: str) -> Version:
-        if name not in self._known and self._oldest(self._s3.address(name)["Key"]) is None:
+        if name not in self._known and name not in self._oldest(self._s3.address(name)["Key"]):
             self._known[name] = Version(self._s3.stat(name), None)
-        if name not in self._known:
-            raise Missing(f"No version of {name} is in {self.url}.")
         return self._known[name]
 
-    def _oldest(self, prefix: str) -> dict[str, Version] | None:
+    def _oldest(self, prefix: str) -> dict[str, Version]:
         if not self._has_versions:
-            return None
+            return {}
         found: dict[str, Version] = {}
+        current_tags: dict[str, str] = {}
         try:
             for page in self._s3.pages("list_object_versions", prefix, _MARKERS):
                 # S3 lists a name's versions newest first. Times can tie, so the order decides.
                 for entry in page.get("Versions", ()):
                     stat = self._s3.stat_of(entry)
-                    found[stat.name] = Version(stat, entry.get("VersionId"))
-        except Unsupported:
-            self._has_versions = False
-            return None
-        except Forbidden as error:
-            raise Forbidden(
-                f"{error} Reading past deletions needs s3:ListBucketVersions and "
-                "s3:GetObjectVersion."
-            ) from error
+                    if entry.get("IsLatest"):
+                        current_tags[stat.name] = entry.get("ETag", "")
+                    is_current = current_tags.get(stat.name) == entry.get("ETag", "")
+                    found[stat.name] = Version(stat, entry.get("VersionId"), is_current)
+        except (Unsupported, Forbidden) as error:
+            self._has_versions, self.versions_refused = False, isinstance(error, Forbidden)
+            return {}
         self._known.update(found)
         return found
 
@@ -133,14 +148,23 @@ class Retention:
 
     def until(self, name: str) -> float | None:
         """When the lock ends or ended, in seconds since the epoch. None if there is none."""
-        return self._retry(lambda: self._s3.locked_until(name, self._originals.version(name).id))
+        return self._retry(lambda: self._s3.locked_until(name, self._genuine(name)))
 
     def extend(self, name: str, until: float) -> float:
         """Lock until then at least, and return the end that the store confirms."""
         return self._retry(lambda: self._extend(name, math.ceil(until)))
 
+    def _genuine(self, name: str) -> str | None:
+        version = self._originals.version(name)
+        if self._originals.versions_refused:  # the current version could be someone else's
+            raise Forbidden(
+                f"Cannot list the versions in {self._s3.url}. Keeping objects locked needs"
+                " s3:ListBucketVersions and s3:GetObjectVersion."
+            )
+        return version.id
+
     def _extend(self, name: str, until: int) -> float:
-        version = self._originals.version(name).id
+        version = self._genuine(name)
         current = self._s3.locked_until(name, version)
         if current is not None and current >= until:
             return current

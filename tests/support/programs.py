@@ -25,7 +25,8 @@ def lacking(reason):
 
 
 def find(name):
-    return shutil.which(name, path=TOOLS / "conda" / "bin") or shutil.which(name)
+    installed = os.pathsep.join(str(TOOLS / prefix / "bin") for prefix in ("conda", name))
+    return shutil.which(name, path=installed) or shutil.which(name)
 
 
 def require(name):

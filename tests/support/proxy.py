@@ -17,6 +17,9 @@ requests, with None for a clean one. Both, and `latency_seconds`, can be changed
 | `corrupt` | A bit of an upload is flipped on the way. |
 | `Answer(...)` | In `script`: exactly this answer. |
 
+`rule` stands in for a provider's standing behaviour: it is given each request, and returns the
+fault for it, or None.
+
 Uploads with aws-chunked bodies or the newer checksums are refused, as some providers do.
 """
 
@@ -75,6 +78,7 @@ class Proxy(ThreadingHTTPServer):
         self.latency_seconds = latency_seconds
         self.faults = dict(faults or {})
         self.script = []
+        self.rule = lambda request: None
         self.stall_seconds = stall_seconds
         self.reject_trailers = reject_trailers
         self.lock = threading.Lock()
@@ -114,6 +118,8 @@ class Proxy(ThreadingHTTPServer):
         with self.lock:
             self.requests.append(request)
             self.bytes_up += size
+            if fault := self.rule(request):
+                return fault
             if self.script:
                 return self.script.pop(0)
             draw = self._random.random()

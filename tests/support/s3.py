@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from ark.store import Location
-from tests.support.programs import free_port, free_ports, lacking, require, serving
+from tests.support.programs import TOOLS, free_port, free_ports, lacking, require, serving
 
 KEY = "GK" + "0123456789ab" * 2  # the form that Garage insists on
 SECRET = "5ec2e7d0" * 8
@@ -36,7 +36,7 @@ def client_for(endpoint, key=KEY, secret=SECRET):
 
 @dataclass(frozen=True)
 class Server:
-    kind: str  # minio, moto, garage or seaweedfs
+    kind: str  # minio, moto, garage, seaweedfs or rclone
     endpoint: str
     folder: os.PathLike
 
@@ -158,9 +158,9 @@ def _run(kind, folder, port, command, env=None, ready=None):
         yield server
 
 
-def run_minio(folder):
+def run_minio(folder, program=None):
     port = free_port()
-    command = [require("minio"), "server", "data", "--address", f"127.0.0.1:{port}"]
+    command = [program or require("minio"), "server", "data", "--address", f"127.0.0.1:{port}"]
     env = {
         "MINIO_ROOT_USER": KEY,
         "MINIO_ROOT_PASSWORD": SECRET,
@@ -168,6 +168,19 @@ def run_minio(folder):
         "MINIO_BROWSER": "off",
     }
     return _run("minio", folder, port, [*command, "--certs-dir", "certs"], env)
+
+
+def run_old_minio(folder):
+    """A release from before 2025, which knows only Content-MD5 as the checksum of a lock."""
+    program = TOOLS / "old-minio/bin/minio"
+    return run_minio(folder, program if program.exists() else lacking("no old MinIO is installed"))
+
+
+def run_rclone(folder):
+    port = free_port()
+    (folder / "data").mkdir()
+    command = [require("rclone"), "serve", "s3", "data", "--addr", f"127.0.0.1:{port}"]
+    return _run("rclone", folder, port, [*command, "--auth-key", f"{KEY},{SECRET}"])
 
 
 def run_moto(folder):
