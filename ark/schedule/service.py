@@ -20,6 +20,7 @@ from ark.machine.folder import ArkFolder
 from ark.machine.machine import Machine
 from ark.schedule import children, definitions, state
 from ark.schedule.definitions import Launch
+from ark.schedule.environment import environment, forget_private, keep_private, left_out
 from ark.store import Location
 from ark.text import from_os, shorten, valid
 
@@ -28,20 +29,6 @@ NO_MANAGER = (
     "Run `ark daemon` under whatever keeps programs running here (in a container: as its command,"
     " or beside Hermes under its supervisor), or have cron run `ark backup`."
 )
-# What the daemon needs of the environment. None of these is a secret.
-_PATHS = (
-    "ARK_DIR",
-    "XDG_CONFIG_HOME",
-    "XDG_DATA_HOME",
-    "XDG_CACHE_HOME",
-    "CHARM_WORKSPACE_DIR",
-    "AWS_CONFIG_FILE",
-    "AWS_SHARED_CREDENTIALS_FILE",
-    "AWS_CA_BUNDLE",
-    "SSL_CERT_FILE",
-)
-_PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY")
-_WORDS = ("AWS_PROFILE", "AWS_DEFAULT_REGION", "AWS_EC2_METADATA_DISABLED", "TZ")
 
 
 @dataclass(frozen=True)
@@ -209,20 +196,6 @@ def definition_file(folder: ArkFolder) -> Path:
     return marked
 
 
-def environment(machine: Machine) -> dict[str, str]:
-    given = {name: value for name in _WORDS if (value := os.environ.get(name))}
-    for name in (*_PROXIES, *map(str.lower, _PROXIES)):
-        if (value := os.environ.get(name)) and "@" not in value:  # else it holds a password
-            given[name] = value
-    for name in _PATHS:
-        if value := os.environ.get(name, "").strip():
-            given[name] = os.path.abspath(os.path.expanduser(value))
-    for setting, name in settings.ENVIRONMENT.items():
-        if value := machine.flags.get(setting) or os.environ.get(name, "").strip():
-            given[name] = getattr(machine.settings, setting)
-    return given | children.python_path() | {"HERMES_HOME": str(machine.home.root)}
-
-
 def credentials_of(location: Location) -> tuple[str, str] | None:
     """Those to save, since a service inherits no variable. A session's would soon expire."""
     key_id, secret = location.access_key_id, location.secret_access_key
@@ -267,12 +240,13 @@ def install(machine: Machine) -> Installed:
     launch = Launch(command, environment(machine), log_file(folder), _mark(folder))
     definition = system.define(launch, file)
     prepare(machine)
+    keep_private(folder)
     existed = file.exists()
     file.parent.mkdir(parents=True, exist_ok=True)
     disk.write_atomically(file, definition, 0o644)
     installed_at = time.time()
     try:
-        notes = system.start(file)
+        notes = [*system.start(file), *left_out(machine)]
     except ArkError:
         if not existed:
             system.stop(file)
@@ -287,6 +261,7 @@ def uninstall(folder: ArkFolder) -> Path | None:
     file = definition_file(folder)
     if existed := file.exists():
         manager().stop(file)
+    forget_private(folder)
     with state.edit_service(folder) as saved:
         saved.file, saved.installed_at = "", 0.0
     if not existed and state.is_running(folder):

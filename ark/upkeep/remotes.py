@@ -21,6 +21,7 @@ from ark.store import (
     Store,
     check_endpoint,
     check_location,
+    endpoint_of,
     parse_url,
     probe,
 )
@@ -38,7 +39,11 @@ def add_remote(
 
     Adding it again changes its credentials and settings. Nothing is saved unless it works.
     """
-    remote = _checked(machine, name, remote)
+    remote = checked_remote(machine, name, remote)
+    known = machine.settings.remotes.get(name)
+    if not remote.endpoint and (known is None or known.endpoint):
+        # AWS's own settings may have given one, which a job or a new machine would lack.
+        remote = msgspec.structs.replace(remote, endpoint=endpoint_of(machine.locate(remote)))
     location = machine.locate(remote)
     if credentials and location.is_s3:
         key_id, secret = credentials
@@ -68,7 +73,7 @@ def add_remote(
     return not listing
 
 
-def _checked(machine: Machine, name: str, remote: Remote) -> Remote:
+def checked_remote(machine: Machine, name: str, remote: Remote) -> Remote:
     if not REMOTE_NAME.fullmatch(name):
         raise UsageError(
             "A remote's name is up to 64 letters, digits, - and _. Write: ark remote add NAME URL"
