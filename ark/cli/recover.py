@@ -17,13 +17,17 @@ from ark.cli.where import (
     lock_option,
     provider_option,
 )
-from ark.errors import ArkError, NoRepository, UsageError
-from ark.history.choose import WhichHome, parse_time
-from ark.text import iso, local_time
+from ark.errors import ArkError
+from ark.history.choose import WhichHome
+from ark.repository.model import Problem
+from ark.text import count, iso, local_time, some
+from ark.times import require_period
 
 if TYPE_CHECKING:
     from ark.onboard.recover import Recovery
 
+MOST_NOTES = 10
+MOST_OLD_PATHS = 20
 WARNINGS = (
     "Switch the old machine's gateway off before you start this one, or both will answer chats"
     " and run jobs.",
@@ -50,32 +54,38 @@ def recover_command(
     yes: bool,
 ) -> int:
     """On a new machine: restore a home from URL, and go on backing it up there."""
-    from ark.cli.plans import plan_json, show_plan
+    from ark.cli.plans import plan_json
     from ark.cli.plugin import plugin_warnings
+    from ark.cli.recovery_plan import show_summary
     from ark.cli.shapes import problem_json, show_problems
     from ark.onboard import moved, recover
+    from ark.upkeep.recoverable import preview
 
     machine, out = run.machine, run.out
     recovery = _find(run, url, provider, home_name, snapshot, as_of)
     chosen = recovery.snapshot
-    plan = recover.preview(machine, recovery)
+    plan = preview(machine, recovery.chosen)
     out.line(
         ("Recover ", "bold"),
         f"{chosen.home_name} as of {local_time(chosen.time)} into {machine.home.root}",
     )
-    show_plan(out, plan)
-    for note in (*recovery.notes, *(f"{step}." for step in aside_steps(recovery.aside))):
+    show_summary(out, plan)
+    notes = [*recovery.chosen.notes, *(problem.message for problem in recovery.chosen.problems)]
+    if plan.problems:
+        notes.append(f"{count(len(plan.problems), 'part')} of it cannot be restored.")
+    for note in (*notes, *(f"{step}." for step in aside_steps(recovery.aside))):
         out.line(note)
     out.on_failure["plan"] = plan_json(plan)
     out.confirm("Recover?", yes=yes)
 
     with out.progress() as progress:
         done = recover.carry_out(machine, recovery, lock_days, progress)
-    show_problems(out, done.problems)
+    unread = [Problem("", problem.message) for problem in done.unread.problems]
+    show_problems(out, [*done.problems, *unread])
     how = ("Recovered only part of", "warn") if done.problems else ("Recovered", "good")
     out.line(how, f" {machine.home.root}. Nothing was started.")
     # A backup of a partial home would become what the next attempt recovers.
-    if not done.problems and not (done.troubles and recovery.is_main):
+    if done.is_whole and not (done.troubles and recovery.is_main):
         try:
             back_up(run, done.troubles)
             push(run, done.troubles)
@@ -83,16 +93,26 @@ def recover_command(
             done.troubles.append(f"The home is back, but its first backup failed: {error}")
     old_paths = moved.old_paths(machine.home, chosen)
     warnings = [*WARNINGS, *plugin_warnings(machine)]
-    for note in done.notes:
+    for note in (*plan.notes[:MOST_NOTES], *done.notes):
         out.line(note)
+    if len(plan.notes) > MOST_NOTES:
+        out.line(f"The plan has {count(len(plan.notes), 'note')} in all, which --json lists.")
     if old_paths:
         out.line(("These paths are from the old machine, and may need changing:", "warn"))
-        out.table([(f"{old.place}:{old.line}", old.path) for old in old_paths], indent="  ")
+        shown = old_paths[:MOST_OLD_PATHS]
+        out.table([(f"{old.place}:{old.line}", old.path) for old in shown], indent="  ")
+        if rest := old_paths[MOST_OLD_PATHS:]:
+            places = list(dict.fromkeys(old.place for old in rest))
+            out.line(f"  and {len(rest):,} more (--json lists all), in {some(places, 8)}")
     for warning in (*done.troubles, *warnings):
         out.warn(warning)
     option = f" --home {shlex.quote(machine.named_home)}" * (
         machine.named_home != os.environ.get("HERMES_HOME", "").strip()
     )
+    if not done.is_whole:
+        out.line(
+            "No backup was made. Once the rest can be read, here or in another copy, recover again."
+        )
     out.line("To back up on a schedule again: ", (f"ark setup{option}", "command"))
     out.result(
         {
@@ -106,12 +126,13 @@ def recover_command(
             "set_aside": recovery.aside and str(recovery.aside.moved_to),
             "old_paths": [{"file": p.place, "line": p.line, "path": p.path} for p in old_paths],
             "problems": [problem_json(problem) for problem in done.problems]
+            + [{"path": p.place, "message": p.message} for p in done.unread.problems]
             + [{"path": recovery.remote.url, "message": text} for text in done.troubles],
-            "notes": [*recovery.notes, *done.notes],
+            "notes": [*recovery.chosen.notes, *done.notes],
             "warnings": warnings,
         }
     )
-    return PROBLEMS if done.problems or done.troubles else 0
+    return PROBLEMS if done.problems or unread or done.troubles else 0
 
 
 def _find(
@@ -125,23 +146,12 @@ def _find(
     from ark.onboard import joining, recover
     from ark.upkeep.rescue import open_past
 
-    moment = None if as_of is None else parse_time(as_of)
-    if as_of is not None and moment is None:
-        raise UsageError(f'--as-of takes a time such as "2026-12-24 18:00", not "{as_of}".')
+    moment = None if as_of is None else require_period(as_of, "--as-of").end
     remote, credentials = describe_remote(run, url, provider)
     if run.out.interactive and not credentials:
         credentials = ask_credentials(run, remote)
     location = joining.locate(run.machine, remote, credentials)
-    try:
-        past = open_past(run.machine, location, moment)
-    except NoRepository as error:
-        if "ark init" not in str(error):
-            raise
-        when = f" as of {local_time(moment)}" if moment else ""
-        raise NoRepository(
-            f"There is no repository at {remote.url}{when}. Check the location, with its prefix,"
-            " against your recovery kit."
-        ) from None
+    past = open_past(run.machine, location, moment)
     click.get_current_context().call_on_close(past.close)
     try:
         return recover.plan(run.machine, remote, location, past, home_name, snapshot)

@@ -117,9 +117,15 @@ def _drill(run: Run) -> int:
     if done.problems:
         out.line(("The drill failed: ", "bad"), f"{what} does not restore in full.")
         for problem in done.problems:
-            out.line(f"  {model.show(problem.place)}: {problem.message}")
+            place = model.show(problem.place)
+            named = not problem.place or place in problem.message
+            out.line(f"  {problem.message}" if named else f"  {place}: {problem.message}")
         run.remote = done.remote
-        out.line("Mend it, then drill again: ", (f"ark repair{_flag(run)}", "command"))
+        if done.withheld:
+            again = f"ark verify --drill{_flag(run)}"
+            out.line("Once the store lets Ark read those objects: ", (again, "command"))
+        else:
+            out.line("Mend it, then drill again: ", (f"ark repair{_flag(run)}", "command"))
     else:
         out.line(("The drill passed: ", "good"), f"{what} restores, {size(done.restored_bytes)}.")
         out.line(f"{count(done.databases, 'database')} and the brain were checked.")

@@ -51,10 +51,13 @@ def mend(
         state.pass_over(machine.folder, (tip.id for tip in newest))
         if notes or not kept.issuperset(essential):
             copy_snapshots(past, present, snapshots, progress)
-            notes.append(
-                f"Ark has put this home's snapshots back in {store.url}. If you did not remove them"
-                " yourself, change the storage's credentials: somebody else has them."
-            )
+            note = f"Ark has put this home's snapshots back in {store.url}."
+            if notes or not present.unreadable:  # else damage explains why they were gone
+                note += (
+                    " If you did not remove them yourself, change the storage's credentials:"
+                    " somebody else has them."
+                )
+            notes.append(note)
         if revoked := seen.revoked(present) & set(seen.key_names(past)) - seen.revoked(past):
             notes.append(
                 f"{count(len(revoked), 'key')} that opened the backups had been removed, and will"

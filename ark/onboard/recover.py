@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from ark.errors import ArkError, Damaged, NotFound, Unsupported, UsageError
-from ark.history.choose import choose_home, choose_snapshot, history_in
+from ark.errors import ArkError, NotFound, Unreadable, Unsupported
+from ark.history.choose import choose_home, history_in
 from ark.history.line import History
 from ark.machine import homes, settings
 from ark.machine.machine import Machine, address
@@ -18,14 +18,14 @@ from ark.onboard import joining, mending
 from ark.onboard.joining import Aside
 from ark.progress import Progress
 from ark.repository.model import Problem, Snapshot
-from ark.repository.repo import Repository
 from ark.restore.applying import apply
-from ark.restore.plan import Plan
-from ark.restore.planning import Request, plan_restore
+from ark.restore.planning import plan_restore
 from ark.schedule.service import credentials_of
 from ark.store import Location
 from ark.text import count, local_time
-from ark.upkeep import remotes, retention
+from ark.upkeep import recoverable, remotes, retention
+from ark.upkeep.recoverable import Chosen, Unread
+from ark.upkeep.rescue import Past
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,18 @@ class Recovery:
 
     remote: Remote
     location: Location
-    history: History  # in the repository as it was before any deletion
-    snapshot: Snapshot
+    past: Past  # the repository as it was before any deletion
+    chosen: Chosen
     is_main: bool  # the URL is to be the main repository itself
     aside: Aside | None
-    notes: list[str]
 
     @property
-    def request(self) -> Request:
-        return Request(piece="all", snapshot=self.snapshot.id, exact=True, credentials=True)
+    def history(self) -> History:
+        return self.chosen.history
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.chosen.snapshot
 
 
 @dataclass
@@ -52,65 +55,41 @@ class Recovered:
     problems: list[Problem] = field(default_factory=list)  # with the home's content
     troubles: list[str] = field(default_factory=list)  # with the store: pushes will fail
     notes: list[str] = field(default_factory=list)
+    unread: Unread = field(default_factory=Unread)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the home is known to be all that the copy holds of it."""
+        return not self.problems and not self.unread.may_hide_a_snapshot
 
 
 def plan(
     machine: Machine,
     remote: Remote,
     location: Location,
-    past: Repository,
+    past: Past,
     home_name: str | None,
     snapshot_text: str | None,
 ) -> Recovery:
     machine.check_apart(remote.url)
-    history = History(past, choose_home(past, home_name).home)
-    notes = []
-    if snapshot_text:
-        snapshot = choose_snapshot(history, snapshot_text).snapshot
-        if snapshot.kind == "safety":
-            raise UsageError(f"{snapshot_text} is a safety snapshot, which holds no whole home.")
-        if snapshot.in_chain and all(s.snapshot.id != snapshot.id for s in history.line):
-            history = History(past, history.home, snapshot.writer)
-    else:
-        snapshot = _default(history)
-        if history.head and history.head.id != snapshot.id and snapshot.in_chain:
-            notes.append(
-                f"The newest snapshot ({local_time(history.head.time)}) is of an emptied or partial"
-                " home, so this is an earlier one. To take that one, name `latest`."
-            )
-    notes += [
-        f"The home has a fork. Its other side, last saved on {tip.host} at {local_time(tip.time)},"
-        f" is snapshot {tip.id[:8]}."
-        for tip in history.forks
-    ]
+    try:
+        home = choose_home(past, home_name).home
+    except NotFound as error:
+        if not past.passed_over:
+            raise
+        why = next(iter(past.passed_over.values()))
+        raise type(why)(f"No snapshot of that home can be read. {why}") from error
+    chosen = recoverable.choose(History(past, home), snapshot_text)
     is_main = address(machine.location()) == address(location)
     aside = None if is_main else joining.plan_aside(machine, past.key.repository_id)
-    return Recovery(remote, location, history, snapshot, is_main, aside, notes)
-
-
-def _default(history: History) -> Snapshot:
-    """The newest of a whole, populated home. A wipe that was backed up is not what is wanted."""
-    if not (versions := history.versions):
-        raise NotFound("This home has no snapshot to recover from.")
-    return max(versions, key=lambda s: (s.populated and not s.emptied, s.populated, not s.scope))
-
-
-def preview(machine: Machine, recovery: Recovery) -> Plan:
-    """Under the settings that will be recovered, since they say what a restore leaves alone."""
-    before, (saved, _) = machine.settings, _saved_settings(machine, recovery.snapshot)
-    parsed = settings.check(saved, machine.folder.config_file)
-    machine.settings = msgspec.structs.replace(before, **{n: getattr(parsed, n) for n in saved})
-    try:
-        return plan_restore(machine, recovery.history, recovery.request)
-    finally:
-        machine.settings = before
+    return Recovery(remote, location, past, chosen, is_main, aside)
 
 
 def carry_out(
     machine: Machine, recovery: Recovery, lock_days: int | None, progress: Progress
 ) -> Recovered:
     """Every step can be repeated, so after a crash the same command finishes the job."""
-    past, snapshot, done = recovery.history.repository, recovery.snapshot, Recovered()
+    past, snapshot, done = recovery.past, recovery.snapshot, Recovered()
     head = recovery.history.head or snapshot
     remote = _as_it_was(recovery, lock_days)
     location = msgspec.structs.replace(recovery.location, lock_days=remote.lock_days)
@@ -140,19 +119,22 @@ def carry_out(
         is_new = joining.join(machine, past, recovery.aside)
         joining.keep_main(machine)
         if lost := mending.copy_snapshots(past, machine.open(), wanted, progress):
-            done.notes.append(f"{count(len(lost), 'snapshot')} cannot be read whole any more.")
+            done.notes.append(_left_behind(lost, wanted, snapshot))
     _adopt(machine, head, is_new=is_new)
-    saved, misfits = _saved_settings(machine, snapshot)
+    saved, misfits = recoverable.saved_settings(machine, snapshot)
     _set(machine, saved)
-    done.notes += misfits
+    done.notes += [*misfits, *settings.ambiguities(machine.settings)]
 
     # A snapshot that could not be copied whole still gives what it can.
     source = History(past, head.home, head.writer, spare=machine.spare(past.key))
     if not recovery.is_main and snapshot not in lost:
         source = history_in(machine, machine.open(), head.home)
-    result = apply(machine, source, plan_restore(machine, source, recovery.request), progress)
-    done.safety, done.problems = result.safety.id if result.safety else None, result.problems
-    done.notes += result.notes
+    planned = plan_restore(machine, source, recovery.chosen.request)
+    result = apply(machine, source, planned, progress)
+    done.safety = result.safety.id if result.safety else None
+    done.problems = list(dict.fromkeys([*recovery.chosen.problems, *result.problems]))
+    done.unread = recoverable.unread_objects(machine, location, past, snapshot)
+    done.notes += [*result.notes, *done.unread.notes]
     if not recovery.is_main:
         mend()
     if remote.lock_days:
@@ -166,11 +148,24 @@ def carry_out(
     return done
 
 
+def _left_behind(lost: list[Snapshot], wanted: list[Snapshot], chosen: Snapshot) -> str:
+    note = f"{count(len(lost), 'snapshot')} cannot be read whole, and stayed behind."
+    lost_ids = {snapshot.id for snapshot in lost}
+    whole = [s for s in wanted if s.id not in lost_ids and s.in_chain and s.populated]
+    if chosen.id in lost_ids and whole:
+        newest = max(whole, key=lambda snapshot: snapshot.sequence)
+        note += (
+            f" The newest whole one is of {local_time(newest.time)}. To fill the gaps from it:"
+            f" ark restore all {newest.id[:8]}"
+        )
+    return note
+
+
 def _worth_having(recovery: Recovery) -> list[Snapshot]:
     """This home's snapshots, less those that retention had let go: the past still shows them."""
     history = recovery.history
     snapshots = [saved.snapshot for saved in history.saved]
-    with suppress(Damaged, Unsupported):
+    with suppress(Unreadable, Unsupported):
         reasons = retention.reasons(history.repository, time.time())
         return [s for s in snapshots if reasons.get(s.id) or s.id == recovery.snapshot.id]
     return snapshots
@@ -205,24 +200,10 @@ def _as_it_was(recovery: Recovery, lock_days: int | None) -> Remote:
     saved = _saved_remotes(recovery.history.head or recovery.snapshot).values()
     old = next((each for each in saved if each.url == remote.url), remote)
     if lock_days is None and old is remote:
-        lock_days = mending.lock_days_of(recovery.location, recovery.history.repository)
+        lock_days = mending.lock_days_of(recovery.location, recovery.past)
     elif lock_days is None:
         lock_days = old.lock_days
     return msgspec.structs.replace(remote, lock_days=lock_days, no_delete=old.no_delete)
-
-
-def _saved_settings(machine: Machine, snapshot: Snapshot) -> tuple[dict[str, object], list[str]]:
-    """Those that are valid here, and a note for each of the others."""
-    valid: dict[str, object] = {}
-    notes = []
-    for name in Settings().saved_with_snapshots():
-        if name != "remotes" and name in snapshot.settings:
-            try:
-                settings.check({name: snapshot.settings[name]}, machine.folder.config_file)
-                valid[name] = snapshot.settings[name]
-            except UsageError as error:
-                notes.append(f"The setting {name} was not recovered. {error}")
-    return valid, notes
 
 
 def _set(machine: Machine, values: dict[str, object]) -> None:

@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from ark.errors import Busy, Damaged
+from ark.errors import Busy, Damaged, Unreadable
 from ark.progress import SILENT, Progress
 from ark.repository import pack
 from ark.repository.model import Snapshot
 from ark.repository.pack import Group
 from ark.repository.records import Bad, Drop, Keep
 from ark.repository.repo import Repository
+from ark.repository.withheld import first_withheld
 from ark.repository.writer import ChunkWriter
 
 MAX_ATTEMPTS = 5
 
 
 class ChunksLost(Damaged):
-    def __init__(self, failed: dict[bytes, Damaged]) -> None:
+    def __init__(self, failed: dict[bytes, Unreadable]) -> None:
         super().__init__(str(next(iter(failed.values()))))
         self.chunks = set(failed)
 
@@ -28,7 +29,7 @@ def copy_chunks(
     destination: Repository,
     chunk_ids: Iterable[bytes],
     progress: Progress = SILENT,
-) -> dict[bytes, Damaged]:
+) -> dict[bytes, Unreadable]:
     """Check those chunks and store them in fresh packs. Returns those that could not be read."""
 
     def take(chunk_id: bytes, data: bytes, compressed: bytes) -> None:
@@ -52,7 +53,7 @@ def secure(
     if lacking and source:
         lacking = list(copy_chunks(source, repository, lacking))
     if lacking and (failed := copy_chunks(repository, repository, lacking)):
-        raise ChunksLost(failed)
+        raise first_withheld(failed.values()) or ChunksLost(failed)
 
 
 def commit(
@@ -73,6 +74,7 @@ def commit(
         for name, snapshot in names.items():
             repository.put_record(Keep(object=name, snapshot=snapshot.id))
         repository.refresh("records")
+        repository.check_none_withheld("records")  # it could be the one that drops this snapshot
         dropped = {
             name
             for record in repository.records.values()

@@ -1,4 +1,8 @@
-"""Reading chunks. Each is checked against its id, and a bad copy gives way to any other."""
+"""Reading chunks. Each is checked against its id, and a bad copy gives way to any other.
+
+A chunk that no copy gives is Withheld if a pack that may hold it is withheld, and only otherwise
+Damaged. Nothing is ever noted as bad for being withheld.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from ark.errors import ArkError, Damaged, Missing
+from ark.errors import ArkError, Damaged, DiskFault, Missing, Unreadable, Withheld
 from ark.progress import Progress
 from ark.repository import pack
 from ark.repository.crypto import Seal
@@ -68,7 +72,7 @@ class ChunkReader:
         take: Callable[[bytes, bytes, bytes], None],
         *,
         threaded_take: bool = True,
-    ) -> dict[bytes, Damaged]:
+    ) -> dict[bytes, Unreadable]:
         """Call `take(id, content, compressed)` for each chunk, in few and overlapping requests.
 
         `take` runs on several threads, unless `threaded_take` is off. Returns what could not be
@@ -81,7 +85,7 @@ class ChunkReader:
         def read_span(span: Span) -> list[tuple[bytes, bytes, bytes]]:
             try:
                 fetched = self._fetch(span)
-            except Missing:
+            except (Missing, Withheld):
                 again.extend(chunk_id for _, chunk_id in span)
                 return []
             found = []
@@ -108,7 +112,7 @@ class ChunkReader:
         for chunk_id in again:
             try:
                 compressed, data = self._read(chunk_id)
-            except Damaged as error:
+            except Unreadable as error:
                 failed[chunk_id] = error
             else:
                 take(chunk_id, data, compressed)
@@ -139,9 +143,20 @@ class ChunkReader:
 
     def _fetch(self, span: Span) -> list[tuple[Slot, bytes, memoryview]]:
         start, last = span[0][0].offset, span[-1][0]
-        raw = self._repository.store.get(last.pack, start, last.offset + last.length - start)
+        raw = self._get(last.pack, start, last.offset + last.length - start)
         view = memoryview(raw)
         return [(slot, id_, view[slot.offset - start :][: slot.length]) for slot, id_ in span]
+
+    def _get(self, name: str, offset: int, length: int) -> bytes:
+        """A withheld pack is asked for once. On a failing disk, its other parts may still read."""
+        withheld = self._repository.withheld
+        if (known := withheld.get(name)) and not isinstance(known, DiskFault):
+            raise type(known)(str(known))
+        try:
+            return self._repository.store.get(name, offset, length)
+        except Withheld as error:
+            withheld[name] = error
+            raise
 
     def _note_bad(self, slot: Slot, chunk_id: bytes) -> None:
         self._repository.locator.bad.add((slot.pack, chunk_id))
@@ -175,10 +190,21 @@ class ChunkReader:
                 if found:
                     self.borrowed += 1
                     return found
+        if error := self._why_withheld(chunk_id):
+            raise type(error)(str(error))
         raise Damaged(
             f"Chunk {chunk_id.hex()[:12]} is damaged or missing in {repository.store.url}."
             " `ark verify` says what that affects, and `ark repair` mends it from another copy."
         )
+
+    def _why_withheld(self, chunk_id: bytes) -> Withheld | None:
+        """A chunk that no known table names may lie in a pack whose table is withheld."""
+        repository = self._repository
+        locator, withheld = repository.locator, repository.withheld
+        packs = [slot.pack for slot in locator.slots(chunk_id)]
+        if not packs and not locator.bad_slots(chunk_id):
+            packs = sorted(name for name in repository.unreadable if name.startswith("packs/"))
+        return next((withheld[name] for name in packs if name in withheld), None)
 
     def _read_here(self, chunk_id: bytes) -> tuple[bytes, bytes] | None:
         repository = self._repository
@@ -193,6 +219,8 @@ class ChunkReader:
                     return self._open(slot, chunk_id, self._sealed(slot))
                 except Missing:
                     gone.add(slot.pack)
+                except Withheld:
+                    continue
                 except Damaged:
                     self._note_bad(slot, chunk_id)
             # A collector may have moved the chunk since the packs were listed.
@@ -202,14 +230,13 @@ class ChunkReader:
             repository.refresh("packs")
 
     def _sealed(self, slot: Slot) -> bytes | memoryview:
-        store = self._repository.store
         start = slot.offset - slot.offset % (WINDOW_BYTES // 2)
         inside = slot.offset - start
         if pack.group_of(slot.pack) == "data" or inside + slot.length > WINDOW_BYTES:
-            return store.get(slot.pack, slot.offset, slot.length)
+            return self._get(slot.pack, slot.offset, slot.length)
         window = self._windows.get((slot.pack, start))
         if window is None:
-            window = self._windows[slot.pack, start] = store.get(slot.pack, start, WINDOW_BYTES)
+            window = self._windows[slot.pack, start] = self._get(slot.pack, start, WINDOW_BYTES)
             if len(self._windows) > MAX_WINDOWS:
                 self._windows.popitem(last=False)
         return memoryview(window)[inside : inside + slot.length]

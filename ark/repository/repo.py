@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
 
-from ark.errors import ArkError, Damaged, NoRepository, Unsupported
+from ark.errors import ArkError, NoRepository, Unreadable, Unsupported, Withheld
 from ark.repository import keys, model, pack
 from ark.repository.cache import Cache
 from ark.repository.catalog import Catalog, seal_object
@@ -19,6 +19,7 @@ from ark.repository.model import KNOWN_FEATURES, Snapshot
 from ark.repository.pack import Group, Table
 from ark.repository.reader import ChunkReader
 from ark.repository.records import AnyRecord, Bad, Record, Retire
+from ark.repository.withheld import Sparing
 from ark.store.base import Stat, Store
 
 OBJECT_NAME = re.compile(
@@ -57,7 +58,8 @@ class Repository:
         self.store = store
         self.key = key
         self.cache = Cache(cache_folder, key)
-        self.catalog = Catalog(store, key, self.cache, use_index=use_index)
+        self.withheld: dict[str, Withheld] = {}  # by name: objects that the store would not give
+        self.catalog = Catalog(Sparing(store, self.withheld), key, self.cache, use_index=use_index)
         self.locator = Locator()
         self.chunks = ChunkReader(self)
         self.fallbacks: Callable[[], Iterable[Repository]] = tuple
@@ -70,6 +72,8 @@ class Repository:
         self._check_identity()
         self._absorb("records")
         self._absorb("snapshots")
+        if not self.snapshots and not self.records:  # it must not pass for an empty repository
+            self.check_none_withheld("snapshots", "records")
 
     def _check_identity(self) -> None:
         ids = keys.repository_ids(self.listed)
@@ -189,16 +193,31 @@ class Repository:
         return self._ledger
 
     @property
-    def unreadable(self) -> dict[str, Damaged | Unsupported]:
+    def unreadable(self) -> dict[str, Unreadable | Unsupported]:
         """Listed objects that could not be read or understood, unless a repair wrote them off."""
-        found = {n: error for n, error in self.catalog.unreadable.items() if n in self.listed}
+        found: dict[str, Unreadable | Unsupported] = {
+            name: error
+            for name, error in self.withheld.items()
+            if not name.startswith("index/") and self.catalog.copy_of(name) is None
+        }
+        found = {n: e for n, e in (found | self.catalog.unreadable).items() if n in self.listed}
         for record in self.records.values() if found else ():
             if isinstance(record, Bad) and not record.chunks:
                 found.pop(record.object, None)
         return found
 
+    def check_none_withheld(self, *folders: str) -> None:
+        """Raise the store's own answer for an object in those folders that it would not give."""
+        for name, error in self.unreadable.items():
+            if isinstance(error, Withheld) and name.partition("/")[0] in folders:
+                raise error
+
     def check_understood(self) -> None:
-        """Refuse a repository that a later Ark has written to. Call it before any write."""
+        """Refuse a repository that a later Ark has written to. Call it before any write.
+
+        A withheld snapshot or record is refused too, since it could say anything.
+        """
+        self.check_none_withheld("snapshots", "records")
         for name in self.unreadable:
             if self.catalog.copy_of(name) is not None:  # authentic, so this is no mere damage
                 raise self.unreadable[name]

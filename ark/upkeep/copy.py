@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from ark.errors import Damaged, Missing, StoreError, Unsupported
+from ark.errors import Damaged, Missing, StoreError, Unsupported, Withheld
 from ark.progress import SILENT, Progress
 from ark.repository import keys
 from ark.repository.commit import commit, copy_chunks, record_bad_chunks
@@ -48,6 +48,7 @@ class Copied:
     damaged: list[str] = field(default_factory=list)  # snapshots that no copy can supply whole
     unsupported: list[str] = field(default_factory=list)  # those that need a later Ark
     damaged_keys: list[str] = field(default_factory=list)
+    withheld: Withheld | None = None  # why the source did not give all that was wanted
 
     @property
     def error(self) -> str | None:
@@ -60,6 +61,8 @@ class Copied:
             )
             if names
         ]
+        if self.withheld:
+            said.append(f"Not everything could be copied. {self.withheld}")
         return " ".join(said) or None
 
 
@@ -81,7 +84,8 @@ def copy(
     copied = Copied(damaged_keys=copy_keys(source, destination))
     held = {saved.snapshot.id for saved in destination.ledger.kept()}
     unreadable = source.unreadable
-    lost = {keep.snapshot for keep in source.ledger.records(Keep) if keep.object in unreadable}
+    damaged = unreadable.keys() - source.withheld.keys()
+    lost = {keep.snapshot for keep in source.ledger.records(Keep) if keep.object in damaged}
     copied.damaged += sorted(lost - held - source.ledger.saved.keys())
     wanted = _wanted(source, destination)
     copied.unsupported = [s.id for s in wanted if not KNOWN_FEATURES.issuperset(s.features)]
@@ -98,6 +102,12 @@ def copy(
             copied.snapshots += len(ids - held)
     copy_records(source, destination, held | {s.snapshot.id for s in destination.ledger.kept()})
 
+    for name, error in source.withheld.items():
+        # What a withheld pack keeps from being copied is not known to be damaged.
+        if name.startswith("packs/") and copied.damaged and not source.chunks.found_bad:
+            copied.damaged, copied.withheld = [], error
+        elif name.startswith("keys/") or (name in unreadable and not name.startswith("packs/")):
+            copied.withheld = error
     if copied.snapshots:
         _write_off_replaced(destination)
     if thorough:
@@ -214,6 +224,8 @@ def copy_keys(source: Repository, destination: Repository) -> list[str]:
                 copy_key(source, destination, name)
             except (Damaged, Unsupported, Missing):
                 damaged.append(name)
+            except Withheld as error:
+                source.withheld[name] = error
     for record in source.ledger.records(Revoke):
         if record.key not in revoked(destination):
             destination.put_record(record)

@@ -6,6 +6,7 @@ import re
 import shutil
 import sqlite3
 import time
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,22 +14,28 @@ from pathlib import Path
 from ark import disk
 from ark.backup.live import unparsable
 from ark.content import sqlite
+from ark.content.extract import disk_bytes
 from ark.content.sqlite import quoted
-from ark.errors import Damaged, NotFound, StoreError, StoreFull
+from ark.errors import CapReached, Forbidden, NotFound, StoreError, StoreFull, Unreadable, Withheld
 from ark.hermes.home import Home
 from ark.history.choose import history_in
+from ark.history.line import History
+from ark.machine.folder import ArkFolder
 from ark.machine.machine import Machine
+from ark.machine.settings import Settings
 from ark.progress import SILENT, Progress
 from ark.repository.commit import record_bad_chunks
-from ark.repository.model import Node, Problem, Snapshot, show
-from ark.repository.view import View
+from ark.repository.model import Node, Problem, Snapshot, join, show
+from ark.repository.view import MAX_DEPTH, View
 from ark.restore.target import external_place, write_snapshot
+from ark.store import Location
 from ark.text import size, some
-from ark.upkeep import health
-from ark.upkeep.verify import open_bare
+from ark.upkeep import health, recoverable
+from ark.upkeep.rescue import open_past
 
 SPARE_BYTES = 16 * 2**20  # for folders, and for a search index that comes out larger
 SEARCHED_ROWS = 20
+_FAILED = "The last drill (ark verify --drill) failed"
 _WORD = re.compile(r"(?<!\S)[A-Za-z]{3,30}(?!\S)")
 _INDEX_FAULT = re.compile("index|malformed|corrupt", re.IGNORECASE)
 
@@ -42,7 +49,8 @@ class Drilled:
     databases: int = 0
     searches: int = 0  # rebuilt search indexes in which a word was found
     problems: list[Problem] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # what was wrong already when it was saved
+    notes: list[str] = field(default_factory=list)  # what does not fail the drill
+    withheld: bool = False  # the store kept an object back, which no repair can mend
 
 
 def drill(
@@ -51,7 +59,7 @@ def drill(
     home_name: str | None = None,
     progress: Progress = SILENT,
 ) -> Drilled:
-    """Of the newest snapshot. Unless one is named, from the remote whose turn it is, if any."""
+    """Unless a remote is named, it reads the one whose turn it is, if there is any."""
     if remote is None and machine.settings.remotes:
         known = health.main_id(machine) or ""
         tried = {name: health.load(machine, name, known) for name in machine.settings.remotes}
@@ -59,31 +67,83 @@ def drill(
         with health.edit(machine, remote, known) as state:
             state.drill_tried_at = time.time()  # one that is unplugged must not hold up the rest
 
-    with open_bare(machine, remote) as repository:
-        history = history_in(machine, repository, home_name)
-        if not history.versions:
+    location = machine.location(remote)
+    try:
+        machine.open(remote)  # refuses a copy that has vanished, or holds another repository
+        done = _recover_to_scratch(machine, remote, location, home_name, progress)
+    except (Unreadable, Forbidden, CapReached) as error:  # a recovery would end just so
+        _remember(machine, remote, f"{_FAILED}. {error}")
+        raise
+    places = some([show(problem.place) or "its newest snapshot" for problem in done.problems], 3)
+    _remember(machine, remote, places and f"{_FAILED} at {places}.")
+    return done
+
+
+def _remember(machine: Machine, remote: str | None, error: str) -> None:
+    with health.edit(machine, remote, health.main_id(machine) or "") as state:
+        state.drill_error = error
+        state.drilled_at = state.drilled_at if error else time.time()
+
+
+def _recover_to_scratch(
+    machine: Machine,
+    remote: str | None,
+    location: Location,
+    home_name: str | None,
+    progress: Progress,
+) -> Drilled:
+    """Opens, chooses and plans as `ark recover` does, with the same requests and credentials.
+
+    It writes the snapshot out in place of applying the plan, which reaches beyond the home.
+    """
+    with open_past(machine, location) as past:
+        own = history_in(machine, past, home_name)
+        if not own.versions:
+            if past.passed_over:
+                raise next(iter(past.passed_over.values()))
             step = "ark push" if remote else "ark backup"
-            raise NotFound(f"{repository.store.url} holds no snapshot to restore. Run: {step}")
-        view = View(repository, history.head or history.versions[0])
-        needed = sum(node.content.size for node in view.roots.values())
-        done = Drilled(remote, repository.store.url, view.snapshot, needed)
-        done.problems += [Problem(name, str(why)) for name, why in repository.unreadable.items()]
-        with disk.scratch_folder(machine.folder.scratch) as folder:
-            _require_room(folder, needed)
+            raise NotFound(f"{location.url} holds no snapshot to restore. Run: {step}")
+        chosen = recoverable.choose(History(past, own.home, head=own.head))
+        view = chosen.history.view(chosen.snapshot)
+        size_bytes = sum(node.content.size for node in view.roots.values())
+        done = Drilled(remote, location.url, chosen.snapshot, size_bytes)
+        done.problems, done.notes = list(chosen.problems), list(chosen.notes)
+        with disk.scratch_folder(machine.folder.scratch) as scratch:
+            _require_room(scratch, disk_bytes(past.key, (node for _, node in _readable(view))))
+            flags = {"home": str(scratch / "home")}
             try:
-                _restore_and_check(view, folder, done, progress)
-            except Damaged as error:
+                with Machine(ArkFolder.at(scratch / "ark"), flags, given=Settings()) as bare:
+                    planned = recoverable.preview(bare, chosen)
+                _restore_and_check(view, scratch / "home", done, progress)
+                named = {problem.place for problem in done.problems}
+                done.problems += [p for p in planned.problems if p.place not in named]
+            except Unreadable as error:
                 done.problems.append(Problem("", str(error)))
             if done.problems:  # a disk that has filled up meanwhile says nothing of the backup
-                _require_room(folder, 0)
+                _require_room(scratch, 0)
+        unread = recoverable.unread_objects(machine, location, past, chosen.snapshot)
+        done.problems += unread.problems
+        done.notes += unread.notes
+        done.withheld = any(
+            isinstance(past.withheld.get(p.place) or past.passed_over.get(p.place), Withheld)
+            for p in unread.problems
+        )
+        present = machine.open(remote)
+        present.chunks.found_bad |= {b for b in past.chunks.found_bad if b[0] in present.listed}
         with suppress(StoreError):
-            record_bad_chunks(repository)
-
-    with health.edit(machine, remote, repository.key.repository_id) as state:
-        places = some([show(problem.place) for problem in done.problems], 3)
-        state.drill_error = places and f"The last drill (ark verify --drill) failed at {places}."
-        state.drilled_at = state.drilled_at if places else time.time()
+            record_bad_chunks(present)
     return done
+
+
+def _readable(view: View) -> Iterator[tuple[str, Node]]:
+    """Each place and node of the snapshot, but for what lies in a folder that cannot be listed."""
+    waiting = list(view.roots.items())
+    while waiting:
+        place, node = waiting.pop()
+        yield place, node
+        if place.count("/") <= 2 * MAX_DEPTH:
+            with suppress(Unreadable):  # the restore reports it
+                waiting += [(join(place, n), c) for n, c in view.structure.children(node).items()]
 
 
 def _require_room(folder: Path, needed: int) -> None:
@@ -99,13 +159,12 @@ def _restore_and_check(view: View, folder: Path, done: Drilled, progress: Progre
     done.problems += problems
     progress.stage("Checking")
     failed = {problem.place for problem in problems}
-    for root, top in view.roots.items():
-        for place, node in view.walk(root, top):
-            if node.content.kind == "database" and place not in failed:
-                done.databases += 1
-                path = Home(folder).path(external_place(place))
-                if fault := _database_fault(path, node.content, done):
-                    done.problems.append(Problem(place, fault))
+    for place, node in _readable(view):
+        if node.content.kind == "database" and place not in failed:
+            done.databases += 1
+            path = Home(folder).path(external_place(place))
+            if fault := _database_fault(path, node.content, done):
+                done.problems.append(Problem(place, fault))
 
     items = (item for piece in view.snapshot.manifest for item in view.items(piece))
     known = {item.place for item in items if item.facts.get("unparsable")}

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import msgspec
 
-from ark.errors import Damaged
+from ark.errors import Damaged, Unreadable
 from ark.repository import model
 from ark.repository.model import MapPart, Node, Snapshot, join, within
 from ark.repository.needs import Needs
@@ -16,7 +16,7 @@ from ark.repository.view import MAX_DEPTH, Structure
 
 
 class Survey(Needs):
-    """Goes on past a tree, page map or manifest part that cannot be read."""
+    """Goes on past a tree, page map or manifest part that is damaged or withheld."""
 
     def __init__(self, repository: Repository, snapshots: Iterable[Snapshot] = ()) -> None:
         self._repository = repository
@@ -31,7 +31,7 @@ class Survey(Needs):
             raise _Unreadable
         try:
             return self._repository.chunks.read_structure(chunk_id)
-        except Damaged:
+        except Unreadable:
             self.unreadable.add(chunk_id)
             raise _Unreadable from None
 

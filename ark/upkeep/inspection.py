@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from ark.errors import Damaged, Missing, StoreError, Unsupported
+from ark.errors import Damaged, DiskFault, Missing, StoreError, Unsupported
 from ark.progress import Progress
 from ark.repository import keys, model, pack
 from ark.repository.catalog import Bundle, read_object
@@ -48,6 +48,8 @@ class Inspection:
     """`repository` has no cache, index or fallback. Each object is read once, however many looks.
 
     `chosen` says which packs to read whole. Those that a record calls bad are always read.
+    An archived or forbidden object ends the look with the store's answer: it is no damage, and
+    whatever depends on it would seem lost.
     """
 
     def __init__(
@@ -88,9 +90,13 @@ class Inspection:
         repository = self.repository
         repository.load("meta", "data")
         repository.check_understood()
+        repository.check_none_withheld("packs")
         self._read_objects()
         snapshots = [saved.snapshot for saved in repository.ledger.kept()]
         survey = Survey(repository, snapshots)
+        for error in repository.withheld.values():
+            if not self._is_bad_sector(error):
+                raise error
         self._read_objects()  # a pack in which the survey met damage
         lost = {chunk_id for chunk_id in survey.chunks if not self.is_sound(chunk_id)}
         lost |= survey.unreadable
@@ -119,7 +125,7 @@ class Inspection:
 
     def _read_objects(self) -> None:
         repository = self.repository
-        doubted = {name for name, _ in repository.locator.bad}
+        doubted = {name for name, _ in repository.locator.bad} | repository.withheld.keys()
         doubted |= {bad.object for bad in repository.ledger.records(Bad)}
         packs = [
             stat
@@ -183,10 +189,12 @@ class Inspection:
         for chunk_id, offset, length in table.rows():
             try:
                 pack.expand(key, chunk_id, seal.decrypt(offset, read(offset, length)))
-            except (Damaged, StoreError):
+            except (Damaged, StoreError) as error:
+                if isinstance(error, StoreError) and not self._is_bad_sector(error):
+                    raise
                 bad.add((name, chunk_id))
         self._bad.update(bad)
         return f"{name} is damaged in {count(len(bad), 'chunk')}." if bad else fault
 
     def _is_bad_sector(self, error: StoreError) -> bool:
-        return type(error) is StoreError and not self.repository.is_remote
+        return type(error) in (StoreError, DiskFault) and not self.repository.is_remote

@@ -16,6 +16,7 @@ from ark.repository.needs import Needs
 from ark.repository.pack import Group
 from ark.repository.records import Bad
 from ark.repository.repo import Repository
+from ark.repository.withheld import first_withheld
 from ark.repository.writer import ChunkWriter
 
 # Of the live bytes. Retired packs, snapshots, records and indexes come on top of it.
@@ -153,7 +154,7 @@ def copy_out(
             progress.advance(len(compressed))
 
         if failed := repository.chunks.read_many(chunk_ids, take, threaded_take=False):
-            raise ChunksLost(failed)
+            raise first_withheld(failed.values()) or ChunksLost(failed)
 
     def rank(chunk_id: bytes) -> int:
         return 0 if chunk_id in newest else 1 if chunk_id in needs.structure_chunks else 2

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from ark.errors import ArkError, Damaged, Missing, Unsupported
+from ark.errors import ArkError, Missing, Unreadable, Unsupported
 from ark.machine.machine import Machine
 from ark.progress import SILENT, Progress
 from ark.repository import model
@@ -18,6 +18,7 @@ from ark.repository.commit import commit, copy_chunks
 from ark.repository.model import Snapshot
 from ark.repository.records import AnyRecord, Bad, Drop, Forget, Keep, Retire, Revoke
 from ark.repository.repo import Repository
+from ark.repository.withheld import first_withheld
 from ark.upkeep import salvage, seen, verify
 from ark.upkeep.copy import copy_key, copy_records
 from ark.upkeep.harm import Survey, harms
@@ -122,6 +123,9 @@ class _Mender:
                 settled += names
         for name in sorted(set(settled)):
             _write_off(self._repository, name)
+        for other in self._others:  # so that nobody gives up what that copy could still supply
+            if withheld := first_withheld(other.withheld.values()):
+                self._result.unreachable[other.store.url] = str(withheld)
 
     def _mend_keys(self) -> None:
         repository = self._repository
@@ -134,7 +138,7 @@ class _Mender:
             removed = seen.revoked(repository) | seen.revoked(other)
             for name in sorted(set(seen.key_names(other)) - removed):
                 if self._inspection.faults.get(name) or name not in repository.listed:
-                    with suppress(Damaged, Unsupported, Missing):
+                    with suppress(Unreadable, Unsupported, Missing):
                         copy_key(other, repository, name)
                         self._inspection.faults.pop(name, None)
                         self._result.mended["key"] += 1

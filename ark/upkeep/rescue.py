@@ -1,19 +1,42 @@
-"""Opening a repository as it was before somebody who held Ark's keys set out to destroy it."""
+"""Opening a repository as `ark recover` and the drill do, to get the most out of it.
+
+It is read as it was before somebody who held Ark's keys set out to destroy it, and no single
+object that cannot be read stands in the way of the others.
+"""
 
 from __future__ import annotations
 
-from ark.errors import Damaged, Unsupported, WrongKey
+from ark.errors import (
+    ArkError,
+    Damaged,
+    Missing,
+    NoRepository,
+    Unreachable,
+    Unreadable,
+    Unserved,
+    Unsupported,
+    WrongKey,
+)
 from ark.machine import keyring
 from ark.machine.machine import Machine
 from ark.repository import keys
 from ark.repository.crypto import MasterKey
-from ark.repository.records import Revoke
+from ark.repository.records import Keep, Revoke
 from ark.repository.repo import Repository, list_repository
-from ark.store import Location, Stat, Store, open_history
+from ark.store import Location, Stat, Store, open_history, versions_refused
 from ark.store.wrappers import Wrapper
+from ark.text import local_time
+from ark.upkeep import salvage
+from ark.upkeep.seen import key_names, revoked
 
 # The records that take something away. Their kind is in their name, which is authenticated.
 _TAKING = tuple(f"records/{kind}-" for kind in ("forget", "drop", "retire", "bad", "confirm"))
+# Each costs a round of retries. When more objects fail than this, the fault is the store's.
+MOST_UNSERVED = 3
+NO_VERSIONS = (
+    "These credentials may not list old versions, so Ark could not look for objects that were"
+    " deleted or overwritten. That needs s3:ListBucketVersions and s3:GetObjectVersion."
+)
 
 
 class _Past(Wrapper):
@@ -22,42 +45,90 @@ class _Past(Wrapper):
     def __init__(self, inner: Store) -> None:
         super().__init__(inner)
         self.hidden: set[str] = set()
+        self._unserved: dict[str, str] = {}  # the error's message, by the object's name
+
+    def get(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
+        if name not in self._unserved:
+            try:
+                return self.inner.get(name, offset, length)
+            except Unreachable as error:
+                if len(self._unserved) >= MOST_UNSERVED:
+                    raise
+                self.inner.list("keys")  # raises if it is the whole store that is out of reach
+                self._unserved[name] = str(error)
+        raise Unserved(self._unserved[name])
 
     def list(self, folder: str = "") -> list[Stat]:
         listing = self.inner.list(folder)
         return [s for s in listing if s.name not in self.hidden and not s.name.startswith(_TAKING)]
 
 
-def open_past(machine: Machine, location: Location, as_of: float | None = None) -> Repository:
+class Past(Repository):
+    """A repository from `open_past`."""
+
+    def __init__(self, store: Store, key: MasterKey, listing: list[Stat]) -> None:
+        super().__init__(store, key, listing, None, use_index=False)
+        self.passed_over: dict[str, ArkError] = {}  # by name: objects that could not be read
+
+    def keep_unclaimed(self) -> None:
+        """While a keep record cannot be read, it may be the one that any unkept snapshot lacks."""
+        if any(name.startswith("records/keep-") for name in self.passed_over.keys() - self.records):
+            for saved in self.ledger.saved.values():
+                if not saved.kept:
+                    keep = Keep(object=saved.objects[0], snapshot=saved.snapshot.id)
+                    self.records[f"records/keep-{keep.id}"] = keep
+            self._ledger = None
+
+
+def open_past(machine: Machine, location: Location, as_of: float | None = None) -> Past:
     """Read-only, past delete markers, overwrites and forget records, and up to `as_of`.
 
-    It uses no index, which could be forged, and no cache, which would then vouch for objects that
-    are overwritten now. A forged snapshot looks like any other: only `as_of` leaves it out.
+    It uses no cache, which would then vouch for objects that are overwritten now. It uses an
+    index, which could be forged, only for an object that cannot be read itself. A forged snapshot
+    looks like any other: only `as_of` leaves it out.
     """
     store = _Past(open_history(location, as_of))
-    listing = list_repository(store)
+    try:
+        listing = list_repository(store)
+    except NoRepository as error:
+        when = f" as of {local_time(as_of)}" if as_of else ""
+        store.inner.list("keys")  # a folder or bucket that is not there has its own message
+        raise NoRepository(
+            f"There is no repository at {store.url}{when}. Check the location, with its prefix,"
+            " against your recovery kit." + (f" {NO_VERSIONS}" if versions_refused(store) else "")
+        ) from error
     key, opened_by = _unlock(machine, store, listing)
-    repository = Repository(store, key, listing, None, use_index=False)
+    past = Past(store, key, listing)
+    _fill_gaps(past)
 
-    standing = {stat.name for stat in listing if stat.name.startswith(f"keys/{key.repository_id}")}
-    standing = {name for name in standing if _is_genuine(store, key, name)}
-    store.hidden = {stat.name for stat in repository.stats("keys")} - standing
-    revokes = {name: r.key for name, r in repository.records.items() if isinstance(r, Revoke)}
+    standing = set()
+    for name in key_names(past):
+        try:
+            keys.read_genuine(store, key, name)
+            standing.add(name)
+        except (Unreadable, Unsupported, Missing) as error:
+            if name not in revoked(past):
+                past.passed_over[name] = error
+    store.hidden = {stat.name for stat in past.stats("keys")} - standing
+    revokes = {name: r.key for name, r in past.records.items() if isinstance(r, Revoke)}
     # Old keys stay removed, but never the one that the user holds, and never all of them.
     spared = {opened_by} if opened_by else set() if standing - {*revokes.values()} else standing
-    store.hidden |= {name for name, revoked in revokes.items() if revoked in spared}
-    store.hidden |= {name for name in repository.unreadable if name.startswith("records/")}
+    store.hidden |= {name for name, removed in revokes.items() if removed in spared}
+    store.hidden |= {name for name in past.unreadable if name.startswith("records/")}
     if store.hidden:
-        repository.refresh("keys", "records")
-    return repository
+        past.refresh("keys", "records")
+    past.keep_unclaimed()
+    return past
 
 
-def _is_genuine(store: Store, key: MasterKey, name: str) -> bool:
-    try:
-        keys.read_genuine(store, key, name)
-    except (Damaged, Unsupported):
-        return False
-    return True
+def _fill_gaps(past: Past) -> None:
+    """Take what an index holds of the snapshots, records and pack tables that cannot be read."""
+    past.load("meta", "data")
+    past.passed_over |= past.unreadable
+    bodies = salvage.indexed(past, past.unreadable.keys())
+    for name, body in bodies.items():
+        past.catalog.add(name, past.listed[name].size, body)
+    past.refresh(*sorted({name.partition("/")[0] for name in bodies}))
 
 
 def _unlock(machine: Machine, store: Store, listing: list[Stat]) -> tuple[MasterKey, str | None]:
@@ -70,10 +141,10 @@ def _unlock(machine: Machine, store: Store, listing: list[Stat]) -> tuple[Master
         if key := keyring.load_key(machine.folder, repository_id):
             return key, None
     secret = machine.secret(store)
-    failures: list[WrongKey | Damaged | Unsupported] = []
+    failures: list[WrongKey | Unreadable | Unsupported] = []
     for start in range(0, len(names), keys.MAX_KEYS):
         try:
             return keys.unlock(store, names[start : start + keys.MAX_KEYS], secret)
-        except (WrongKey, Damaged, Unsupported) as error:
+        except (WrongKey, Unreadable, Unsupported) as error:
             failures.append(error)
     raise failures[0]

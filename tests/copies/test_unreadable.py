@@ -1,0 +1,201 @@
+"""One object that cannot be read costs only what lies in it, and only damage counts as damage."""
+
+import errno
+import os
+import shutil
+
+import pytest
+
+from ark.store import wrappers
+from tests.copies.world import content, objects
+from tests.support.proxy import s3_error
+
+DENIED, ARCHIVED = s3_error(403, "AccessDenied"), s3_error(403, "InvalidObjectState")
+
+
+@pytest.fixture
+def recover(world):
+    """Recovers on a bare machine. Returns the result, and what its home then holds."""
+
+    def run(url, *options, code, env=None):
+        bare = world.bare()
+        home = bare["ARK_DIR"].with_name(f"home-of-{bare['ARK_DIR'].name}")
+        env = bare | {"HERMES_HOME": home} | (env or {})
+        done = world.cli("recover", url, *options, "--yes", "--json", code=code, env=env)
+        return done.json, _files(home)
+
+    return run
+
+
+def _files(home):
+    return {path: data for path, data in content(home).items() if path.name != "jobs.json"}
+
+
+def _said(result):
+    return " ".join(problem["message"] for problem in result["problems"])
+
+
+def _refusing(front, name, answer):
+    front.rule = lambda request: (
+        request.method in ("GET", "HEAD") and f"/{name}" in request.path and answer
+    )
+
+
+def _names(bucket, prefix):
+    """Oldest first."""
+    found = bucket.client.list_objects_v2(Bucket=bucket.name, Prefix=f"ark/{prefix}")["Contents"]
+    return [o["Key"].removeprefix("ark/") for o in sorted(found, key=lambda o: o["LastModified"])]
+
+
+def test_with_only_get_put_delete_and_list_recovery_works_and_says_what_it_could_not_see(
+    world, bucket, proxy, recover
+):
+    front = proxy(bucket)
+    front.rule = lambda request: "version" in request.path and DENIED
+    world.add_bucket(front.bucket)
+    front.reset()
+    assert "s3:ListBucketVersions" in world.cli("verify", "--drill").stderr
+    drilled = {request.path for request in front.requests}
+
+    front.reset()
+    world.cli("recover", bucket.url, code=2, env=world.bare() | front.bucket.env)
+    assert {request.path for request in front.requests} <= drilled
+    done, files = recover(bucket.url, code=0, env=front.bucket.env)
+    assert files == _files(world.home)
+    assert any("s3:ListBucketVersions" in note for note in done["notes"])
+
+
+@pytest.mark.parametrize("fault", ["forbidden", "damaged"])
+def test_each_object_in_turn_costs_only_itself_and_the_drill_agrees(
+    world, recover, monkeypatch, fault
+):
+    before = _files(world.home)
+    world.cli("key", "add", env={"ARK_NEW_PASSPHRASE": "seven quiet otters in a row"})
+    world.add_drive()
+    world.change()
+    world.cli("push")
+    now, real_open = _files(world.home), os.open
+    own_key = min(objects(world.main, "keys/"), key=lambda path: path.stat().st_mtime_ns).name
+
+    def denying(path, *args, **options):
+        if path == str(target):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real_open(path, *args, **options)
+
+    with world.rewinding() as rewind:
+        for target in objects(world.drive):
+            name = target.relative_to(world.drive).as_posix()
+            with monkeypatch.context() as patch:
+                if fault == "forbidden":
+                    patch.setattr(os, "open", denying)
+                else:
+                    target.write_bytes(os.urandom(target.stat().st_size))
+                code = 0 if name.startswith("index/") else 3
+                drilled = world.cli("verify", "--drill", "--json", code=code).json
+                secret = {"ARK_PASSPHRASE": "seven quiet otters in a row"}
+                done, files = recover(world.drive, code=code, env=secret if own_key in name else {})
+            if code:
+                assert name in _said(done) and name in _said(drilled), name
+                assert ("permission denied" in _said(done)) == (fault == "forbidden"), name
+                assert fault == "damaged" or "damage" not in _said(done), name
+            assert done["snapshot"] == drilled["snapshot"], name
+            assert files and all(now[path] == data for path, data in files.items()), name
+            named = {problem["path"] for problem in done["problems"]}
+            for path in before.keys() - files.keys():
+                assert name.startswith("packs/"), name
+                assert named & {path.as_posix(), *map(str, path.parents)}, (name, path)
+            rewind()
+
+
+def test_an_archived_pack_is_named_and_comes_back_once_it_is_restored(world, bucket, proxy):
+    front = proxy(bucket)
+    world.add_bucket(front.bucket)
+    whole = _files(world.home)
+    world.change()
+    world.cli("push")
+    pack = _names(bucket, "packs/data-")[-1]
+    _refusing(front, pack, ARCHIVED)
+    new = world.bare() | front.bucket.env | {"HERMES_HOME": world.tmp / "new"}
+
+    done = world.cli("recover", bucket.url, "--yes", code=3, env=new)
+    assert f"more-2.bin was not restored: Cannot read {pack}" in done.stderr
+    assert "it is archived" in done.stderr and "credentials" not in done.stderr
+    assert f"ark restore all {world.snapshots[-2][:8]}" in done.stdout
+    assert _files(world.tmp / "new") == whole
+    assert "ark repair" not in world.cli("verify", "--drill", code=3).output
+    assert "more-2.bin" not in map(str, world.restore("--repository", bucket.url, code=3, env=new))
+
+    front.rule = lambda request: None
+    world.cli("recover", bucket.url, "--yes", env=new)
+    assert _files(world.tmp / "new") == _files(world.home)
+    world.cli("verify", "--remote", "cloud")
+
+
+def test_an_archived_version_that_a_prune_deleted_stops_nothing(world, minio, proxy, recover):
+    bucket = minio.bucket(versioned=True)
+    front = proxy(bucket)
+    world.add_bucket(front.bucket)
+    name = f"packs/data-{'0' * 32}"
+    bucket.write(f"ark/{name}", os.urandom(500))
+    bucket.remove(f"ark/{name}")
+    _refusing(front, name, ARCHIVED)
+    assert "archived" in world.cli("verify", "--drill").stderr
+    done, files = recover(bucket.url, code=0, env=front.bucket.env)
+    assert files == _files(world.home)
+    assert any(name in note and "archived" in note for note in done["notes"])
+
+
+def test_a_server_that_fails_at_one_object_is_not_taken_for_damage(
+    world, bucket, proxy, recover, monkeypatch
+):
+    monkeypatch.setattr(wrappers, "FIRST_DELAY_SECONDS", 0)
+    front = proxy(bucket)
+    world.add_bucket(front.bucket)
+    whole = _files(world.home)
+    world.change()
+    world.cli("push")
+    _refusing(front, _names(bucket, "packs/data-")[-1], "500")
+    done, files = recover(bucket.url, code=3, env=front.bucket.env)
+    assert files == whole and "Try again later" in _said(done) and "damage" not in _said(done)
+    _refusing(front, "packs/", s3_error(403, "AccessDenied", "Download cap exceeded"))
+    assert recover(bucket.url, code=1, env=front.bucket.env)[0]["error"]["code"] == "cap_reached"
+
+
+def test_a_missing_snapshot_is_named_and_an_earlier_one_is_recovered(world, recover):
+    world.add_drive()
+    world.object_of(world.snapshots[-1], "drive")[0].unlink()
+    assert "is missing" in _said(world.cli("verify", "--drill", "--json", code=3).json)
+    done, _ = recover(world.drive, code=3)
+    assert done["snapshot"] == world.snapshots[0] and "is missing" in _said(done)
+
+
+@pytest.mark.parametrize("cached", [True, False])
+def test_nothing_is_recorded_or_deleted_over_an_archived_object(world, bucket, proxy, cached):
+    front = proxy(bucket)
+    world.add_bucket(front.bucket)
+    for folder in ("packs/data-", "packs/meta-", "snapshots/", "records/keep-"):
+        if not cached:
+            world.forget_cache()
+        _refusing(front, _names(bucket, folder)[0], ARCHIVED)
+        before = set(bucket.keys())
+        for command in (["verify"], ["repair", "--write-off", "--yes"]):
+            said = world.cli(*command, "--remote", "cloud", "--json", code=1).json
+            assert said["error"]["code"] == "archived"
+        world.cli("verify", "--drill", code=(1, 3))
+        assert set(bucket.keys()) == before
+        world.cli("prune", "--remote", "cloud", "--now", "--yes", code=(0, 1, 3))
+        front.rule = lambda request: None
+        assert not any("/bad-" in key for key in bucket.keys())
+        assert world.cli("verify", "--remote", "cloud", "--json").json["snapshots"] == 2
+
+
+def test_a_pull_goes_on_past_an_archived_pack(world, bucket, proxy):
+    front = proxy(bucket)
+    world.add_bucket(front.bucket)
+    world.change()
+    world.cli("push")
+    _refusing(front, _names(bucket, "packs/data-")[-1], ARCHIVED)
+    shutil.rmtree(world.main)
+    said = world.cli("pull", "--yes", code=3).output
+    assert "it is archived" in said and "damaged" not in said
+    assert world.listed() == world.snapshots[:-1]
