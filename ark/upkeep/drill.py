@@ -103,7 +103,11 @@ def _recover_to_scratch(
                 raise next(iter(past.passed_over.values()))
             step = "ark push" if remote else "ark backup"
             raise NotFound(f"{location.url} holds no snapshot to restore. Run: {step}")
-        chosen = recoverable.choose(History(past, own.home, head=own.head))
+        history = History(past, own.home, head=own.head)
+        try:
+            chosen = recoverable.choose(history)
+        except Unreadable:  # no snapshot opens, and the restore below reports why
+            chosen = recoverable.Chosen(history, own.versions[0])
         view = chosen.history.view(chosen.snapshot)
         size_bytes = sum(node.content.size for node in view.roots.values())
         done = Drilled(remote, location.url, chosen.snapshot, size_bytes)

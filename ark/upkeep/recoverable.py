@@ -126,10 +126,7 @@ class Unread:
 
     problems: list[Problem] = field(default_factory=list)  # each has the object's name as its place
     notes: list[str] = field(default_factory=list)
-
-    @property
-    def may_hide_a_snapshot(self) -> bool:
-        return any(p.place.startswith(("snapshots/", "records/keep-")) for p in self.problems)
+    may_hide_a_snapshot: bool = False  # that is newer than the chosen one
 
 
 def unread_objects(machine: Machine, location: Location, past: Past, chosen: Snapshot) -> Unread:
@@ -142,15 +139,17 @@ def unread_objects(machine: Machine, location: Location, past: Past, chosen: Sna
     if not errors and not seen.vanished_objects(past):
         return Unread()
     listed, settled, vanished = _as_it_is_now(machine, location, past)
+    vanished -= past.listed.keys()
     chosen_at = max(past.listed[name].modified for name in past.ledger.saved[chosen.id].objects)
-    newer = {stat.name for stat in past.stats("snapshots") if stat.modified > chosen_at}
+    newer = {stat.name for stat in past.stats("snapshots") if stat.modified >= chosen_at}
     matter = errors.keys() & {*listed, *newer} - settled
 
     found = Unread([Problem(name, _explained(errors[name])) for name in sorted(matter)])
     found.problems += [
         Problem(name, f"{name} is missing, and Ark did not remove it. {_ANOTHER_COPY}")
-        for name in sorted(vanished - past.listed.keys() - errors.keys())
+        for name in sorted(vanished)
     ]
+    found.may_hide_a_snapshot = bool(vanished or matter & newer - past.snapshots.keys())
     if rest := sorted(errors.keys() - matter):
         found.notes.append(
             f"Ark passed over {count(len(rest), 'deleted or written-off object')} that it could not"
