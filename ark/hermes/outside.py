@@ -5,15 +5,14 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from ark.hermes.documents import Unparsable
+from ark.hermes import envfile
 from ark.hermes.home import Home, folder_of
-from ark.hermes.kinds.secrets import ENV, value_of
 from ark.hermes.layout import Why
 from ark.repository.model import join, within
 from ark.text import to_os
@@ -29,6 +28,8 @@ _SIGNET_SKIPPED = {
     "memory/cache": Why.REGENERABLE,
 }
 _LOCAL_PROVIDERS = ("", "builtin", "holographic")
+
+Variables = Callable[[str], str | None]
 
 
 class Outside(msgspec.Struct):
@@ -57,7 +58,7 @@ def find_outside(
         if not entries and provider in _LOCAL_PROVIDERS:
             continue
         folder = home.path(folder_of(profile))
-        variables = {**os.environ, "HERMES_HOME": str(folder), **_dotenv(folder)}
+        variables = _variables(folder)
         for entry in entries:
             place = home.place(folder / _expand(to_os(entry), variables))
             if place and not within(place, join(folder_of(profile), "skills")):
@@ -67,7 +68,7 @@ def find_outside(
             _add_signet(home, variables, found)
         elif provider in ("honcho", "hindsight", "openviking"):
             found.roots[f"/~/.{provider}"] = f"{provider}'s folder"
-            if provider == "openviking" and (named := variables.get("OPENVIKING_CLI_CONFIG_FILE")):
+            if provider == "openviking" and (named := variables("OPENVIKING_CLI_CONFIG_FILE")):
                 found.roots[home.place(_expand(named, variables))] = "openviking's settings"
             found.not_covered[provider] = "memories that it keeps on a server or in PostgreSQL"
         elif provider not in _LOCAL_PROVIDERS:
@@ -75,16 +76,27 @@ def find_outside(
     return found
 
 
-def _dotenv(folder: Path) -> dict[str, str]:
+def _variables(folder: Path) -> Variables:
+    """As the Hermes of that profile sees them: its .env overrides the environment."""
     try:
-        lines = ENV.parse((folder / ".env").read_bytes())
-    except (OSError, Unparsable):
-        return {}
-    return {name: value_of(line) for name, line in lines.items()}
+        data = (folder / ".env").read_bytes()
+    except OSError:
+        data = b""
+    inherited = {**os.environ, "HERMES_HOME": str(folder)}
+
+    def variable(name: str) -> str | None:
+        value = envfile.lookup(data, name)
+        return inherited.get(name) if value is None else value
+
+    return variable
 
 
-def _expand(text: str, variables: Mapping[str, str]) -> str:
-    text = re.sub(r"\$\{(\w+)\}|\$(\w+)", lambda m: variables.get(m[1] or m[2], m[0]), text.strip())
+def _expand(text: str, variables: Variables) -> str:
+    def expanded(found: re.Match[str]) -> str:
+        value = variables(found[1] or found[2])
+        return found[0] if value is None else value
+
+    text = re.sub(r"\$\{(\w+)\}|\$(\w+)", expanded, text.strip())
     return os.path.expanduser(text.replace("\0", ""))
 
 
@@ -101,13 +113,13 @@ def _strings(value: object) -> Iterator[str]:
         yield from (entry for entry in value.values() if isinstance(entry, str) and entry)
 
 
-def _add_signet(home: Home, variables: Mapping[str, str], found: Outside) -> None:
-    url = variables.get("SIGNET_DAEMON_URL", "")
+def _add_signet(home: Home, variables: Variables, found: Outside) -> None:
+    url = variables("SIGNET_DAEMON_URL")
     if url and not re.match(r"\w+://(127\.|localhost|\[::1\])", url):
         found.not_covered["signet"] = "its daemon runs on another host"
         return
     choice = Path.home() / ".config/signet/workspace.json"
-    named = variables.get("SIGNET_PATH") or _json(choice).get("workspace") or "~/.agents"
+    named = variables("SIGNET_PATH") or _json(choice).get("workspace") or "~/.agents"
     workspace = Path(_expand(str(named), variables))
     place = home.place(workspace)
     found.roots[place] = "Signet's workspace"
