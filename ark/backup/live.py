@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ark.backup.capture import rules_for, scan_outside
 from ark.backup.inventory import Inventory
-from ark.content import sqlite
+from ark.content import sqlite, wal
 from ark.content.scan import Findings, Scanner
 from ark.content.stamps import Stamps
 from ark.errors import Busy, Damaged
@@ -113,7 +113,10 @@ class Live:
                 with closing(sqlite.connect(path, immutable=immutable)) as connection:
                     connection.execute("BEGIN")
                     chats = list_chats(connection)
-                    if not (self._check_chats and sqlite.find_damage(connection)):
+                    if not self._check_chats or not (
+                        sqlite.find_damage(connection)
+                        or (not immutable and wal.foreign_log(str(path), connection))
+                    ):
                         return chats
             except sqlite3.Error as error:
                 if not immutable and not sqlite.is_damage(error):

@@ -328,21 +328,22 @@ class Scanner(msgspec.Struct):
             self.findings.accepted.add(place)
         if foreign and (was_plain or place in self.findings.accepted):
             expected = False
+        sound = old if was_database else None
+        if expected and not stat.st_size and stamps.of_log(path):
+            return self._damaged(place, name, path, "it is empty, but its WAL is not", sound)
         try:
             if not (expected and stat.st_size):
                 return [self._file(place, name, path, sniff=True)]
         except files.IsDatabase:
             pass
         try:
-            return [
-                self._database(place, name, path, old if was_database else None, not old_damage)
-            ]
+            return [self._database(place, name, path, sound, not old_damage)]
         except DatabaseDamaged as damage:
             if not expected:  # a fixture, or a wreck that someone set aside: just a file
                 return [self._file(place, name, path)]
             if foreign:
                 self.findings.foreign.add(place)
-            return self._damaged(place, name, path, str(damage), old if was_database else None)
+            return self._damaged(place, name, path, str(damage), sound)
 
     def _is_stored(self, node: Node) -> bool:
         if not all(map(self.sink.has, node.chunks)):
@@ -390,7 +391,6 @@ class Scanner(msgspec.Struct):
                 self.rules.inspector(place),
                 check,
                 self.leave_index_out,
-                trusted and self.check,
             )
             read_database(path, file, reading)
             stat = os.fstat(file.fileno())
@@ -403,7 +403,9 @@ class Scanner(msgspec.Struct):
             self.seen[place] = (*reading.stamp, int(self.leave_index_out)), chunks
         self.findings.inspected[place] = reading.inspected
         node = self._node(place, name, "database", stat, reading.size, chunks)
-        return _unless_only_touched(replace(node, rebuild=reading.rebuild), old)
+        written_ns = reading.written_ns if reading.written_ns in _TIMES else node.mtime_ns
+        node = replace(node, rebuild=reading.rebuild, mtime_ns=written_ns)
+        return _unless_only_touched(node, old)
 
     def _damaged(self, place: str, name: str, path: str, why: str, old: Node | None) -> list[Node]:
         kept = self._carried(place, old)

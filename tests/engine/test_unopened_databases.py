@@ -155,3 +155,13 @@ def test_several_alerts_are_dismissed_together_or_not_at_all(scratch):
     assert "no open alert zz" in call("dismiss", f"{ids[0]},zz", code=None).stderr
     assert call("dismiss", f"{ids[0]},{ids[1]}", ids[2], "--json").json["dismissed"] == ids
     assert backup()["problems"] == []
+
+
+def test_an_empty_state_db_beside_a_log_is_damage_and_the_log_is_kept(scratch):
+    path = make_home(scratch.home) / "state.db"
+    backup()
+    path.write_bytes(b"")
+    log = write(scratch.home / "state.db-wal", WAL + b"frames")
+    assert [alert["reason"] for alert in backup(code=3)["alerts"]] == ["damaged"]
+    assert call("cat", "file:state.db.ark-damaged-wal").stdout.endswith("frames")
+    assert log.read_bytes() == WAL + b"frames"

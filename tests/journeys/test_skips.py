@@ -7,6 +7,9 @@ import sys
 
 import pytest
 
+from ark.hermes.fingerprint import Fingerprints
+from ark.hermes.home import Home
+from ark.hermes.rules import HomeRules
 from tests.support.homes import CONFIG, add_skill, write
 from tests.support.inprocess import call
 
@@ -216,3 +219,16 @@ def test_a_link_into_a_skipped_folder_is_reported(home):
     assert "workspace/link" in call("backup", "--dry-run", "--json").json["not_covered"]
     shutil.rmtree(home / "hermes-agent")
     assert call("backup", "--dry-run", "--json").json["not_covered"] == {}
+
+
+def test_folders_nested_past_any_limit_are_a_problem_and_no_crash(home, scratch):
+    configure(scratch, "!*.patch")
+    for top in (SKILL, "workspace", "hermes-agent"):
+        subprocess.run(["mkdir", "-p", f"{home / top}/{'a/' * 1100}"], check=True)
+    try:
+        assert len(call("backup", "--json", code=3).json["problems"]) == 3
+        rules = HomeRules(Home(home))
+        assert rules.skip("hermes-agent" + "/a" * 1100, True)
+        assert Fingerprints().take(rules)
+    finally:
+        subprocess.run(["rm", "-r", home], check=True)  # shutil would recurse too deeply
