@@ -41,8 +41,10 @@ def endpoint_of(location: Location) -> str:
     if location.endpoint or not location.is_s3:
         return location.endpoint or ""
     with S3Store(location).asking("open", "") as client:
-        endpoint: str = client.meta.endpoint_url
-    return "" if (urlsplit(endpoint).hostname or "").endswith(_AMAZON) else endpoint
+        parts = urlsplit(str(client.meta.endpoint_url))
+    if (parts.hostname or "").endswith(_AMAZON):
+        return ""
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()  # without a password
 
 
 def open_retention(location: Location) -> Retention:

@@ -44,6 +44,7 @@ def add_remote(
     if not remote.endpoint and (known is None or known.endpoint):
         # AWS's own settings may have given one, which a job or a new machine would lack.
         remote = msgspec.structs.replace(remote, endpoint=endpoint_of(machine.locate(remote)))
+        remote = checked_remote(machine, name, remote)
     location = machine.locate(remote)
     if credentials and location.is_s3:
         key_id, secret = credentials

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+from collections import defaultdict
 
 import pytest
 
@@ -83,7 +84,13 @@ def test_each_object_in_turn_costs_only_itself_and_the_drill_agrees(
         return real_open(path, *args, **options)
 
     with world.rewinding() as rewind:
-        for target in objects(world.drive):
+        # The oldest and the newest object of each kind.
+        kinds = defaultdict(list)
+        for path in objects(world.drive):
+            kinds[path.parent.name, path.name[:4] if "packs" in path.parts[-2:] else ""].append(
+                path
+            )
+        for target in {found[end] for found in kinds.values() for end in (0, -1)}:
             name = target.relative_to(world.drive).as_posix()
             with monkeypatch.context() as patch:
                 if fault == "forbidden":

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support import homes
+from tests.support.inprocess import call
 
 SECRET = {"ARK_PASSPHRASE": "correct horse"}
 SETUP = ("setup", "--no-service", "--no-plugin", "--yes", "--remote")
@@ -215,3 +216,59 @@ def test_read_only_credentials_still_bring_the_home_back(ark, home, locked_bucke
     new = machine(tmp_path / "new") | locked_bucket.user("read-only").env | SECRET
     assert "will not reach" in ark("recover", locked_bucket.url, "--yes", code=3, env=new).stderr
     assert state_of(new["HERMES_HOME"]) == state_of(home)
+
+
+def moved_to(folder, monkeypatch):
+    for name, value in machine(folder).items():
+        monkeypatch.setenv(name, str(value))
+
+
+def test_old_paths_are_listed_wherever_they_run_and_no_secret_with_them(
+    scratch, home, tmp_path, monkeypatch
+):
+    old = scratch.user
+    env = f"VAULT={old}/notes\nA_TOKEN={old}/dummy-1\nDB=postgres://me:dummy-2@/db?host={old}/dummy"
+    homes.write(home / ".env", f"{env}\nPASSWORD=/opt/dummy-3\nSHELL=/bin/sh\n", 0o600)
+    homes.write(home / "scripts/tidy.sh", f'#!/bin/sh\ncd "${{SRC:-{old}/src}}"\n')
+    homes.write(home / "scripts/blob.bin", f"\0{old}/in-a-binary")
+    homes.write(home / "profiles/work/config.yaml", "model: {}\n")
+    homes.write(home / "profiles/work/skills/mine/SKILL.md", "Read\r\n`/mnt/old-nas/in`.")
+    homes.write(home / "skills/stock/SKILL.md", "As in /home/someone/example.txt")
+    homes.write(home / "skills/.bundled_manifest", "stock:0123\n")
+    monkeypatch.setenv("ARK_PASSPHRASE", "seven quiet otters in a row")
+    call("backup")
+    moved_to(tmp_path / "new", monkeypatch)
+    url = scratch.ark_dir / "repository"
+    said = call("recover", url, "--yes").output
+    assert "scripts/tidy.sh:2" in said and "dummy" not in said
+    assert [
+        tuple(p.values()) for p in call("recover", url, "--yes", "--json").json["old_paths"]
+    ] == [
+        (".env", 1, f"{old}/notes"),
+        (".env", 2, f"{old}/…"),
+        (".env", 3, f"{old}/…"),
+        (".env", 4, "/opt/…"),
+        ("scripts/tidy.sh", 2, f"{old}/src"),
+        ("profiles/work/skills/mine/SKILL.md", 2, "/mnt/old-nas/in"),
+    ]
+
+
+def test_the_plan_of_a_large_home_fits_a_screen(scratch, home, tmp_path, monkeypatch):
+    for profile in range(8):
+        folder = home / f"profiles/profile-with-a-long-name-{profile}"
+        homes.write(folder / "config.yaml", homes.CONFIG)
+        homes.set_memory(folder, homes.MEMORY)
+        homes.set_jobs(folder, [homes.job(f"job-{number}") for number in range(3)])
+        for number in range(10):
+            homes.write(folder / f"skills/s{number}/SKILL.md", f"---\nname: s{number}\n---\nDo it.")
+    monkeypatch.setenv("ARK_PASSPHRASE", "seven quiet otters in a row")
+    call("backup")
+    moved_to(tmp_path / "new", monkeypatch)
+    for number in range(40):
+        homes.write(tmp_path / f"new/.hermes/stray-{number}.txt", "made by a fresh install")
+    url = scratch.ark_dir / "repository"
+    _, *lines = call("recover", url, code=2).output.splitlines()
+    assert len(lines) <= 20 and max(map(len, lines)) <= 80
+    assert any("40 to remove" in line for line in lines)
+    assert any(line.startswith("Removes stray-0.txt") for line in lines)
+    assert len(call("recover", url, "--json", code=2).json["plan"]["entries"]) > 160
