@@ -91,7 +91,7 @@ def recover_command(
             push(run, done.troubles)
         except ArkError as error:
             done.troubles.append(f"The home is back, but its first backup failed: {error}")
-    old_paths = moved.old_paths(machine.home, chosen)
+    old_paths = moved.old_paths(machine.home, [chosen, *recovery.history.versions])
     warnings = [*WARNINGS, *plugin_warnings(machine)]
     for note in (*plan.notes[:MOST_NOTES], *done.notes):
         out.line(note)

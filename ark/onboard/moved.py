@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -33,14 +33,14 @@ class OldPath(NamedTuple):
     path: str
 
 
-def old_paths(home: Home, snapshot: Snapshot) -> list[OldPath]:
-    """Those under the old home or user folder, and others that lead nowhere here.
+def old_paths(home: Home, snapshots: Iterable[Snapshot]) -> list[OldPath]:
+    """Those under a home or user folder of these snapshots, and others that lead nowhere here.
 
-    The skills that come with Hermes are full of examples, so theirs are left out.
+    The skills that come with Hermes are full of examples, so only the first kind counts in them.
     """
     now = (str(home.root), str(Path.home()), os.path.realpath(Path.home()))
-    moved = [to_os(old) for old in (snapshot.path, snapshot.user_folder) if len(old) > 1]
-    moved = [old for old in moved if old not in now]
+    earlier = {to_os(old) for s in snapshots for old in (s.path, s.user_folder) if len(old) > 1}
+    moved = sorted(earlier.difference(now), key=len, reverse=True)
     starts = "|".join([*(rf"{re.escape(old)}(?![\w-])" for old in moved), _USUAL])
     pattern = re.compile(f"{_START}(?P<start>{starts}){_REST}")
     found = []

@@ -192,7 +192,7 @@ def test_nothing_is_recorded_or_deleted_over_an_archived_object(world, bucket, p
         assert set(bucket.keys()) == before
         world.cli("prune", "--remote", "cloud", "--now", "--yes", code=(0, 1, 3))
         front.rule = lambda request: None
-        assert not any("/bad-" in key for key in bucket.keys())
+        assert "/bad-" not in " ".join(bucket.keys())
         assert world.cli("verify", "--remote", "cloud", "--json").json["snapshots"] == 2
 
 

@@ -60,9 +60,10 @@ def test_it_gets_the_endpoint_and_runs_the_profiles_program(
     assert bucket.secret not in unit
 
 
-def test_a_token_that_it_cannot_keep_is_named(install, bucket):
-    given = {"AWS_ACCESS_KEY_ID": bucket.key, "AWS_SECRET_ACCESS_KEY": bucket.secret}
-    given |= {"AWS_ENDPOINT_URL": bucket.endpoint, "ARK_REPOSITORY": bucket.url}
+def test_a_token_that_it_cannot_keep_is_named(install, bucket, scratch):
+    keys = f"aws_access_key_id = {bucket.key}\naws_secret_access_key = {bucket.secret}\n"
+    homes.write(scratch.user / ".aws/credentials", f"[default]\n{keys}")
+    given = {"AWS_ENDPOINT_URL": bucket.endpoint, "ARK_REPOSITORY": bucket.url}
     installed = install(given | {"AWS_CONTAINER_AUTHORIZATION_TOKEN": "dummy-token"})
     assert any("AWS_CONTAINER_AUTHORIZATION_TOKEN" in note for note in installed["notes"])
     assert "dummy-token" not in Path(installed["file"]).read_text()
@@ -78,7 +79,7 @@ def test_it_goes_through_a_proxy_whose_password_is_not_in_its_file(
     ark("init")
     installed = ark("service", "install", "--json", env={"http_proxy": address}).json
     assert "dummy-password" not in Path(installed["file"]).read_text()
-    wait_for(lambda: any("/snapshots/" in key for key in bucket.keys()), lambda: "no backup")
+    wait_for(lambda: "/snapshots/" in " ".join(bucket.keys()), lambda: "no backup")
     assert any("/snapshots/" in request.path for request in front.requests)
     ark("service", "uninstall")
     assert not any(b"dummy-password" in p.read_bytes() for p in scratch.ark_dir.glob("keys/*"))
