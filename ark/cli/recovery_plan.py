@@ -26,10 +26,13 @@ def show_summary(out: Output, plan: Plan) -> None:
         out.line("The home already holds all that can be recovered.")
     totals: dict[str, Counter[Action]] = defaultdict(Counter)
     for line in plan.lines:
-        totals[line.piece.rpartition("/")[2]][line.action] += 1
+        kind = line.piece.rpartition("/")[2]
+        is_database = kind == "sessions" and not line.key  # a whole one, with all its chats
+        totals["chat databases" if is_database else kind][line.action] += 1
     profiles = sorted({line.piece.rpartition("/")[0] for line in plan.lines} - {""})
     if len(profiles) > 1:
-        out.line(shorten(f"  {count(len(profiles), 'profile')}: {some(profiles, 4)}", _WIDTH))
+        title = f"{count(len(profiles), 'profile')}: "
+        out.line(title, _first_few(profiles, _WIDTH - len(title)))
     rows = [
         (kind, ", ".join(f"{found[a]:,} {words}" for a, words in _WORDS.items() if found[a]))
         for kind, found in totals.items()
