@@ -13,7 +13,7 @@ from ark.repository.model import Snapshot
 from ark.repository.repo import Repository
 from ark.spans import parse_span
 from ark.text import count, local_time, split_commas, suggestion
-from ark.times import parse_time as parse_time
+from ark.times import parse_time
 
 SHOWN_ID_LENGTH = 8  # as lists and suggested commands show an id
 SURE_ID_LENGTH = 12  # from this length on, the start of an id is never read as anything else

@@ -57,6 +57,7 @@ def inspect(
         existing = machine.adopt(store, machine.unlock(store, listing), listing)
         aside = joining.plan_aside(machine, existing.key.repository_id)
     if not location.is_s3:
+        remotes.checked_remote(machine, name, remote)
         _require_writable(Path(location.url))
         return Destination(name, remote, location, existing, aside)
 
