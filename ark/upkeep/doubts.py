@@ -53,6 +53,7 @@ def dropped(repository: Repository) -> set[str]:
 def check_readable(repository: Repository) -> None:
     repository.check_understood()
     if names := sorted(repository.unreadable.keys() - written_off(repository)):
+        repository.check_none_withheld("packs")  # An archived pack needs no repair.
         raise Doubt(
             repository,
             f"{some(names, 3)} cannot be read, so Ark cannot tell what is still needed.",
