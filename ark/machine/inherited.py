@@ -30,7 +30,7 @@ SURROUNDINGS = """
 """.split()
 _SETTINGS = ("ARK_", "AWS_")
 _RUNS_A_COMMAND = ("ARK_PASSPHRASE_COMMAND", "ARK_NEW_PASSPHRASE_COMMAND")
-_SET_BY_HERMES = ("PATH", "TZ")
+_SET_BY_HERMES = ("PATH",)  # It adds folders of its own while it runs.
 _LOADERS = ("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH")
 
 
