@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from ark.cli.common import PROBLEMS, Run, command, yes_option
 from ark.errors import UsageError
 from ark.machine import keyring
 from ark.repository import passphrases
-from ark.store import Location
 from ark.text import inert, iso, local_time
 from ark.upkeep import keys
 from ark.upkeep.keys import Change, Key, Kit
@@ -167,7 +165,9 @@ def kit_command(run: Run, output: str | None) -> int:
 
 def deliver_kit(run: Run, kit: Kit, path: Path | None = None) -> dict[str, Any]:
     """Show it on a terminal, else write it to a 0600 file. Returns what the JSON may say of it."""
-    out, lines = run.out, _kit_lines(kit)
+    from ark.onboard.kit_page import kit_lines
+
+    out, lines = run.out, kit_lines(kit)
     if path is None and out.interactive and sys.stdout.isatty():
         for line in ("", *lines, ""):
             out.line((line, "bold") if kit.recovery_key in line else line)
@@ -182,39 +182,3 @@ def deliver_kit(run: Run, kit: Kit, path: Path | None = None) -> dict[str, Any]:
     _warn_of_gaps(run, kit.change)
     gaps = _change_json(kit.change)["not_reached"]
     return {"key": kit.change.added, "file": path and str(path), "not_reached": gaps}
-
-
-def _kit_lines(kit: Kit) -> list[str]:
-    lines = [
-        "ARK RECOVERY KIT",
-        f"Made {local_time(kit.created)} for repository {kit.repository_id}.",
-        "Whoever holds this page and can reach the storage can read every backup.",
-        "",
-        f"Recovery key (id {kit.change.added}):",
-        f"    {kit.recovery_key}",
-        "",
-    ]
-    if kit.homes:
-        lines += ["Homes:", *(f"    {home.name}  {home.path}" for home in kit.homes), ""]
-    lines += [
-        "To recover on a new machine:",
-        "  1. Install Ark, with Python 3.11 or later: pip install ark-backup",
-        "  2. For S3, get storage credentials from the provider (they are not on this page),",
-        "     and set ARK_S3_ACCESS_KEY_ID and ARK_S3_SECRET_ACCESS_KEY.",
-        "  3. Run the command for one of the copies, and type the recovery key when asked.",
-    ]
-    for name, place in kit.places.items():
-        title = f"The remote {name}" if name else "The main repository"
-        if name in kit.change.failed:
-            title += " (this key opens it only after the next push)"
-        lines += ["", f"{title}:", f"    {_recover_command(place)}"]
-    if any(place.lock_days for place in kit.places.values()):
-        lines += ["", 'After an attack, add --as-of "YYYY-MM-DD HH:MM", a time from before it.']
-    return lines
-
-
-def _recover_command(place: Location) -> str:
-    words = ["ark", "recover", place.url]
-    for flag, value in (("--endpoint", place.endpoint), ("--region", place.region)):
-        words += [flag, value] if value else []
-    return f'ark recover "{place.url}"' if "\\" in place.url else shlex.join(words)
