@@ -36,7 +36,7 @@ def listed():
 
 
 @pytest.mark.parametrize("copied_to", ["nowhere", "cache", "index"])
-def test_a_forget_stored_as_a_label_forgets_nothing(store, copied_to):
+def test_a_forget_stored_as_a_label_forgets_nothing_even_after_a_repair(store, copied_to):
     with Machine() as machine:
         repository = machine.open()
         body = forget_everything(repository)
@@ -50,6 +50,9 @@ def test_a_forget_stored_as_a_label_forgets_nothing(store, copied_to):
         shutil.rmtree(machine.folder.cache)
     assert listed() == ["first"]
     assert f"{DISGUISE} is not the kind of record" in call("verify", code=3).output
+    call("repair", "--write-off", "--yes", code=(0, 3))
+    assert listed() == ["first"]
+    call("verify")
 
 
 def test_recover_finds_the_snapshots_past_such_a_record(scratch, locked_bucket, monkeypatch):

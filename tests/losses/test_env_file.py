@@ -154,7 +154,7 @@ def test_a_backup_loads_the_parser_only_for_a_changed_file(home, ark):
     def loads_parser():
         return "dotenv" in ark("backup", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
 
-    write(home / "SOUL.md", "Changed.")
+    write(home / "config.yaml", "skills:\n  external_dirs: ['${HERMES_HOME}/skills']\n")
     assert not loads_parser()
     write(home / ".env", (home / ".env").read_text() + "NEW=1\n")
     assert loads_parser()

@@ -9,8 +9,7 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from ark.hermes.documents import Document
-from ark.hermes.envfile import ENV as ENV
-from ark.hermes.envfile import read_entry
+from ark.hermes.envfile import ENV, read_entry
 from ark.hermes.kinds.base import Entry, Items, Listing, Merging, Wanted, is_unparsable
 from ark.hermes.kinds.entries import EntryKind
 from ark.repository.model import Item
@@ -20,8 +19,8 @@ from ark.text import count, some
 _QUOTED = r"""[^=]*=[ \t]*("(?:\\.|[^"\\])*+"|'[^']*+')\s*+(?:#.*)?"""
 
 
-def value_of(line: str) -> str:
-    loaded = read_entry(line)
+def _value_of(entry: str) -> str:
+    loaded = read_entry(entry)
     return loaded[1] if loaded else ""
 
 
@@ -55,7 +54,7 @@ class Secrets(EntryKind):
         # An unchanged line keeps its digest, whichever release of Ark read it first.
         digests = {item.text: item.digest for item in listing.previous()}
         for name, entry in entries.items():
-            if value := value_of(entry):  # a key that was blanked is as lost as one that went
+            if value := _value_of(entry):  # a key that was blanked is as lost as one that went
                 digest = digests.get(entry) or listing.digest(_as_spelled(entry, value))
                 yield Item(name, name, digest, place, text=entry)
 
