@@ -68,6 +68,7 @@ def command(
             flags = {setting: options.pop(setting) for setting in _SETTINGS}
             where = (options.pop("remote"), options.pop("home_name")) if reads else ()
             with Machine(flags=flags) as machine:
+                machine.warn = out.warn
                 if out.interactive:
                     machine.ask_secret = functools.partial(out.ask, secret=True)
                     machine.show_recovery_key = functools.partial(_show_recovery_key, out)

@@ -15,17 +15,24 @@ from ark.repository.repo import Repository
 @click.option("--as", "name", metavar="HOME_NAME", help="Carry on that home's history.")
 def init_command(run: Run, name: str | None) -> None:
     """Create the repository, or join the one that is there."""
+    from ark.machine import rejoining  # Every backup imports this module, and needs none of that.
+
     machine, out = run.machine, run.out
     repository, created = machine.init()
     _keep_flags(machine)
     if name:
         newest = choose_home(repository, name, "--as")
         homes.adopt(machine.folder, machine.home, newest.home, newest.home_name, newest.writer)
+        rejoining.recall_settings(machine, newest)
+    else:
+        rejoining.consult(machine, repository)
     out.line(
         ("Created" if created else "Joined", "good"), f" the repository {repository.store.url}"
     )
     if name:
         out.line(f"{machine.home.root} now carries on the history of {newest.home_name}.")
+    for trouble in machine.troubles():
+        out.warn(trouble)
     out.result(
         {
             "repository": repository.store.url,
@@ -46,6 +53,7 @@ def _keep_flags(machine: Machine) -> None:
         for name, value in (("endpoint", location.endpoint), ("region", location.region)):
             if value:
                 config[name] = value
+    machine.reload()
     if location.is_s3 and (credentials := keyring.given_credentials()):
         keyring.save_credentials(machine.folder, location.url, location.endpoint, credentials)
 

@@ -101,6 +101,7 @@ def install_plugin(run: Run, hermes: str | None = None) -> dict[str, Any]:
         data_folder=machine.folder.data,
         config_file=machine.folder.config_file,
         guarded=machine.own_folders(),
+        repository=machine.location().url if machine.known.repositories else "",
         hermes=hermes and os.path.abspath(hermes),
     )
     _want(machine, True)

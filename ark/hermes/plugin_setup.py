@@ -14,6 +14,8 @@ from typing import Any, Literal
 
 from ark import disk
 from ark.errors import ArkError, NotFound
+from ark.hermes import yamlfile
+from ark.hermes.documents import Unparsable
 from ark.hermes.home import Home, folder_of
 from ark.text import shorten
 
@@ -63,6 +65,7 @@ def install(
     data_folder: Path,
     config_file: Path,
     guarded: Sequence[Path] = (),
+    repository: str = "",
     hermes: str | None = None,
 ) -> Report:
     """One profile's failure does not stop the others. `environment` must hold no secret."""
@@ -73,6 +76,7 @@ def install(
         "folder": str(data_folder),
         "config_file": str(config_file),
         "guarded": sorted(set(map(str, guarded))),
+        "repository": repository,  # shows that there were backups, should Ark's folder be lost
     }
     files = {LINK: json.dumps(link, indent=2).encode() + b"\n", **_files()}
     changed, problems = [], {}
@@ -156,14 +160,10 @@ def _write(target: Path, files: dict[str, bytes]) -> bool:
 
 def _config(home: Home, profile: str) -> dict[str, Any] | None:
     """None if it does not parse."""
-    import yaml
-
     try:
-        text = _read(home.root / folder_of(profile) / "config.yaml")
-        config = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)) or {}
-    except (yaml.YAMLError, ValueError, RecursionError):
+        return yamlfile.load(_read(home.root / folder_of(profile) / "config.yaml"))
+    except Unparsable:
         return None
-    return config if isinstance(config, dict) else None
 
 
 def _state(home: Home, profile: str) -> State:

@@ -12,6 +12,7 @@ import msgspec
 
 from ark import disk
 from ark.errors import ArkError
+from ark.store.address import require_local
 
 T = TypeVar("T")
 
@@ -29,6 +30,7 @@ class ArkFolder(msgspec.Struct, frozen=True):
     @classmethod
     def find(cls) -> ArkFolder:
         if named := os.environ.get("ARK_DIR", "").strip():
+            require_local(named, "Set ARK_DIR to a folder on this machine.")
             return cls.at(named)
         from platformdirs import PlatformDirs
 
@@ -80,5 +82,5 @@ def load_json(path: Path, kind: type[T]) -> T:
     except FileNotFoundError:
         return kind()
     except (msgspec.MsgspecError, UnicodeError, RecursionError):
-        advice = " Then `ark init --as NAME` joins a home's history again." * (path.stem == "homes")
+        advice = " The next backup finds each home's history again." * (path.stem == "homes")
         raise ArkError(f"{path} is damaged. Your backups are not. Remove it.{advice}") from None

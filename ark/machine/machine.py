@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from functools import cached_property
@@ -15,13 +16,15 @@ from blake3 import blake3
 from ark import disk
 from ark.errors import ArkError, Damaged, NoRepository, NotFound, UsageError
 from ark.hermes.home import Home, charm_root, default_root
-from ark.machine import homes, keyring, settings
+from ark.machine import homes, keyring, remembered, settings
 from ark.machine.folder import ArkFolder
 from ark.repository import keys
 from ark.repository.crypto import MasterKey
 from ark.repository.repo import Repository, list_repository
 from ark.store import Location, Stat, Store, open_store
-from ark.text import from_os, suggestion
+from ark.text import DAY, from_os, suggestion
+
+NOTICE_SECONDS = 14 * DAY
 
 
 class Known(msgspec.Struct):
@@ -53,11 +56,18 @@ class Machine:
         self.folder = folder or ArkFolder.find()
         self.flags = dict(flags or {})
         self.named_home = self.flags.pop("home", None) or os.environ.get("HERMES_HOME", "").strip()
-        self.settings = given or settings.load(self.folder, self.flags)
+        self.remembered = remembered.Remembered(self.folder)
+        self.has_given_settings = given is not None
+        if given is None:
+            self.remembered.read()
+        self.settings = given or self._in_force()
+        self.news: list[str] = []  # what this run did about lost state, for its output
+        self.warn: Callable[[str], None] = lambda message: None
         self.ask_secret = ask_secret
         self.show_recovery_key = show_recovery_key
         self.open_store: Callable[[Location], Store] = open_store
         self._open: dict[str, Repository] = {}
+        self._likeness: dict[str, bool] = {}  # of the home to a history, by that one's id
         self._stack = ExitStack()
 
     def __enter__(self) -> Self:
@@ -67,8 +77,70 @@ class Machine:
         self._stack.close()
 
     def reload(self) -> None:
-        """Take in a change to config.toml."""
-        self.settings = settings.load(self.folder, self.flags)
+        """Take in Ark's own edit of config.toml. What that removed was meant to go."""
+        before = remembered.chosen(self.remembered.written)
+        self.remembered.read()
+        if removed := remembered.vanished(before, self.remembered.written):
+            self._let_go(removed)
+        self.note_settings()
+
+    def note_settings(self) -> None:
+        """Put the settings as last read in force, and remember them in case they are lost."""
+        try:
+            self.remembered.note()
+        finally:  # A full disk must not keep a change from taking effect.
+            self.settings = self._in_force()
+
+    def drop_remote(self, name: str) -> None:
+        """Take it out of the settings, also if config.toml has lost it already."""
+        with settings.edit(self.folder) as document:
+            document.get("remotes", {}).pop(name, None)
+        self._let_go({"remotes": {name: {"url": self.settings.remotes[name].url}}})
+        self.note_settings()
+
+    def _let_go(self, values: remembered.Values) -> None:
+        with self.remembered.change() as memory:
+            memory.values = remembered.without(memory.values, values)
+
+    def _in_force(self) -> settings.Settings:
+        values = remembered.merged(self.remembered.written, self.remembered.lost)
+        if self._has_started_over():  # nothing says whether credentials were left out before
+            values = {"secrets": False} | values
+        return settings.from_values(values, self.folder, self.flags)
+
+    def _has_started_over(self) -> bool:
+        """Until the user accepts the new repository, or goes back to another."""
+        started = self.remembered.memory.started_over
+        if not started or self.remembered.written.get("repository"):
+            return False
+        return self.known.repositories.get(from_os(str(self.folder.repository))) == started
+
+    def notices(self) -> list[remembered.Notice]:
+        """Those that still apply. One ends when its home takes another identity."""
+        notices = self.remembered.memory.notices
+        ids = {identity.id for identity in homes.known(self.folder)} if notices else set()
+        since = time.time() - NOTICE_SECONDS
+        return [n for n in notices if n.home in ids and (n.serious or n.time > since)]
+
+    def troubles(self) -> list[str]:
+        """What Ark has lost of its own. Each backup and status says so until the user decides."""
+        found = [notice.text for notice in self.notices() if notice.serious]
+        if lost := self.remembered.lost:
+            found.append(
+                f"{self.folder.config_file} has lost {', '.join(remembered.names(lost))}. Ark goes"
+                " on with the settings that it had. `ark settings restore` puts them back. If you"
+                " meant the change, run: ark settings accept"
+            )
+        if self._has_started_over():
+            former = self.remembered.memory.former_repository
+            held = "" if self.settings.secrets else " Until then, credentials are left out."
+            found.append(
+                "Ark's own folder was lost, so it started a new repository and history, on this"
+                f" machine only. The earlier backups{f' were in {former}, and' if former else ''}"
+                " are not in it. To go back to them: `ark init --repository URL`, or from a remote"
+                f" `ark recover URL`. To stay with the new one: `ark settings accept`.{held}"
+            )
+        return found
 
     @cached_property
     def home(self) -> Home:
@@ -100,11 +172,40 @@ class Machine:
         return [Home(root) for root in dict.fromkeys(found)]
 
     def identity(self) -> homes.Identity | None:
-        return homes.find(self.folder, self.home, self.settings.homes)
+        return homes.find(self.folder, self.home, self.settings.homes, self._resembles)
+
+    def _resembles(self, home_id: str) -> bool:
+        """Judged by the repositories that are open, so that no store is waited for here."""
+        from ark.machine.moves import resembles
+
+        holders = (each for each in self._open.values() if each.ledger.kept(home_id))
+        if home_id not in self._likeness and (repository := next(holders, None)):
+            self._likeness[home_id] = resembles(self.home, repository, home_id)
+        return self._likeness.get(home_id, False)
 
     def register(self, repository: Repository) -> homes.Identity:
+        """The home's identity, for a snapshot that is about to be written."""
+        if self.has_given_settings or repository.store.url != self.location().url:
+            return self.find_or_make_identity(repository)
+        identity, consulted = self.identity(), self.remembered.memory.consulted
+        has_history = identity is not None and bool(repository.ledger.kept(identity.id))
+        if identity and has_history and identity.id in consulted:
+            return self.find_or_make_identity(repository)
+        from ark.machine import rejoining
+
+        if has_history:
+            rejoining.consult(self, repository)
+        else:
+            rejoining.rejoin(self, repository)
+        identity = self.find_or_make_identity(repository)
+        with self.remembered.change() as memory:
+            memory.consulted = list(dict.fromkeys([*memory.consulted, identity.id]))
+        return identity
+
+    def find_or_make_identity(self, repository: Repository) -> homes.Identity:
+        """A new one gets a name that is free in that repository."""
         taken = {snapshot.home_name for snapshot in repository.snapshots.values()}
-        return homes.register(self.folder, self.home, taken, self.settings.homes)
+        return homes.register(self.folder, self.home, taken, self.settings.homes, self._resembles)
 
     def location(self, remote: str | None = None) -> Location:
         """Of that remote, or of the main repository."""
@@ -229,8 +330,12 @@ class Machine:
         if secret := keyring.given_secret():
             return secret
         if self.ask_secret is None:
+            memory = self.remembered.memory
+            was_main = memory.consulted and memory.values.get("repository") == store.url
+            joined = was_main or any(url.startswith(store.url) for url in self.known.repositories)
+            lost = "This machine's key file is gone; `ark init` makes it again. " if joined else ""
             raise UsageError(
-                f"{store.url} needs its passphrase or recovery key. Set ARK_PASSPHRASE,"
+                f"{lost}{store.url} needs its passphrase or recovery key. Set ARK_PASSPHRASE,"
                 " ARK_PASSPHRASE_FILE or ARK_PASSPHRASE_COMMAND, or run Ark in a terminal."
             )
         return self.ask_secret(f"Passphrase or recovery key for {store.url}")
@@ -279,14 +384,29 @@ class Machine:
         if not passphrase and self.show_recovery_key:
             self.show_recovery_key(recovery_key)
             recovery_file.unlink()
+        if passphrase:
+            from ark.repository import passphrases
+
+            if passphrases.is_weak(passphrase):
+                self.warn(passphrases.WEAK)
         return key
 
     def open_for_backup(self) -> Repository:
         """The main repository. On a machine that never had one, the default is created."""
         self.check_apart()
-        if not self.settings.repository and not self.known.repositories:
-            return self.init()[0]
-        return self.open(join=True)
+        if not self.has_given_settings:
+            self.remembered.note()
+        if self.settings.repository or self.known.repositories:
+            return self.open(join=True)
+        from ark.machine.rejoining import former_repository
+
+        former = None if self.has_given_settings else former_repository(self)
+        repository, created = self.init()
+        if former is not None and created:
+            with self.remembered.change() as memory:
+                memory.started_over, memory.former_repository = repository.key.repository_id, former
+            self.settings = self._in_force()
+        return repository
 
     def spare(self, key: MasterKey, *, create: bool = False) -> Repository | None:
         """A local home for safety snapshots, for when the main repository cannot be written."""

@@ -18,6 +18,7 @@ REFUSED = {
     **dict.fromkeys(["prune", "forget", "undelete", "pin", "unpin", "repair"], _REMOVE),
     **dict.fromkeys(["restore", "undo", "recover"], _RESTORE),
     **dict.fromkeys(["init", "setup", "import", "daemon", "service", "plugin"], _RECONFIGURE),
+    "settings": _RECONFIGURE,
     **dict.fromkeys(["key", "kit"], _KEYS),
     **dict.fromkeys(["remote", "pull"], "change Ark's remotes"),
     "dismiss": "dismiss an alert",

@@ -1,0 +1,177 @@
+"""The settings that were in force, kept so that Ark notices when config.toml loses them.
+
+A line that was deleted on purpose looks the same as one that a full disk or a slip took away. So
+a setting that vanishes stays in force, and is reported, until the user puts it back or accepts its
+loss. A setting that is written with another value, such as `secrets = true`, is an ordinary edit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ark import disk
+from ark.errors import ArkError, UsageError
+from ark.machine import settings
+from ark.machine.folder import ArkFolder
+from ark.machine.settings import Remote, Settings
+from ark.repository.model import Snapshot
+
+Values = dict[str, Any]  # shaped like config.toml
+STATE = "settings"
+
+_OF_THE_MAIN_REPOSITORY = ("endpoint", "region", "addressing", "lock_days", "no_delete")
+# These say what is saved, where it goes and who is told. The others only tune a backup, so their
+# lines may be deleted freely. A shorter retention has a confirmation of its own, in prune.
+_GUARDED = {
+    *("repository", *_OF_THE_MAIN_REPOSITORY, "remotes", "homes"),
+    *("exclude", "include", "secrets", "notify", "heartbeat_url", "shared_chats"),
+}
+
+
+class Notice(msgspec.Struct, frozen=True):
+    """What Ark did about a home whose record it had lost."""
+
+    home: str  # the id of the identity that it gave the home
+    time: float
+    text: str
+    serious: bool = False  # it stands until the user decides; the others fade
+
+
+class Memory(msgspec.Struct):
+    values: Values = {}  # those that differ from the defaults
+    consulted: list[str] = []  # the homes whose snapshots have no setting to add to `values`
+    started_over: str = ""  # the id of a repository that was made because the former was forgotten
+    former_repository: str = ""  # where that one was, if anything says
+    notices: list[Notice] = []
+
+
+class Remembered:
+    """config.toml as last read, beside what was in force before."""
+
+    def __init__(self, folder: ArkFolder) -> None:
+        self._folder = folder
+        self._saved = b""
+        self.written: Values = {}
+        self.memory = Memory()
+
+    def read(self) -> None:
+        """Where the saved memory is gone or damaged, this process keeps the one that it has."""
+        self.written, self._saved = settings.read_values(self._folder), b""
+        with suppress(ArkError):
+            if (saved := self._folder.load(STATE, Memory)) != Memory():
+                self.memory, self._saved = saved, msgspec.json.encode(saved)
+
+    @property
+    def lost(self) -> Values:
+        """What vanished, if a guarded setting is among it or the file has no setting left."""
+        gone = vanished(self.memory.values, self.written)
+        emptied = not self.written and gone.keys() - {"retention"}
+        return gone if emptied or _GUARDED.intersection(gone) else {}
+
+    @contextmanager
+    def change(self) -> Iterator[Memory]:
+        """Change the memory in place, and add to it what config.toml says now.
+
+        The file is read under the lock, so that no slower process brings back what was removed.
+        """
+        with self._folder.lock(STATE, 30, f"Another Ark is stuck while it writes {STATE}.json."):
+            self.read()
+            yield self.memory
+            self.memory.values = self._in_force()
+            if (encoded := msgspec.json.encode(self.memory)) != self._saved:
+                disk.write_atomically(self._folder.state / f"{STATE}.json", encoded)
+                self._saved = encoded
+
+    def note(self) -> None:
+        """Remember the settings that are in force. As a rule they are known, and this is free."""
+        unsaved = not self._saved and self.memory != Memory()
+        if unsaved or self._in_force() != self.memory.values:
+            with self.change():
+                pass
+
+    def _in_force(self) -> Values:
+        return merged(chosen(self.written), self.lost)
+
+
+def chosen(values: Mapping[str, Any]) -> Values:
+    """Those that are valid and differ from the defaults, each in its one spelling."""
+    found: Values = {}
+    for name, value in values.items():
+        try:
+            checked = settings.check({name: value}, Path())
+        except UsageError:
+            continue
+        found |= _without_defaults(checked, Settings())
+        if name == "remotes" and checked.remotes:
+            found[name] = {n: _without_defaults(r, Remote("")) for n, r in checked.remotes.items()}
+    return found
+
+
+def of_snapshot(snapshot: Snapshot, main_url: str, *, whole: bool) -> Values:
+    """The settings that it was made with. Unless `whole`, only those that keep things out."""
+    saved = dict(snapshot.settings)
+    if not whole:
+        return chosen({name: saved[name] for name in ("exclude", "secrets") if name in saved})
+    saved.pop("search_index", None)  # it may have come from the environment
+    if (main := saved.pop("main", {})).get("url") == main_url:
+        saved |= {name: main[name] for name in ("lock_days", "no_delete") if name in main}
+    return chosen(saved)
+
+
+def _without_defaults(value: msgspec.Struct, defaults: msgspec.Struct) -> Values:
+    plain, usual = (msgspec.json.decode(msgspec.json.encode(each)) for each in (value, defaults))
+    return {name: plain[name] for name in plain if plain[name] != usual[name]}
+
+
+def vanished(before: Values, written: Values) -> Values:
+    """What `before` has and `written` does not mention. A remote may be there in part."""
+    gone = {name: value for name, value in before.items() if name not in written}
+    gone.pop("remotes", None)
+    now = chosen({name: written[name] for name in ("repository", "remotes") if name in written})
+    remotes = now.get("remotes", {})
+    urls = {now.get("repository"), *(remote["url"] for remote in remotes.values())}
+    former, main = before.get("repository"), now.get("repository")
+    if main != former and (main or former in urls - {None}):
+        # Another main repository was chosen, and these described the former one.
+        gone = {n: v for n, v in gone.items() if n not in ("repository", *_OF_THE_MAIN_REPOSITORY)}
+    for name, remote in before.get("remotes", {}).items():
+        if name in remotes:
+            same = remotes[name]["url"] == remote["url"]
+            fields = {k: v for k, v in remote.items() if same and k not in written["remotes"][name]}
+        else:
+            fields = {} if remote["url"] in urls else remote  # under another name, it is not gone
+        if fields:
+            gone.setdefault("remotes", {})[name] = fields
+    return gone
+
+
+def merged(values: Values, more: Values) -> Values:
+    """`values`, with what only `more` has."""
+    ours, theirs = values.get("remotes", {}), more.get("remotes", {})
+    remotes = {name: theirs.get(name, {}) | ours.get(name, {}) for name in (*ours, *theirs)}
+    return more | values | ({"remotes": remotes} if remotes else {})
+
+
+def without(values: Values, gone: Values) -> Values:
+    """`values`, less what `gone` names."""
+    left = {name: value for name, value in values.items() if name not in {*gone, "remotes"}}
+    for name, remote in values.get("remotes", {}).items():
+        fields = gone.get("remotes", {}).get(name, {})
+        if "url" not in fields:
+            left.setdefault("remotes", {})[name] = without(remote, fields)
+    return left
+
+
+def names(values: Values) -> list[str]:
+    """For a message. It shows no value, because a URL of `notify` holds a token."""
+    found = [
+        f"the remote {name}" if "url" in fields else f"{', '.join(fields)} of the remote {name}"
+        for name, fields in values.get("remotes", {}).items()
+    ]
+    others = (name for name in values if name != "remotes")
+    return found + ["secrets = false" if name == "secrets" else name for name in others]
