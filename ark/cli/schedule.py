@@ -16,7 +16,7 @@ from ark.cli.common import PROBLEMS, Run, command, json_option
 from ark.cli.output import Output
 from ark.errors import UsageError
 from ark.machine.folder import ArkFolder
-from ark.machine.settings import parse_cron, parse_every
+from ark.machine.settings import every_ambiguity, parse_cron, parse_every
 from ark.text import iso, local_time
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ def _open_log(_: click.Context, __: click.Parameter, path: Path | None) -> None:
 def daemon_command(run: Run, every: str | None, cron: str | None) -> None:
     """Run backups, pushes and upkeep on a schedule, in the foreground."""
     from ark.schedule.daemon import Daemon
+    from ark.schedule.environment import private_environment
     from ark.schedule.timing import Schedule
 
     schedule = None
@@ -61,6 +62,8 @@ def daemon_command(run: Run, every: str | None, cron: str | None) -> None:
         raise UsageError("Give --every or --cron, not both.")
     if every is not None:
         parse_every(every)
+        if doubt := every_ambiguity(every):
+            raise UsageError(doubt)
         schedule = Schedule(every=every.strip())
     elif cron is not None:
         parse_cron(cron)
@@ -71,6 +74,7 @@ def daemon_command(run: Run, every: str | None, cron: str | None) -> None:
         with suppress(OSError):  # a closed terminal or a full disk must not end the backups
             run.out.note((time.strftime("%Y-%m-%d %H:%M:%S "), "dim"), message)
 
+    os.environ.update(private_environment(run.machine.folder) | dict(os.environ))
     daemon = Daemon(run.machine, schedule, log)
     for name in ("SIGTERM", "SIGINT", "SIGHUP", "SIGBREAK"):
         number = getattr(signal, name, None)

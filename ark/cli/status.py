@@ -10,12 +10,25 @@ import click
 from ark.cli.common import PROBLEMS, Run, command, profile_option
 from ark.cli.output import Output, Span
 from ark.errors import ArkError, NotFound
+from ark.machine import remembered
 from ark.machine.machine import Machine
 from ark.repository.model import Alert, show
 from ark.text import count, iso, local_time, some, span, suggestion
 
 if TYPE_CHECKING:
-    from ark.schedule.health import Health, Report
+    from ark.schedule.health import Health, Report, Verdict
+
+# The label of a remote's row, and the start of its text. Only one that counts is called off-site.
+_STANDINGS = {
+    "offsite": ("Off-site", ""),
+    "same_disk": ("Same disk", ""),
+    "empty": ("Remote", "without this home, "),
+    "missing": ("Remote", "not there, "),
+    "incomplete": ("Remote", "incomplete, "),
+    "damaged": ("Remote", "damaged, "),
+    "failing": ("Remote", "failing, "),
+    "behind": ("Remote", "behind, "),
+}
 
 
 @command("status")
@@ -35,32 +48,52 @@ def status_command(run: Run, profile: str | None, notify: bool, test_notify: boo
     health = assess(machine, now)
     mine, *others = health.reports
     alerts = _alerts_of(machine, mine, profile)
-    findings = [*mine.findings, *health.findings]
-    reasons = [finding.text for finding in findings if finding.unhealthy]
-    warnings = [finding.text for finding in findings if not finding.unhealthy]
-    warnings += [
-        f"The home {other.home.home.root} needs attention: {_first_reason(other)}"
-        for other in others
-        if not other.healthy
-    ]
+    verdict = health.verdict(mine, alerts)
+    warnings = list(verdict.warnings)
+    for other in others:
+        # What is wrong with the machine has been said above.
+        own = [alert.message for alert in other.home.alerts]
+        own += [finding.text for finding in other.findings if finding.unhealthy]
+        if own:
+            warnings.append(f"The home {other.home.home.root} needs attention: {own[0]}")
     plugin = {}
     if machine.home.root.is_dir():
         plugin = plugin_setup.state(machine.home)
         warnings += plugin_warnings(machine)
-    healthy = not reasons and not alerts
     result = {
-        "healthy": healthy,
-        "reasons": [alert.message for alert in alerts] + reasons,
+        "healthy": verdict.protected,
+        "summary": verdict.summary,
+        "offsite": verdict.offsite,
+        "reasons": [alert.message for alert in alerts] + verdict.reasons,
         "warnings": warnings,
         "alerts": [alert_json(alert) for alert in alerts],
         **_facts(machine, health),
         "plugin": plugin,
     }
-    _show(run.out, machine, health, result, reasons, now)
+    _show(run.out, machine, health, result, verdict, now)
     if notify:
         result["notified"] = _notify(run, health)
     run.out.result(result)
-    return 0 if healthy else PROBLEMS
+    return 0 if verdict.protected else PROBLEMS
+
+
+def show_verdict(run: Run) -> dict[str, Any]:
+    """End a command with what `ark status` would say first. Returns keys for its JSON."""
+    from ark.schedule.health import assess
+
+    # A machine of its own lists the repositories afresh.
+    flags = {**run.machine.flags, "home": str(run.machine.home.root)}
+    with Machine(run.machine.folder, flags) as machine:
+        health = assess(machine, time.time())
+    verdict, alerts = health.verdict(health.reports[0]), health.reports[0].home.alerts
+    reasons = [alert.message for alert in alerts] + verdict.reasons
+    if verdict.protected:
+        run.out.line(("Protected", "good"), f". {verdict.summary}")
+    else:
+        run.out.line(("Needs attention", "bad"))
+    for reason in reasons:
+        run.out.line(("  ! ", "bad"), reason)
+    return {"healthy": verdict.protected, "offsite": verdict.offsite, "reasons": reasons}
 
 
 def _alerts_of(machine: Machine, report: Report, profile: str | None) -> list[Alert]:
@@ -75,18 +108,12 @@ def _alerts_of(machine: Machine, report: Report, profile: str | None) -> list[Al
     return [a for a in found.alerts if "/" not in a.piece or a.piece.startswith(f"{profile}/")]
 
 
-def _first_reason(report: Report) -> str:
-    reasons = [alert.message for alert in report.home.alerts]
-    return [*reasons, *(finding.text for finding in report.findings if finding.unhealthy)][0]
-
-
 def _time(seconds: float | None) -> str | None:
     return iso(seconds) if seconds else None
 
 
 def _facts(machine: Machine, health: Health) -> dict[str, Any]:
     from ark.cli.shapes import problem_json
-    from ark.schedule.health import is_offsite
 
     found, scheduler = health.reports[0].home, health.scheduler
     locks = [copy.locked_until for copy in health.copies if copy.locked_until]
@@ -105,11 +132,15 @@ def _facts(machine: Machine, health: Health) -> dict[str, Any]:
         },
         "skipped": found.runs.skipped,
         "not_covered": found.runs.not_covered,
-        "offsite": any(map(is_offsite, health.copies)),
+        "lost_settings": remembered.names(machine.remembered.lost),
+        "unsaved": [show(place) for place in found.unsaved],
+        "data_missing": found.lacks_data,
+        "heartbeat_trouble": health.trouble() or None,
         "remotes": [
             {
                 "name": copy.name,
                 "url": copy.url,
+                "state": health.reports[0].standings[copy.name].value,
                 "pushed_at": _time(copy.pushed_at),
                 "behind": copy.behind,
                 "error": copy.error,
@@ -131,7 +162,8 @@ def _facts(machine: Machine, health: Health) -> dict[str, Any]:
         "other_homes": [
             {
                 "home": str(other.home.home.root),
-                "healthy": other.healthy,
+                "healthy": health.verdict(other).protected,
+                "offsite": health.verdict(other).offsite,
                 "last_backup": _time(other.home.last_backup),
                 "alerts": len(other.home.alerts),
             }
@@ -146,7 +178,7 @@ def _show(
     machine: Machine,
     health: Health,
     result: dict[str, Any],
-    reasons: list[str],
+    verdict: Verdict,
     now: float,
 ) -> None:
     if not result["healthy"]:
@@ -159,7 +191,7 @@ def _show(
         out.line(("  ! ", "bad"), alert["message"])
         out.line("    Bring it back: ", (alert["command"], "command"))
         out.line("    Or accept it:  ", (f"ark dismiss {alert['id'][:8]}", "command"))
-    for reason in reasons:
+    for reason in verdict.reasons:
         out.line(("  ! ", "bad"), reason)
     for warning in result["warnings"]:
         out.line(("  - ", "warn"), warning)
@@ -184,12 +216,12 @@ def _rows(
         lock = f", locked until {local_time(copy.locked_until)}" if copy.locked_until else ""
         if copy.name:
             pushed = f"pushed {ago(copy.pushed_at)}" if copy.pushed_at else "not pushed to yet"
-            where = "Same disk" if copy.same_disk else "Off-site"
-            rows.append((where, f"{copy.url} ({copy.name}), {pushed}{lock}"))
+            where, note = _STANDINGS[health.reports[0].standings[copy.name]]
+            rows.append((where, f"{copy.url} ({copy.name}), {note}{pushed}{lock}"))
         else:
             snapshots = f", {count(found.snapshots, 'snapshot')}" * found.opened
             rows.append(("Repository", f"{copy.url}{snapshots}{lock}"))
-    if not result["offsite"] and all(copy.same_disk for copy in health.copies[1:]):
+    if not result["offsite"]:
         rows.append(("Off-site", "none"))
     rows.append(("Last drill", ago(max(copy.drilled_at or 0 for copy in health.copies))))
     running = f"running, backs up {scheduler.schedule}" if scheduler.running else "not running"
@@ -199,15 +231,16 @@ def _rows(
     skipped: dict[str, list[str]] = {}
     for place, why in sorted(result["skipped"].items(), key=lambda pair: len(pair[0])):
         skipped.setdefault(why, []).append(place)
-    skipped.pop("runtime state", None)  # locks and sockets, which nobody would miss
     for number, (why, places) in enumerate(skipped.items()):
         rows.append(("" if number else "Skipped", f"{why}: {some(places, 3)}"))
+    if any(len(places) > 3 for places in skipped.values()):
+        rows.append(("", "To list them all: ark backup --dry-run"))
     uncovered = [f"{place} ({why})" for place, why in sorted(result["not_covered"].items())]
     if len(uncovered) > 6:
         uncovered[5:] = [f"and {len(uncovered) - 5} more; see --json"]
     rows += [("" if number else "Not covered", text) for number, text in enumerate(uncovered)]
     for other in health.reports[1:]:
-        how = "protected" if other.healthy else "needs attention"
+        how = "protected" if health.verdict(other).protected else "needs attention"
         text = f"{other.home.home.root}: {how}, last backup {ago(other.home.last_backup)}"
         rows.append(("Other home", text))
     return rows

@@ -28,6 +28,7 @@ _NOUNS = {
     "plugins": "plugin",
     "files": "file",
 }
+_TROUBLES = ("missing", "incomplete", "damaged", "failing", "behind")
 _SIGNS = {"added": "+", "restore": "+", "removed": "−", "remove": "−", "archived": "−"}
 
 
@@ -59,6 +60,13 @@ def _alerts(alerts: list[Json]) -> list[str]:
     return [*_rows(rows, 4), *list(dict.fromkeys(hints))[:2]]
 
 
+def _offsite(answer: Json) -> str:
+    if answer.get("offsite"):
+        return "yes"
+    states = (remote.get("state") for remote in answer.get("remotes", ()))
+    return next((f"none ({state})" for state in states if state in _TROUBLES), "none")
+
+
 def status(answer: Json, profile: Profile, *, brief: bool) -> str:
     """`brief` leaves out every name and path, for a shared chat."""
     alerts = own(answer["alerts"], profile)
@@ -67,7 +75,7 @@ def status(answer: Json, profile: Profile, *, brief: bool) -> str:
     lines = [
         f"Ark{'' if profile.name == DEFAULT else f' ({profile.name})'}: {verdict}",
         f"Last full backup: {ago(last) if last else 'never'}",
-        f"Off-site copy: {'yes' if answer.get('offsite') else 'none'}",
+        f"Off-site copy: {_offsite(answer)}",
     ]
     if brief:
         return "\n".join([*lines, f"Open alerts: {len(alerts)}"])

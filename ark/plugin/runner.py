@@ -97,8 +97,8 @@ class Ark:
                 pass
         raise Failure(
             "unlinked",
-            "Ark is missing, or is not set up for this home on this machine. Install Ark if need"
-            " be, then run: ark plugin install",
+            "Ark is missing, or is not set up for this home on this machine. Install Ark from its"
+            " source if need be, then run: ark plugin install",
         )
 
     def run(

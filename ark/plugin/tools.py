@@ -99,7 +99,9 @@ def history(ark: Ark, profile: Profile, args: Json) -> Json:
     scope = f"--profile={profile.name}"
     if action == "lost":
         items = ark.run(profile, "lost", scope)["lost"]
-        alerts = own(ark.run(profile, "status", scope)["alerts"], profile)
+        status = ark.run(profile, "status", scope)
+        answer["protected"], answer["backups"] = status["healthy"], status.get("summary")
+        alerts = own(status["alerts"], profile)
         answer["open_alerts"] = [describe(alert, profile) for alert in alerts[:MOST_ITEMS]]
     elif action == "changes":
         items = recent_changes(ark, profile, str(args.get("since") or ""), piece)

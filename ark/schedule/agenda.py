@@ -62,6 +62,8 @@ class Agenda:
     records: Mapping[str, Record]
     homes: Sequence[Seen]
     config_error: str = ""
+    lost_settings: bool = False
+    trouble: str = ""  # as the last health check found it
 
     def tasks(self) -> Iterator[Task]:
         """A task that waits for a change is due at infinity."""
@@ -116,9 +118,13 @@ class Agenda:
         title = f"checkpoint of {from_os(home.path)}"
         return Task("checkpoint", key, title, arguments, due, home.fingerprint)
 
+    @property
+    def _heads(self) -> str:
+        return " ".join(home.runs.head for home in self.homes)
+
     def _pushes(self) -> Iterator[Task]:
         """After each new snapshot, whoever made it; and hourly, for labels, keys and locks."""
-        mark = " ".join(home.runs.head for home in self.homes)
+        mark = self._heads
         for name in (*self.settings.remotes, *[None] * bool(self.settings.lock_days)):
             record = self._record(key := key_of("push", remote=name))
             due = 0.0 if name and mark != record.mark else self._past(record.started_at) + HOUR
@@ -161,7 +167,7 @@ class Agenda:
                 for other in self.records.values()
                 if other.kind not in ("check", "heartbeat")
             ],
-            (len(self.settings.notify), bool(self.config_error)),
+            (len(self.settings.notify), bool(self.config_error), self.lost_settings),
         ]
         due = self._past(record.started_at) + (CHECK_SECONDS if record.mark == str(news) else 5)
         if not any(self._attempted(home) for home in self.homes):
@@ -173,10 +179,20 @@ class Agenda:
         return bool(home.runs.head or self._record(key_of("backup", home.path)).failures)
 
     def _heartbeat(self) -> Task:
-        """Once for each round in which every home was backed up. Silence is the alarm."""
+        """Once each round of backups and its pushes has ended, and when trouble starts or ends.
+
+        The daemon then asks `ark status` which signal to send. A backup or push that hangs sends
+        none, and that silence is an alarm too.
+        """
         record = self._record(key := key_of("heartbeat"))
+        backups = [self._record(key_of("backup", home.path)) for home in self.homes]
+        pushes = [self._record(key_of("push", remote=name)) for name in self.settings.remotes]
         oldest = min(self._past(home.runs.read_at) for home in self.homes)
-        failing = any(self._record(key_of("backup", home.path)).failures for home in self.homes)
-        sound = oldest and not failing and self.schedule.after(oldest) + 60 > self.now
-        due = self._retry(record, 60, 900) if sound and record.mark != str(oldest) else math.inf
-        return Task("heartbeat", key, "heartbeat", (), due, str(oldest))
+        failing = [bool(each.failures) for each in (*backups, *pushes)]
+        tried = all(h.runs.read_at or b.failures for h, b in zip(self.homes, backups, strict=True))
+        fresh = oldest and self.schedule.after(oldest) + 60 > self.now
+        pushed = all(p.failures or p.mark == self._heads or p.started_at > oldest for p in pushes)
+        ready = tried and ((fresh and pushed) or any(failing) or self.trouble)
+        mark = str((oldest, failing, self.trouble))
+        due = self._retry(record, 60, 900) if ready and record.mark != mark else math.inf
+        return Task("heartbeat", key, "heartbeat", ("status",), due, mark)

@@ -8,7 +8,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -19,7 +19,7 @@ from ark.errors import ArkError, UsageError
 from ark.hermes.home import Home
 from ark.machine import homes, settings
 from ark.machine.machine import Machine
-from ark.schedule import children, notify, state
+from ark.schedule import children, heartbeat, state
 from ark.schedule.agenda import Agenda, Kind, Seen, Task, key_of, path_of
 from ark.schedule.children import Result
 from ark.schedule.state import Record
@@ -31,7 +31,8 @@ TICK_SECONDS = 2.0
 SLEEP_SECONDS = 60.0  # a longer gap between two ticks means that the machine slept
 # Each lane has its own workers, so that nothing waits behind slower work of another kind.
 WORKERS = {"backup": 2, "checkpoint": 2, "push": 3, "upkeep": 1, "check": 1, "heartbeat": 1}
-PATIENCE_SECONDS: dict[Kind, float] = {"checkpoint": 600, "check": 600}  # else an hour
+# A job that reports no progress for this long is ended. The other kinds have an hour.
+PATIENCE_SECONDS: dict[Kind, float] = {"checkpoint": 600, "check": 600, "heartbeat": 600}
 
 
 class Daemon:
@@ -56,6 +57,7 @@ class Daemon:
         self._saved = b""
         self._said: set[str] = set()
         self._trouble = ""
+        self._found = ""  # the trouble that `ark status` last found
         self._watchers: dict[Home, Watcher] = {}
         self._armed: dict[str, tuple[Task, Any]] = {}  # waiting or running, with APScheduler's job
         self._done: queue.SimpleQueue[tuple[Task, float, Result] | None] = queue.SimpleQueue()
@@ -63,6 +65,7 @@ class Daemon:
         self._stopping = threading.Event()
         self._ticked_at = 0.0
         self._scheduler: Any = None
+        self._locks = ExitStack()
 
     @property
     def schedule(self) -> Schedule:
@@ -78,8 +81,8 @@ class Daemon:
         from apscheduler.schedulers.background import BackgroundScheduler
 
         folder = self.machine.folder
-        busy = f"An Ark daemon is already running for {folder.data}. See: ark status"
-        with folder.lock(state.LOCK, 1, busy):
+        with self._locks:
+            self._hold_lock()
             self.state = state.DaemonState(
                 os.getpid(), time.time(), records=state.load(folder).records
             )
@@ -112,7 +115,7 @@ class Daemon:
             self.state.awake_since = now
         self._ticked_at = now
         trouble = ""
-        for step in (self._reload, self._plan, self._save):
+        for step in (self._hold_lock, self._reload, self._plan, self._save):
             try:
                 step()
             except (ArkError, OSError) as error:  # a full disk, say; the other steps still run
@@ -126,25 +129,40 @@ class Daemon:
         path = self.machine.folder.config_file
         try:
             text = settings.read_text(path)
-            if text == self._config_text and not self.state.config_error:
-                return
             settings.parse(text, path)
-            self.machine.reload()
+            self.machine.remembered.read()  # Even with the same text, a loss may be accepted now.
         except (UsageError, OSError) as error:
             if (message := valid(str(error))) != self.state.config_error:
                 self._log(f"{message} Backups go on with the last valid settings.")
             self.state.config_error = message
             return
-        if self._config_text is not None:
-            self._log(f"Read {path} again. Backups run {self.schedule}.")
+        changed = text != self._config_text or self.state.config_error
         self.state.config_error = ""
         vars(self.machine).pop("home", None)  # cached, and the settings may choose another
-        disk.write_atomically(self._fallback, text.encode())
+        self.machine.note_settings()
+        if changed and self._config_text is not None:
+            self._log(f"Read {path} again. Backups run {self.schedule}.")
+        if changed or not self._fallback.exists():
+            disk.write_atomically(self._fallback, text.encode())
         self._config_text = text
+
+    def _hold_lock(self) -> None:
+        """Take it at the start, and again if Ark's state is deleted with the lock file in it."""
+        folder = self.machine.folder
+        if self.state.pid and (folder.state / f"{state.LOCK}.lock").exists():
+            return
+        busy = f"An Ark daemon is already running for {folder.data}. See: ark status"
+        self._locks.enter_context(folder.lock(state.LOCK, 1, busy))
+        if self.state.pid:
+            self._log(f"{folder.state} was deleted. The next backups make it again.")
+            self._saved = b""
+            for record in self.state.records.values():
+                if record.kind == "backup":
+                    record.started_at = 0.0
 
     def _see(self, home: Home, now: float) -> Seen:
         watcher = self._watchers.setdefault(home, Watcher(home))
-        watcher.poll(now)
+        watcher.poll(now, self.machine)
         try:
             runs = state.runs_of(self.machine, home)
         except ArkError:
@@ -164,8 +182,16 @@ class Daemon:
         except (ArkError, OSError):
             wanted = self.machine.all_homes()
         seen = [self._see(home, now) for home in wanted]
+        self._watchers = {home: self._watchers[home] for home in wanted}
         agenda = Agenda(
-            now, self.schedule, self.machine.settings, records, seen, self.state.config_error
+            now,
+            self.schedule,
+            self.machine.settings,
+            records,
+            seen,
+            self.state.config_error,
+            bool(self.machine.remembered.lost),
+            self._found,
         )
         tasks = {task.key: task for task in agenda.tasks()}
         for key in [key for key in self._armed if tasks.get(key) != self._armed[key][0]]:
@@ -205,12 +231,14 @@ class Daemon:
         self._done.put((task, started_at, result))
 
     def _execute(self, task: Task) -> Result:
-        if task.kind == "heartbeat":
-            error = notify.ping(self.machine.settings.heartbeat_url)
-            return Result(1 if error else 0, error=error)
         command = [*children.ark_command(), *task.arguments, "--json"]
         patience = PATIENCE_SECONDS.get(task.kind, HOUR)
-        return children.run(command, self._environment(), patience, self._stopping)
+        result = children.run(command, self._environment(), patience, self._stopping)
+        url = self.machine.settings.heartbeat_url
+        if task.kind != "heartbeat" or result.code is None or not url:
+            return result
+        error = heartbeat.ping(url, _trouble_in(result))
+        return Result(1 if error else 0, result.value, error)
 
     def _environment(self) -> Mapping[str, str]:
         flags = {settings.ENVIRONMENT[n]: value for n, value in self.machine.flags.items() if value}
@@ -226,6 +254,8 @@ class Daemon:
         del self._armed[task.key]
         if result.code is None:
             return
+        # The task's home or remote may have left config.toml while it ran. `_plan` then drops the
+        # records of its other tasks, and drops this one at its next turn.
         record = self.state.records[task.key]
         if error := _failure(task, result):
             self.failures += 1
@@ -241,11 +271,14 @@ class Daemon:
                 left = (*result.value.get("waiting", ()), *result.value.get("problems", ()))
                 record.notice = valid(" ".join(left))
             self._mended(record)
-            if task.kind == "backup":  # it saved the brain, so no checkpoint is left to retry
-                self._mended(self.state.records[key_of("checkpoint", path_of(task.key))])
+            checkpoint = self.state.records.get(key_of("checkpoint", path_of(task.key)))
+            if task.kind == "backup" and checkpoint:
+                self._mended(checkpoint)  # the backup saved the brain, so there is nothing to retry
             if task.kind not in ("check", "heartbeat"):
                 self.runs += 1
                 self._log(f"The {task.title} {_summary(task, result)}")
+        if task.kind in ("check", "heartbeat"):
+            self._found = _trouble_in(result)
         if notified := result.value.get("notified"):
             for key, text in notified["open"].items():
                 if key not in self._said:
@@ -260,6 +293,11 @@ class Daemon:
         if (encoded := msgspec.json.encode(self.state)) != self._saved:
             disk.write_atomically(self.machine.folder.state / "daemon.json", encoded)
             self._saved = encoded
+
+
+def _trouble_in(result: Result) -> str:
+    """By the answer of `ark status`. No answer is trouble too."""
+    return result.value.get("heartbeat_trouble", "The backups cannot be checked.") or ""
 
 
 def _failure(task: Task, result: Result) -> str:

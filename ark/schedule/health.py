@@ -1,29 +1,35 @@
-"""Whether a home is protected, and if not, why not."""
+"""Whether a home is protected, and if not, why not. Only `Health.verdict` decides that."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ark.machine import keyring
+from msgspec.structs import replace
+
+from ark.content.files import SQLITE_HEADER
+from ark.hermes import layout
+from ark.hermes.home import Home
+from ark.machine import keyring, settings
 from ark.machine.machine import Machine
-from ark.repository.model import show
+from ark.repository.model import Alert, show
 from ark.schedule import state
 from ark.schedule.agenda import key_of
+from ark.schedule.offsite import BEHIND_SECONDS, Standing, standing
 from ark.schedule.state import DaemonState
-from ark.schedule.survey import Survey, survey
+from ark.schedule.survey import Look, Survey, survey
 from ark.schedule.timing import Schedule
 from ark.text import DAY, HOUR, count, local_time, some, span
 from ark.upkeep.health import Copy, copies
 
 REPEATED = 3  # failures in a row, before anyone is disturbed
 BY_HAND_SECONDS = 26 * HOUR  # without the daemon, a backup a day is enough
-BEHIND_SECONDS = 26 * HOUR  # a night offline, or a drive that is plugged in daily, is no fault
 START_SECONDS = 30.0  # for a service that was just installed
 CATCH_UP_SECONDS = 15 * 60.0  # after sleep, before a stale backup is worth a notification
 QUIET_FORK_SECONDS = 7 * DAY  # after which the other side counts as switched off
 OLD_FORK_SECONDS = 30 * DAY  # after which it is no longer worth a warning
 DRILL_SECONDS = 15 * DAY
+_DATABASE_NAMES = (".db", ".sqlite", ".sqlite3")
 
 
 @dataclass(frozen=True)
@@ -48,10 +54,17 @@ class Scheduler:
 class Report:
     home: Survey
     findings: list[Finding]  # of this home alone, and without its alerts
+    standings: dict[str | None, Standing]  # of each copy, by name
 
-    @property
-    def healthy(self) -> bool:
-        return not self.home.alerts and not any(finding.unhealthy for finding in self.findings)
+
+@dataclass(frozen=True)
+class Verdict:
+    protected: bool
+    offsite: bool
+    stranded: bool  # copies are meant to leave this machine, and none does
+    summary: str  # one sentence, with no name or path in it
+    reasons: list[str]  # why it is not protected, apart from its alerts
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -60,23 +73,65 @@ class Health:
     findings: list[Finding]  # of the machine and its repositories
     copies: list[Copy]
     scheduler: Scheduler
+    looked_after: list[Home]
+
+    def verdict(self, report: Report, alerts: Sequence[Alert] | None = None) -> Verdict:
+        """A home is protected when it has no open alert, and nothing unhealthy was found in it,
+        its repositories or the machine. `alerts` stands for the home's, where only some count.
+        """
+        findings = [*report.findings, *self.findings]
+        reasons = [finding.text for finding in findings if finding.unhealthy]
+        warnings = [finding.text for finding in findings if not finding.unhealthy]
+        protected = not reasons and not (report.home.alerts if alerts is None else alerts)
+        offsite = [copy for copy in self.copies if report.standings[copy.name] is Standing.OFFSITE]
+        stranded = not offsite and any(each.is_trouble for each in report.standings.values())
+        if not protected:
+            summary = "The backups need attention."
+        elif any(copy.is_bucket for copy in offsite):
+            summary = "Backed up, with a copy off this machine."
+        elif offsite:
+            summary = "Backed up, with a copy on another drive."
+        elif stranded:
+            summary = "Backed up on this machine, but no copy is leaving it."
+        else:
+            summary = "Backed up, on this machine only."
+        return Verdict(protected, bool(offsite), stranded, summary, reasons, warnings)
+
+    def trouble(self) -> str:
+        """What the heartbeat reports as a failure: nothing, while all is well with every home."""
+        roots = {home.root for home in self.looked_after}
+        verdicts = (self.verdict(r) for r in self.reports if r.home.home.root in roots)
+        return next((v.summary for v in verdicts if not v.protected or v.stranded), "")
 
 
 def assess(machine: Machine, now: float) -> Health:
-    scheduler, looked_after = scheduler_of(machine), state.looked_after(machine)
     surveys = [survey(machine)]
+    scheduler, looked_after = scheduler_of(machine), state.looked_after(machine)
     for home in looked_after:
         if home.root != machine.home.root:
             with Machine(machine.folder, {**machine.flags, "home": str(home.root)}) as other:
                 surveys.append(survey(other, offline=surveys[0].offline))
-    reports = [Report(each, list(_of_home(each, scheduler, now))) for each in surveys]
-    known_copies = copies(machine)
+    known_copies = [_with_crashes(copy, scheduler) for copy in copies(machine)]
+    reports = []
+    for each in surveys:
+        standings = {copy.name: standing(copy, each, now) for copy in known_copies}
+        found = [*_of_home(each, scheduler, now), *_of_standings(standings)]
+        reports.append(Report(each, found, standings))
     findings = [
+        *_of_settings(machine),
         *_of_repository(machine, surveys[0]),
         *_of_scheduler(scheduler, now),
-        *_of_copies(known_copies, scheduler, now),
+        *_of_copies(known_copies, surveys[0], scheduler, now),
     ]
-    return Health(reports, findings, known_copies, scheduler)
+    return Health(reports, findings, known_copies, scheduler, looked_after)
+
+
+def _with_crashes(copy: Copy, scheduler: Scheduler) -> Copy:
+    """A push that crashed or hung noted no error itself, but the daemon saw it."""
+    record = scheduler.state.records.get(key_of("push", remote=copy.name), state.Record())
+    if copy.error or record.failed_at <= (copy.pushed_at or 0.0):
+        return copy
+    return replace(copy, error=record.error or None)
 
 
 def scheduler_of(machine: Machine) -> Scheduler:
@@ -101,6 +156,7 @@ def _of_home(found: Survey, scheduler: Scheduler, now: float) -> Iterator[Findin
         text = "A restore was interrupted, and cannot be finished yet. Each command tries again."
         yield Finding("restore", text, tell=text)
     yield from _of_age(found, scheduler, now)
+    yield from _of_content(found)
 
     record = scheduler.state.records.get(key_of("backup", str(root)), state.Record())
     scheduled = record.failures if scheduler.running or record.failed_at > runs.read_at else 0
@@ -128,7 +184,9 @@ def _of_home(found: Survey, scheduler: Scheduler, now: float) -> Iterator[Findin
             yield _warning(f"quiet-fork-{tip.writer}", text)
     if found.head and not found.own:
         text = f"These are the backups of {found.home_name}, which this machine has not joined."
-        yield _warning("unjoined", f"{text} To carry them on: ark init --as {found.home_name}")
+        tell = "This machine has no record of this home's backups. See why: ark status"
+        text += f" To carry them on: `ark init --as {found.home_name}`. Or else run: ark backup"
+        yield Finding("unjoined", text, tell=tell)
     problems = runs.problems if runs.head else found.head.problems if found.head else ()
     for problem in problems[:5]:
         yield _warning("problem", f"{show(problem.place)}: {problem.message}")
@@ -160,12 +218,60 @@ def _of_age(found: Survey, scheduler: Scheduler, now: float) -> Iterator[Finding
     elif last > now + HOUR:
         yield _warning("clock", f"The last backup is dated {local_time(last)}. Check the clock.")
     carried = found.head.carried if found.head else {}
-    if places := sorted(show(place) for place in carried if place):
-        since = min(time for place, time in carried.items() if place)
+    unsaved = set(found.unsaved)
+    if times := {place: time for place, time in carried.items() if place and place not in unsaved}:
+        places, since = sorted(map(show, times)), min(times.values())
         when = f"as of {local_time(since)}" if since else "missing"
         text = f"The last backup could not read {some(places)}. The saved copy is {when}."
         old = bool(since) and is_stale(since) and not is_stale(last)
         yield Finding("carried", text, unhealthy=old, tell=text * old)
+    if others := [place for place in found.unsaved if not _is_vital(found.home, place)]:
+        since = min((carried[place] for place in others if carried.get(place)), default=last)
+        old = is_stale(since) and not is_stale(last)
+        text = _never_saved(others)
+        yield Finding("unsaved-files", text, unhealthy=old, tell=text * old)
+
+
+def _of_content(found: Survey) -> Iterator[Finding]:
+    if found.lacks_data:
+        text = (
+            "Data that the newest snapshot needs is gone from the main repository. `ark backup`"
+            " stores again what the home still has. To see what is affected: ark verify"
+        )
+        yield Finding("data", text, tell=text)
+    if vital := [place for place in found.unsaved if _is_vital(found.home, place)]:
+        yield Finding("unsaved", _never_saved(vital), tell=_never_saved(vital))
+
+
+def _never_saved(places: list[str]) -> str:
+    names = some([show(place) for place in places])
+    return f"No snapshot holds {names}, which could not be read. Mend that, then run: ark backup"
+
+
+def _is_vital(home: Home, place: str) -> bool:
+    """The brain, skills outside the home, and databases. No home is protected without them."""
+    outside_skill = place.startswith("/") and "skills" in place.split("/")
+    if layout.leads_to_brain(place) or outside_skill or place.endswith(_DATABASE_NAMES):
+        return True
+    try:
+        path = home.path(place)
+        if not path.is_file():  # opening a pipe would wait for its writer
+            return False
+        with path.open("rb") as file:
+            return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
+    except OSError:
+        return False
+
+
+def _of_settings(machine: Machine) -> Iterator[Finding]:
+    """Their texts name settings, homes and paths, but no URL of `notify` or `heartbeat_url`."""
+    for text in machine.troubles():
+        yield Finding(text, text, tell=text)  # The text is the key, so a further loss is told too.
+    for notice in machine.notices():
+        if not notice.serious:
+            yield _warning(f"history-{notice.home}", notice.text, tell=notice.text)
+    for text in settings.ambiguities(machine.settings):
+        yield _warning("ambiguity", text)
 
 
 def _of_repository(machine: Machine, found: Survey) -> Iterator[Finding]:
@@ -219,10 +325,26 @@ def _of_scheduler(scheduler: Scheduler, now: float) -> Iterator[Finding]:
             yield Finding(key, f"{text}: {record.error}", unhealthy=serious, tell=tell)
 
 
-def _of_copies(known: list[Copy], scheduler: Scheduler, now: float) -> Iterator[Finding]:
-    if not any(is_offsite(copy) for copy in known):
-        text = "There is no off-site copy, so losing this machine loses the backups too."
-        yield _warning("offsite", f"{text} Add one: ark setup")
+def _of_standings(standings: dict[str | None, Standing]) -> Iterator[Finding]:
+    for name, how in standings.items():
+        if name and how is Standing.INCOMPLETE:
+            text = f"{name} has lost data of this home. To send it again: ark push {name}"
+            yield Finding(f"incomplete-{name}", text, tell=text)
+    if Standing.OFFSITE in standings.values():
+        return
+    risk = "so losing this machine loses the backups too."
+    if any(how.is_trouble for how in standings.values()):
+        risk = "so losing this machine may lose the backups too."
+        yield _warning("offsite", f"There is no off-site copy that Ark can vouch for, {risk}")
+    elif any(name and how is Standing.EMPTY for name, how in standings.items()):
+        yield _warning("offsite", f"There is no off-site copy yet, {risk} Run: ark push")
+    else:
+        yield _warning("offsite", f"There is no off-site copy, {risk} Add one: ark setup")
+
+
+def _of_copies(
+    known: list[Copy], found: Survey, scheduler: Scheduler, now: float
+) -> Iterator[Finding]:
     for copy in known:
         name = copy.name or "the main repository"
         option = f" --remote {copy.name}" if copy.name else ""
@@ -237,13 +359,22 @@ def _of_copies(known: list[Copy], scheduler: Scheduler, now: float) -> Iterator[
         if drilled and copy.drilled_at and now - copy.drilled_at > DRILL_SECONDS:
             text = f"The last drill of {name} is {span(now - copy.drilled_at)} old."
             yield _warning("drill", f"{text} Run: ark verify --drill{option}")
-        yield from _of_push(copy, scheduler, now)
+        if copy.name and found.looks.get(copy.name) is Look.ABSENT and not copy.error:
+            yield from _of_absence(copy, now)
+        else:
+            yield from _of_push(copy, scheduler, now)
+
+
+def _of_absence(copy: Copy, now: float) -> Iterator[Finding]:
+    """A drive that is away is a fault only once it has missed a day's backups."""
+    text = f"The remote {copy.name} cannot be read at {copy.url}. Plug in or mount its drive."
+    long_ago = bool(copy.behind) and now - (copy.pushed_at or 0.0) > BEHIND_SECONDS
+    yield Finding(f"push-{copy.name}", text, unhealthy=long_ago, tell=text * long_ago)
 
 
 def _of_push(copy: Copy, scheduler: Scheduler, now: float) -> Iterator[Finding]:
     record = scheduler.state.records.get(key_of("push", remote=copy.name), state.Record())
-    pushed_at = copy.pushed_at or 0.0
-    error = copy.error or (record.error if record.failed_at > pushed_at else "")
+    pushed_at, error = copy.pushed_at or 0.0, copy.error
     if copy.name is None:
         if error:
             yield _warning("locks", f"The main repository's locks were not renewed: {error}")
@@ -262,10 +393,3 @@ def _of_push(copy: Copy, scheduler: Scheduler, now: float) -> Iterator[Finding]:
         yield Finding(f"push-{copy.name}", text, unhealthy=long_ago, tell=tell * repeated)
     elif long_ago or not scheduler.running:
         yield _warning(f"push-{copy.name}", f"{text} It lacks newer snapshots. Run: ark push")
-
-
-def is_offsite(copy: Copy) -> bool:
-    """A folder on another disk counts: Ark cannot tell that from a mounted server."""
-    return (
-        bool(copy.pushed_at) and not copy.same_disk if copy.name else copy.url.startswith("s3://")
-    )

@@ -1,4 +1,4 @@
-"""Tells the user of each trouble once, through apprise; and pings the heartbeat URL.
+"""Tells the user of each trouble once, through apprise.
 
 Notification URLs hold tokens, so no message or state file repeats one.
 """
@@ -20,7 +20,6 @@ from ark.text import inert
 if TYPE_CHECKING:
     from ark.schedule.health import Health
 
-PING_SECONDS = 10
 REMEMBERED_ALERTS = 1000
 
 
@@ -89,21 +88,4 @@ def _send(number: int, url: str, lines: Iterable[str]) -> str:
     title = f"Ark on {inert(homes.host_name())}"
     if not target.notify(body=body, title=title, notify_type="warning", body_format="text"):
         return f"{which} did not take the message."
-    return ""
-
-
-def ping(url: str) -> str:
-    """Returns what failed, if anything did."""
-    import http.client
-    import urllib.error
-    import urllib.request
-
-    try:
-        request = urllib.request.Request(url, headers={"User-Agent": "ark-backup"})
-        urllib.request.urlopen(request, timeout=PING_SECONDS).close()
-    except urllib.error.HTTPError as error:
-        error.close()
-        return f"heartbeat_url answered with status {error.code}."
-    except (OSError, ValueError, http.client.HTTPException):
-        return "heartbeat_url could not be reached."
     return ""

@@ -3,25 +3,50 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NoReturn
+from enum import Enum, auto
+from typing import NoReturn, TypeVar
 
-from ark.errors import ArkError, Busy, Forbidden, NoRepository, Unreachable, UsageError, WrongKey
+from ark.errors import (
+    ArkError,
+    Busy,
+    Damaged,
+    Forbidden,
+    NoRepository,
+    Unreachable,
+    UsageError,
+    WrongKey,
+)
 from ark.hermes.home import Home
 from ark.history.choose import WhichHome, history_in
 from ark.history.line import History
-from ark.machine import homes, keyring
+from ark.machine import homes, keyring, rejoining
 from ark.machine.machine import Machine, address
 from ark.repository import catalog
 from ark.repository.cache import Cache
+from ark.repository.crypto import MasterKey
 from ark.repository.model import Alert, Snapshot
-from ark.repository.repo import Repository
+from ark.repository.repo import Repository, list_repository
 from ark.restore import journal
 from ark.schedule import state
 from ark.store import Location
-from ark.upkeep import health
+from ark.upkeep import health, seen
+from ark.upkeep.presence import Presence
 
+T = TypeVar("T")
 ANSWER_SECONDS = 3.0  # how long a main repository on S3 has to answer before the cache does
+DRIVE_SECONDS = 10.0  # how long a folder remote has, since a disk may need to spin up
+
+
+class Look(Enum):
+    """What a folder remote holds of one home."""
+
+    ABSENT = auto()
+    NO_SNAPSHOT = auto()
+    INCOMPLETE = auto()  # its newest snapshot lacks data
+    WHOLE = auto()
 
 
 @dataclass
@@ -42,6 +67,9 @@ class Survey:
     missing: list[str] = field(default_factory=list)
     unreadable: list[str] = field(default_factory=list)
     restore_pending: bool = False
+    lacks_data: bool = False  # the repository has lost some of what `head` needs
+    unsaved: list[str] = field(default_factory=list)  # places that no backup could read yet
+    looks: dict[str, Look] = field(default_factory=dict)  # at each folder remote
 
     @property
     def last_backup(self) -> float:
@@ -60,7 +88,7 @@ def survey(machine: Machine, *, offline: bool = False) -> Survey:
             raise Unreachable(f"{location.url} does not answer.")
         repository = machine.open()
     except (WrongKey, UsageError):
-        if not found.repository_id:
+        if not found.repository_id and not machine.remembered.memory.consulted:
             raise
         found.error = "This machine's key file is gone. `ark init` makes it from your passphrase."
         return found
@@ -73,20 +101,68 @@ def survey(machine: Machine, *, offline: bool = False) -> Survey:
             return found
         repository, found.offline = cached, True
     found.opened, found.repository_id = True, repository.key.repository_id
+    if identity is None and not found.offline and (identity := machine.identity()):
+        found.runs = homes.runs(machine.folder, identity.id, found.repository_id)  # It has moved.
+    rejoining.consult(machine, repository)
     if not found.offline:
         found.missing = health.missing_snapshots(machine, repository)
+    if history := _history(machine, repository, identity):
+        found.own = identity is not None and identity.id == history.home
+        found.head, found.snapshots = history.head, len(history.saved)
+        found.alerts = history.open_alerts()
+        found.home_name = history.head.home_name if history.head else found.home_name
+        _check_content(machine, history, found)
+        if identity and found.own:
+            found.forks = _forks(machine, history, identity)
+            found.passed_over = state.passed_over(machine.folder)
+    if not found.offline:
         found.unreadable = sorted(repository.unreadable)
-    history = _history(machine, repository, identity)
-    if history is None:
-        return found
-    found.own = identity is not None and identity.id == history.home
-    found.head, found.snapshots = history.head, len(history.saved)
-    found.alerts = history.open_alerts()
-    found.home_name = history.head.home_name if history.head else found.home_name
-    if identity and found.own:
-        found.forks = _forks(machine, history, identity)
-        found.passed_over = state.passed_over(machine.folder)
     return found
+
+
+def _check_content(machine: Machine, history: History, found: Survey) -> None:
+    """Whether the newest snapshot holds all of the home, and each copy all of that snapshot."""
+    if (head := history.head) is None:
+        return
+    presence = Presence()
+    try:
+        found.lacks_data = not found.offline and not presence.is_whole(history.repository, head)
+        found.unsaved = [] if found.lacks_data else _unsaved(history, head, offline=found.offline)
+    except ArkError as error:
+        found.error = str(error)
+    for name in machine.settings.remotes:
+        if not (location := machine.location(name)).is_s3:
+            found.looks[name] = _look(machine, location, history.repository.key, head, presence)
+
+
+def _unsaved(history: History, head: Snapshot, *, offline: bool) -> list[str]:
+    """What a backup cannot read is carried over from the one before. These never were read."""
+    view, unsaved = history.view(head), []
+    for place in sorted({*head.carried, *(problem.place for problem in head.problems)} - {""}):
+        try:
+            node = view.node(place)
+        except (Damaged, Forbidden):
+            if offline:  # the cache lacks that tree
+                continue
+            raise
+        if node is None or node.content.kind == "link":
+            unsaved.append(place)
+    return unsaved
+
+
+def _look(
+    machine: Machine, location: Location, key: MasterKey, head: Snapshot, presence: Presence
+) -> Look:
+    store = machine.open_store(location)
+    with suppress(ArkError):
+        if listing := _within(DRIVE_SECONDS, lambda: list_repository(store)):
+            remote = machine.adopt(store, key, listing)
+            newest = History(remote, head.home, head.writer, *head.ancestry).head
+            if newest is None:
+                return Look.NO_SNAPSHOT
+            whole = seen.key_names(remote) and presence.is_whole(remote, newest)
+            return Look.WHOLE if whole else Look.INCOMPLETE
+    return Look.ABSENT
 
 
 def _is_restoring(machine: Machine) -> bool:
@@ -134,23 +210,31 @@ def _forks(machine: Machine, history: History, identity: homes.Identity) -> list
 
 def _answers(machine: Machine, location: Location) -> bool:
     """A refusal is an answer too."""
-    answered = threading.Event()
 
-    def ask() -> None:
+    def ask() -> bool:
         try:
             machine.open_store(location).list("keys")
-        except Unreachable:
-            return
-        except ArkError:
-            pass
-        answered.set()
+        except ArkError as error:
+            return not isinstance(error, Unreachable)
+        return True
 
     import ark.store.s3_client  # noqa: F401  Loading botocore is not the network's fault.
 
-    thread = threading.Thread(target=ask, daemon=True)
+    return bool(_within(ANSWER_SECONDS, ask))
+
+
+def _within(seconds: float, ask: Callable[[], T]) -> T | None:
+    """None if it fails or takes longer. A call that hangs on a dead mount is left behind."""
+    answers: list[T] = []
+
+    def run() -> None:
+        with suppress(ArkError):
+            answers.append(ask())
+
+    thread = threading.Thread(target=run, daemon=True)
     thread.start()
-    thread.join(ANSWER_SECONDS)
-    return answered.is_set()
+    thread.join(seconds)
+    return answers[0] if answers else None
 
 
 def _as_last_seen(machine: Machine, location: Location, repository_id: str) -> Repository | None:

@@ -53,7 +53,10 @@ class Schedule:
         return self.after(self.after(last)) + HOUR
 
     def __str__(self) -> str:
-        return f'at "{self.cron}"' if self.cron else f"every {self.every}"
+        if self.cron:
+            return f'at "{self.cron}"'
+        words = self.every.strip().removeprefix("@").removeprefix("every ")
+        return words if words.lower().endswith("ly") else f"every {words}"
 
 
 def back_off(failures: int, first_seconds: float, most_seconds: float) -> float:

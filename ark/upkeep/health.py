@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from contextlib import AbstractContextManager
+from pathlib import Path
 
 import msgspec
 
@@ -41,7 +42,9 @@ class Copy(msgspec.Struct, frozen=True):
     drilled_at: float | None
     damage: str  # what the last verify or drill found, or nothing
     locked_until: float | None  # the earliest end of a lock on what it needs
-    same_disk: bool = False  # as the main repository
+    same_disk: bool = False  # as the main repository or the home
+    is_bucket: bool = False
+    writers: frozenset[str] = frozenset()  # whose snapshots it held after the last push
 
 
 def load(machine: Machine, remote: str | None, repository_id: str) -> State:
@@ -57,10 +60,16 @@ def main_id(machine: Machine) -> str | None:
 
 
 def shares_a_disk(machine: Machine, url: str) -> bool:
+    """Whether the loss of the home's disk, or the main repository's, would take that folder too."""
+    device, own = _device(url), (_device(machine.location().url), _device(machine.home.root))
+    return device is not None and device in own
+
+
+def _device(folder: str | Path) -> int | None:
     try:
-        return os.stat(url).st_dev == os.stat(machine.location().url).st_dev
+        return os.stat(folder).st_dev
     except OSError:
-        return False
+        return None
 
 
 def copies(machine: Machine) -> list[Copy]:
@@ -83,6 +92,8 @@ def copies(machine: Machine) -> list[Copy]:
                 url=location.url,
                 pushed_at=state.pushed_at,
                 same_disk=name is not None and shares_a_disk(machine, location.url),
+                is_bucket=location.is_s3,
+                writers=frozenset(state.sequences),
                 behind=behind if name else 0,
                 error=(state.error or None) if name or location.lock_days else None,
                 verified_at=state.verified_at,

@@ -3,8 +3,10 @@ import shutil
 import psutil
 import pytest
 
+from ark.schedule.heartbeat import failure_url
 from ark.text import DAY, HOUR
 from tests.support import homes
+from tests.support.inprocess import call
 
 
 @pytest.fixture
@@ -195,3 +197,79 @@ def test_a_new_host_name_and_path_keep_one_history(ark, home, daemon, clock, con
     ark.env["HERMES_HOME"] = moved
     status = ark("status", "--json").json
     assert (status["snapshots"], status["forks"], status["other_homes"]) == (2, [], [])
+
+
+def test_a_home_and_a_remote_may_leave_while_their_jobs_run(
+    home, daemon, clock, configure, tmp_path
+):
+    other, gate = homes.make_home(tmp_path / "other", profile=False), tmp_path / "gate"
+    configure(f'homes = ["{home}", "{other}"]')
+    call("remote", "add", "usb", tmp_path / "usb")
+    gate.mkdir()
+    with (clock.folder / "sitecustomize.py").open("a") as shim:
+        shim.write(
+            f"if 'push' in sys.orig_argv or '--home={other}' in sys.orig_argv:\n"
+            f"    open(os.path.join('{gate}', sys.orig_argv[4]), 'w').close()\n"
+            f"    while os.path.exists('{gate}'): time.sleep(0.02)\n"
+        )
+    with daemon() as running:
+        running.until(lambda: (gate / "push").exists() and (gate / "backup").exists())
+        call("remote", "remove", "usb")
+        configure(f'homes = ["{home}"]')
+        running.until(lambda: len(running.records("checkpoint")) == 1)
+        shutil.rmtree(gate)
+        running.wait(f"The backup of {other}")
+        running.until(lambda: len(running.records("backup")) == 1 and not running.records("push"))
+        running.stop()
+
+
+def test_the_heartbeat_fails_while_no_copy_leaves_the_machine(
+    home, daemon, clock, configure, listener, tmp_path
+):
+    configure(f'heartbeat_url = "http://{listener.address}/beat"')
+    call("remote", "add", "usb", usb := tmp_path / "usb")
+    usb.rename(tmp_path / "away")
+    with daemon() as running:
+        running.until(lambda: listener.requests)
+        assert "The push to usb failed" in running.log
+        assert {path for path, _ in listener.requests} == {"/beat/fail"}
+        (tmp_path / "away").rename(usb)
+        clock.advance(61)
+        running.until(lambda: listener.requests[-1][0] == "/beat")
+        assert "The push to usb is done" in running.log
+
+
+@pytest.mark.parametrize(
+    ("url", "failure"),
+    [
+        ("https://h.test/1234", "https://h.test/1234/fail"),
+        ("https://h.test/key/slug/?create=1", "https://h.test/key/slug/fail?create=1"),
+        ("https://k.test/api/push/t", "https://k.test/api/push/t?status=down&msg=No%20copy"),
+        (
+            "https://k.test/kuma/api/push/t?status=up&msg=OK&ping=",
+            "https://k.test/kuma/api/push/t?status=down&msg=No%20copy&ping=",
+        ),
+    ],
+)
+def test_each_monitor_gets_a_failure_in_its_own_way(url, failure):
+    assert failure_url(url, "No copy") == failure
+
+
+def test_a_daemon_outlives_the_loss_of_arks_folder_and_tells_of_it(
+    ark, scratch, home, daemon, configure, listener, tmp_path
+):
+    configure(f"""
+        repository = "{tmp_path / "main"}"
+        notify = ["json://{listener.address}/tell"]
+        heartbeat_url = "http://{listener.address}/beat"
+    """)
+    ark("init")
+    with daemon() as running:
+        running.until(lambda: listener.requests)
+        running.check_again()
+        scratch.ark_dir.rename(tmp_path / "gone")
+        running.until(lambda: "/beat/fail" in dict(listener.requests), step=0.1)
+        running.until(lambda: "key file is gone" in running.log, step=0.1)
+        running.until(lambda: "has lost" in "".join(listener.messages()), step=0.1)
+        assert "already running" in ark("daemon", code=1).stderr
+    assert not (scratch.ark_dir / "repository").exists()

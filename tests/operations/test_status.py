@@ -1,5 +1,10 @@
 import os
 import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,6 +15,7 @@ from ark.restore import journal
 from ark.restore.plan import Plan
 from ark.text import DAY
 from tests.support import homes
+from tests.support.inprocess import call
 from tests.support.proxy import Proxy
 
 
@@ -118,3 +124,132 @@ def test_a_test_message_names_the_entry_that_fails_but_not_its_token(ark, config
     result = ark("status", "--test-notify", code=1)
     assert "Entry 2" in result.stderr and "hunter2" not in result.output
     assert "test" in listener.messages()[0]
+
+
+@pytest.mark.parametrize("place", ["state.db", "workspace/notes"])
+def test_a_database_that_is_in_no_snapshot_is_not_protected(
+    ark, home, configure, listener, monkeypatch, place
+):
+    configure(f'notify = ["json://{listener.address}/tell"]')
+    monkeypatch.setattr("ark.content.sqlite.LOCK_WAIT_SECONDS", 0.05)
+    with closing(sqlite3.connect(home / place, isolation_level=None)) as database:
+        database.executescript("PRAGMA journal_mode = DELETE; CREATE TABLE t(v)")
+    hold = "import sqlite3, sys; d = sqlite3.connect(sys.argv[1]); d.execute('BEGIN EXCLUSIVE')"
+    command = [sys.executable, "-c", f"{hold}; print(flush=True); sys.stdin.read()", home / place]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        for options, code in (([], 3), (["--checkpoint"], (0, 3)), ([], 3)):
+            homes.write(home / "SOUL.md", (home / "SOUL.md").read_text() + "More.\n")
+            call("backup", *options, code=code)
+            assert call("status", "--json", code=3).json["unsaved"] == [place]
+    ark("status", "--notify", code=3)
+    (message,) = listener.messages()
+    assert f"No snapshot holds {place}" in message
+    call("backup")
+    call("status")
+
+
+def remove(paths):
+    for path in paths:
+        path.unlink()
+
+
+def truncate(paths):
+    for path in paths:
+        os.truncate(path, path.stat().st_size // 2)
+
+
+@pytest.mark.parametrize("spoil", [remove, truncate])
+@pytest.mark.parametrize("group", ["data", "meta"])
+def test_a_snapshot_whose_data_is_gone_protects_no_home(
+    scratch, home, configure, tmp_path, spoil, group
+):
+    other = homes.make_home(tmp_path / "other", profile=False)
+    configure(f'homes = ["{home}", "{other}"]')
+    call("remote", "add", "usb", tmp_path / "usb")
+    call("backup"), call("backup", "--home", other), call("status")
+    spoil((scratch.ark_dir / "repository/packs").glob(f"{group}-*"))
+    status = call("status", "--json", code=3).json
+    assert status["data_missing"] and not status["other_homes"][0]["healthy"]
+    assert "rotected" not in call("status", code=3).stdout
+
+
+@pytest.fixture
+def drive(scratch):
+    """A folder on another file system than the home's."""
+    if not os.path.isdir("/dev/shm") or os.stat("/dev/shm").st_dev == scratch.user.stat().st_dev:
+        pytest.skip("there is no second file system")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield Path(folder)
+
+
+def standing(code=0):
+    status = call("status", "--json", code=code).json
+    assert ("with a copy" in status["summary"]) == status["offsite"]
+    return status["offsite"], status["remotes"][0]["state"]
+
+
+def test_a_drive_counts_as_off_site_only_while_it_is_there_and_whole(home, drive):
+    call("remote", "add", "usb", usb := drive / "usb")
+    call("backup", "--no-push")
+    assert standing() == (False, "empty")
+    call("push")
+    assert standing() == (True, "offsite")
+    usb.rename(drive / "away")
+    assert standing() == (False, "missing")
+    usb.mkdir()
+    assert standing() == (False, "missing")
+    assert "Plug in" in call("status").stdout
+    call("push", code=3)
+    (drive / "away").replace(usb)
+    assert standing() == (False, "failing")
+    call("push")
+    for folders in (["packs"], ["snapshots", "records"]):
+        remove(path for folder in folders for path in (usb / folder).iterdir())
+        assert standing(3) == (False, "incomplete")
+        call("push", "usb")
+        assert standing() == (True, "offsite")
+
+
+def test_a_folder_on_the_homes_disk_is_never_off_site(home, drive, configure, tmp_path):
+    configure(f'repository = "{drive}"')
+    call("init"), call("remote", "add", "usb", tmp_path / "usb"), call("backup")
+    assert standing() == (False, "same_disk")
+    shutil.rmtree(tmp_path / "usb")
+    assert standing() == (False, "missing")
+
+
+def test_a_bucket_that_was_emptied_stops_counting_at_the_next_push(home, bucket, monkeypatch):
+    for name, value in bucket.env.items():
+        monkeypatch.setenv(name, value)
+    call("remote", "add", "cloud", bucket.url), call("backup")
+    assert standing() == (True, "offsite")
+    for key in list(bucket.keys()):
+        bucket.remove(key)
+    call("push", code=3)
+    assert standing() == (False, "failing")
+
+
+def test_another_machines_backups_do_not_protect_this_home(scratch, home, tmp_path, monkeypatch):
+    monkeypatch.setenv("ARK_PASSPHRASE", "seven quiet otters in a row")
+    call("backup")
+    monkeypatch.setenv("ARK_DIR", str(tmp_path / "second"))
+    monkeypatch.setenv("HERMES_HOME", str(homes.make_home(tmp_path / "other", profile=False)))
+    call("init", "--repository", scratch.ark_dir / "repository")
+    assert "has not joined" in call("status", code=3).stdout
+
+
+def test_a_setting_that_can_be_read_two_ways_is_a_warning(home, configure):
+    configure('[retention]\nwithin = "6m"')
+    call("backup")
+    assert "minutes or, as in restic, months" in call("status").stdout
+
+
+@pytest.mark.parametrize("line", ["x: !!bool maybe", "x: !!timestamp no", "x: " + "[" * 100_000])
+def test_a_config_that_yaml_chokes_on_is_still_reported(ark, home, line):
+    call("plugin", "install", "--hermes", shutil.which("true"), code=3)
+    call("backup")
+    homes.write(home / "config.yaml", line)
+    call("backup", code=(0, 3))
+    assert ark("status", "--notify", "--json", code=3).json["alerts"]
+    call("plugin", "status", code=3)

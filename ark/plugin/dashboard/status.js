@@ -13,14 +13,21 @@ const Fact = ({ label, tone, value, note }) =>
     h("dd", null, value),
     h("dd", { className: "ark-dim" }, h(Sentence, { text: note })));
 
+// Why a remote does not count as off-site, by the state that Ark gives it.
+const TROUBLES = { missing: "Not there", incomplete: "Incomplete", damaged: "Damaged", failing: "Failing", behind: "Behind" };
+
 function offsite({ offsite: exists, remotes = [] }) {
-  if (!exists) return { tone: "warn", value: "None", note: "On this machine only" };
-  const failing = remotes.find((remote) => remote.error);
-  if (failing) return { tone: "bad", value: "Failing", note: failing.name };
-  if (!remotes.length) return { tone: "good", value: "Yes", note: "The repository is off-site" };
-  const pushed = remotes.map((remote) => remote.pushed_at).filter(Boolean).sort().at(-1);
-  const note = remotes.map((r) => r.name + (r.locked_until ? " (locked)" : "")).join(", ");
-  return pushed ? { tone: "good", value: ago(pushed), note } : { tone: "warn", value: "Not yet", note };
+  const troubled = remotes.filter((remote) => TROUBLES[remote.state]);
+  if (!exists) {
+    if (troubled.length) return { tone: "bad", value: TROUBLES[troubled[0].state], note: troubled[0].name };
+    const waiting = remotes.find((remote) => remote.state === "empty");
+    return { tone: "warn", value: waiting ? "Not yet" : "None", note: waiting?.name ?? "On this machine only" };
+  }
+  const counted = remotes.filter((remote) => remote.state === "offsite");
+  const pushed = counted.map((remote) => remote.pushed_at).filter(Boolean).sort().at(-1);
+  const where = counted.map((r) => r.name + (r.locked_until ? " (locked)" : "")).join(", ") || "The repository is off-site";
+  const note = [where, ...troubled.map((r) => `${r.name} needs attention`)].join("; ");
+  return { tone: troubled.length ? "warn" : "good", value: pushed ? ago(pushed) : "Yes", note };
 }
 
 function Facts({ status, snapshots }) {
@@ -77,7 +84,7 @@ export function Verdict({ status, snapshots, actions, empty }) {
   const verdict = open
     ? { tone: "bad", heading: "Something was lost", text: `${count(open, "open alert")}. You see the plan before anything is restored.` }
     : status.healthy
-      ? { tone: "good", heading: "Protected", text: status.offsite ? "Backed up, with a copy off this machine." : "Backed up, on this machine only." }
+      ? { tone: offsite(status).tone === "bad" ? "warn" : "good", heading: "Protected", text: status.summary }
       : { tone: "warn", heading: "Needs attention", text: "Your backups are not as they should be. The reasons are below." };
   return h(Card, null,
     h(Hero, verdict,
