@@ -12,15 +12,19 @@ from ark.content.files import SQLITE_HEADER
 from ark.content.scan import DAMAGED_SUFFIX
 from ark.errors import Damaged
 from ark.history.line import History
+from ark.history.losses import damaged_piece, dismissed_at
 from ark.repository.model import Alert, Problem
 
 
 def is_accepted_as_file(history: History | None, place: str) -> bool:
     """Whether the newest snapshot found the file to be no database, and the user dismissed that.
 
-    A dismissal of other damage does not count, nor does an alert that a restore has closed.
+    A dismissal of other damage does not count, nor does an alert that a restore has closed, or
+    that the alert for an emptied home has taken the place of.
     """
     if history is None or history.head is None:
+        return False
+    if dismissed_at(history, damaged_piece(place)) <= history.head.carried.get(place, 0):
         return False
     restores = (record for record in history.restores() if record.time > history.head.read_at)
     alerts = [*history.open_alerts(), *(alert for record in restores for alert in record.closed)]

@@ -160,6 +160,7 @@ class Scanner(msgspec.Struct):
             raise OSError(f"it lies more than {MAX_DEPTH - 8} folders deep")
         with os.scandir(path) as listing:
             entries = {from_os(entry.name): entry for entry in listing}
+
         before = self._children(old)
         nodes: dict[str, Node] = {}
         folder = _Listing(place, entries, before, depth)
@@ -250,7 +251,7 @@ class Scanner(msgspec.Struct):
             wanted = [name for name in beside if self.rules.reads(join(folder.place, name))]
             nodes += [node for name in wanted for node in self._child(folder, name)]
             if any(join(folder.place, name) in self.findings.unread for name in wanted):
-                old = self.unreadable(place, "a sidecar of it cannot be", folder.before.get(key))
+                old = self.unreadable(place, "its sidecar is unreadable", folder.before.get(key))
                 return self._carried_raw(folder, key, [old] if old else [])
             if sidecars.stamp(path) == stamp:
                 return nodes

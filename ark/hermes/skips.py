@@ -74,13 +74,15 @@ class Skips:
     def may_keep_within(self, folder: str) -> bool:
         verdict = self._folder(folder)
         return verdict.why not in _FINAL and (
-            self._patterns.could_keep(verdict.pending)
-            or any(within(root, folder) for root in self._roots)
+            self._patterns.could_keep(verdict.pending) or self._leads_to_a_root(folder)
         )
+
+    def _leads_to_a_root(self, folder: str) -> bool:
+        return any(within(root, folder) for root in self._roots)
 
     def marked(self) -> list[str]:
         """The places so far that were skipped for a marker, or as a package manager's."""
-        places = sorted(self._marked)
+        places = sorted(p for p in self._marked if not self._leads_to_a_root(p))
         return [place for place in places if self.why(place, os.path.isdir(self._path(place)))]
 
     def _path(self, place: str) -> str:
@@ -161,12 +163,17 @@ class Skips:
         """Within the brain, a tag counts only on a folder that a skill's tools made inside it."""
         if not (layout.leads_to_brain(place) or within_any(place, self._skill_roots)):
             return False
-        skill = next((up for up in path.parents if os.path.exists(up / "SKILL.md")), None)
+        skill = _above(place)
+        while self._is_among_skills(skill) and not os.path.exists(f"{self._path(skill)}/SKILL.md"):
+            skill = _above(skill)
         return (
-            skill is None
-            or (skill == path.parent and path.name in _SKILL_FOLDERS)
+            not self._is_among_skills(skill)
+            or (skill == _above(place) and path.name in _SKILL_FOLDERS)
             or any(any(path.glob(pattern)) for pattern in ("SKILL.md", "*/SKILL.md"))
         )
+
+    def _is_among_skills(self, place: str) -> bool:
+        return split_profile(place)[1].startswith("skills/") or within_any(place, self._skill_roots)
 
 
 def _above(place: str) -> str:

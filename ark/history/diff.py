@@ -60,15 +60,12 @@ def differences(
         yield from _file_changes(old, new, piece, owned, covered, reveal=reveal)
 
 
-def _covered(*sides: Listed) -> Callable[[str], bool]:
-    """A snapshot says nothing of what it skipped or, if it is partial, never looked at."""
-    scopes = [side.snapshot.scope for side in sides if isinstance(side, View)]
+def _covered(old: Listed, new: Listed) -> Callable[[str], bool]:
+    """A partial snapshot says nothing of what it never looked at, and a skip is no removal."""
+    scopes = [side.snapshot.scope for side in (old, new) if isinstance(side, View)]
     tests = [only(scope) for scope in scopes if scope is not None]
-    skipped = [(side, frozenset(side.skipped())) for side in sides]
-    return lambda place: (
-        all(test(place) for test in tests)
-        and all(not within_any(place, places) or side.node(place) for side, places in skipped)
-    )
+    skipped = {place for place in new.skipped() if not new.node(place)}
+    return lambda place: all(test(place) for test in tests) and not within_any(place, skipped)
 
 
 def item_changes(

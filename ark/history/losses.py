@@ -92,10 +92,15 @@ def _first(after: After, now: float) -> Assessment:
     return Assessment(alerts=[_damage_alert(place, now, "") for place in after.newly_damaged])
 
 
+def damaged_piece(place: str) -> str:
+    """The piece of the alert for a damaged database."""
+    profile, inner = split_profile(place)
+    return f"{profile}/{'sessions' if inner == STATE_DB else 'files'}"
+
+
 def _damage_alert(place: str, now: float, before: str) -> Alert:
     profile, inner = split_profile(place)
-    chats = inner == STATE_DB
-    piece = f"{profile}/{'sessions' if chats else 'files'}"
+    chats, piece = inner == STATE_DB, damaged_piece(place)
     restore = str(Piece("sessions", profile) if chats else Piece("file", None, place))
     name, message = show(place), f"{show(place)} is damaged"
     return Alert(fresh_id(4), now, piece, "damaged", (place,), (name,), message, restore, before)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 
 import pytest
 
@@ -144,6 +145,18 @@ def test_a_restore_does_not_accept_the_next_accident(scratch):
     assert len(rows_of(path)) == 3
     path.write_text("Wrecked again.")
     assert len(backup(code=3)["alerts"]) == 1
+
+
+def test_an_emptied_home_does_not_accept_a_wrecked_database_unasked(scratch):
+    home = make_home(scratch.home)
+    path = make_database(home / "app/notes.db", 3)
+    backup()
+    for other in home.iterdir():
+        if other.name != "app":
+            shutil.rmtree(other) if other.is_dir() else other.unlink()
+    path.write_text("Wrecked.")
+    assert [alert["reason"] for alert in backup(code=3)["alerts"]] == ["emptied"]
+    assert "ark dismiss" in backup(code=3)["problems"][0]["message"]
 
 
 def test_several_alerts_are_dismissed_together_or_not_at_all(scratch):

@@ -246,3 +246,9 @@ def test_exact_removes_the_category_of_a_newer_skill_in_one_go(home):
     assert contents(home) == before
     call("undo", "--yes")
     assert contents(home) == changed
+
+
+def test_a_snapshot_is_dated_as_people_write_times(home):
+    assert "--time takes a time" in call("backup", "--time", "", code=2).stderr
+    call("backup", "--time", "2025-03-04 9:30")
+    assert "2025-03-04 09:30" in call("list").stdout

@@ -116,6 +116,7 @@ def test_a_cache_tag_counts_only_with_its_signature_and_never_hides_the_brain(ho
     brain += ["profiles", "profiles/work", "profiles/work/memories"]
     for folder in (*brain, "workspace/target", f"{SKILL}/.ruff_cache"):
         write(home / folder / "CACHEDIR.TAG", TAG)
+    write(home / "SKILL.md", "A stray file does not make the home a skill.")
     write(home / "workspace/unsigned/CACHEDIR.TAG", "Signature: mine")
     kept = fill(home, [f"{folder}/kept" for folder in (*brain, "workspace/unsigned")])
     assert saved([*kept, *fill(home, ["workspace/target/a", f"{SKILL}/.ruff_cache/a"])]) == kept
@@ -205,13 +206,15 @@ def test_what_is_newly_skipped_is_no_loss_and_exact_leaves_it(home, scratch):
         assert all((home / SKILL / place).exists() for place in (*installed, *newer))
 
 
-def test_a_diff_does_not_call_what_is_newly_skipped_removed(home):
+def test_a_diff_does_not_call_what_is_newly_skipped_removed(home, scratch):
     fill(home, ["workspace/target/a"])
     call("backup")
     write(home / "workspace/target/CACHEDIR.TAG", TAG)
     assert call("backup", "--dry-run", "--json").json["changes"] == []
     call("backup")
     assert call("diff", "latest~1", "latest", "--json").json["changes"] == []
+    configure(scratch, "!target")
+    assert not call("backup", "--dry-run", "--json").json["unchanged"]
 
 
 def test_a_link_into_a_skipped_folder_is_reported(home):
