@@ -33,8 +33,8 @@ def take_safety(
     steps: bytes,
     progress: Progress,
 ) -> View:
-    """Reads every byte of `places`, whatever the settings exclude. `head` only saves uploads."""
-    rules = HomeRules(machine.home, own_folders=machine.own_folders())
+    """Reads every byte of `places`, whatever a backup would skip. `head` only saves uploads."""
+    rules = HomeRules(machine.home, exclude=["!*"], own_folders=machine.own_folders())
     inside = {place for place in places if not place.startswith("/")}
     listed = []
     for piece in pieces:

@@ -12,6 +12,7 @@ from ark.cli import shapes
 from ark.cli.columns import show_note
 from ark.cli.common import PROBLEMS, Run, command, dry_run_option, profile_option, yes_option
 from ark.cli.completion import complete_piece
+from ark.cli.paths import LOCAL_PATH
 from ark.cli.plans import ask_which, plan_json, show_plan
 from ark.errors import UsageError
 from ark.hermes.piece import parse_piece
@@ -37,7 +38,7 @@ class PlanChanged(UsageError):
 @click.option("--exact", is_flag=True, help="Make the piece the same as in the snapshot.")
 @click.option("--pick", is_flag=True, help="Choose among its items.")
 @click.option("--match", metavar="TEXT", help="Only the items that hold this text.")
-@click.option("--target", "folder", type=click.Path(path_type=Path), help="Write it here instead.")
+@click.option("--target", "folder", type=LOCAL_PATH, help="Write it here instead.")
 @profile_option
 @dry_run_option
 @yes_option
@@ -64,6 +65,8 @@ def restore_command(
     parse_piece(piece, run.machine.home, profile)
     if folder and (pick or match):
         raise UsageError("--target writes a whole piece, so it takes no --pick or --match.")
+    if folder and plan_id is not None:
+        raise UsageError("--target changes nothing in the home, so it has no plan for --plan.")
     if pick and not run.out.interactive:
         raise UsageError("--pick needs a terminal. Use --match TEXT instead.")
     if folder:
@@ -97,7 +100,7 @@ def _carry_out(
     out = run.out
     show_plan(out, plan)
     out.on_failure = {"plan": plan_json(plan)}
-    if plan_id and plan_id != plan.id:
+    if plan_id is not None and plan_id.strip().lower() != plan.id:
         raise PlanChanged("The plan is no longer the one that you saw. Nothing was changed.")
     result = Result(problems=plan.problems)
     # An undo with nothing left to revert still counts, so that the next goes further back.

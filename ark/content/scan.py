@@ -27,10 +27,6 @@ ALWAYS_CHECKED_BYTES = 10**9  # a larger database is checked once a day
 _SIDECAR = "a database's sidecar"
 _CHECKED = "\0checked"  # ends the key of the stamp that says when a database was last checked
 _TIMES = range(-(2**63), 2**64)
-VENV_ENTRIES = frozenset(
-    "pyvenv.cfg bin lib lib64 include share etc man Scripts Lib Include .gitignore .lock"
-    " CACHEDIR.TAG".split()
-)
 
 
 class Rules(Protocol):

@@ -25,7 +25,7 @@ _NOT_STRUCTURE = ("NULL value in", "CHECK constraint", "non-", "NUMERIC value", 
 
 
 def connect(path: str | Path, mode: str = "ro", *, immutable: bool = False) -> sqlite3.Connection:
-    # SQLite deletes the log beside an empty file, even to read it, and that may be all that is left.
+    # SQLite deletes the log beside an empty file, even for a reader. The log may be all there is.
     immutable = immutable or (mode == "ro" and os.path.isfile(path) and not os.path.getsize(path))
     uri = f"{Path(path).absolute().as_uri()}?mode={mode}{'&immutable=1' if immutable else ''}"
     connection = sqlite3.connect(

@@ -16,6 +16,7 @@ class PutTree(msgspec.Struct, frozen=True):
     node: Node
     replace: bool = False
     spare: tuple[str, ...] = ()  # places beneath it that are other items
+    keeps_data: bool = False  # a live store or database in it stays, also under `replace`
 
 
 class RemoveTree(msgspec.Struct, frozen=True):

@@ -6,7 +6,7 @@ import sqlite3
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -103,9 +103,22 @@ def _exists(live: sqlite3.Connection, table: str, column: str, value: object) ->
     return bool(live.execute(f"SELECT 1 FROM {table} WHERE {column} = ?", [value]).fetchone())
 
 
-def merge_chats(live_path: Path, saved_path: Path, ids: Sequence[str]) -> None:
-    """Add what the live database lacks of those chats, parents first. Safe to run again."""
-    with closing(_open(live_path, "rw")) as live, closing(_open(saved_path, "ro")) as saved:
+def merge_chats(
+    live_path: Path, saved_path: Path, ids: Sequence[str], *, keep_log: bool = False
+) -> None:
+    """Add what the live database lacks of those chats, parents first. Safe to run again.
+
+    With `keep_log`, the rows go into the write-ahead log alone. A merge has no safety snapshot of
+    the main file, so it must not checkpoint a log that might be another database's.
+    """
+    with ExitStack() as stack:
+        if keep_log:  # Only the last connection checkpoints as it closes, and this one cannot.
+            last = stack.enter_context(closing(sqlite.connect(live_path)))
+            last.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        live = stack.enter_context(closing(_open(live_path, "rw")))
+        saved = stack.enter_context(closing(_open(saved_path, "ro")))
+        if keep_log:
+            live.execute("PRAGMA wal_autocheckpoint = 0")
         live.execute("PRAGMA foreign_keys = ON")
         pace = _Pace()
         for chat_id in ids:

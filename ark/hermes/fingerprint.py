@@ -13,7 +13,7 @@ from ark.content import stamps
 from ark.hermes import layout
 from ark.hermes.documents import Unparsable
 from ark.hermes.home import folder_of, split_profile
-from ark.hermes.kinds.config import _facts as config_facts
+from ark.hermes.kinds.config import config_facts
 from ark.hermes.kinds.cron import JOBS, definition
 from ark.hermes.outside import find_outside
 from ark.hermes.rules import HomeRules

@@ -22,9 +22,9 @@ def resembles(home: Home, repository: Repository, home_id: str) -> bool:
     """Whether `home` holds what the last populated snapshot of that history does.
 
     Memory entries, jobs and chats are an agent's own, whereas skills and settings are often shared.
-    Of each of the three that both sides have, they must share half of the smaller side's. Where they
-    have none in common to compare, a soul that the user wrote decides. In doubt the answer is no,
-    because a second history loses nothing and two homes in one history get mixed.
+    For each of those three kinds that both sides have, half of the smaller side must be in the
+    other. With no kind to compare, a soul that the user wrote decides. In doubt the answer is no,
+    because a second history loses nothing, whereas two homes in one history get mixed.
     """
     chain = (saved.snapshot for saved in repository.ledger.kept(home_id))
     full = [s for s in chain if s.in_chain and s.populated and not s.emptied]

@@ -26,7 +26,13 @@ from ark.repository.repo import Repository
 from ark.repository.view import View
 from ark.restore import databases, journal
 from ark.restore.journal import Journal
-from ark.restore.plan import Line, Plan, Put, Remove, RemoveChats, RemoveFolder
+from ark.restore.omissions import (
+    ONLY_WHOLE,
+    changed_since_the_plan,
+    leave_out,
+    unstage_broken_units,
+)
+from ark.restore.plan import Plan, Put, Remove, RemoveChats, RemoveFolder
 from ark.restore.staging import Builder, make_durable
 from ark.restore.steps import Stepper, chats_path, staged_path
 from ark.text import from_os, to_os
@@ -118,34 +124,9 @@ def _stage(history: History, plan: Plan, staging: Path, result: Result, progress
     databases_only.build(progress, rebuild=False)
     make_durable(staging, {**builder.files, **databases_only.files})
     result.problems += builder.problems + databases_only.problems
-    failed = [p.place for p in builder.problems if p.message.startswith("was not")]
-    _leave_out(plan, failed, only_replacing=True)
-
-
-def _leave_out(plan: Plan, places: list[str], *, only_replacing: bool) -> None:
-    """Drop the steps at those places. An item that is being replaced is left wholly as it is."""
-
-    def is_hit(place: str) -> bool:
-        return any(within(place, other) or within(other, place) for other in places)
-
-    for line in plan.lines if places else ():
-        if not any(is_hit(step.place) for step in line.steps if isinstance(step, Put | Remove)):
-            continue
-        if line.is_item and any(isinstance(s, Put | Remove) and s.expect for s in line.steps):
-            _cancel(plan, line)
-        elif not only_replacing:
-            line.steps = [
-                step
-                for step in line.steps
-                if not (isinstance(step, Put | Remove) and step.expect and is_hit(step.place))
-            ]
-
-
-def _cancel(plan: Plan, line: Line) -> None:
-    for entry in line.entries:
-        edit = plan.edits[entry.place]
-        edit.entries = [other for other in edit.entries if other != entry]
-    line.steps, line.entries, line.action = [], [], "keep"
+    broken = unstage_broken_units(plan, structure, staging, builder.failed)
+    result.problems += [Problem(place, ONLY_WHOLE) for place in broken]
+    leave_out(plan, builder.failed, only_replacing=True)
 
 
 def _save_present(
@@ -153,10 +134,7 @@ def _save_present(
 ) -> View:
     home = machine.home
     at_risk = [step for step in plan.steps() if isinstance(step, Put | Remove) and step.expect]
-    for step in at_risk:
-        if step.over_database:
-            databases.require_unused([home.path(step.place)])
-            step.expect = databases.settle(home.path(step.place))
+    databases.require_unused([home.path(place) for place in plan.exclusive_places()])
     places = {step.place for step in at_risk}
     places.update(step.place for step in plan.steps() if isinstance(step, RemoveChats))
     places.update(place for edit in plan.edits.values() for place in (edit.place, edit.file))
@@ -184,19 +162,25 @@ def _save_present(
 
     def is_saved(place: str) -> bool:
         found = safety.node(place) or safety.node(place + DAMAGED_SUFFIX)
-        return place not in doubtful and (bool(found) or not home.path(place).exists())
+        is_doubtful = any(within(other, place) for other in doubtful)
+        return not is_doubtful and (bool(found) or not home.path(place).exists())
 
-    # Hermes's own note of a deleted profile is runtime state, which no snapshot holds.
-    unread = [step.place for step in at_risk if not layout.why_skipped(step.place)]
-    unread = [place for place in unread if not is_saved(place)]
+    # A -shm file is only an index, which SQLite makes again.
+    unread = [s.place for s in at_risk if not (is_saved(s.place) or s.place.endswith("-shm"))]
     unread_edits = [edit for edit in plan.edits.values() if not is_saved(edit.file)]
-    _leave_out(plan, unread, only_replacing=False)
+    leave_out(plan, unread, only_replacing=False)
     for edit in unread_edits:
         del plan.edits[edit.place]
     result.problems += [
         Problem(place, "could not be read into the safety snapshot, so it was left alone.")
         for place in (*unread, *(edit.place for edit in unread_edits))
     ]
+    changed = changed_since_the_plan(plan, home)
+    leave_out(plan, changed, only_replacing=False)
+    result.problems += [Problem(place, databases.CHANGED) for place in changed]
+    for step in plan.steps():
+        if isinstance(step, Put | Remove) and step.over_database and step.expect:
+            step.expect = databases.settle(home.path(step.place))
     return safety
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ark import disk
+from ark.content import units
 from ark.content.extract import extract
 from ark.errors import UsageError
 from ark.hermes.kinds import document_at
@@ -42,8 +43,13 @@ def _files(view: View, result: Exported) -> Iterator[tuple[str, Node]]:
                 result.warnings.append(f"{show(place)} is left out: it links to {node.target}.")
             elif "\0" in place:
                 result.problems.append(Problem(place, "is left out: a zip cannot hold its name."))
-            elif node.content.kind != "folder":
+            elif node.content.kind != "folder" and not _is_stale_sidecar(view, place):
                 yield place, node.content
+
+
+def _is_stale_sidecar(view: View, place: str) -> bool:
+    folder, _, name = place.rpartition("/")
+    return bool(units.owner_of(name)) and units.is_stale_sidecar(name, view.children(folder))
 
 
 def _batches(files: Iterator[tuple[str, Node]]) -> Iterator[dict[str, Node]]:

@@ -11,7 +11,7 @@ from ark.repository.model import Alert, Item, join, show, within
 from ark.restore.draft import Draft
 from ark.restore.loose import outermost
 from ark.restore.plan import Line, Put, Remove, stamp_of
-from ark.restore.sources import drawn_name
+from ark.restore.sources import drawn_name, own_name
 from ark.text import some
 
 
@@ -51,6 +51,8 @@ def _left(draft: Draft, brought: dict[str, dict[str, Item]]) -> dict[str, bytes]
         lost = {entry.item.key for entry in draft.history.lost(name)}
         for key in items.keys() & lost if name.endswith("/sessions") else items:
             left[left_name(name, key)] = items[key].digest
+            if name.endswith("/skills"):
+                left[own_name(name, key)] = items[key].facts.get("own", items[key].digest)
     for profile in _profiles_written(draft):
         left[left_name(PROFILES, profile)] = b""
     if draft.plan.sources:

@@ -9,48 +9,81 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from ark.content import sqlite
-from ark.content.files import SQLITE_HEADER
+from ark.content import files, sqlite, stamps, units, wal
 from ark.errors import Busy
+from ark.hermes.layout import STATE_DB
+from ark.restore.compare import live_sidecars
 from ark.restore.plan import Stamp, stamp_of
 
 CHANGED = "changed after the plan was made, and was left alone. Run the restore again."
 
 
-def is_database(path: Path) -> bool:
-    """By its header or, should that be damaged, by its sidecars."""
+def is_sqlite(path: Path) -> bool:
+    """By its header. Hermes's own database counts also when that is damaged."""
     if path.is_symlink() or not path.is_file():
         return False
-    with open(path, "rb") as file:
-        return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER or os.path.exists(f"{path}-wal")
+    return path.name == STATE_DB or files.is_sqlite(str(path))
+
+
+def is_database(path: Path) -> bool:
+    """Also one that Ark cannot open, which is known by its name or its sidecars."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    return units.is_database_name(path.name) or bool(live_sidecars(path)) or is_sqlite(path)
+
+
+def stamp(path: Path) -> Stamp | None:
+    """Changes with each commit, also one that is only in the log."""
+    main, log = stamp_of(path), stamps.of_log(str(path))
+    return (main[0] + log[0], log[1]) if main and log else main
+
+
+def holder(paths: Collection[Path]) -> str | None:
+    """Name a process that has one of these files open, or a file in one of these folders."""
+    import psutil
+
+    wanted = {Path(os.path.realpath(path)) for path in paths}
+    for process in psutil.process_iter(["name"]) if wanted else ():
+        try:
+            opened = [Path(file.path) for file in process.open_files()]
+        except (psutil.Error, OSError):
+            continue  # another user's; SQLite's own lock shows those
+        for file in opened:
+            if not wanted.isdisjoint((file, *file.parents)):
+                return f"{file} is open in process {process.pid} ({process.info['name']})"
+    return None
 
 
 def require_unused(paths: Collection[Path]) -> None:
-    import psutil
+    if held := holder(paths):
+        raise Busy(
+            f"{held}, and cannot be replaced under it. Stop that program (for Hermes:"
+            " hermes gateway stop) and try again."
+        )
 
-    wanted = {os.path.realpath(path) for path in paths}
-    for process in psutil.process_iter(["name"]) if wanted else ():
-        try:
-            held = wanted.intersection(file.path for file in process.open_files())
-        except (psutil.Error, OSError):
-            continue  # another user's; SQLite's own lock shows those
-        if held:
-            raise Busy(
-                f"{held.pop()} is open in process {process.pid} ({process.info['name']}), and"
-                " cannot be replaced under it. Stop Hermes (hermes gateway stop) and try again."
-            )
+
+def has_abandoned_log(path: Path) -> bool:
+    """Whether it has a log that no running program is going to checkpoint anyway."""
+    return bool(stamps.of_log(os.path.realpath(path))) and not holder([path])
+
+
+def _is_sound(path: Path) -> bool:
+    """Looks without writing, as closing a writer would checkpoint into the damage."""
+    has_log = bool(stamps.of_log(str(path)))
+    if has_log and not path.stat().st_size:
+        return False
+    try:
+        with closing(sqlite.connect(path)) as reader:
+            reader.execute("BEGIN")
+            return not (sqlite.find_damage(reader) or (has_log and wal.foreign_log(path, reader)))
+    except sqlite3.Error as error:
+        return not sqlite.is_damage(error)
 
 
 @contextmanager
 def _alone(path: Path) -> Iterator[sqlite3.Connection | None]:
     """The only connection to a sound database, with its WAL folded in. None for a damaged one."""
-    try:
-        # Read-only first: closing a writer would checkpoint into the damage.
-        with closing(sqlite.connect(path)) as reader:
-            sound = sqlite.find_damage(reader) is None
-    except sqlite3.Error as error:
-        sound = not sqlite.is_damage(error)
-    if not sound:
+    if not _is_sound(path):
         yield None
         return
     with closing(sqlite.connect(path, "rw")) as connection:
@@ -66,14 +99,20 @@ def _alone(path: Path) -> Iterator[sqlite3.Connection | None]:
 
 
 def settle(path: Path) -> Stamp | None:
-    """A stamp that only a later commit can change."""
+    """Checkpoint it, for a stamp that only a later commit can change.
+
+    This writes to the database, so the safety snapshot must hold it first.
+    """
     with _alone(path):
         pass
     return stamp_of(path)
 
 
-def replace(path: Path, expect: Stamp | None, staged: Path, move: Callable[[], None]) -> str:
-    """`move` renames `staged` to `path`. Returns the name that a damaged file was given, if any."""
+def replace(path: Path, expect: Stamp | None, sound: Path | None, move: Callable[[], None]) -> str:
+    """`move` renames the staged file to `path`, and `sound` is that file if SQLite can open it.
+
+    Returns the name that a damaged file was given, if any.
+    """
     if stamp_of(path) is None:
         aside = _set_aside(path)
         move()
@@ -82,8 +121,8 @@ def replace(path: Path, expect: Stamp | None, staged: Path, move: Callable[[], N
     with _alone(path) as live:
         if stamp_of(path) != expect:
             raise Busy(CHANGED)
-        if live and is_database(staged):
-            with closing(sqlite.connect(staged, immutable=True)) as saved:
+        if live and sound:
+            with closing(sqlite.connect(sound, immutable=True)) as saved:
                 if sqlite.pragma(saved, "page_size") == sqlite.pragma(live, "page_size"):
                     saved.backup(live)  # one transaction, and the file keeps its identity
                     return ""

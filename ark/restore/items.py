@@ -10,12 +10,13 @@ from ark.hermes.kinds.base import Entry, Kind, Merging, Wanted
 from ark.hermes.kinds.sessions import with_family
 from ark.hermes.piece import Piece
 from ark.history.losses import by_key
-from ark.repository.model import within
+from ark.repository.model import Item, within
 from ark.restore import edits
 from ark.restore.draft import Draft, line_for
+from ark.restore.loose import file_lines
 from ark.restore.plan import Line, Put
 from ark.restore.state import put_whole_database
-from ark.restore.trees import Walk
+from ark.restore.walk import Walk
 
 
 def _kind(name: str) -> Kind:
@@ -26,9 +27,10 @@ def add_items(draft: Draft) -> None:
     entries = {name: _merge(draft, name, wanted) for name, wanted in draft.choice.wanted.items()}
     draft.entries = _select(draft, entries) if draft.selective else entries
     for name, chosen in draft.entries.items():
+        live = by_key(draft.live.files.items(name))
         if not (name.endswith("/sessions") and put_whole_database(draft, name, chosen)):
             for entry in chosen:
-                _add_entry(draft, name, entry)
+                _add_entry(draft, name, entry, live.get(entry.key))
 
 
 def add_advice(draft: Draft) -> None:
@@ -57,6 +59,7 @@ def _merging(draft: Draft, name: str) -> Merging:
         draft.exact and not draft.piece.name,  # else the piece's other items would go
         draft.plan.notes,
         is_coming,
+        draft.trees.spellings.live,
     )
 
 
@@ -113,16 +116,20 @@ def _searched(name: str, entry: Entry) -> str:
     return f"{key}\n{entry.name}\n{' '.join(text.split())}".casefold()
 
 
-def _add_entry(draft: Draft, name: str, entry: Entry) -> None:
+def _add_entry(draft: Draft, name: str, entry: Entry, live: Item | None) -> None:
     line = line_for(name, entry)
+    if live and entry.action in ("replace", "remove"):
+        line.live_digest = live.digest
     if entry.action != "keep":
         # An item whose snapshot is gone is read through the newest, which holds its chunks.
         files = (entry.wanted and entry.wanted.files) or draft.head
         walk = Walk(files or draft.history.view(draft.history.versions[0]), steps=line.steps)
         for change in entry.changes:
             _add_change(draft, change, line, walk)
+        # The item's line stands for its files, but each store or database in it gets its own.
+        draft.plan.lines += [unit for unit in file_lines(walk) if unit.key in walk.details]
         if not line.steps and not line.entries:
-            if not any(action == "keep" for action, _, _ in walk.done):
+            if all(action != "keep" or place in walk.details for action, place, _ in walk.done):
                 return
             line.action = "keep"
             line.detail = f"what is there stays; name {_kind(name).name} to replace it"
@@ -139,14 +146,17 @@ def _add_change(draft: Draft, change: Change, line: Line, walk: Walk) -> None:
     elif isinstance(change, PutTree):
         walk.replace = walk.prune = change.replace
         walk.spare = change.spare
+        walk.keeps_databases = change.keeps_data and not draft.exact
+        walk.names_store = lambda place: change.replace and not walk.keeps_databases
         edited = set(plan.edits)
         trees.put(change.place, change.node, walk)
         line.entries += [SetEntry(place, "", None) for place in plan.edits.keys() - edited]
         draft.handled.add(change.place)
         if line.action == "replace" and not change.place.startswith("/"):
             plan.folders.append(change.place)
-    elif not (draft.exact and draft.source and draft.source.node(change.place)):
-        walk.spare = change.spare
+    elif not (draft.exact and draft.source and trees.spellings.is_in(draft.source, change.place)):
+        walk.spare, walk.keeps_databases = change.spare, False
+        walk.names_store = lambda place: True
         trees.remove(change.place, walk)
 
 

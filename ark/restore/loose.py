@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import cast
 
-from ark.errors import NotFound
+from ark.content import units
+from ark.errors import NotFound, Unreadable
 from ark.hermes import layout
 from ark.hermes.changes import Action
 from ark.hermes.home import split_profile
@@ -14,11 +18,13 @@ from ark.hermes.piece import Piece, restore_command
 from ark.history.line import History
 from ark.repository.model import Node, show, within
 from ark.repository.view import View
+from ark.restore.compare import same_file
 from ark.restore.draft import Draft
 from ark.restore.plan import Line, Older
 from ark.restore.sources import MOST_OLDER, Choice, last_left, settled_at
-from ark.restore.trees import TreePlanner, Walk, same_content
-from ark.text import size, suggestion
+from ark.restore.trees import TreePlanner
+from ark.restore.walk import Walk
+from ark.text import size, some, suggestion
 
 PIECES_OF_FILES = ("media", "outside", "file")
 _DETAIL = {"keep": "the live one differs"}
@@ -74,8 +80,15 @@ def add_files(draft: Draft) -> None:
         if character == "/" and split_profile(place[:end])[1].startswith("skills/")
     }
 
-    def wants(place: str) -> bool:
+    def names_store(place: str) -> bool:
+        if piece.what == "secrets":  # a login that is a store, but no repository in such a folder
+            return not layout.is_secret(place.rpartition("/")[0])
+        return exact or place == piece.name
+
+    def wants(view: View, place: str) -> bool:
         if place in categories or (categories and _is_within(place, owned)):
+            return False
+        if not choice.is_related(view, place):
             return False
         chosen = picked is None or any(within(place, other) for other in picked)
         return chosen and piece.holds(place) and match in place.casefold()
@@ -84,10 +97,12 @@ def add_files(draft: Draft) -> None:
         for view in views:
             # Only the first source replaces anything; later ones are older, and fill gaps.
             named = piece.what in ("secrets", "outside") or (
-                piece.what == "file" and (named_snapshot or _is_file(view, piece))
+                piece.what == "file" and (named_snapshot or is_one_thing(view, piece))
             )
             first = view is views[0]
-            walk = Walk(view, first and (named or exact), exact, owned, wants)
+            walk = Walk(view, first and (named or exact), exact, owned, partial(wants, view))
+            if first:
+                walk.names_store = names_store
             for place in piece.places_in(view):
                 if place in owned and piece.what != "file":
                     continue
@@ -103,6 +118,35 @@ def add_files(draft: Draft) -> None:
         offered = [line for line in lines(_trial(trees)) if line.action != "keep"]
         picked = [line.key for line in pick(offered)] if offered else []
     plan.lines += lines(trees)
+    _offer_unrelated(draft)
+
+
+def _offer_unrelated(draft: Draft) -> None:
+    """Name the missing files that an older source holds, and that no alert is about."""
+    choice, head, home = draft.choice, draft.head, draft.live.home
+    for view in choice.files if head and draft.piece.is_whole else ():
+        if view.snapshot.id not in choice.related:
+            continue
+        with suppress(Unreadable):
+            gone = [
+                place
+                for place, was, now in view.changed_places(cast(View, head))
+                if was and not now and draft.piece.holds(place)
+                if not (layout.leads_to_brain(place) or choice.is_related(view, place))
+                if not (_is_in_a_unit(view, place) or os.path.lexists(home.path(place)))
+            ]
+            if gone:
+                text = f"Also gone since then, and left so: {some(list(map(show, gone)), 3)}"
+                piece = f"file:{show(gone[0])}" if len(gone) == 1 else str(draft.piece)
+                command = restore_command(piece, view.snapshot.id[:8])
+                choice.older.append(Older(view.snapshot.time, text, command))
+
+
+def _is_in_a_unit(view: View, place: str) -> bool:
+    *above, _ = view.trail(place)
+    return bool(units.owner_of(place)) or any(
+        units.is_saved_store(view.structure, folder, node) for folder, node in above
+    )
 
 
 def _trial(trees: TreePlanner) -> TreePlanner:
@@ -110,16 +154,19 @@ def _trial(trees: TreePlanner) -> TreePlanner:
     return TreePlanner(trees.rules, trees.key, {}, [], trees.is_protected, trees.is_excluded)
 
 
+def file_lines(walk: Walk) -> Iterator[Line]:
+    """A line for each thing that the walk found, without its steps."""
+    for action, shown, number_of_bytes in walk.done:
+        place = shown.rstrip("/")
+        secret = action == "keep" and layout.is_secret(place)
+        detail = "a live credential; only `secrets` replaces it" if secret else ""
+        detail = detail or walk.details.get(place) or _DETAIL.get(action) or size(number_of_bytes)
+        piece = "outside" if place.startswith("/") else f"{split_profile(shown)[0]}/files"
+        yield Line(piece, place, cast(Action, action), show(shown), detail, is_item=False)
+
+
 def _lines(walk: Walk, *, quiet: bool) -> list[Line]:
-    lines = []
-    for action, place, number_of_bytes in walk.done:
-        if action != "keep" or not quiet:
-            secret = action == "keep" and layout.is_secret(place)
-            detail = "a live credential; only `secrets` replaces it" if secret else ""
-            detail = detail or _DETAIL.get(action) or size(number_of_bytes)
-            piece = "outside" if place.startswith("/") else f"{split_profile(place)[0]}/files"
-            kind = cast(Action, action)
-            lines.append(Line(piece, place.rstrip("/"), kind, show(place), detail, is_item=False))
+    lines = [line for line in file_lines(walk) if line.action != "keep" or not quiet]
     acting = [line for line in lines if line.action != "keep"]
     if walk.steps and not acting:
         acting = [Line("default/files", "", "restore", "folders", "", is_item=False)]
@@ -129,9 +176,12 @@ def _lines(walk: Walk, *, quiet: bool) -> list[Line]:
     return lines
 
 
-def _is_file(view: View, piece: Piece) -> bool:
-    node = view.node(piece.name or "")
-    return node is not None and node.content.kind != "folder"
+def is_one_thing(view: View, piece: Piece) -> bool:
+    """Whether `file:` names a file or a store, which is replaced whole, and not a mere folder."""
+    node = view.node(place := piece.name or "")
+    if node is None or node.content.kind != "folder":
+        return node is not None
+    return units.is_saved_store(view.structure, place, node)
 
 
 def _versions(history: History, place: str) -> Iterator[tuple[View, Node]]:
@@ -139,7 +189,8 @@ def _versions(history: History, place: str) -> Iterator[tuple[View, Node]]:
     for snapshot in history.versions:
         view = history.view(snapshot)
         node = view.node(place)
-        if node and (mark := (node.target, node.content.chunks)) not in seen:
+        logs = units.saved_logs(place, view.children(place.rpartition("/")[0])).values()
+        if node and (mark := (node.target, *(n.content.chunks for n in (node, *logs)))) not in seen:
             seen.add(mark)
             yield view, node
 
@@ -159,13 +210,16 @@ def _file_source(
         hint = suggestion(name, view.children(folder))
         verb = "hold" if named_snapshot else "holds"
         raise NotFound(f"{where} {verb} {show(place)}.{hint}")
-    if first[1].content.kind == "folder":
+    if not is_one_thing(first[0], piece):
         return choice.files[:1]
 
     path = trees.rules.home.path(place)
 
-    def is_live(node: Node) -> bool:
-        return same_content(path.resolve() if node.behind else path, node.content, trees.key)
+    def is_live(view: View, node: Node) -> bool:
+        if node.content.kind == "folder":
+            return trees.is_live_store(place, place, node.content, view, quick=False)
+        logs = units.saved_logs(place, view.children(place.rpartition("/")[0]))
+        return same_file(path.resolve() if node.behind else path, node.content, logs, trees.key)
 
     def mark(node: Node) -> bytes:
         return trees.key.digest(b"".join([node.target.encode(), *node.content.chunks]))
@@ -176,7 +230,7 @@ def _file_source(
     left = last_left(history, str(piece))
     others = []
     for view, node in (first, *versions) if left else _first_few(first, versions):
-        if not is_live(node):
+        if not is_live(view, node):
             others.append((view, node))
         elif mark(node) == left:
             others.insert(0, (view, node))  # a restore put it there, so nothing changes
@@ -209,7 +263,9 @@ def last_loss(
                 planner.put(place, node, walk)
         return any(action == "restore" for action, _, _ in walk.done)
 
-    if any(has_missing(view) or (piece.what == "file" and _is_file(view, piece)) for view in views):
+    if any(
+        has_missing(view) or (piece.what == "file" and is_one_thing(view, piece)) for view in views
+    ):
         return []
     since, seen = settled_at(history, str(piece)), set()
     for newer, snapshot in zip(history.versions, history.versions[1:], strict=False):

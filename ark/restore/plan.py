@@ -1,7 +1,8 @@
 """A restore's plan: the lines that the user sees, and the steps behind them.
 
 A step's place has no link in it. `expect` is the stamp of what was there when the plan was made,
-and a step that finds anything else leaves it alone.
+and a step that finds anything else leaves it alone. The steps with `unit` set that concern one
+store, or one database and its sidecars, are carried out together or not at all.
 """
 
 from __future__ import annotations
@@ -13,8 +14,9 @@ from pathlib import Path
 
 import msgspec
 
+from ark.content import units
 from ark.hermes.changes import Action, Chats, SetEntry
-from ark.repository.model import Alert, Node, Problem
+from ark.repository.model import Alert, Node, Problem, encode
 
 Stamp = tuple[int, int]
 
@@ -34,12 +36,16 @@ class Put(msgspec.Struct, tag=True):
     node: Node
     expect: Stamp | None = None
     over_database: bool = False
+    unit: bool = False
 
 
 class Remove(msgspec.Struct, tag=True):
+    """A file, link or database; with `unit`, also a whole store."""
+
     place: str
     expect: Stamp | None
     over_database: bool = False
+    unit: bool = False
 
 
 class MakeFolder(msgspec.Struct, tag=True):
@@ -60,6 +66,13 @@ class RemoveChats(msgspec.Struct, tag=True):
 
 
 Step = Put | Remove | MakeFolder | RemoveFolder | Chats | RemoveChats
+
+
+def unit_of(step: Step) -> str | None:
+    """The place of the store or database that the step is for, if it is for one."""
+    if isinstance(step, Put | Remove) and step.unit:
+        return units.owner_of(step.place) or step.place
+    return None
 
 
 class Edit(msgspec.Struct):
@@ -85,6 +98,7 @@ class Line(msgspec.Struct):
     entries: list[SetEntry] = []
     is_item: bool = True  # so its steps succeed, and are undone, together or not at all
     messages: int = 0  # in a chat that did not exist before
+    live_digest: bytes = b""  # of the item that it replaces or removes
 
 
 class Source(msgspec.Struct, frozen=True):
@@ -120,9 +134,29 @@ class Plan(msgspec.Struct):
     def is_empty(self) -> bool:
         return not self.edits and not any(line.steps for line in self.lines)
 
+    def exclusive_places(self) -> list[str]:
+        """The databases and stores that it replaces or removes, which nothing may have open."""
+        steps = (step for step in self.steps() if isinstance(step, Put | Remove))
+        return [step.place for step in steps if step.expect and (step.over_database or step.unit)]
+
     @property
     def id(self) -> str:
-        """The same for two plans that would do the same."""
-        shown = [(line.piece, line.key, line.action, line.name) for line in self.lines]
-        described = ascii((self.piece, self.undoes, shown, sorted(self.left.items())))
-        return hashlib.sha256(described.encode()).hexdigest()[:16]
+        """Covers all that the plan shows, what it brings, and the live versions that it replaces.
+
+        It leaves out what moves by itself and is merged anyway, such as a job's run state, so that
+        a plan stays valid beside a running Hermes.
+        """
+        shown = (
+            [(x.piece, x.key, x.action, x.name, x.detail, x.live_digest) for x in self.lines],
+            [(source.snapshot, source.why) for source in self.sources],
+            [(older.text, older.command) for older in self.older],
+            self.notes,
+            self.problems,
+        )
+        documents = [
+            (edit.file, edit.expect, edit.whole)
+            for _, edit in sorted(self.edits.items())
+            if edit.whole is not None
+        ]
+        done = list(self.steps()), documents, sorted(self.left.items())
+        return hashlib.sha256(encode((self.piece, self.undoes, shown, done))).hexdigest()[:16]

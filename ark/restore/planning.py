@@ -10,8 +10,9 @@ from ark.errors import NotFound, UsageError
 from ark.hermes import layout
 from ark.hermes.home import DEFAULT_PROFILE, folder_of, split_profile
 from ark.hermes.kinds import KINDS
+from ark.hermes.left_out import left_out_of
 from ark.hermes.piece import Piece, parse_piece
-from ark.hermes.rules import HomeRules, only
+from ark.hermes.rules import only
 from ark.history.choose import choose_snapshot
 from ark.history.items import require_profile
 from ark.history.line import History
@@ -20,7 +21,7 @@ from ark.repository.model import Snapshot, join
 from ark.restore import databases, items, loose
 from ark.restore.closing import close
 from ark.restore.draft import Draft, Pick
-from ark.restore.plan import Plan, Put, Remove
+from ark.restore.plan import Plan
 from ark.restore.sources import Chooser, require_covered
 from ark.restore.trees import TreePlanner
 from ark.text import local_time
@@ -54,8 +55,7 @@ def plan_restore(machine: Machine, history: History, request: Request) -> Plan:
     items.add_advice(draft)
     close(draft)
     plan = draft.plan
-    over = (s for s in plan.steps() if isinstance(s, Put | Remove) and s.over_database and s.expect)
-    databases.require_unused([machine.home.path(step.place) for step in over])
+    databases.require_unused([machine.home.path(place) for place in plan.exclusive_places()])
     return plan
 
 
@@ -99,7 +99,7 @@ def _start(
             return not request.credentials
         return real.startswith("/") and (piece.is_whole or piece.what in ("media", "secrets"))
 
-    plan, excluded = Plan(str(piece)), _exclusions(live, snapshot, exact=exact)
+    plan, excluded = Plan(str(piece)), _exclusions(live, snapshot)
     trees = TreePlanner(live.rules, key, plan.edits, plan.problems, is_protected, excluded)
     return Draft(history, live, piece, choice, source, exact, match, request.pick, plan, trees)
 
@@ -116,20 +116,14 @@ def _last_good(history: History, live: Live, piece: Piece) -> Snapshot:
 
 def _is_one_thing(history: History, piece: Piece) -> bool:
     if piece.what == "file":
-        nodes = (history.view(snapshot).node(piece.name or "") for snapshot in history.versions)
-        node = next(filter(None, nodes), None)
-        return node is None or node.content.kind != "folder"
+        views = map(history.view, history.versions)
+        view = next((view for view in views if view.node(piece.name or "")), None)
+        return view is None or loose.is_one_thing(view, piece)
     return bool(piece.kind and (piece.name or piece.kind.single))
 
 
-def _exclusions(
-    live: Live, snapshot: Snapshot | None, *, exact: bool
-) -> Callable[[str, bool], bool]:
+def _exclusions(live: Live, snapshot: Snapshot | None) -> Callable[[str, bool], bool]:
     """What is excluded now or was then, or could not be read then, is never removed."""
-    rules = [live.rules]
-    if snapshot and exact:
-        saved = snapshot.settings
-        exclude, secrets = saved.get("exclude", ()), saved.get("secrets", True)
-        rules.append(HomeRules(live.home, exclude=exclude, secrets=secrets))
     unread = {problem.place for problem in snapshot.problems} if snapshot else set()
-    return lambda place, is_folder: place in unread or any(r.skip(place, is_folder) for r in rules)
+    tests = [live.rules.is_skipped, *([left_out_of(snapshot, live.home)] if snapshot else [])]
+    return lambda place, is_folder: place in unread or any(t(place, is_folder) for t in tests)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -31,6 +31,7 @@ from ark.history.losses import (
 from ark.repository.model import Alert, Item, Lost, Snapshot, within
 from ark.repository.view import View
 from ark.restore.plan import Older, Source
+from ark.restore.related import in_profile, is_widespread, lost_with
 from ark.text import count, shorten, some, suggestion
 
 MOST_OLDER = 4
@@ -47,6 +48,12 @@ class Choice:
     used_for_files: set[str] = field(default_factory=set)  # snapshot ids
     reworded: set[str] = field(default_factory=set)  # keys that are offered, not merged
     renamed: set[str] = field(default_factory=set)  # folders of profiles that live on elsewhere
+    # By snapshot id, for a source that only alerts call for: tests of which files they are about.
+    related: dict[str, list[Callable[[str], bool]]] = field(default_factory=dict)
+
+    def is_related(self, view: View, place: str) -> bool:
+        tests = self.related.get(view.snapshot.id)
+        return tests is None or any(test(place) for test in tests)
 
     def cite(self, snapshot: Snapshot, why: str) -> None:
         self.why.setdefault(snapshot.id, Source(snapshot.id, snapshot.time, why))
@@ -78,6 +85,11 @@ def settled_at(history: History, name: str) -> float:
 def drawn_name(piece: str) -> str:
     """Under this name, the record of a restore has the id of the snapshot that it drew on."""
     return f"source of {piece}"
+
+
+def own_name(piece: str, key: str) -> str:
+    """Under this name, the record of a restore has an item's digest without its live data."""
+    return f"own files of {left_name(piece, key)}"
 
 
 def last_left(history: History, name: str) -> bytes | None:
@@ -136,10 +148,7 @@ class Chooser:
 
     def _assess(self, pieces: Collection[str]) -> Assessment:
         """What a backup would find if it ran now."""
-        rules = self.live.rules
-        after = After(
-            self.live.files.items, pieces, lambda place: not rules.is_skipped(place, True)
-        )
+        after = After(self.live.files.items, pieces, self.live.rules.covers)
         return assess(self.history, after, self.now)
 
     def oldest_source(self) -> Snapshot:
@@ -185,18 +194,24 @@ class Chooser:
                 raise NotFound(_no_such_profile(history, piece.profile or ""))
             choice.why.clear()
             return self.from_snapshot(holder, "the last snapshot with that profile")
-        for snapshot_id in [*sweeping.values(), *(alert.before for alert in choice.alerts)]:
-            saved = history.find(snapshot_id)
-            with_files = (
-                piece.is_whole or piece.what == "skills" or snapshot_id in sweeping.values()
-            )
-            if saved and with_files and choice.files:
-                choice.cite(saved.snapshot, "from before the loss")
-                choice.files.append(history.view(saved.snapshot))
+        for (profile, _), snapshot_id in sweeping.items():
+            self._add_files(snapshot_id, in_profile(profile))
+        for alert in choice.alerts if piece.is_whole or piece.what == "skills" else ():
+            self._add_files(alert.before, lost_with(history, alert, choice.alerts))
         for name in pieces:
             if split_piece(name)[0] not in found.renamed:
                 self._losses(name, found, sweeping)
         return choice
+
+    def _add_files(self, snapshot_id: str, is_related: Callable[[str], bool]) -> None:
+        """Bring back from that snapshot the missing files that pass the test, and no others."""
+        choice, saved = self.choice, self.history.find(snapshot_id)
+        if not (saved and choice.files) or saved.snapshot == self.history.head:
+            return
+        if snapshot_id not in choice.related:
+            choice.cite(saved.snapshot, "from before the loss")
+            choice.files.append(self.history.view(saved.snapshot))
+        choice.related.setdefault(snapshot_id, []).append(is_related)
 
     def _is_known(self, head: Snapshot) -> bool:
         folder = folder_of(self.piece.profile or "")
@@ -225,7 +240,7 @@ class Chooser:
         times = {self.now} | {at for where, at in sweeping if where in (None, profile)}
 
         if kind.name == "plugins" and piece.is_whole:  # they raise no alert of their own
-            times |= {alert.time for alert in self.choice.alerts}
+            times |= {a.time for a in self.choice.alerts if is_widespread(a, self.choice.alerts)}
         harms = (alert for alert in found.alerts if alert.piece == name and alert.reason in HARMS)
         harmed = {key for alert in harms for key in alert.keys}
         away = {entry.item.key for entry in lost if entry.how in ("gone", "archived")}
@@ -336,13 +351,18 @@ class Chooser:
             self._take_lost(name, kind, [entry for entry in lost if entry.item.key in keys])
 
     def _mark(self, items: Sequence[Item], keys: Collection[str]) -> bytes:
-        return b"".join(item.digest for item in items if item.key in keys)
+        return b"".join(item.facts.get("own", item.digest) for item in items if item.key in keys)
 
     def _was_left(self, name: str, keys: Collection[str]) -> bool:
         """Whether it is as a restore left it."""
         live = by_key(self.live.files.items(name))
         left = {key: last_left(self.history, left_name(name, key)) for key in keys}
-        marks = [key in live and live[key].digest == mark for key, mark in left.items() if mark]
+
+        def is_as_left(item: Item) -> bool:
+            own = last_left(self.history, own_name(name, item.key))
+            return item.digest == left[item.key] or bool(own and own == self._mark([item], keys))
+
+        marks = [key in live and is_as_left(live[key]) for key, mark in left.items() if mark]
         return bool(marks) and all(marks)
 
     def _other_version(

@@ -10,9 +10,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ark.content import units
 from ark.content.extract import extract, set_metadata
 from ark.content.sqlite import code_of
-from ark.errors import Damaged
+from ark.errors import Damaged, Unreadable
 from ark.progress import Progress
 from ark.repository.model import Node, Problem, join
 from ark.repository.repo import Repository
@@ -39,6 +40,7 @@ class Builder:
     wants: Callable[[str], bool] = lambda place: True
     on_link: Callable[[Node], Node] = lambda link: link
     through_links: bool = False  # write what a followed link led to in its place
+    failed: list[str] = field(default_factory=list)  # the places that were not written
     _files: dict[str, Node] = field(default_factory=dict)
     _places: dict[str, str] = field(default_factory=dict)
     _folders: list[tuple[str, Node]] = field(default_factory=list)
@@ -62,14 +64,16 @@ class Builder:
                 if depth:  # the top one must stay writable until it has been moved
                     self._folders.append((path, node))
                 for name, child in children.items():
-                    if self.wants(inner := join(place, name)):
+                    inner = join(place, name)
+                    if self.wants(inner) and not units.is_stale_sidecar(name, children):
                         self._add_child(inner, child, path, depth)
-        except (OSError, Damaged) as error:
+        except (OSError, Unreadable) as error:
             self._fail(path, error)
 
     def _add_child(self, place: str, node: Node, folder: str, depth: int) -> None:
         name = to_os(node.name)
         if "\0" in name or (sys.platform == "win32" and any(mark in name for mark in "\\:")):
+            self.failed.append(place)
             self.problems.append(Problem(place, "was not restored: its name is not valid here."))
         else:
             self.add(place, node, os.path.join(folder, name), depth + 1)
@@ -78,6 +82,7 @@ class Builder:
         if is_of_the_disk(error):
             raise error
         reason = getattr(error, "strerror", None) or str(error)
+        self.failed.append(self._places[path])
         self.problems.append(Problem(self._places[path], f"was not restored: {reason}"))
 
     def build(self, progress: Progress, *, rebuild: bool = True) -> None:

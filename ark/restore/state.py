@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
-from ark.errors import Busy
 from ark.hermes.changes import Chats
 from ark.hermes.home import folder_of
 from ark.hermes.kinds import split_piece
@@ -16,7 +13,7 @@ from ark.repository.view import Files, View
 from ark.restore import databases
 from ark.restore.draft import Draft, line_for
 from ark.restore.plan import Line, stamp_of
-from ark.restore.trees import Walk
+from ark.restore.walk import Walk
 from ark.text import count, local_time
 
 
@@ -32,6 +29,8 @@ def put_whole_database(draft: Draft, name: str, entries: list[Entry]) -> bool:
         source = merges[0].wanted.files if merges and merges[0].wanted else None
         source = source or ((draft.source or draft.head) if damaged else None)
     node = source.node(place) if source else None
+    if node and node.content.kind == "file" and node.content.size:
+        return True  # The user accepted that it is SQLite no longer, so it is a file like others.
     if not isinstance(source, View) or node is None or node.content.kind != "database":
         if damaged:
             plan.problems.append(Problem(place, "is damaged, and no snapshot has it sound."))
@@ -39,7 +38,8 @@ def put_whole_database(draft: Draft, name: str, entries: list[Entry]) -> bool:
     saved = by_key(source.items(name))
     if not (exact or damaged) and (stamp_of(path) or (0,))[0]:
         asked = {entry.key for entry in merges}
-        if live or any(i.size and i.key not in asked for i in saved.values()) or _is_held(path):
+        held = not live and databases.holder([path])
+        if live or any(i.size and i.key not in asked for i in saved.values()) or held:
             return False
 
     line = Line(name, "", "replace" if path.exists() else "restore", STATE_DB)
@@ -67,11 +67,3 @@ def put_whole_database(draft: Draft, name: str, entries: list[Entry]) -> bool:
             plan.lines.append(later := line_for(name, entry))
             later.steps += (change for change in entry.changes if isinstance(change, Chats))
     return True
-
-
-def _is_held(path: Path) -> bool:
-    try:
-        databases.require_unused([path])
-    except Busy:
-        return True
-    return False

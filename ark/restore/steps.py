@@ -14,12 +14,12 @@ from pathlib import Path
 
 from ark import disk
 from ark.content.extract import set_metadata
-from ark.errors import Busy, Damaged
+from ark.errors import Busy, Unreadable
 from ark.hermes import chats
 from ark.hermes.changes import Chats
 from ark.hermes.home import Home
 from ark.repository.model import Node, Problem, within_any
-from ark.restore import databases
+from ark.restore import compare, databases
 from ark.restore.databases import CHANGED
 from ark.restore.edits import apply_edit
 from ark.restore.plan import (
@@ -31,10 +31,11 @@ from ark.restore.plan import (
     RemoveFolder,
     Step,
     stamp_of,
+    unit_of,
 )
 from ark.restore.staging import is_of_the_disk
 
-_EXPECTED = (OSError, Busy, Damaged, sqlite3.Error)
+_EXPECTED = (OSError, Busy, Unreadable, sqlite3.Error)
 
 
 def staged_path(staging: Path, place: str) -> Path:
@@ -52,6 +53,7 @@ class Stepper:
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     worth_another_try: bool = False
+    _failed_units: set[str] = field(default_factory=set)
 
     def _report(self, place: str, error: Exception) -> None:
         self.worth_another_try |= is_of_the_disk(error)
@@ -62,7 +64,7 @@ class Stepper:
     def sweep(self, plan: Plan) -> None:
         """Remove the temporary files that a crash left beside those it was writing."""
         places = [edit.file for edit in plan.edits.values()]
-        places += (step.place for step in plan.steps() if isinstance(step, Put))
+        places += (step.place for step in plan.steps() if isinstance(step, Put) or unit_of(step))
         for folder in {self.home.path(place).parent for place in places}:
             with suppress(OSError):
                 for path in set(folder.glob(f"{disk.TEMPORARY_PREFIX}*")) - {self.staging}:
@@ -73,11 +75,16 @@ class Stepper:
         wanted = {s.place for s in steps if isinstance(s, Put) or _is_new_folder(s)}
         removals = [s for s in steps if isinstance(s, Remove | RemoveFolder)]
         first: list[Step] = [s for s in removals if within_any(s.place, wanted)]
+        done = set(map(id, first))
+        # After a crash, what stands at such a place may be the restored version already.
+        puts = (step.place for step in steps if isinstance(step, Put) and step.unit)
+        in_place = {p for p in puts if not os.path.lexists(staged_path(self.staging, p))}
+        first = [step for step in first if step.place not in in_place]
         first.sort(key=lambda step: step.place, reverse=True)
         first += sorted((s for s in steps if isinstance(s, MakeFolder)), key=lambda s: s.place)
         for step in first:
             self._try(step)
-        done = set(map(id, first))
+        done.update(map(id, first))
         for line in plan.lines:
             whole = True
             for step in line.steps:
@@ -104,10 +111,14 @@ class Stepper:
                 disk.sync_folder(folder)
 
     def _try(self, step: Step) -> bool:
+        unit = unit_of(step)
+        if unit in self._failed_units:
+            return False
         try:
             self._step(step)
         except _EXPECTED as error:
             self._report(step.place, error)
+            self._failed_units.update(filter(None, [unit]))
             return False
         return True
 
@@ -128,9 +139,15 @@ class Stepper:
             self._put(step, self.home.path(step.place))
 
     def _remove(self, step: Remove, path: Path) -> None:
-        if not os.path.lexists(path) or (path.is_dir() and not path.is_symlink()):
+        is_folder = path.is_dir() and not path.is_symlink()
+        if not os.path.lexists(path) or (is_folder and not step.unit):
             return
-        if step.over_database:
+        if is_folder:
+            if compare.store_stamp(path) != step.expect:
+                raise Busy(CHANGED)
+            # One rename takes the store away, so that no crash leaves half of it.
+            disk.remove_tree(path.rename(disk.temporary_beside(path)))
+        elif step.over_database:
             databases.remove(path, step.expect)
         elif stamp_of(path) != step.expect:
             raise Busy(CHANGED)
@@ -144,7 +161,8 @@ class Stepper:
                 set_metadata(str(path), step.node)
             return
         if step.over_database:
-            aside = databases.replace(path, step.expect, staged, lambda: _move(staged, path))
+            sound = staged if step.node.kind == "database" else None
+            aside = databases.replace(path, step.expect, sound, lambda: _move(staged, path))
             if aside:
                 self.notes.append(f"What was left of {path} is kept beside it, as {aside}.")
             staged.unlink(missing_ok=True)
@@ -166,7 +184,8 @@ class Stepper:
         for (place, saved), ids in merges.items():
             try:
                 if saved.exists():
-                    chats.merge_chats(self.home.path(place), saved, ids)
+                    path = self.home.path(place)
+                    chats.merge_chats(path, saved, ids, keep_log=databases.has_abandoned_log(path))
             except _EXPECTED as error:
                 self._report(place, error)
         for place, messages in removals.items():

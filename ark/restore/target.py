@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ark import disk
 from ark.content.extract import set_metadata
-from ark.errors import Damaged, NotFound, UsageError
+from ark.errors import NotFound, Unreadable, UsageError
 from ark.hermes.home import Home
 from ark.hermes.piece import Piece
 from ark.history.items import find_items
@@ -66,7 +66,7 @@ def write_places(
         for place, node in list(wanted.items()):
             try:
                 links |= {p: n for p, n in view.walk(place, node) if n.behind}
-            except Damaged:
+            except Unreadable:
                 continue  # the builder reports it
     for link in links.values():
         if not view.node(link.place) or not any(within(link.place, p) for p in wanted):
@@ -91,7 +91,7 @@ def write_places(
         try:
             path = target.path(external_place(place))
             path.parent.mkdir(parents=True, exist_ok=True)
-        except (OSError, Damaged) as error:
+        except (OSError, Unreadable) as error:
             problems.append(Problem(place, f"was not restored: {error}"))
             continue
         builder.add(place, node.content if place in view.roots else node, str(path), into=not place)

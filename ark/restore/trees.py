@@ -4,150 +4,72 @@ from __future__ import annotations
 
 import os
 import stat as modes
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from ark.backup.live import HashingSink
-from ark.content import files
-from ark.content.scan import VENV_ENTRIES
-from ark.content.sqlite import SIDECARS
-from ark.content.stamps import of_log
-from ark.errors import Damaged
+from ark.content import units
+from ark.errors import ArkError, Damaged, Unreadable
 from ark.hermes import layout
 from ark.hermes.home import split_profile
 from ark.hermes.kinds import document_at
-from ark.hermes.rules import HomeRules
-from ark.progress import SILENT
+from ark.hermes.piece import restore_command
 from ark.repository.crypto import MasterKey
-from ark.repository.model import Node, Problem, join, within_any
+from ark.repository.model import Node, Problem, join, show, within_any
 from ark.repository.view import MAX_DEPTH, Files
-from ark.restore import databases, edits
-from ark.restore.plan import Edit, MakeFolder, Put, Remove, RemoveFolder, Step, stamp_of
-from ark.restore.staging import is_of_the_disk
-from ark.text import from_os, to_os
+from ark.restore import compare, databases, edits
+from ark.restore.plan import Edit, MakeFolder, Put, Remove, RemoveFolder, stamp_of
+from ark.restore.resolver import Resolver
+from ark.restore.walk import Walk
+from ark.text import from_os
+
+Siblings = Mapping[str, Node]  # the entries of a saved folder
 
 
-def same_content(path: Path, node: Node, key: MasterKey, *, quick: bool = False) -> bool:
-    """A database is the same only while it is untouched; with `quick`, so is any file."""
-    try:
-        stat = os.lstat(path)
-        if node.kind == "link" or not modes.S_ISREG(stat.st_mode):
-            return modes.S_ISLNK(stat.st_mode) and from_os(os.readlink(path)) == node.target
-        untouched = stat.st_mtime_ns == node.mtime_ns
-        if node.kind == "database":
-            return untouched and not of_log(str(path))
-        if stat.st_size != node.size or (quick and untouched):
-            return stat.st_size == node.size
-        content = files.read_file(str(path), HashingSink(key), "data", SILENT, sniff=False)
-    except OSError as error:
-        if is_of_the_disk(error):
-            raise
-        return False
-    return content.chunks == node.chunks
+class _Refused(ArkError):
+    """Says why one place is left as it is."""
+
+
+_ONE_PLACE_FAILED = (OSError, Unreadable, _Refused)
 
 
 @dataclass
-class Walk:
-    """One request, and what it came to."""
+class TreePlanner(Resolver):
+    """Plans the steps that make the disk hold what a saved tree does."""
 
-    source: Files
-    replace: bool = False  # live files that differ
-    prune: bool = False  # live files that the source lacks
-    spare: Collection[str] = ()
-    wants: Callable[[str], bool] = lambda place: True  # of files
-    steps: list[Step] = field(default_factory=list)
-    done: list[tuple[str, str, int]] = field(default_factory=list)  # action, place, bytes
-
-
-@dataclass
-class TreePlanner:
-    """Places are as Hermes names them. `real` ones are where the links in them lead."""
-
-    rules: HomeRules
     key: MasterKey
     edits: dict[str, Edit]
     problems: list[Problem]
     is_protected: Callable[[str, str], bool]  # by place and real place: never overwritten
     is_excluded: Callable[[str, bool], bool]  # never removed
     outside: set[str] = field(default_factory=set)  # real places beyond the home, for the plan
-    _folders: dict[str, str] = field(default_factory=dict)
-    _made: set[str] = field(default_factory=set)
-    _taken: set[str] = field(default_factory=set)
     _removed: set[str] = field(default_factory=set)
-
-    def _path(self, real: str) -> Path:
-        return self.rules.home.path(real)
-
-    def _lstat(self, real: str) -> os.stat_result | None:
-        if real in self._made or real.rpartition("/")[0] in self._made:
-            return None
-        try:
-            return os.lstat(self._path(real))
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-
-    def real(self, place: str, walk: Walk) -> str:
-        """Where the place leads, but for a link in its last part. Plans the folders above it."""
-        above, _, name = place.rpartition("/")
-        if not place or place in ("/~", "/"):
-            return place
-        return join(self._folder(above, walk), name) if above != "/" else place
-
-    def _folder(self, place: str, walk: Walk) -> str:
-        if place in ("", "/~"):
-            return place
-        if place not in self._folders:
-            saved = walk.source.node(place)
-            real = self._through_link(self.real(place, walk), saved, walk)
-            if (
-                self._lstat(real) is None
-                and real not in self._made
-                and not within_any(real, self._taken)
-            ):
-                self._make(real, saved.content.mode if saved else 0o700, walk)
-            self._folders[place] = real
-        return self._folders[place]
-
-    def _make(self, real: str, mode: int, walk: Walk) -> None:
-        walk.steps.append(MakeFolder(real, mode))
-        self._made.add(real)
-
-    def _through_link(self, real: str, saved: Node | None, walk: Walk) -> str:
-        """Follows a live link, or puts a saved one back, pointing where its target now belongs."""
-        home, path, live = self.rules.home, self._path(real), self._lstat(real)
-        is_link = live is not None and modes.S_ISLNK(live.st_mode)
-        if saved and saved.behind and real not in self._made:
-            stale = is_link and not path.exists() and from_os(os.readlink(path)) == saved.target
-            if live is None or stale:
-                leads_there = home.place(path.parent / to_os(saved.target)) == saved.place
-                target = saved.target if leads_there else from_os(str(self._path(saved.place)))
-                if (live is None or not leads_there) and real not in self._taken:
-                    link = replace(saved, target=target, place="", behind=None)
-                    walk.steps.append(Put(real, link, stamp_of(path)))
-                    walk.done.append(("restore", real, 0))
-                    self._taken.add(real)
-                return self.real(saved.place, walk)
-        return self.real(home.place(path), walk) if is_link else real
 
     def put(self, place: str, node: Node, walk: Walk) -> None:
         try:
-            self._sync(place, self.real(place, walk), node, walk, 0)
-        except (OSError, Damaged) as error:
+            self._refuse_part_of_a_store(place, walk)
+            siblings = walk.source.children(place.rpartition("/")[0])
+            self._sync(place, self.real(place, walk), node, siblings, walk, 0)
+        except _ONE_PLACE_FAILED as error:
             self._report(place, error)
 
     def remove(self, place: str, walk: Walk) -> None:
         try:
             if os.path.lexists(self._path(place)):
+                self._refuse_part_of_a_store(place, walk)
                 self._remove(place, self.real(place, walk), walk)
-        except OSError as error:
-            self._report(place, error)
+        except _ONE_PLACE_FAILED as error:
+            self._report(place, error, "removed")
 
-    def _report(self, place: str, error: Exception) -> None:
+    def _report(self, place: str, error: Exception, verb: str = "restored") -> None:
         reason = getattr(error, "strerror", None) or error
-        self.problems.append(Problem(place, f"cannot be restored: {reason}"))
+        self.problems.append(Problem(place, f"cannot be {verb}: {reason}"))
+
+    def _refuse_part_of_a_store(self, place: str, walk: Walk) -> None:
+        for above in (place[:end] for end, mark in enumerate(place) if mark == "/" and end > 2):
+            sides = self.spellings.names(above), walk.source.children(above)
+            if any(units.is_store(above, names) for names in sides):
+                raise _part_of(above)
 
     def edit(self, place: str, walk: Walk) -> Edit:
         if place not in self.edits:
@@ -166,15 +88,24 @@ class TreePlanner:
         if real.startswith("/"):
             self.outside.add(real)
 
-    def _sync(self, place: str, real: str, node: Node, walk: Walk, depth: int) -> None:
+    def _sync(
+        self, place: str, real: str, node: Node, siblings: Siblings, walk: Walk, depth: int
+    ) -> None:
         if depth > MAX_DEPTH:
             raise Damaged(f"it is nested more than {MAX_DEPTH} deep.")
-        if layout.why_skipped(place) == "runtime state" or (depth and place in walk.spare):
+        if depth and place in walk.spare:
+            return
+        # A pattern can have runtime state saved. An old lock or process id would mislead Hermes.
+        if layout.why_skipped(place) is layout.Why.RUNTIME and (depth or self._lstat(real)):
             return
         if node.kind == "damaged" and depth:
             return
         if node.content.kind != "folder" and not walk.wants(place):
             return
+        if self._is_sidecar(place, real, siblings):
+            if not depth:
+                raise _part_of(units.owner_of(place) or "")
+            return  # It comes back with its database, or not at all.
         live = self._lstat(real)
         is_link = live is not None and modes.S_ISLNK(live.st_mode)
         if node.behind or (is_link and node.kind != "link" and self._follows(place, real)):
@@ -188,17 +119,106 @@ class TreePlanner:
             and not (live and modes.S_ISDIR(live.st_mode))
         ):
             self._sync_document(place, real, node, live, walk)
+        elif node.kind == "folder" and self._is_store(place, real, node, live, walk):
+            self._sync_store(place, real, node, live, walk)
         elif node.kind == "folder" and (live is None or modes.S_ISDIR(live.st_mode)):
             self._sync_folder(place, real, node, live, walk, depth)
-        elif live is None:
-            self._put(place, real, node, walk, "restore")
-        elif not self._is_same(real, node, live, walk):
-            emptied = modes.S_ISREG(live.st_mode) and not live.st_size and node.kind != "link"
-            allowed = (walk.replace and not self.is_protected(place, real)) or emptied
-            if allowed and not (is_link and self._is_foreign(place, real)):
-                self._replace(place, real, node, live, walk, depth)
-            elif split_profile(place)[1] != layout.STATE_DB:
+        else:
+            self._sync_file(place, real, node, units.saved_logs(place, siblings), live, walk, depth)
+
+    def _sync_file(
+        self,
+        place: str,
+        real: str,
+        node: Node,
+        logs: Mapping[str, Node],
+        live: os.stat_result | None,
+        walk: Walk,
+        depth: int,
+    ) -> None:
+        """`logs` were saved raw with it, by suffix. Also for a folder where a live file now is."""
+        if live is None:
+            self._put(place, real, node, walk, "restore", logs)
+            return
+        if self._is_same(real, node, logs, live, walk):
+            return
+        emptied = modes.S_ISREG(live.st_mode) and not live.st_size and node.kind != "link"
+        allowed = (walk.replace and not self.is_protected(place, real)) or emptied
+        if walk.keeps_databases and not emptied and databases.is_database(self._path(real)):
+            walk.keep_unit(place, "database")
+        elif not allowed or (modes.S_ISLNK(live.st_mode) and self._is_foreign(place, real)):
+            if split_profile(place)[1] != layout.STATE_DB:
                 walk.done.append(("keep", place, 0))
+        elif node.kind != "folder" and not modes.S_ISDIR(live.st_mode):
+            self._put(place, real, node, walk, "replace", logs)
+        elif self._remove(place, real, walk):
+            self._taken.discard(real)
+            self._removed.discard(real)
+            if node.kind == "folder":
+                self._make(real, node.mode, walk)
+                self._sync_folder(place, real, node, None, walk, depth)
+            else:
+                self._put(place, real, node, walk, "restore", logs)
+
+    def _is_sidecar(self, place: str, real: str, siblings: Siblings) -> bool:
+        name = place.rpartition("/")[2]
+        if not units.owner_of(name) or name not in siblings or siblings[name].kind != "file":
+            return False
+        return units.is_saved_sidecar(name, siblings) or compare.is_live_sidecar(self._path(real))
+
+    def _is_store(
+        self, place: str, real: str, node: Node, live: os.stat_result | None, walk: Walk
+    ) -> bool:
+        if (
+            live
+            and modes.S_ISDIR(live.st_mode)
+            and units.is_store(place, self.spellings.names(real))
+        ):
+            return True
+        return units.is_saved_store(walk.source.structure, place, node)
+
+    def _sync_store(
+        self, place: str, real: str, node: Node, live: os.stat_result | None, walk: Walk
+    ) -> None:
+        """A missing store comes back whole. A live one stays as it is, unless it is named."""
+        if not walk.wants(place):
+            return
+        if live and not self.is_live_store(place, real, node, walk.source, quick=not walk.replace):
+            if not self._take_store_away(place, real, walk):
+                walk.keep_unit(place, "store")
+                return
+            walk.details[place] = "replaced whole; all that is newer in it goes"
+        elif live:
+            return
+        walk.steps.append(Put(real, node, unit=True))
+        walk.done.append(("replace" if live else "restore", place + "/", node.size))
+        self._taken.add(real)
+        self._note_outside(real)
+
+    def is_live_store(self, place: str, real: str, node: Node, source: Files, quick: bool) -> bool:
+        def is_skipped(inner: str, is_folder: bool) -> bool:
+            return self.rules.is_skipped(join(place, inner), is_folder)
+
+        path = self._path(real)
+        return compare.same_store(path, node, source.structure, self.key, is_skipped, quick=quick)
+
+    def _take_store_away(self, place: str, real: str, walk: Walk) -> bool:
+        """Plan to remove a live store in one step, if the request names it or it holds no file."""
+        path = self._path(real)
+        inside = compare.list_store(path) if path.is_dir() and not path.is_symlink() else None
+        is_folder = {inner: modes.S_ISDIR(stat.st_mode) for inner, stat in (inside or {}).items()}
+        named = walk.names_store(place) and not self.is_protected(place, real)
+        if not named and (inside is None or not all(is_folder.values())):
+            return False
+        if unsaved := next(
+            (i for i in is_folder if self.is_excluded(join(place, i), is_folder[i])), 0
+        ):
+            raise _Refused(
+                f"it goes only as a whole, and its {unsaved} is left out of backups."
+                f" Move {show(place)} away yourself, and run the restore again."
+            )
+        walk.steps.append(Remove(real, compare.store_stamp(path), unit=True))
+        return True
 
     def _follows(self, place: str, real: str) -> bool:
         return self.rules.follow(place, str(self._path(real))) is not None
@@ -208,33 +228,49 @@ class TreePlanner:
         inner = split_profile(place)[1]
         return inner.startswith("skills/") and inner.count("/") == 1 and self._path(real).is_dir()
 
-    def _is_same(self, real: str, node: Node, live: os.stat_result, walk: Walk) -> bool:
+    def _is_same(
+        self, real: str, node: Node, logs: Mapping[str, Node], live: os.stat_result, walk: Walk
+    ) -> bool:
         if walk.replace and node.kind != "link" and (live.st_mode ^ node.mode) & 0o777:
             return False
-        return same_content(self._path(real), node, self.key, quick=not walk.replace)
+        return compare.same_file(self._path(real), node, logs, self.key, quick=not walk.replace)
 
-    def _put(self, place: str, real: str, node: Node, walk: Walk, action: str) -> None:
-        path = self._path(real)
-        expect = stamp_of(path) if action == "replace" else None
-        over = node.kind == "database" or (expect is not None and databases.is_database(path))
-        walk.steps.append(Put(real, node, expect, over and not path.is_symlink()))
+    def _put(
+        self,
+        place: str,
+        real: str,
+        node: Node,
+        walk: Walk,
+        action: str,
+        logs: Mapping[str, Node] | None = None,
+    ) -> None:
+        """A database that SQLite can open is replaced through it, and any other file by file."""
+        path, replaces = self._path(real), action == "replace"
+        over = node.kind == "database" or (replaces and databases.is_sqlite(path))
+        over = over and not path.is_symlink()
+        expect = (databases.stamp(path) if over else stamp_of(path)) if replaces else None
+        unit = node.kind == "file" and (bool(logs) or units.is_database_name(real))
+        if node.kind != "folder" and not over:
+            in_the_way = compare.live_sidecars(path, even_alone=unit)
+            unit = self._remove_sidecars(real, in_the_way, walk) or unit
+        walk.steps.append(Put(real, node, expect, over, unit))
+        walk.steps += [Put(real + end, log, unit=True) for end, log in (logs or {}).items()]
         walk.done.append((action, place + "/" * (node.kind == "folder"), node.size))
+        if (over or unit) and replaces:
+            walk.details[place] = "replaced whole; all that is newer in it goes"
+        elif over and compare.live_sidecars(path, even_alone=True):
+            walk.details[place] = "the logs that were left of it are set aside"
+        if over:
+            self._removed.update(units.companions(real))
         self._taken.add(real)
         self._note_outside(real)
 
-    def _replace(
-        self, place: str, real: str, node: Node, live: os.stat_result, walk: Walk, depth: int
-    ) -> None:
-        if node.kind != "folder" and not modes.S_ISDIR(live.st_mode):
-            self._put(place, real, node, walk, "replace")
-        elif self._remove(place, real, walk):
-            self._taken.discard(real)
-            self._removed.discard(real)
-            if node.kind == "folder":
-                self._make(real, node.mode, walk)
-                self._sync_folder(place, real, node, None, walk, depth)
-            else:
-                self._put(place, real, node, walk, "restore")
+    def _remove_sidecars(self, real: str, paths: list[Path], walk: Walk) -> bool:
+        for path in paths:
+            sidecar = real + path.name.removeprefix(self._path(real).name)
+            walk.steps.append(Remove(sidecar, stamp_of(path), unit=True))
+            self._removed.add(sidecar)
+        return bool(paths)
 
     def _sync_document(
         self, place: str, real: str, node: Node, live: os.stat_result | None, walk: Walk
@@ -274,15 +310,19 @@ class TreePlanner:
                 walk.steps.append(MakeFolder(real, node.mode, existed=True))
         self._folders[place] = real
         children = walk.source.structure.children(node)
+        matched: dict[str, str] = {}  # the saved name for each name on the disk
         for name, child in children.items():
+            spelled = self.spellings.name_in(real, name) if live else name
             try:
-                self._sync(join(place, name), join(real, name), child, walk, depth + 1)
-            except (OSError, Damaged) as error:
+                if spelled != name and (spelled in children or spelled in matched):
+                    twin = matched.get(spelled, spelled)
+                    raise _Refused(f"on this disk, that is the same name as {twin}. Use --target.")
+                matched[spelled] = name
+                self._sync(join(place, name), join(real, spelled), child, children, walk, depth + 1)
+            except _ONE_PLACE_FAILED as error:
                 self._report(join(place, name), error)
         if live and walk.prune:
-            for name in self._removable(real)[0]:
-                if name not in children:
-                    self._remove(join(place, name), join(real, name), walk)
+            self._remove_within(place, real, walk, keep=matched)
 
     def _is_plain(self, place: str, node: Node, walk: Walk) -> bool:
         """Whether the folder can be built aside and moved in as it is."""
@@ -295,24 +335,25 @@ class TreePlanner:
                 and not document_at(inner)
                 for inner, child in walk.source.walk(place, node)
             )
-        except Damaged:
+        except Unreadable:
             return False
 
-    def _removable(self, real: str) -> tuple[Sequence[str], bool]:
-        """The names in a live folder that a snapshot could hold, and whether those are all."""
-        path = self._path(real)
-        names = sorted(map(from_os, os.listdir(path)))
-        kept = VENV_ENTRIES if "pyvenv.cfg" in names else frozenset()
-        own = [
-            name
-            for name in names
-            if name not in kept
-            and not (
-                name.endswith(SIDECARS)
-                and databases.is_database(path / to_os(name.rpartition("-")[0]))
-            )
-        ]
-        return own, not kept
+    def _remove_within(self, place: str, real: str, walk: Walk, keep: Collection[str] = ()) -> bool:
+        """Returns whether all entries go. A live database's sidecars go, or stay, with it."""
+        whole = True
+        for name in sorted(map(from_os, os.listdir(self._path(real)))):
+            try:
+                if name not in keep and not compare.is_live_sidecar(self._path(join(real, name))):
+                    whole &= self._remove(join(place, name), join(real, name), walk)
+            except _ONE_PLACE_FAILED as error:
+                self._report(join(place, name), error, "removed")
+                whole = False
+        return whole
+
+    def _may_go(self, place: str, real: str, walk: Walk) -> bool:
+        if self.is_protected(place, real) or not walk.wants(place):
+            return False
+        return not (walk.keeps_databases and databases.is_database(self._path(real)))
 
     def _remove(self, place: str, real: str, walk: Walk) -> bool:
         """Returns whether all of it goes."""
@@ -327,16 +368,22 @@ class TreePlanner:
             or self.is_excluded(place, is_folder)
         ):
             return False
-        if is_folder:
-            names, whole = self._removable(real)
+        if is_folder and real.count("/") + 1 >= compare.MAX_SAVED_DEPTH:
+            raise _Refused(compare.TOO_DEEP)
+        if is_folder and units.is_store(place, self.spellings.names(real)):
+            if not (walk.wants(place) and self._take_store_away(place, real, walk)):
+                return False
+            walk.done.append(("remove", place + "/", 0))
+            walk.details[place] = "a whole store"
+            self._note_outside(real)
+        elif is_folder:
             before = len(walk.done)
-            gone = [self._remove(join(place, name), join(real, name), walk) for name in names]
-            if not (whole and all(gone) and walk.wants(place)):
+            if not (self._remove_within(place, real, walk) and walk.wants(place)):
                 return False
             walk.steps.append(RemoveFolder(real))
             size = sum(size for _, _, size in walk.done[before:])
             walk.done[before:] = [("remove", place + "/", size)]
-        elif self.is_protected(place, real) or not walk.wants(place):
+        elif not self._may_go(place, real, walk):
             return False
         elif document_at(place) and modes.S_ISREG(live.st_mode):
             if place not in self.edits:
@@ -345,7 +392,11 @@ class TreePlanner:
             edit.whole, edit.remove = b"", True
             return False
         elif modes.S_ISREG(live.st_mode) or modes.S_ISLNK(live.st_mode):
-            walk.steps.append(Remove(real, stamp_of(path), databases.is_database(path)))
+            if databases.is_sqlite(path):
+                walk.steps.append(Remove(real, databases.stamp(path), over_database=True))
+            else:
+                walk.steps.append(Remove(real, stamp_of(path), unit=databases.is_database(path)))
+                self._remove_sidecars(real, compare.live_sidecars(path), walk)
             walk.done.append(("remove", place, live.st_size))
             self._note_outside(real)
         else:
@@ -355,10 +406,17 @@ class TreePlanner:
         return True
 
 
+def _part_of(unit: str) -> _Refused:
+    return _Refused(
+        f"it is part of {show(unit)}, which comes back only whole:"
+        f" {restore_command(f'file:{show(unit)}')}. For a copy of this alone, add --target DIR."
+    )
+
+
 def _files_in(source: Files, place: str, node: Node) -> list[str]:
     try:
         return [inner for inner, _ in source.walk(place, node)]
-    except Damaged:
+    except Unreadable:
         return [place]
 
 

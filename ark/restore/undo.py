@@ -8,7 +8,8 @@ import time
 from msgspec.structs import replace
 
 from ark.backup.live import look
-from ark.errors import Damaged, NotFound
+from ark.content import units
+from ark.errors import NotFound, Unreadable
 from ark.hermes import layout
 from ark.hermes.changes import Action, Chats, SetEntry
 from ark.hermes.home import split_profile
@@ -19,8 +20,9 @@ from ark.history.losses import by_key
 from ark.machine.machine import Machine
 from ark.repository import model
 from ark.repository.model import Item, Node, show
-from ark.repository.view import Files, View
-from ark.restore import databases, edits
+from ark.repository.view import View
+from ark.restore import compare, databases, edits
+from ark.restore.compare import same_content
 from ark.restore.plan import (
     Edit,
     Line,
@@ -33,8 +35,8 @@ from ark.restore.plan import (
     Source,
     Step,
     stamp_of,
+    unit_of,
 )
-from ark.restore.trees import same_content
 from ark.text import DAY, from_os, local_time
 
 UNDO_SECONDS = 30 * DAY
@@ -62,14 +64,9 @@ def plan_undo(machine: Machine, history: History, profile: str | None = None) ->
         why = f"from before {record.piece} was restored"
         plan.sources, plan.undoes = [Source(record.safety, saved.snapshot.time, why)], record.id
         plan.notes.insert(0, f"This takes back the restore of {local_time(record.time)}.")
-        over = (s for s in plan.steps() if isinstance(s, Put | Remove) and s.over_database)
-        databases.require_unused([machine.home.path(step.place) for step in over])
+        databases.require_unused([machine.home.path(place) for place in plan.exclusive_places()])
         return plan
     raise NotFound("There is no restore from the last 30 days to undo.")
-
-
-def _unused(place: str, node: Node) -> bytes:
-    return b""
 
 
 class _Undoer:
@@ -79,12 +76,14 @@ class _Undoer:
         self.live = look(machine, self.key, None, lambda place: False)
         self.plan = Plan("undo")
         self.cleared: set[str] = set()  # where the restore put one type of thing for another
+        self.brought: set[str] = set()
         self.chats: dict[str, tuple[dict[str, Item], set[str]]] = {}
 
     def reverse(self, done: Plan) -> Plan:
         self.plan.piece = done.piece
         self.cleared = {s.place for s in done.steps() if isinstance(s, Remove | RemoveFolder)}
-        self.cleared &= {s.place for s in done.steps() if isinstance(s, Put | MakeFolder)}
+        self.brought = {s.place for s in done.steps() if isinstance(s, Put | MakeFolder)}
+        self.cleared &= self.brought
         for piece in {x.piece for x in done.lines if x.piece.endswith("/sessions") and x.key}:
             live = by_key(self.live.files.items(piece))
             sizes = {x.key: x.messages for x in done.lines if x.piece == piece and x.messages}
@@ -141,10 +140,18 @@ class _Undoer:
         return True
 
     def _loose(self, done: list[Step]) -> None:
+        """Each file is taken back by itself, and each store or database with all its steps."""
+        groups: dict[str | int, list[Step]] = {}
         for step in reversed(done):
+            groups.setdefault(unit_of(step) or id(step), []).append(step)
+        for group in groups.values():
             steps: list[Step] = []
             changed: list[str] = []
-            self._reverse(step, steps, changed, whole=False)
+            for step in group:
+                self._reverse(step, steps, changed, whole=False)
+            step = min(group, key=lambda other: (other.place, isinstance(other, Remove)))
+            if changed and unit_of(step):
+                steps, changed = [], [step.place]
             piece = f"{split_profile(step.place)[0]}/files"
             piece = "outside" if step.place.startswith("/") else piece
             for place in changed:
@@ -169,7 +176,7 @@ class _Undoer:
             old = self._old(step.place)
             if old and (not os.path.lexists(path) or self._makes_way(step.place, steps)):
                 steps += self._folders_above(step.place)
-                steps.append(Put(step.place, old, None, old.kind == "database"))
+                steps.append(Put(step.place, old, None, old.kind == "database", step.unit))
             elif old and not same_content(path, old, self.key):
                 changed.append(step.place)
         elif isinstance(step, Put) and step.node.kind == "folder":
@@ -178,13 +185,22 @@ class _Undoer:
             old = self._old(step.place) if step.expect else None
             if not os.path.lexists(path) and not step.expect:
                 return
-            if not same_content(path, step.node, self.key) or (step.expect and not old):
+            if not self._is_as_left(step.place, step.node) or (step.expect and not old):
                 if not (old and same_content(path, old, self.key)):
                     changed.append(step.place)
-            elif old:
-                steps.append(Put(step.place, old, stamp_of(path), step.over_database))
+                return
+            expect = databases.stamp(path) if step.over_database else stamp_of(path)
+            if old:
+                steps.append(Put(step.place, old, expect, step.over_database, step.unit))
             else:
-                steps.append(Remove(step.place, stamp_of(path), step.over_database))
+                steps.append(Remove(step.place, expect, step.over_database, step.unit))
+
+    def _is_as_left(self, place: str, node: Node) -> bool:
+        """A database that Ark cannot open has also changed if it has gained a sidecar."""
+        path = self.home.path(place)
+        beside = compare.live_sidecars(path) if node.kind == "file" else ()
+        gained = {place + sidecar.name.removeprefix(path.name) for sidecar in beside} - self.brought
+        return not gained and same_content(path, node, self.key)
 
     def _makes_way(self, place: str, steps: list[Step]) -> bool:
         """Whether this undo takes away what stands there."""
@@ -200,25 +216,43 @@ class _Undoer:
         return replace(node, place="", behind=None) if node else None
 
     def _take_away(self, step: Put, steps: list[Step], changed: list[str], *, whole: bool) -> None:
-        """A folder that the restore brought."""
+        """A folder that the restore brought. A store or database that has changed stays whole."""
+        structure = self.history.structure
         try:
-            brought = dict(Files(self.history.structure, {}, _unused).walk(step.place, step.node))
-        except Damaged:  # its snapshot was pruned, so there is no telling what has changed
+            is_store = units.is_saved_store(structure, step.place, step.node)
+            inside = () if is_store else units.split(structure, step.place, step.node)
+            brought = [(step.place, step.node, is_store), *inside]
+            self.brought.update(place for place, _, _ in brought)
+            found = [
+                self._take_one_away(place, node, is_unit, changed, whole)
+                for place, node, is_unit in reversed(brought)
+            ]
+        except Unreadable:  # its snapshot was pruned, so there is no telling what has changed
             changed.append(step.place)
             return
-        for place, node in reversed(brought.items()):
-            path = self.home.path(place)
-            if not os.path.lexists(path):
-                continue
-            if node.kind == "folder" and path.is_dir():
-                names = (model.join(place, from_os(name)) for name in os.listdir(path))
-                new = [p for p in names if p not in brought and not layout.why_skipped(p)]
-                changed += [p for p in new if whole and not p.endswith(("-wal", "-shm"))]
-                steps.append(RemoveFolder(place))
-            elif same_content(path, node, self.key):
-                steps.append(Remove(place, stamp_of(path), node.kind == "database"))
-            else:
-                changed.append(place)
+        staying = {units.owner_of(place) or place for place in changed}
+        steps += [step for step in filter(None, found) if unit_of(step) not in staying]
+
+    def _take_one_away(
+        self, place: str, node: Node, is_unit: bool, changed: list[str], whole: bool
+    ) -> Step | None:
+        path = self.home.path(place)
+        if not os.path.lexists(path):
+            return None
+        if node.kind == "folder" and is_unit:
+            if compare.same_store(path, node, self.history.structure, self.key):
+                return Remove(place, compare.store_stamp(path), unit=True)
+        elif node.kind == "folder" and path.is_dir():
+            names = (model.join(place, from_os(name)) for name in os.listdir(path))
+            new = [p for p in names if p not in self.brought and not layout.why_skipped(p)]
+            changed += [p for p in new if whole and not p.endswith(("-wal", "-shm"))]
+            return RemoveFolder(place)
+        elif self._is_as_left(place, node):
+            if node.kind == "database":
+                return Remove(place, databases.stamp(path), over_database=True)
+            return Remove(place, stamp_of(path), unit=is_unit)
+        changed.append(place)
+        return None
 
     def _before(self, edit: Edit) -> bytes | None:
         return self.safety.read(edit.file)

@@ -100,6 +100,7 @@ class Merging(msgspec.Struct):
     exact: bool
     notes: list[str]
     is_coming: Callable[[str], bool]  # whether the same restore brings back that place or item
+    spelled: Callable[[str], str]  # a place as the disk spells it, if that folds letter case
 
     def place(self, inner: str) -> str:
         return join(folder_of(self.profile), inner)

@@ -27,7 +27,7 @@ def _shown(key: str, value: str, *, reveal: bool) -> str:
     return f"{key}: {HIDDEN if is_secret(key, value) and not reveal else value}"
 
 
-def _facts(data: bytes) -> dict[str, Any]:
+def config_facts(data: bytes) -> dict[str, Any]:
     flat = flatten(load(data))
     facts: dict[str, Any] = {
         "keys": [key for key, value in flat.items() if value not in (None, "", [])],
@@ -49,7 +49,7 @@ class Config(Kind):
     single = True
 
     def items(self, listing: Listing) -> Iterator[Item]:
-        return listing.parsed_file("config.yaml", _facts)
+        return listing.parsed_file("config.yaml", config_facts)
 
     def is_blank(self, item: Item) -> bool:
         return set(item.facts.get("keys", ["?"])) <= {"_config_version"}

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from ark.hermes.changes import Change, PutTree
 from ark.hermes.kinds.base import Entry, Items, Kind, Listing, Merging, Wanted
 from ark.repository.model import Item, Lost, Node, join
@@ -49,4 +51,13 @@ class Plugins(Kind):
         return [PutTree(want.item.place, node, replace=True)] if node else []
 
     def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[Entry]:
-        return (e for e in super().merge(wanted, merging) if e.changes or e.action == "keep")
+        def as_spelled(want: Wanted) -> Wanted:
+            """A plugin whose folder is merely spelled otherwise now was never lost."""
+            key = keys.get(merging.spelled(want.item.place), want.item.key)
+            if key == want.item.key:
+                return want
+            return replace(want, item=replace(want.item, key=key), force=False)
+
+        keys = {item.place: key for key, item in merging.live.items()}
+        entries = super().merge([as_spelled(want) for want in wanted], merging)
+        return (entry for entry in entries if entry.changes or entry.action == "keep")

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
+from ark.content import units
 from ark.hermes import yamlfile
 from ark.hermes.changes import Change, PutTree, RemoveTree
 from ark.hermes.documents import Document, Unparsable, decode
@@ -108,11 +109,20 @@ def _read(listing: Listing, place: str, folder: Node) -> Item:
     item = Item(name, name, b"", place, size, node=folder, facts=facts)
     content = _files(listing.files, item)
     facts["files"] = len(content)
+    entries = list(units.split(listing.files.structure, "", folder))
+    if any(is_unit for _, _, is_unit in entries):
+        # A restore leaves a skill's live stores and databases alone, and knows its work by this.
+        own = {p: n.content for p, n, unit in entries if not unit and n.content.kind != "folder"}
+        facts["own"] = _digest(listing, own)
+    return replace(item, digest=_digest(listing, content))
+
+
+def _digest(listing: Listing, content: Mapping[str, Node]) -> bytes:
     marks = (
         f"{path} {node.mode & 0o100} {node.target} {b''.join(node.chunks).hex()}"
         for path, node in content.items()
     )
-    return replace(item, digest=listing.digest(*marks))
+    return listing.digest(*marks)
 
 
 class Skills(Kind):
@@ -236,6 +246,7 @@ class Skills(Kind):
         place = item.place
         if _is_archived(item) and active:
             place = merging.place("skills/" + item.place.rpartition("/")[2])
+        place = merging.spelled(place)
         present = live is not None and (not active or not _is_archived(live))
         changes: list[Change] = []
         detail = ""
@@ -251,7 +262,7 @@ class Skills(Kind):
             changes += [RemoveTree(live.place)] if live and live.place != place else []
         else:
             while place in at_place:
-                place += "-restored"
+                place = merging.spelled(place + "-restored")
             if live and live.digest == item.digest:
                 changes.append(RemoveTree(live.place))
                 detail = ", from the archive"
@@ -259,7 +270,9 @@ class Skills(Kind):
                 detail = f"; a different copy stays in {live.place}"
 
         nested = tuple(p for p in at_place if p != place and within(p, place)) if live else ()
-        changes.insert(0, PutTree(place, item.node, present or merging.exact, nested))
+        changes.insert(
+            0, PutTree(place, item.node, present or merging.exact, nested, keeps_data=True)
+        )
         if not place.startswith("/"):
             saved = item.facts.get("books", {})
             changes += bookkeeping.changes(item.name, saved, books, merging.place, active=active)

@@ -1,0 +1,81 @@
+"""Two spellings of one name, on a file system that folds letter case or Unicode forms."""
+
+from __future__ import annotations
+
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+
+from ark.errors import Damaged
+from ark.hermes.home import Home
+from ark.repository.model import join
+from ark.repository.view import Files
+from ark.text import from_os
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
+
+
+def _by_fold(names: Iterable[str]) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for name in names:
+        found[_folded(name)].append(name)
+    return found
+
+
+class Spellings:
+    """The disk decides: a name is another spelling if it opens a file that is listed otherwise.
+
+    Each folder is listed once, so an instance serves one plan.
+    """
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self.names = cache(self._list)  # in a live folder; none for anything else
+        self._live_folds = cache(lambda folder: _by_fold(self.names(folder)))
+        self._saved_folds = cache(lambda files, folder: _by_fold(files.children(folder)))
+
+    def _list(self, folder: str) -> frozenset[str]:
+        try:
+            return frozenset(map(from_os, os.listdir(self._home.path(folder))))
+        except (OSError, Damaged):
+            return frozenset()
+
+    def name_in(self, folder: str, name: str) -> str:
+        """The name as the live folder lists it."""
+        listed = self.names(folder)
+        if not listed or name in listed:
+            return name
+        with suppress(OSError, ValueError, Damaged):
+            stat = os.lstat(self._home.path(join(folder, name)))
+            alike = self._live_folds(folder).get(_folded(name), ())
+            if len(alike) == 1:
+                return alike[0]
+            for other in sorted(alike or listed):  # Windows also ignores a name's last dots.
+                if os.path.samestat(stat, os.lstat(self._home.path(join(folder, other)))):
+                    return other
+        return name
+
+    def live(self, place: str) -> str:
+        """The place as the live folders list it."""
+        folder, _, name = place.rpartition("/")
+        if not place or place == "/~" or folder == "/":
+            return place
+        return join(folder := self.live(folder), self.name_in(folder, name))
+
+    def is_in(self, files: Files, live_place: str) -> bool:
+        """Whether those saved files have the live place, under any spelling that leads to it."""
+        if live_place.startswith("/") or files.node(live_place):
+            return files.node(live_place) is not None
+        found = [""]
+        for name in live_place.split("/"):
+            found = [
+                join(folder, saved)
+                for folder in found
+                for saved in self._saved_folds(files, folder).get(_folded(name), ())
+            ]
+        return any(self.live(place) == live_place for place in found)
