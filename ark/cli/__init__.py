@@ -40,6 +40,7 @@ SECTIONS = {
         **dict.fromkeys(["verify", "repair"], "verify"),
         **dict.fromkeys(["prune", "forget", "undelete", "pin", "unpin"], "retention"),
         **dict.fromkeys(["key", "kit"], "keys"),
+        "settings": "settings",
         "completion": "completion",
     },
 }
