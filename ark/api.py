@@ -172,14 +172,18 @@ def open(
     ignoring = opened._ignoring(inherited)
     for sentence in ignoring:
         _log.warning(sentence)
+    secret = {**inherited.environment, **opened._environment}.get("ARK_PASSPHRASE")
+    weak = bool(secret and passphrases.is_weak(secret))
+    misled = {"ARK_DIR", "ARK_REPOSITORY"} & {*opened._ignored(inherited)}
     if create:
         if passphrase == "" and not opened._finds_repository():
             raise _refusal("The passphrase is empty. Give one, or None to get a recovery key.")
-        _create(opened, {**inherited.environment, **opened._environment}.get("ARK_PASSPHRASE"))
-    elif {"ARK_DIR", "ARK_REPOSITORY"} & {*opened._ignored(inherited)}:
-        # The first backup would quietly start a new history in the default place.
-        if not opened._finds_repository():
+        _create(opened, weak=weak)
+    elif (misled or weak) and not opened._finds_repository():
+        # The first backup would start a new history in the default place, with that passphrase.
+        if misled:
             raise _refusal(f"No repository was found. {ignoring[0]}")
+        _log.warning(passphrases.WEAK)
     return opened
 
 
@@ -187,10 +191,10 @@ def _refusal(message: str) -> Failed:
     return Failed(UsageError.code, message, UsageError.exit_code)
 
 
-def _create(opened: Ark, passphrase: str | None) -> None:
+def _create(opened: Ark, *, weak: bool) -> None:
     """The child's warnings reach nobody, so those about the new secret are logged here."""
     answer = opened._run("init")
-    if answer["created"] and passphrase and passphrases.is_weak(passphrase):
+    if answer["created"] and weak:
         _log.warning(passphrases.WEAK)
     if answer["created"] and (file := answer["recovery_key_file"]):
         _log.warning("The recovery key is in %s. Keep a copy off this machine.", file)

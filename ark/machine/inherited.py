@@ -8,6 +8,7 @@ here, and none passes with a value that may have come from .env.
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -98,11 +99,19 @@ def _home(folder: str | None) -> Home:
     return Home.at(folder or charm_root() or default_root())
 
 
+def _named_in(data: bytes) -> set[str]:
+    try:
+        return set(envfile.values(data))
+    except Unparsable:
+        # Hermes loads a file that is past Ark's limits, so any mention in it counts.
+        return {word.decode() for word in re.findall(rb"\w+", data.replace(b"\0", b""))}
+
+
 def _named_in_env_files(home: Home) -> set[str]:
     names: set[str] = set()
     for profile in home.profiles():
         for file in (".env", ".op.env"):
             path = home.root / folder_of(profile) / file
-            with suppress(OSError, Unparsable):
-                names.update(envfile.values(path.read_bytes()) if path.is_file() else ())
+            with suppress(OSError):
+                names.update(_named_in(path.read_bytes()) if path.is_file() else ())
     return {name.upper() for name in names} if sys.platform == "win32" else names

@@ -13,6 +13,7 @@ from tests.support.inprocess import call
 from tests.support.programs import ROOT
 
 STRONG = "gravel ostrich mandolin pewter sixty"
+SETUP = "setup --yes --no-service --no-plugin"
 SPELLINGS = {
     "quotes": lambda key: f'"{key}"',
     "curly quotes and a full stop": lambda key: f"“{key}”.",
@@ -80,7 +81,7 @@ def test_random_words_and_generated_passphrases_are_not():
     assert [text for text in (STRONG, "雨傘馬鈴薯燈塔駱駝", *generated) if is_weak(text)] == []
 
 
-@pytest.mark.parametrize("command", ["key add", "key passwd"])
+@pytest.mark.parametrize("command", ["key add", "key passwd", "init", "backup", SETUP])
 @pytest.mark.parametrize("passphrase", ["hunter2", STRONG])
 def test_a_weak_new_passphrase_is_taken_with_a_warning(scratch, monkeypatch, command, passphrase):
     make_home(scratch.home, profile=False)
@@ -88,7 +89,7 @@ def test_a_weak_new_passphrase_is_taken_with_a_warning(scratch, monkeypatch, com
         call("init")
     variable = "ARK_NEW_PASSPHRASE" if command.startswith("key") else "ARK_PASSPHRASE"
     monkeypatch.setenv(variable, passphrase)
-    done = call(*command.split(), "--json")
+    done = call(*command.split(), "--json", code=(0, 3) if command == SETUP else 0)
     assert done.json and passphrase not in done.output
     assert done.stderr.count("passphrase is weak") == (passphrase != STRONG)
 

@@ -62,9 +62,13 @@ def planted(folder):
     }
 
 
-def test_what_came_from_env_does_not_reach_ark(home, scratch, tmp_path, monkeypatch, caplog):
+@pytest.mark.parametrize("comments", [0, 2**20], ids=["small", "too large to parse"])
+def test_what_came_from_env_does_not_reach_ark(
+    home, scratch, tmp_path, monkeypatch, caplog, comments
+):
     variables = planted(tmp_path) | {"XDG_DATA_HOME": str(tmp_path / "data")}
-    write(home / "profiles/work/.env", "".join(f"{n}='{v}'\n" for n, v in variables.items()))
+    lines = "".join(f"{name}='{value}'\n" for name, value in variables.items())
+    write(home / "profiles/work/.env", lines + "#" * comments)
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     with pytest.raises(api.Failed, match=r"No repository .* ignores ARK_DIR, .*ARK_REPOSITORY"):
@@ -111,6 +115,12 @@ def test_a_program_can_pass_more_itself(home, tmp_path):
     del variables["PYTHONPATH"]
     api.open(env=variables, create=True).backup()
     assert sorted(os.listdir(tmp_path)) == ["ark", "code", "ran", "store"]
+
+
+def test_a_weak_passphrase_is_logged_only_while_it_is_new(home, caplog):
+    api.open(passphrase="hunter2").backup()
+    api.open(passphrase="hunter2")
+    assert caplog.text.count("passphrase is weak") == 1
 
 
 def test_an_empty_passphrase_creates_nothing(home, scratch):
