@@ -14,7 +14,7 @@ from ark.backup.inventory import Inventory
 from ark.content import sqlite, wal
 from ark.content.scan import Findings, Scanner
 from ark.content.stamps import Stamps
-from ark.errors import Busy, Damaged
+from ark.errors import Busy, Damaged, Withheld
 from ark.hermes import layout
 from ark.hermes.chats import Chat, list_chats
 from ark.hermes.home import Home, split_profile
@@ -101,7 +101,10 @@ class Live:
             return self._sink.structure[chunk_id]
         if self._head is None:
             raise Damaged("A tree is missing.")
-        return self._head.structure.read_chunk(chunk_id)
+        try:
+            return self._head.structure.read_chunk(chunk_id)
+        except Withheld as error:  # a look stores nothing, and reads the live files instead
+            raise Damaged(str(error)) from error
 
     def _chats(self, place: str) -> Sequence[Chat]:
         path = self.home.path(place)

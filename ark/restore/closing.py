@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
+from ark.errors import Unreadable
 from ark.hermes import layout
 from ark.hermes.home import DEFAULT_PROFILE, folder_of, split_profile
 from ark.hermes.kinds import PROFILES, split_piece
@@ -26,11 +29,13 @@ def close(draft: Draft) -> None:
     plan.older = choice.older
     plan.changed = [(x.piece, x.key) for x in plan.lines if x.action in ("replace", "remove")]
     if draft.exact and draft.source and draft.piece.what == "all":
-        kept = by_key(draft.source.items(PROFILES))
-        plan.changed += [(PROFILES, p) for p in draft.live.files.profiles()[1:] if p not in kept]
+        with suppress(Unreadable):
+            kept, live = by_key(draft.source.items(PROFILES)), draft.live.files.profiles()[1:]
+            plan.changed += [(PROFILES, profile) for profile in live if profile not in kept]
     brought = _brought(draft)
     plan.left = choice.left | _left(draft, brought)
-    plan.closes = [alert for alert in choice.alerts if _answers(draft, alert, brought)]
+    with suppress(Unreadable):  # the alerts stay open, and the next backup sees what is back
+        plan.closes = [alert for alert in choice.alerts if _answers(draft, alert, brought)]
     _add_notes(draft)
 
 
@@ -48,7 +53,10 @@ def _left(draft: Draft, brought: dict[str, dict[str, Item]]) -> dict[str, bytes]
     left: dict[str, bytes] = {}
     for name, items in brought.items():
         # Chats are many, and a second run never winds one back.
-        lost = {entry.item.key for entry in draft.history.lost(name)}
+        try:
+            lost = {entry.item.key for entry in draft.history.lost(name)}
+        except Unreadable:
+            lost = set(items)
         for key in items.keys() & lost if name.endswith("/sessions") else items:
             left[left_name(name, key)] = items[key].digest
             if name.endswith("/skills"):
@@ -97,8 +105,9 @@ def _add_notes(draft: Draft) -> None:
     plan = draft.plan
     if outside := outermost(draft.trees.outside):
         plan.notes.append(f"Outside the home, this writes to {some(list(map(show, outside)), 12)}.")
-        if any(_is_signets(draft, place) for place in outside):
-            plan.notes.append(SIGNET_ADVICE)
+        with suppress(Unreadable):
+            if any(_is_signets(draft, place) for place in outside):
+                plan.notes.append(SIGNET_ADVICE)
     if any(layout.is_secret(s.place) and isinstance(s, Put) for s in plan.steps()):
         plan.notes.append("A restored login may have expired, and then needs renewing.")
     if draft.match and not plan.lines and not draft.pick:

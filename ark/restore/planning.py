@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ark.backup.live import Live, look
-from ark.errors import NotFound, UsageError
+from ark.errors import NotFound, Unreadable, UsageError
 from ark.hermes import layout
 from ark.hermes.home import DEFAULT_PROFILE, folder_of, split_profile
 from ark.hermes.kinds import KINDS
@@ -17,14 +17,14 @@ from ark.history.choose import choose_snapshot
 from ark.history.items import require_profile
 from ark.history.line import History
 from ark.machine.machine import Machine
-from ark.repository.model import Snapshot, join
+from ark.repository.model import Problem, Snapshot, join
 from ark.restore import databases, items, loose
 from ark.restore.closing import close
 from ark.restore.draft import Draft, Pick
 from ark.restore.plan import Plan
 from ark.restore.sources import Chooser, require_covered
 from ark.restore.trees import TreePlanner
-from ark.text import local_time
+from ark.text import local_time, some
 
 
 @dataclass(frozen=True)
@@ -48,15 +48,42 @@ def plan_restore(machine: Machine, history: History, request: Request) -> Plan:
     snapshot = choose_snapshot(history, request.snapshot).snapshot if request.snapshot else None
     if piece.what != "profile":
         require_profile(history, machine.home, piece)
+    try:
+        if piece.is_whole and not snapshot:
+            history.view(history.head or history.versions[0]).children("")
+        plan = _plan(machine, history, piece, request, snapshot)
+    except Unreadable as error:
+        if snapshot or not piece.is_whole or request.exact:
+            raise
+        snapshot = next((s for s in history.versions if _opens(history, s)), history.versions[0])
+        plan = _plan(machine, history, piece, request, snapshot)
+        why = f"Ark cannot tell what was lost, so it drew on snapshot {snapshot.id[:8]} alone."
+        plan.problems.append(Problem("", f"{why} {error}"))
+    databases.require_unused([machine.home.path(place) for place in plan.exclusive_places()])
+    return plan
+
+
+def _opens(history: History, snapshot: Snapshot) -> bool:
+    try:
+        history.view(snapshot).children("")
+    except Unreadable:
+        return False
+    return True
+
+
+def _plan(
+    machine: Machine, history: History, piece: Piece, request: Request, snapshot: Snapshot | None
+) -> Plan:
     draft = _start(machine, history, piece, request, snapshot)
     items.add_items(draft)
     loose.add_files(draft)
     items.start_blank_documents_whole(draft)
     items.add_advice(draft)
     close(draft)
-    plan = draft.plan
-    databases.require_unused([machine.home.path(place) for place in plan.exclusive_places()])
-    return plan
+    if unread := draft.choice.unread:
+        what = f"The items of {some(list(unread))} cannot be read, so only whole files come back."
+        draft.plan.problems.append(Problem("", f"{what} {next(iter(unread.values()))}"))
+    return draft.plan
 
 
 def _reads(piece: Piece) -> Callable[[str], bool]:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
 from ark.backup.live import Live
-from ark.errors import NotFound, UsageError
+from ark.errors import NotFound, Unreadable, UsageError
 from ark.hermes.home import folder_of
-from ark.hermes.kinds import KINDS, PROFILES, piece_of, split_piece
+from ark.hermes.kinds import KINDS, PROFILES, document_at, piece_of, split_piece
 from ark.hermes.kinds.base import Kind, Wanted
 from ark.hermes.kinds.sessions import with_family
 from ark.hermes.piece import Piece, restore_command
@@ -28,7 +29,7 @@ from ark.history.losses import (
     is_populated,
     left_name,
 )
-from ark.repository.model import Alert, Item, Lost, Snapshot, within
+from ark.repository.model import Alert, Item, Lost, Snapshot, join, within
 from ark.repository.view import View
 from ark.restore.plan import Older, Source
 from ark.restore.related import in_profile, is_widespread, lost_with
@@ -48,6 +49,7 @@ class Choice:
     used_for_files: set[str] = field(default_factory=set)  # snapshot ids
     reworded: set[str] = field(default_factory=set)  # keys that are offered, not merged
     renamed: set[str] = field(default_factory=set)  # folders of profiles that live on elsewhere
+    unread: dict[str, Unreadable] = field(default_factory=dict)  # pieces that come only as files
     # By snapshot id, for a source that only alerts call for: tests of which files they are about.
     related: dict[str, list[Callable[[str], bool]]] = field(default_factory=dict)
 
@@ -108,16 +110,33 @@ class Chooser:
         piece, choice, view = self.piece, self.choice, self.history.view(snapshot)
         choice.cite(snapshot, why)
         for name in pieces_in(piece, [*snapshot.manifest, *self.live.files.pieces()]):
-            items = view.items(name)
-            if piece.name:
-                items = find_items(piece, items, f"Snapshot {snapshot.id[:8]}")
-            named = bool(piece.kind and (piece.name or piece.kind.single))
-            self._take(name, items, view, force=named or piece.what == "secrets")
-            if name.endswith("/memory") and snapshot.in_chain:
-                self._note_reworded(name)
+            try:
+                self._take_piece(name, view)
+            except Unreadable as error:
+                if not piece.is_whole:
+                    raise
+                choice.wanted.pop(name, None)
+                choice.unread[name] = error
         choice.files = [] if piece.name and piece.kind else [view]
         choice.alerts = [a for a in self.history.open_alerts() if self._concerns(a)]
         return choice
+
+    def _take_piece(self, name: str, view: View) -> None:
+        """Raises Unreadable unless all that merging its items will read is there."""
+        piece, items = self.piece, view.items(name)
+        if piece.name:
+            items = find_items(piece, items, f"Snapshot {view.snapshot.id[:8]}")
+        profile, kind = split_piece(name)
+        assert kind
+        places = {join(folder_of(profile), inner) for inner in kind.places}
+        for place in places.union(item.place for item in items) if piece.is_whole else ():
+            if view.node(place) and (kind.single or document_at(place)):
+                view.read(place)
+        named = bool(piece.kind and (piece.name or piece.kind.single))
+        self._take(name, items, view, force=named or piece.what == "secrets")
+        if name.endswith("/memory") and view.snapshot.in_chain:
+            with suppress(Unreadable):  # at worst, a reworded entry is there in both forms
+                self._note_reworded(name)
 
     def _note_reworded(self, name: str) -> None:
         """While nothing was lost since, whatever an entry became is still there."""
