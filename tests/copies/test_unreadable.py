@@ -128,6 +128,7 @@ def test_an_archived_pack_is_named_and_comes_back_once_it_is_restored(world, buc
     assert f"more-2.bin was not restored: Cannot read {pack}" in done.stderr
     assert "it is archived" in done.stderr and "credentials" not in done.stderr
     assert f"ark restore all {world.snapshots[-2][:8]}" in done.stdout
+    world.cli("restore", "all", world.snapshots[-2][:8], "--yes", env=new)
     assert _files(world.tmp / "new") == whole
     assert "ark repair" not in world.cli("verify", "--drill", code=3).output
     assert "more-2.bin" not in map(str, world.restore("--repository", bucket.url, code=3, env=new))
