@@ -58,6 +58,7 @@ def recover_command(
     from ark.cli.plugin import plugin_warnings
     from ark.cli.recovery_plan import show_summary
     from ark.cli.shapes import problem_json, show_problems
+    from ark.cli.status import show_verdict
     from ark.onboard import moved, recover
     from ark.upkeep.recoverable import preview
 
@@ -109,10 +110,9 @@ def recover_command(
     option = f" --home {shlex.quote(machine.named_home)}" * (
         machine.named_home != os.environ.get("HERMES_HOME", "").strip()
     )
+    verdict = show_verdict(run)
     if not done.is_whole:
-        out.line(
-            "No backup was made. Once the rest can be read, here or in another copy, recover again."
-        )
+        out.line("No backup was made, so that you can recover again once those are mended.")
     out.line("To back up on a schedule again: ", (f"ark setup{option}", "command"))
     out.result(
         {
@@ -130,6 +130,7 @@ def recover_command(
             + [{"path": recovery.remote.url, "message": text} for text in done.troubles],
             "notes": [*recovery.chosen.notes, *done.notes],
             "warnings": warnings,
+            **verdict,
         }
     )
     return PROBLEMS if done.problems or unread or done.troubles else 0

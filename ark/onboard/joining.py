@@ -84,9 +84,7 @@ def join(machine: Machine, source: Repository, aside: Aside | None) -> bool:
     main, repository_id = machine.location(), source.key.repository_id
     if aside:
         for name in aside.remotes:
-            with settings.edit(machine.folder) as document:
-                del document["remotes"][name]
-        machine.reload()
+            machine.drop_remote(name)
         aside.folder.rename(aside.moved_to)
         disk.private_folder(aside.folder)  # a link may lead there
         disk.sync_folder(aside.folder.parent)

@@ -69,7 +69,6 @@ def drill(
 
     location = machine.location(remote)
     try:
-        machine.open(remote)  # refuses a copy that has vanished, or holds another repository
         done = _recover_to_scratch(machine, remote, location, home_name, progress)
     except (Unreadable, Forbidden, CapReached) as error:  # a recovery would end just so
         _remember(machine, remote, f"{_FAILED}. {error}")
@@ -96,7 +95,8 @@ def _recover_to_scratch(
 
     It writes the snapshot out in place of applying the plan, which reaches beyond the home.
     """
-    with open_past(machine, location) as past:
+    present = machine.open(remote)  # refuses a copy that has vanished, or is another repository
+    with open_past(machine, location, key=present.key) as past:
         own = history_in(machine, past, home_name)
         if not own.versions:
             if past.passed_over:
@@ -120,7 +120,9 @@ def _recover_to_scratch(
                     planned = recoverable.preview(bare, chosen)
                 _restore_and_check(view, scratch / "home", done, progress)
                 named = {problem.place for problem in done.problems}
-                done.problems += [p for p in planned.problems if p.place not in named]
+                # Outside the home, the plan meets this machine's files, which a new one lacks.
+                inside = (p for p in planned.problems if not p.place.startswith("/"))
+                done.problems += [problem for problem in inside if problem.place not in named]
             except Unreadable as error:
                 done.problems.append(Problem("", str(error)))
             if done.problems:  # a disk that has filled up meanwhile says nothing of the backup
@@ -132,7 +134,6 @@ def _recover_to_scratch(
             isinstance(past.withheld.get(p.place) or past.passed_over.get(p.place), Withheld)
             for p in unread.problems
         )
-        present = machine.open(remote)
         present.chunks.found_bad |= {b for b in past.chunks.found_bad if b[0] in present.listed}
         with suppress(StoreError):
             record_bad_chunks(present)

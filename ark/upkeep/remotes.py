@@ -215,9 +215,7 @@ def remove_remote(machine: Machine, name: str) -> str:
     """Forget it and its credentials, and return its URL. What it holds stays."""
     location = machine.location(name)
     forget_state(machine, name, health.main_id(machine) or "")
-    with settings.edit(machine.folder) as document:
-        del document["remotes"][name]
-    machine.reload()
+    machine.drop_remote(name)
     still_used = {address(machine.location(other)) for other in (None, *machine.settings.remotes)}
     if address(location) not in still_used:
         if keyring.load_credentials(machine.folder, location.url, location.endpoint):

@@ -80,12 +80,15 @@ class Past(Repository):
             self._ledger = None
 
 
-def open_past(machine: Machine, location: Location, as_of: float | None = None) -> Past:
+def open_past(
+    machine: Machine, location: Location, as_of: float | None = None, key: MasterKey | None = None
+) -> Past:
     """Read-only, past delete markers, overwrites and forget records, and up to `as_of`.
 
     It uses no cache, which would then vouch for objects that are overwritten now. It uses an
     index, which could be forged, only for an object that cannot be read itself. A forged snapshot
-    looks like any other: only `as_of` leaves it out.
+    looks like any other: only `as_of` leaves it out. `key` says which repository is meant, where
+    the place has held several.
     """
     store = _Past(open_history(location, as_of))
     try:
@@ -97,7 +100,9 @@ def open_past(machine: Machine, location: Location, as_of: float | None = None) 
             f"There is no repository at {store.url}{when}. Check the location, with its prefix,"
             " against your recovery kit." + (f" {NO_VERSIONS}" if versions_refused(store) else "")
         ) from error
-    key, opened_by = _unlock(machine, store, listing)
+    if not keys.repository_ids(stat.name for stat in listing):
+        raise Damaged(f"{store.url} has lost its keys. Use another copy of the repository.")
+    key, opened_by = (key, None) if key else _unlock(machine, store, listing)
     past = Past(store, key, listing)
     _fill_gaps(past)
 
@@ -134,8 +139,6 @@ def _fill_gaps(past: Past) -> None:
 def _unlock(machine: Machine, store: Store, listing: list[Stat]) -> tuple[MasterKey, str | None]:
     """Oldest first, so that no key or repository that was added since can stand in the way."""
     found = [stat for stat in listing if keys.KEY_NAME.fullmatch(stat.name)]
-    if not found:
-        raise Damaged(f"{store.url} has lost its keys. Use another copy of the repository.")
     names = [stat.name for stat in sorted(found, key=lambda stat: stat.modified)]
     for repository_id in (found for name in names for found in keys.repository_ids([name])):
         if key := keyring.load_key(machine.folder, repository_id):

@@ -8,7 +8,7 @@ from collections import defaultdict
 import pytest
 
 from ark.store import wrappers
-from tests.copies.world import content, objects
+from tests.copies.world import content, flip, objects
 from tests.support.proxy import s3_error
 
 DENIED, ARCHIVED = s3_error(403, "AccessDenied"), s3_error(403, "InvalidObjectState")
@@ -207,3 +207,14 @@ def test_a_pull_goes_on_past_an_archived_pack(world, bucket, proxy):
     said = world.cli("pull", "--yes", code=3).output
     assert "it is archived" in said and "damaged" not in said
     assert world.listed() == world.snapshots[:-1]
+
+
+def test_a_drill_fails_where_no_secret_would_open_the_copy(world, recover):
+    world.add_drive()
+    (key,) = objects(world.drive, "keys/")
+    flip(key)
+    assert key.name in _said(world.cli("verify", "--drill", "--json", code=3).json)
+    recover(world.drive, code=(1, 12))
+    key.unlink()
+    assert "lost its keys" in world.cli("verify", "--drill", code=1).stderr
+    assert "lost its keys" in world.cli("status", code=3).output
