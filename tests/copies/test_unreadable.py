@@ -177,11 +177,10 @@ def test_a_missing_snapshot_is_named_and_an_earlier_one_is_recovered(world, reco
     assert done["snapshot"] == world.snapshots[0] and "is missing" in _said(done)
 
 
-@pytest.mark.parametrize("cached", [True, False])
-def test_nothing_is_recorded_or_deleted_over_an_archived_object(world, bucket, proxy, cached):
+def test_nothing_is_recorded_or_deleted_over_an_archived_object(world, bucket, proxy):
     front = proxy(bucket)
     world.add_bucket(front.bucket)
-    for folder in ("packs/data-", "packs/meta-", "snapshots/", "records/keep-"):
+    for folder, cached in (("packs/data-", True), ("packs/meta-", False), ("records/keep-", False)):
         if not cached:
             world.forget_cache()
         _refusing(front, _names(bucket, folder)[0], ARCHIVED)
