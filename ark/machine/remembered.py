@@ -17,7 +17,7 @@ import msgspec
 from ark import disk
 from ark.errors import ArkError, UsageError
 from ark.machine import settings
-from ark.machine.folder import ArkFolder
+from ark.machine.folder import ArkFolder, load_json
 from ark.machine.settings import Remote, Settings
 from ark.repository.model import Snapshot
 
@@ -55,6 +55,7 @@ class Remembered:
 
     def __init__(self, folder: ArkFolder) -> None:
         self._folder = folder
+        self._file = folder.state / f"{STATE}.json"
         self._saved = b""
         self.written: Values = {}
         self.memory = Memory()
@@ -63,7 +64,8 @@ class Remembered:
         """Where the saved memory is gone or damaged, this process keeps the one that it has."""
         self.written, self._saved = settings.read_values(self._folder), b""
         with suppress(ArkError):
-            if (saved := self._folder.load(STATE, Memory)) != Memory():
+            saved = load_json(self._file, Memory)
+            if self._file.exists():
                 self.memory, self._saved = saved, msgspec.json.encode(saved)
 
     @property
@@ -84,7 +86,7 @@ class Remembered:
             yield self.memory
             self.memory.values = self._in_force()
             if (encoded := msgspec.json.encode(self.memory)) != self._saved:
-                disk.write_atomically(self._folder.state / f"{STATE}.json", encoded)
+                disk.write_atomically(self._file, encoded)
                 self._saved = encoded
 
     def note(self) -> None:

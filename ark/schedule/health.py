@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from ark.content.files import SQLITE_HEADER
 from ark.hermes import layout
-from ark.hermes.home import Home
+from ark.hermes.home import Home, split_profile
+from ark.hermes.kinds import KINDS
 from ark.machine import keyring, settings
 from ark.machine.machine import Machine
 from ark.repository.model import Alert, show
@@ -241,6 +242,10 @@ def _of_content(found: Survey) -> Iterator[Finding]:
         yield Finding("data", text, tell=text)
     if vital := [place for place in found.unsaved if _is_vital(found.home, place)]:
         yield Finding("unsaved", _never_saved(vital), tell=_never_saved(vital))
+    # Leaving these out is the user's right, but a pattern such as *.db may not mean to.
+    core = {layout.STATE_DB, *layout.BRAIN, *KINDS["memory"].places} - {".env"}
+    if left_out := [place for place in found.runs.skipped if split_profile(place)[1] in core]:
+        yield _warning("left-out", f"No backup holds {some(left_out)}. Check `exclude`.")
 
 
 def _never_saved(places: list[str]) -> str:

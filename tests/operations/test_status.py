@@ -239,10 +239,11 @@ def test_another_machines_backups_do_not_protect_this_home(scratch, home, tmp_pa
     assert "has not joined" in call("status", code=3).stdout
 
 
-def test_a_setting_that_can_be_read_two_ways_is_a_warning(home, configure):
-    configure('[retention]\nwithin = "6m"')
+def test_a_setting_that_may_not_mean_what_it_does_is_a_warning(home, configure):
+    configure('exclude = ["*.db"]\n[retention]\nwithin = "6m"')
     call("backup")
-    assert "minutes or, as in restic, months" in call("status").stdout
+    text = call("status").stdout
+    assert "minutes or, as in restic, months" in text and "No backup holds" in text
 
 
 @pytest.mark.parametrize("line", ["x: !!bool maybe", "x: !!timestamp no", "x: " + "[" * 100_000])

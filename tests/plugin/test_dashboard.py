@@ -99,7 +99,7 @@ def live_through_a_week(home):
             backup(machine, Options(label=label, time=time.time() - hours * 3600))
 
 
-def test_a_user_goes_from_the_alert_to_restored_memory(real_home, ark, scratch):
+def test_a_user_goes_from_the_alert_to_restored_memory(real_home, ark, scratch, bucket):
     home = real_home.path
     install(ark, home)
     # Stands for a slow disk, for as long as `gate` exists.
@@ -128,6 +128,20 @@ def test_a_user_goes_from_the_alert_to_restored_memory(real_home, ark, scratch):
         gate.unlink()
         expect(job).to_contain_text(re.compile("Backed up|Nothing changed"))
         expect(tab.get_by_role("heading", name="Protected")).to_be_visible()
+
+        ark("remote", "add", "cloud", bucket.url, env=bucket.env)
+        ark("push")
+        page.reload()
+        expect(tab).to_contain_text("Backed up, with a copy off this machine")
+        for key in list(bucket.keys()):
+            bucket.remove(key)
+        ark("push", code=3)
+        page.reload()
+        expect(tab.locator(".ark-facts")).to_contain_text("Failing")
+        expect(tab.locator(".ark-hero")).to_contain_text("no copy is leaving it")
+        expect(tab).not_to_contain_text("with a copy off this machine")
+        picture(page, "failing")
+        ark("remote", "remove", "cloud")
 
         write_memory(home, FACTS[4:])
         (home / "SOUL.md").write_text(
