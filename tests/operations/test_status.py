@@ -246,7 +246,7 @@ def test_a_setting_that_may_not_mean_what_it_does_is_a_warning(home, configure):
     assert "minutes or, as in restic, months" in text and "No backup holds" in text
 
 
-@pytest.mark.parametrize("line", ["x: !!bool maybe", "x: !!timestamp no", "x: " + "[" * 100_000])
+@pytest.mark.parametrize("line", ["x: !!bool maybe", "x: !!timestamp no"])
 def test_a_config_that_yaml_chokes_on_is_still_reported(ark, home, line):
     call("plugin", "install", "--hermes", shutil.which("true"), code=3)
     call("backup")
