@@ -51,7 +51,6 @@ class Reading(msgspec.Struct):
     inspect: Inspector | None
     check: bool
     leave_index_out: bool
-    trusted: bool = True
 
     size: int = 0
     inspected: Any = None
@@ -68,6 +67,18 @@ def last_write_ns(path: str | Path) -> int:
 
 def read_database(path: str, file: BinaryIO, reading: Reading) -> None:
     """Raises DatabaseDamaged, or OSError when it cannot be read now. `file` is `path`, open."""
+    try:
+        _read(path, file, reading)
+    except DatabaseDamaged as damage:
+        if not (stamps.of_log(path) and wal.is_sound_alone(path)):
+            raise
+        raise DatabaseDamaged(
+            f"{damage}. It is sound without its -wal file, which may be of another database or of"
+            " an older version. If so, move that file away before a program opens the database"
+        ) from None
+
+
+def _read(path: str, file: BinaryIO, reading: Reading) -> None:
     file.seek(0)
     uses_wal = file.read(20)[18:] == b"\2\2"
     writable = os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
@@ -109,8 +120,8 @@ def _let_go(readers: Readers) -> None:
 
 
 def _require_own_log(path: str, reader: sqlite3.Connection) -> None:
-    if stamps.of_log(path) and (why := wal.foreign_log(path, reader)):
-        raise DatabaseDamaged(why)
+    if stamps.of_log(path) and wal.foreign_log(path, reader):
+        raise DatabaseDamaged("its log does not continue it")
 
 
 def _pin(readers: Readers, index: BinaryIO, log: BinaryIO) -> wal.Frames | None:

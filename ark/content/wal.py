@@ -103,8 +103,8 @@ class Overlay(io.RawIOBase):
         return bytes(patched)
 
 
-def foreign_log(path: str | Path, reader: sqlite3.Connection) -> str | None:
-    """Say so if the log that `reader` sees cannot be a continuation of the main file.
+def foreign_log(path: str | Path, reader: sqlite3.Connection) -> bool:
+    """Whether the log that `reader` sees cannot be a continuation of the main file.
 
     SQLite applies any log that lies beside a database. In a database's own log the page size
     stays, the schema's version never falls, and the size falls only with a new schema version, as
@@ -119,11 +119,15 @@ def foreign_log(path: str | Path, reader: sqlite3.Connection) -> str | None:
     except sqlite3.Error as error:
         if not sqlite.is_damage(error):
             raise
-        return None  # Half way through a checkpoint, the main file is not a database by itself.
+        return False  # Half way through a checkpoint, the main file is not a database by itself.
     shrank = schema == own_schema and pages < own_pages and not vacuums
-    if page_bytes == own_page_bytes and schema >= own_schema and not shrank:
-        return None
-    return (
-        "the -wal file beside it is of another database, or of an older version of this one."
-        " Move that file away before a program opens the database"
-    )
+    return page_bytes != own_page_bytes or schema < own_schema or shrank
+
+
+def is_sound_alone(path: str) -> bool:
+    """Whether the main file passes the structure check without its log."""
+    try:
+        with closing(sqlite.connect(path, immutable=True)) as alone:
+            return sqlite.pragma(alone, "page_count") > 1 and sqlite.find_damage(alone) is None
+    except sqlite3.Error:
+        return False

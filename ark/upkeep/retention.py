@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ark.errors import Damaged, Unsupported
+from ark.errors import Unreadable, Unsupported
 from ark.history.line import History, tips
 from ark.machine.settings import Policy
 from ark.repository.ledger import Saved
@@ -106,7 +106,7 @@ def worth_copying(source: Repository, destination: Repository, now: float) -> se
 
     try:
         found = decide(both, now, read_chunk=read_chunk).reasons
-    except (Damaged, Unsupported):
+    except (Unreadable, Unsupported):
         return lacking  # a copy too many does no harm
     return {snapshot_id for snapshot_id in lacking if found.get(snapshot_id, "unjudged")}
 
