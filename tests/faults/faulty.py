@@ -16,6 +16,7 @@ from contextlib import closing
 from ark.store.folder import FolderStore
 from tests.support.homes import contents, get_chats
 from tests.support.inprocess import call
+from tests.support.third_party import rows
 
 SOAK = os.environ.get("ARK_SOAK") == "1"
 KILLED = -signal.SIGKILL
@@ -90,13 +91,15 @@ def run_forked(args, root, *, how="kill", at=0, kill_after_seconds=None):
 
 
 def state(home):
-    """Like `contents`, with each state.db as its chats, and without Ark's staging folder."""
+    """Like `contents`, with each state.db as its chats and app.db as its rows, and no staging."""
     found = {place: it for place, it in contents(home).items() if ".ark-tmp-" not in place}
     for place in found:
         if place.endswith("state.db"):
             with closing(sqlite3.connect(home / place)) as database:
                 assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
             found[place] = get_chats((home / place).parent)
+        elif place.endswith("app.db"):
+            found[place] = rows(home / place)
     return found
 
 
