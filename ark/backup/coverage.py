@@ -72,6 +72,6 @@ def preview(machine: Machine) -> Preview:
         live.files,
         skipped(live.findings),
         not_covered(machine.home, live.findings, live.files),
-        live.findings.problems,
+        [*live.findings.problems, *(Problem("", trouble) for trouble in machine.troubles())],
         [*live.files.unparsable(), *filter(None, [machine.home.split_warning()])],
     )

@@ -100,6 +100,8 @@ def _backup(machine: Machine, options: Options, progress: Progress) -> Outcome:
         Problem("", f"{name} in the repository cannot be read. Run: ark verify")
         for name in repository.unreadable
     ]
+    outcome.problems += [Problem("", trouble) for trouble in machine.troubles()]
+    outcome.warnings += machine.news
     return outcome
 
 

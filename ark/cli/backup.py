@@ -69,6 +69,11 @@ def backup_command(
     shapes.show_problems(out, problems)
     for warning in outcome.warnings:
         out.warn(warning)
+    if first and not snapshot.parent and not outcome.unchanged:
+        out.note(
+            f"This starts a new history in {machine.location().url}. If this home was backed up"
+            " before, go back to those backups: `ark init --repository URL`, or `ark recover URL`."
+        )
     if first:
         mention_recovery_key(run, machine.open())
     out.result(

@@ -185,7 +185,7 @@ class Scanner(msgspec.Struct):
             is_folder = modes.S_ISDIR(stat.st_mode)
             why = self.rules.skip(place, is_folder)
             if why and is_folder and self.rules.searches(place):
-                return self._kept_within(place, key, entry.path, stat, old, folder.depth + 1, why)
+                return self._kept_within(folder, key, stat, why)
             if why:
                 self.findings.skipped[place] = why
                 return []
@@ -201,19 +201,13 @@ class Scanner(msgspec.Struct):
         return [kept] if kept else []
 
     def _kept_within(
-        self,
-        place: str,
-        name: str,
-        path: str,
-        stat: os.stat_result,
-        old: Node | None,
-        depth: int,
-        why: str,
+        self, folder: _Listing, key: str, stat: os.stat_result, why: str
     ) -> list[Node]:
         """A skipped folder is saved with what is asked for in it. With nothing, it is one skip."""
+        place, path = join(folder.place, key), folder.entries[key].path
         listed, self.findings.skipped = self.findings.skipped, {}
         try:
-            node = self._folder(place, name, path, stat, old, depth)
+            node = self._folder(place, key, path, stat, folder.before.get(key), folder.depth + 1)
         finally:
             within, self.findings.skipped = self.findings.skipped, listed
         listed |= within if node.chunks else {place: why}

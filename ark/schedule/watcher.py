@@ -9,7 +9,6 @@ from ark.backup.capture import rules_for
 from ark.errors import ArkError
 from ark.hermes.fingerprint import Fingerprints
 from ark.hermes.home import Home
-from ark.hermes.rules import HomeRules
 from ark.machine.machine import Machine
 
 # A brain of thousands of files is polled less often, to stay near this share of one core.
@@ -30,7 +29,7 @@ class Watcher:
         self._fingerprints = Fingerprints()
         self._thread: threading.Thread | None = None
 
-    def poll(self, now: float, machine: Machine | None = None) -> None:
+    def poll(self, now: float, machine: Machine) -> None:
         """`machine` has the settings that decide what a backup skips."""
         if abs(now - self._polled_at) < self._pause or (self._thread and self._thread.is_alive()):
             return
@@ -39,10 +38,10 @@ class Watcher:
         self._thread.start()
         self._thread.join(1)
 
-    def _look(self, now: float, machine: Machine | None) -> None:
+    def _look(self, now: float, machine: Machine) -> None:
         started = time.thread_time()
         try:
-            rules = rules_for(machine, self.home) if machine else HomeRules(self.home)
+            rules = rules_for(machine, self.home)
             found = self._fingerprints.take(rules) if self.home.root.is_dir() else ""
         except (OSError, ArkError):
             found = ""

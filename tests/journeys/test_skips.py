@@ -206,6 +206,27 @@ def test_what_is_newly_skipped_is_no_loss_and_exact_leaves_it(home, scratch):
         assert all((home / SKILL / place).exists() for place in (*installed, *newer))
 
 
+def test_exact_leaves_what_the_snapshot_skipped_though_it_is_saved_now(home, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("ark.backup.run._skipped", lambda *_: None)  # as the first release wrote it
+        old = call("backup", "--json").json["snapshot"]
+    tag = write(home / "workspace/target/CACHEDIR.TAG", TAG)
+    write(home / "SOUL.md", "Changed.")
+    new = call("backup", "--json").json["snapshot"]
+    tag.unlink()
+    write(home / "workspace/target/a", "x")
+    own = fill(home, ["state/cursor.json", "bin/deploy", "workspace/env/bin/mine"])
+    write(home / "workspace/env/pyvenv.cfg", "x")
+
+    def removed(snapshot):
+        plan = call("restore", "all", snapshot, "--exact", "--dry-run").stdout
+        return [top for top in ("state/", "bin/", "env/bin", "target") if top in plan]
+
+    assert removed(new) == ["state/", "bin/", "env/bin"]
+    call("restore", "all", old, "--exact", "--yes")
+    assert all((home / place).exists() for place in own)
+
+
 def test_a_diff_does_not_call_what_is_newly_skipped_removed(home, scratch):
     fill(home, ["workspace/target/a"])
     call("backup")

@@ -57,8 +57,8 @@ def mark(request, home, monkeypatch):
     return lambda: fingerprints.take([str(home.parent / "shared")], [])
 
 
-def watching(home, machine=None):
-    watcher, clock = Watcher(Home.at(home)), itertools.count(100, 100)
+def watching(home):
+    watcher, clock, machine = Watcher(Home.at(home)), itertools.count(100, 100), Machine()
 
     def mark():
         watcher.poll(next(clock), machine)
@@ -110,13 +110,12 @@ def test_bookkeeping_does_not_show(home, mark):
 
 def test_the_daemon_watches_what_the_patterns_save(home, scratch):
     write(scratch.ark_dir / "config.toml", 'exclude = ["*.log", "!node_modules/"]')
-    with Machine() as machine:
-        mark = watching(home, machine)
-        before = mark()
-        write(home / WEATHER / "run.log")
-        assert mark() == before
-        write(home / WEATHER / "node_modules/left/a.js", "patched")
-        assert mark() != before
+    mark = watching(home)
+    before = mark()
+    write(home / WEATHER / "run.log")
+    assert mark() == before
+    write(home / WEATHER / "node_modules/left/a.js", "patched")
+    assert mark() != before
 
 
 def test_odd_files_neither_block_nor_fail(home, mark):
