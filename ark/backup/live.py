@@ -118,7 +118,7 @@ class Live:
                     chats = list_chats(connection)
                     if not self._check_chats or not (
                         sqlite.find_damage(connection)
-                        or (not immutable and wal.foreign_log(str(path), connection))
+                        or (not immutable and wal.is_foreign(str(path), connection))
                     ):
                         return chats
             except sqlite3.Error as error:

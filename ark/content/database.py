@@ -120,7 +120,7 @@ def _let_go(readers: Readers) -> None:
 
 
 def _require_own_log(path: str, reader: sqlite3.Connection) -> None:
-    if stamps.of_log(path) and wal.foreign_log(path, reader):
+    if stamps.of_log(path) and wal.is_foreign(path, reader):
         raise DatabaseDamaged("its log does not continue it")
 
 

@@ -103,7 +103,7 @@ class Overlay(io.RawIOBase):
         return bytes(patched)
 
 
-def foreign_log(path: str | Path, reader: sqlite3.Connection) -> bool:
+def is_foreign(path: str | Path, reader: sqlite3.Connection) -> bool:
     """Whether the log that `reader` sees cannot be a continuation of the main file.
 
     SQLite applies any log that lies beside a database. In a database's own log the page size

@@ -75,7 +75,7 @@ def _is_sound(path: Path) -> bool:
     try:
         with closing(sqlite.connect(path)) as reader:
             reader.execute("BEGIN")
-            return not (sqlite.find_damage(reader) or (has_log and wal.foreign_log(path, reader)))
+            return not (sqlite.find_damage(reader) or (has_log and wal.is_foreign(path, reader)))
     except sqlite3.Error as error:
         return not sqlite.is_damage(error)
 

@@ -63,6 +63,7 @@ def changed_since_the_plan(plan: Plan, home: Home) -> list[str]:
     """
     steps = [s for s in plan.steps() if isinstance(s, Put | Remove) and (s.unit or s.over_database)]
     removed = {step.place for step in plan.steps() if isinstance(step, Remove | RemoveFolder)}
+    removed.update(name for s in steps if s.over_database for name in units.companions(s.place))
 
     def has_changed(step: Put | Remove) -> bool:
         path = home.path(step.place)

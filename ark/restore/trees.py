@@ -24,6 +24,7 @@ from ark.restore.walk import Walk
 from ark.text import from_os
 
 Siblings = Mapping[str, Node]  # the entries of a saved folder
+_REPLACED_WHOLE = "replaced whole; all that is newer in it goes"
 
 
 class _Refused(ArkError):
@@ -187,7 +188,7 @@ class TreePlanner(Resolver):
             if not self._take_store_away(place, real, walk):
                 walk.keep_unit(place, "store")
                 return
-            walk.details[place] = "replaced whole; all that is newer in it goes"
+            walk.details[place] = _REPLACED_WHOLE
         elif live:
             return
         walk.steps.append(Put(real, node, unit=True))
@@ -205,18 +206,17 @@ class TreePlanner(Resolver):
     def _take_store_away(self, place: str, real: str, walk: Walk) -> bool:
         """Plan to remove a live store in one step, if the request names it or it holds no file."""
         path = self._path(real)
-        inside = compare.list_store(path) if path.is_dir() and not path.is_symlink() else None
-        is_folder = {inner: modes.S_ISDIR(stat.st_mode) for inner, stat in (inside or {}).items()}
-        named = walk.names_store(place) and not self.is_protected(place, real)
-        if not named and (inside is None or not all(is_folder.values())):
+        is_folder = path.is_dir() and not path.is_symlink()
+        inside = compare.list_store(path) if is_folder else {}
+        empty = is_folder and all(modes.S_ISDIR(stat.st_mode) for stat in inside.values())
+        if not empty and (not walk.names_store(place) or self.is_protected(place, real)):
             return False
-        if unsaved := next(
-            (i for i in is_folder if self.is_excluded(join(place, i), is_folder[i])), 0
-        ):
-            raise _Refused(
-                f"it goes only as a whole, and its {unsaved} is left out of backups."
-                f" Move {show(place)} away yourself, and run the restore again."
-            )
+        for inner, stat in inside.items():
+            if self.is_excluded(join(place, inner), modes.S_ISDIR(stat.st_mode)):
+                raise _Refused(
+                    f"it goes only as a whole, and its {inner} is left out of backups."
+                    f" Move {show(place)} away yourself, and run the restore again."
+                )
         walk.steps.append(Remove(real, compare.store_stamp(path), unit=True))
         return True
 
@@ -257,7 +257,7 @@ class TreePlanner(Resolver):
         walk.steps += [Put(real + end, log, unit=True) for end, log in (logs or {}).items()]
         walk.done.append((action, place + "/" * (node.kind == "folder"), node.size))
         if (over or unit) and replaces:
-            walk.details[place] = "replaced whole; all that is newer in it goes"
+            walk.details[place] = _REPLACED_WHOLE
         elif over and compare.live_sidecars(path, even_alone=True):
             walk.details[place] = "the logs that were left of it are set aside"
         if over:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from ark.backup.live import look
 from ark.content import units
-from ark.errors import NotFound, Unreadable
+from ark.errors import Damaged, NotFound
 from ark.hermes import layout
 from ark.hermes.changes import Action, Chats, SetEntry
 from ark.hermes.home import split_profile
@@ -227,7 +227,7 @@ class _Undoer:
                 self._take_one_away(place, node, is_unit, changed, whole)
                 for place, node, is_unit in reversed(brought)
             ]
-        except Unreadable:  # its snapshot was pruned, so there is no telling what has changed
+        except Damaged:  # its snapshot was pruned, so there is no telling what has changed
             changed.append(step.place)
             return
         staying = {units.owner_of(place) or place for place in changed}

@@ -142,7 +142,7 @@ def test_a_databases_own_log_is_never_foreign_and_reads_as_sqlite_reads_it(tmp_p
             work()
             frames = wal.pin(index, log, begin)
             work()  # later commits and checkpoints must not show
-            assert not wal.foreign_log(path, reader)
+            assert not wal.is_foreign(path, reader)
             expected = reader.serialize()
             assert wal.Overlay(main, log, frames).read(len(expected)) == expected
             reader.rollback()

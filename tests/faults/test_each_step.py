@@ -14,6 +14,8 @@ from tests.faults.faulty import KILLED, SOAK, restored, run_forked, state
 from tests.support import homes
 from tests.support.inprocess import call
 
+STORE, DATABASE, LOG = "workspace/vectors", "workspace/stats.duckdb", "workspace/stats.duckdb.wal"
+
 
 @dataclass
 class World:
@@ -44,11 +46,24 @@ class World:
         shutil.rmtree(self.root)
         shutil.copytree(self.spare / "frozen", self.root, symlinks=True)
 
+    def check_units(self, now):
+        """A store is old, new or briefly away. A log is never beside another version's pages."""
+        stores = [
+            {place: it for place, it in side.items() if place.startswith(f"{STORE}/")}
+            for side in (now, self.before, self.after)
+        ]
+        assert stores[0] in (*stores[1:], {})
+        pairs = [(side.get(DATABASE), side.get(LOG)) for side in (now, self.before, self.after)]
+        assert LOG not in now or pairs[0] in pairs[1:]
+
     def check(self, code, printed):
         assert code in (0, 1, 3, KILLED), printed
         now, saved = state(self.home), dict(self.saved)
+        self.check_units(now)
         for place in {*self.before, *self.after, *now}:
             versions = self.before.get(place), self.after.get(place)
+            if place.startswith((STORE, LOG)):
+                continue
             if place == "state.db" and versions[0] is not None:  # merged in several transactions
                 for chat in versions[0].keys() & versions[1].keys():
                     assert now[place][chat] == versions[0][chat]
@@ -81,7 +96,22 @@ def live_on(home):
     homes.write(home / "workspace/large", random.Random(1).randbytes(1_500_000))
 
 
+def write_units(home, version):
+    shutil.rmtree(home / STORE, ignore_errors=True)
+    for place in (DATABASE, LOG, f"{STORE}/CURRENT", f"{STORE}/MANIFEST-{version}"):
+        homes.write(home / place, f"{place} in version {version}")
+
+
 def prepare(world, operation):
+    if operation in ("units", "undo-units"):
+        write_units(world.home, 1)
+        world.backup()
+        write_units(world.home, 22)
+        command = "restore", "file:workspace", "latest", "--exact", "--yes"
+        if operation == "units":
+            return command
+        call(*command)
+        return "undo", "--yes"
     world.backup()
     live_on(world.home)
     if operation == "backup":
@@ -116,6 +146,7 @@ def prepare(world, operation):
 
 
 OPERATIONS = ["backup", "push", "restore", "exact", "undo", "prune", "repair", "recover"]
+OPERATIONS += ["units", "undo-units"]
 
 
 @pytest.fixture
