@@ -135,8 +135,8 @@ class Machine:
             former = self.remembered.memory.former_repository
             held = "" if self.settings.secrets else " Until then, credentials are left out."
             found.append(
-                "Ark's own folder was lost, so it started a new repository and history, on this"
-                f" machine only. The earlier backups{f' were in {former}, and' if former else ''}"
+                "Ark's own folder was lost, so it started a new repository and history."
+                f" The earlier backups{f' were in {former}, and' if former else ''}"
                 " are not in it. To go back to them: `ark init --repository URL`, or from a remote"
                 f" `ark recover URL`. To stay with the new one: `ark settings accept`.{held}"
             )
@@ -361,9 +361,24 @@ class Machine:
                 key, created = self.unlock(store, listing, known if keyless else None), False
             except NoRepository:
                 key, created = self._create(store, passphrase or keyring.given_secret()), True
+            if created:
+                self._note_start(key)  # Before `remember` lets other processes use the repository.
             self.remember(location, key)
+        if not self.has_given_settings:
+            self.remembered.read()
+            self.settings = self._in_force()
         self._open.pop(address(location), None)
         return self.open(), created
+
+    def _note_start(self, key: MasterKey) -> None:
+        """A default repository that is made after Ark forgot another must not pass for that one."""
+        from ark.machine.rejoining import former_repository
+
+        if self.has_given_settings or self.settings.repository or self.known.repositories:
+            return
+        if (former := former_repository(self)) is not None:
+            with self.remembered.change() as memory:
+                memory.started_over, memory.former_repository = key.repository_id, former
 
     def _create(self, store: Store, passphrase: str | None) -> MasterKey:
         key, recovery_key = MasterKey.generate(), keys.new_recovery_key()
@@ -396,17 +411,9 @@ class Machine:
         self.check_apart()
         if not self.has_given_settings:
             self.remembered.note()
-        if self.settings.repository or self.known.repositories:
-            return self.open(join=True)
-        from ark.machine.rejoining import former_repository
-
-        former = None if self.has_given_settings else former_repository(self)
-        repository, created = self.init()
-        if former is not None and created:
-            with self.remembered.change() as memory:
-                memory.started_over, memory.former_repository = repository.key.repository_id, former
-            self.settings = self._in_force()
-        return repository
+        if not self.settings.repository and not self.known.repositories:
+            return self.init()[0]
+        return self.open(join=True)
 
     def spare(self, key: MasterKey, *, create: bool = False) -> Repository | None:
         """A local home for safety snapshots, for when the main repository cannot be written."""

@@ -134,5 +134,6 @@ def former_repository(machine: Machine) -> str | None:
         link = plugin_setup.read_link(machine.home, profile)
         if link.get("folder") == str(folder.data) and link.get("repository"):
             return inert(str(link["repository"]))
-    backed_up = homes.known(folder) or any(folder.cache.glob("*/stamps-*"))
+    known = homes.known(folder) or machine.remembered.memory.consulted
+    backed_up = known or any(folder.cache.glob("*/stamps-*"))
     return "" if backed_up else None
