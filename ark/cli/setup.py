@@ -10,6 +10,7 @@ from ark.cli.common import PROBLEMS, Run, command, yes_option
 from ark.cli.plugin import hermes_option
 from ark.cli.protect import protect
 from ark.cli.recover import recover_command as recover_command
+from ark.cli.status import show_verdict
 from ark.cli.where import (
     Credentials,
     Questions,
@@ -99,7 +100,8 @@ def setup_command(
         notes.append(f"{REBUILD} To choose that: ark setup --search-index rebuild")
     if others := setup.other_homes(machine, destination):
         notes.append(f"The remote also holds {some(others)}. `ark recover` brings one back.")
-    if not machine.settings.remotes and not machine.location().is_s3:
+    verdict = show_verdict(run)
+    if not verdict["offsite"] and not (result["problems"] and machine.settings.remotes):
         notes.append("There is no off-site copy. To add one: ark setup --remote URL")
     for note in notes:
         out.line(note)
@@ -112,7 +114,7 @@ def setup_command(
         done = "Done, but without the plugin." if unplugged else "Done."
         out.line((done, "good"), " To check at any time: ", ("ark status", "command"))
     aside = destination.aside if destination else None
-    out.result(result | {"notes": notes, "set_aside": aside and str(aside.moved_to)})
+    out.result(result | verdict | {"notes": notes, "set_aside": aside and str(aside.moved_to)})
     return PROBLEMS if result["problems"] else 0
 
 
