@@ -101,7 +101,7 @@ def _backup(machine: Machine, options: Options, progress: Progress) -> Outcome:
         for name in repository.unreadable
     ]
     outcome.problems += [Problem("", trouble) for trouble in machine.troubles()]
-    outcome.warnings += machine.news
+    outcome.warnings += [*machine.news, *filter(None, [machine.deletion()])]
     return outcome
 
 

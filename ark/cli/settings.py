@@ -40,9 +40,10 @@ def accept(run: Run) -> None:
     """Go on with config.toml as it is, and with the histories that Ark now writes."""
     machine = run.machine
     lost, had_secrets = _lost(machine), machine.settings.secrets
-    noticed = bool(machine.troubles() or machine.notices())
+    noticed = bool(machine.troubles() or machine.notices() or machine.deletion())
     with machine.remembered.change() as memory:
         memory.values, memory.notices, memory.started_over = {}, [], ""
+        memory.deleted = []
     machine.reload()
     if lost:
         run.out.line(("Accepted.", "good"), f" Ark goes on without {_listed(lost)}.")

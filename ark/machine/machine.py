@@ -122,6 +122,18 @@ class Machine:
         since = time.time() - NOTICE_SECONDS
         return [n for n in notices if n.home in ids and (n.serious or n.time > since)]
 
+    def deletion(self) -> str | None:
+        """Tells for a while of lines that left config.toml, since a cut file looks the same."""
+        memory, names = self.remembered.memory, self.remembered.deleted
+        if not names and time.time() - memory.deleted_at < NOTICE_SECONDS:
+            present = remembered.names(remembered.chosen(self.remembered.written))
+            names = [name for name in memory.deleted if name not in present]
+        text = (
+            f"{self.folder.config_file} no longer has {', '.join(names)}, so Ark goes on without."
+            " If you did not mean that, write it again. Or else run: ark settings accept"
+        )
+        return text if names else None
+
     def troubles(self) -> list[str]:
         """What Ark has lost of its own. Each backup and status says so until the user decides."""
         found = [notice.text for notice in self.notices() if notice.serious]

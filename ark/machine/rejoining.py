@@ -119,6 +119,7 @@ def recall_settings(machine: Machine, snapshot: Snapshot, removed: Collection[st
     with machine.remembered.change() as memory:
         memory.values = remembered.merged(memory.values, saved)
         memory.consulted.append(snapshot.home)
+        memory.holding = True
     machine.note_settings()
 
 

@@ -1,12 +1,14 @@
 """The settings that were in force, kept so that Ark notices when config.toml loses them.
 
-A line that was deleted on purpose looks the same as one that a full disk or a slip took away. So
-a setting that vanishes stays in force, and is reported, until the user puts it back or accepts its
-loss. A setting that is written with another value, such as `secrets = true`, is an ordinary edit.
+When the file is emptied or deleted, its settings stay in force, and are reported until the user
+puts them back or accepts their loss. A line that leaves a file with other settings in it was most
+likely deleted on purpose, so that takes effect and is only mentioned. The exceptions are the lines
+without which a backup would do what cannot be taken back. A new value is always an ordinary edit.
 """
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,6 +18,8 @@ import msgspec
 
 from ark import disk
 from ark.errors import ArkError, UsageError
+from ark.hermes import layout
+from ark.hermes.patterns import Patterns
 from ark.machine import settings
 from ark.machine.folder import ArkFolder, load_json
 from ark.machine.settings import Remote, Settings
@@ -48,6 +52,12 @@ class Memory(msgspec.Struct):
     started_over: str = ""  # the id of a repository that was made because the former was forgotten
     former_repository: str = ""  # where that one was, if anything says
     notices: list[Notice] = []
+    holding: bool = False  # config.toml was lost, so whatever it lacks of `values` is in force
+    deleted: list[str] = []  # the `names` of the guarded settings that the last edits took out
+    deleted_at: float = 0.0
+
+
+_NOTHING = msgspec.json.encode(Memory())
 
 
 class Remembered:
@@ -57,6 +67,7 @@ class Remembered:
         self._folder = folder
         self._file = folder.state / f"{STATE}.json"
         self._saved = b""
+        self._was_empty = False
         self.written: Values = {}
         self.memory = Memory()
 
@@ -67,13 +78,30 @@ class Remembered:
             saved = load_json(self._file, Memory)
             if self._file.exists():
                 self.memory, self._saved = saved, msgspec.json.encode(saved)
+        # Ark itself may be about to write a line into the emptied file, which is lost all the same.
+        self._was_empty = self._was_empty or (not self.written and bool(self.memory.values))
+        self.memory.holding |= self._was_empty
 
     @property
     def lost(self) -> Values:
-        """What vanished, if a guarded setting is among it or the file has no setting left."""
+        """What has vanished from the file, and stays in force."""
         gone = vanished(self.memory.values, self.written)
-        emptied = not self.written and gone.keys() - {"retention"}
-        return gone if emptied or _GUARDED.intersection(gone) else {}
+        if self.memory.holding:
+            emptied = not self.written and gone.keys() - {"retention"}
+            return gone if emptied or _GUARDED.intersection(gone) else {}
+        # Credentials cannot be fetched back from a remote, and a second history cannot be joined.
+        held = {"secrets"}
+        if "repository" in gone:
+            held |= {"repository", *_OF_THE_MAIN_REPOSITORY}
+        if _keeps_credentials_out(gone.get("exclude", [])):
+            held.add("exclude")
+        return {name: value for name, value in gone.items() if name in held}
+
+    @property
+    def deleted(self) -> list[str]:
+        """The `names` of the guarded settings that an edit has taken out since they were noted."""
+        gone, lost = vanished(self.memory.values, self.written), self.lost
+        return names({name: gone[name] for name in gone if name in _GUARDED and name not in lost})
 
     @contextmanager
     def change(self) -> Iterator[Memory]:
@@ -84,20 +112,35 @@ class Remembered:
         with self._folder.lock(STATE, 30, f"Another Ark is stuck while it writes {STATE}.json."):
             self.read()
             yield self.memory
+            if deleted := self.deleted:
+                self.memory.deleted, self.memory.deleted_at = deleted, time.time()
             self.memory.values = self._in_force()
+            self.memory.holding, self._was_empty = self.memory.holding and bool(self.lost), False
             if (encoded := msgspec.json.encode(self.memory)) != self._saved:
                 disk.write_atomically(self._file, encoded)
                 self._saved = encoded
 
     def note(self) -> None:
         """Remember the settings that are in force. As a rule they are known, and this is free."""
-        unsaved = not self._saved and self.memory != Memory()
-        if unsaved or self._in_force() != self.memory.values:
+        unsaved = (self._saved or _NOTHING) != msgspec.json.encode(self.memory)
+        if (
+            unsaved
+            or (self.memory.holding and not self.lost)
+            or self._in_force() != self.memory.values
+        ):
             with self.change():
                 pass
 
     def _in_force(self) -> Values:
         return merged(chosen(self.written), self.lost)
+
+
+def _keeps_credentials_out(patterns: list[str]) -> bool:
+    with suppress(UsageError):
+        matcher = Patterns(patterns)
+        if any(matcher.match(matcher.at_top, name, False)[0] for name in (".env", "auth.json")):
+            return True
+    return any(layout.is_secret(pattern.strip("/*")) for pattern in patterns)
 
 
 def chosen(values: Mapping[str, Any]) -> Values:

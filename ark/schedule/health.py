@@ -272,6 +272,8 @@ def _of_settings(machine: Machine) -> Iterator[Finding]:
     """Their texts name settings, homes and paths, but no URL of `notify` or `heartbeat_url`."""
     for text in machine.troubles():
         yield Finding(text, text, tell=text)  # The text is the key, so a further loss is told too.
+    if deletion := machine.deletion():
+        yield _warning(deletion, deletion, tell=deletion)
     for notice in machine.notices():
         if not notice.serious:
             yield _warning(f"history-{notice.home}", notice.text, tell=notice.text)

@@ -50,9 +50,8 @@ def without(word):
     [
         (lambda text: "", "usb"),
         (lambda text: None, "repository"),
-        (lambda text: text.partition("[remotes")[0], "the remote usb"),
+        (without("repository ="), "repository"),
         (without("secrets"), "secrets = false"),
-        (without("exclude"), "exclude"),
     ],
 )
 def test_lost_settings_stay_in_force_and_are_told_until_put_back(home, config, spoil, named):
@@ -70,6 +69,37 @@ def test_lost_settings_stay_in_force_and_are_told_until_put_back(home, config, s
     call("status")
 
 
+def test_a_line_that_is_deleted_takes_effect_and_is_mentioned(home, config):
+    before = config.read_text()
+    config.write_text(edited := without("exclude")(before.partition("[remotes")[0]))
+    named = "no longer has the remote usb, exclude"
+    assert named in call("status").stdout
+    for _ in range(2):
+        done = back_up(home, 0)
+        assert named in str(done["warnings"]) and done["pushed"] == []
+    assert holds("workspace/plan.md")
+    config.write_text(before)
+    assert back_up(home, 0)["warnings"] == []
+    config.write_text(edited)
+    call("settings", "accept")
+    assert back_up(home, 0)["warnings"] == []
+
+
+@pytest.mark.parametrize("pattern", [".env", "*.json", "/mcp-tokens/"])
+def test_a_deleted_pattern_that_kept_credentials_out_stays_in_force(home, configure, pattern):
+    configure(f'every = "2h"\nexclude = ["{pattern}"]')
+    call("backup")
+    configure('every = "2h"')
+    assert "has lost exclude" in back_up(home, 3)["problems"][0]["message"]
+
+
+def test_an_emptied_file_stays_lost_when_ark_writes_to_it(home, config, tmp_path):
+    config.write_text("")
+    call("remote", "add", "second", tmp_path / "second")
+    assert [copy["remote"] for copy in back_up(home, 3)["pushed"]] == ["second", "usb"]
+    assert not holds("workspace/plan.md")
+
+
 def test_a_deliberate_change_takes_one_edit_or_one_command(home, config, tmp_path):
     config.write_text(config.read_text().replace("false", "true").replace('"workspace"', ""))
     back_up(home, 0)
@@ -82,6 +112,8 @@ def test_a_deliberate_change_takes_one_edit_or_one_command(home, config, tmp_pat
     text = config.read_text()
     for command in (("remote", "remove", "usb"), ("settings", "accept")):
         call("remote", "add", "usb", tmp_path / "usb")
+        config.write_text("")
+        back_up(home, 3)
         config.write_text(text)
         back_up(home, 3)
         call(*command)
