@@ -13,6 +13,9 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 BLOCK_BYTES = 4096  # a shorter run of zeros frees no block, so it is written
+# Windows has neither, and there no file counts as having holes.
+_SEEK_DATA: int = getattr(os, "SEEK_DATA", -1)
+_SEEK_HOLE: int = getattr(os, "SEEK_HOLE", -1)
 _BLOCK = bytes(BLOCK_BYTES)
 _ZEROS = re.compile(rb"\0*")
 
@@ -20,7 +23,7 @@ _ZEROS = re.compile(rb"\0*")
 def has_holes(file: BinaryIO, size: int) -> bool:
     """False also where the system cannot tell. Moves the file's position."""
     try:
-        return hasattr(os, "SEEK_HOLE") and file.seek(0, os.SEEK_HOLE) < size
+        return _SEEK_HOLE >= 0 and file.seek(0, _SEEK_HOLE) < size
     except OSError:
         return False
 
@@ -28,7 +31,7 @@ def has_holes(file: BinaryIO, size: int) -> bool:
 def next_data(file: BinaryIO, offset: int, size: int) -> int:
     """Where the first data at or after `offset` lies, or `size` if there is none."""
     try:
-        return min(file.seek(offset, os.SEEK_DATA), size)
+        return min(file.seek(offset, _SEEK_DATA), size)
     except OSError as error:
         if error.errno != errno.ENXIO:
             raise
@@ -39,7 +42,7 @@ def read_around_holes(file: BinaryIO, start: int, end: int) -> bytearray:
     """The bytes from `start` to `end`, of which only the data is read from the disk."""
     window, offset = bytearray(end - start), start
     while (offset := next_data(file, offset, end)) < end:
-        hole = min(file.seek(offset, os.SEEK_HOLE), end)
+        hole = min(file.seek(offset, _SEEK_HOLE), end)
         file.seek(offset)
         data = file.read(hole - offset)
         if not data:
