@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ark.backup.capture import rules_for, scan_outside
 from ark.backup.inventory import Inventory
-from ark.content import sqlite, wal
+from ark.content import sidecars, sqlite, wal
 from ark.content.scan import Findings, Scanner
 from ark.content.stamps import Stamps
 from ark.errors import Busy, Damaged, Withheld
@@ -109,6 +109,9 @@ class Live:
     def _chats(self, place: str) -> Sequence[Chat]:
         path = self.home.path(place)
         if not path.is_file():
+            return []
+        if self._check_chats and sidecars.has_foreign_journal(str(path.resolve())):
+            self.damaged.add(place)
             return []
         # Opening it normally would leave empty sidecars behind; without them nothing has it open.
         for immutable in (True, False) if not os.path.exists(f"{path.resolve()}-wal") else (False,):

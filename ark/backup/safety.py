@@ -32,9 +32,17 @@ def take_safety(
     pieces: Collection[str],
     steps: bytes,
     progress: Progress,
+    *,
+    raw_only: Collection[str] = (),
+    raw_too: Collection[str] = (),
 ) -> View:
-    """Reads every byte of `places`, whatever a backup would skip. `head` only saves uploads."""
-    rules = HomeRules(machine.home, exclude=["!*"], own_folders=machine.own_folders())
+    """Reads every byte of `places`, whatever a backup would skip. `head` only saves uploads.
+
+    The databases within `raw_only` are saved as files, and those at `raw_too` in both ways.
+    """
+    rules = HomeRules(
+        machine.home, exclude=["!*"], own_folders=machine.own_folders(), respells=False
+    )
     inside = {place for place in places if not place.startswith("/")}
     listed = []
     for piece in pieces:
@@ -48,6 +56,7 @@ def take_safety(
     with ChunkWriter(repository) as writer:
         capture = Capture(machine, writer, rules, head, progress)
         capture.scanner.carry = capture.scanner.leave_index_out = False
+        capture.scanner.raw_only, capture.scanner.raw_too = raw_only, raw_too
         capture.parent = None
         capture.read_home(only(inside))
         capture.roots = {"": capture.roots[""]}

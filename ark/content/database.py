@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, cast
 import msgspec
 
 from ark import disk
-from ark.content import search_index, sqlite, stamps, wal
+from ark.content import search_index, sidecars, sqlite, stamps, wal
 from ark.content.pagemap import PageMap
 from ark.progress import Progress
 from ark.repository import threads
@@ -67,6 +67,11 @@ def last_write_ns(path: str | Path) -> int:
 
 def read_database(path: str, file: BinaryIO, reading: Reading) -> None:
     """Raises DatabaseDamaged, or OSError when it cannot be read now. `file` is `path`, open."""
+    if sidecars.has_foreign_journal(path):
+        raise DatabaseDamaged(
+            "the -journal file beside it is of another database, or of an older version. Move that"
+            " file away before a program opens the database"
+        )
     try:
         _read(path, file, reading)
     except DatabaseDamaged as damage:
@@ -79,8 +84,7 @@ def read_database(path: str, file: BinaryIO, reading: Reading) -> None:
 
 
 def _read(path: str, file: BinaryIO, reading: Reading) -> None:
-    file.seek(0)
-    uses_wal = file.read(20)[18:] == b"\2\2"
+    uses_wal = sqlite.uses_wal(file)
     writable = os.access(path, os.W_OK) and os.access(os.path.dirname(path), os.W_OK)
     in_place = not uses_wal or (writable and sqlite.on_local_disk(path))
     copying = False
@@ -137,10 +141,12 @@ def _pin(readers: Readers, index: BinaryIO, log: BinaryIO) -> wal.Frames | None:
 
 def _read_in_place(path: str, file: BinaryIO, reading: Reading, *, uses_wal: bool) -> bool:
     # The sidecars are closed after the connections, whose locks that would otherwise drop.
-    with ExitStack() as sidecars, ExitStack() as connections:
+    with ExitStack() as opened, ExitStack() as connections:
         # The last writable connection to close checkpoints the log and removes the sidecars. That
-        # is wanted only where Ark found no log, and would leave empty sidecars behind.
-        mode = "rw" if uses_wal and not stamps.of_log(path) else "ro"
+        # is wanted only where Ark found none, and would leave empty ones behind. A writable
+        # connection also rolls back and deletes any file that is named like a journal.
+        is_alone = not (stamps.of_log(path) or os.path.lexists(f"{path}-journal"))
+        mode = "rw" if uses_wal and is_alone else "ro"
         # Without WAL, a second reader could queue behind a writer that waits for the first.
         readers = [
             connections.enter_context(closing(sqlite.connect(path, mode)))
@@ -153,7 +159,7 @@ def _read_in_place(path: str, file: BinaryIO, reading: Reading, *, uses_wal: boo
             if reader.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
                 return False
             index, log_file = (
-                sidecars.enter_context(open(path + end, "rb", buffering=0))
+                opened.enter_context(open(path + end, "rb", buffering=0))
                 for end in ("-shm", "-wal")
             )
         for round_number in range(1, ROUNDS + 1):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat as modes
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Container, Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,7 +16,7 @@ from ark.content import files, maps, pagemap, sidecars, stamps
 from ark.content.database import DatabaseDamaged, Inspector, Reading, read_database
 from ark.errors import Damaged
 from ark.progress import SILENT, Progress
-from ark.repository.model import Node, Problem, join
+from ark.repository.model import Node, Problem, join, within_any
 from ark.repository.repo import Repository
 from ark.repository.view import MAX_DEPTH, Structure
 from ark.repository.writer import Sink
@@ -43,6 +43,9 @@ class Rules(Protocol):
 
     def follow(self, place: str, path: str) -> str | None:
         """For a link whose target is saved with it, that target's place."""
+
+    def respellings(self, folder: str, names: Collection[str]) -> dict[str, str]:
+        """For each of a folder's names that is a well-known one in other letter case, that one."""
 
     def inspector(self, place: str) -> Inspector | None:
         """For what must be a database: what to ask of the very version that is stored."""
@@ -84,6 +87,9 @@ class Scanner(msgspec.Struct):
     leave_index_out: bool = False
     check: bool = True
     is_accepted: Callable[[str], bool] = lambda place: False  # as being SQLite no longer
+    # For a safety snapshot, which must hold the very bytes that a restore is about to destroy:
+    raw_only: Container[str] = ()  # the databases at or beneath these places are ordinary files
+    raw_too: Container[str] = ()  # these are saved raw beside what SQLite reads in them
     seen: stamps.Stamps = {}
     findings: Findings = msgspec.field(default_factory=Findings)
 
@@ -156,6 +162,10 @@ class Scanner(msgspec.Struct):
             raise OSError(f"it lies more than {MAX_DEPTH - 8} folders deep")
         with os.scandir(path) as listing:
             entries = {from_os(entry.name): entry for entry in listing}
+        for key, usual in self.rules.respellings(place, entries.keys()).items():
+            # Where the file system folds case, it is that very entry which the usual name opens.
+            if usual not in entries and os.path.lexists(os.path.join(path, usual)):
+                entries[usual] = entries.pop(key)
 
         before = self._children(old)
         nodes: dict[str, Node] = {}
@@ -297,6 +307,8 @@ class Scanner(msgspec.Struct):
         old: Node | None,
         old_damage: Node | None,
     ) -> list[Node]:
+        if self.raw_only and within_any(place, self.raw_only):
+            return [self._file(place, name, path)]
         was_database = old is not None and old.kind == "database"
         if old and (known := self.known.get(place)) and known[1] == old.chunks:
             stamp = stamps.of_file(stat)
@@ -328,7 +340,8 @@ class Scanner(msgspec.Struct):
         except files.IsDatabase:
             pass
         try:
-            return [self._database(place, name, path, sound, not old_damage)]
+            node = self._database(place, name, path, sound, not old_damage)
+            return [node, *(self._raw(place, name, path) if place in self.raw_too else ())]
         except DatabaseDamaged as damage:
             if not expected:  # a fixture, or a wreck that someone set aside: just a file
                 return [self._file(place, name, path)]
@@ -404,13 +417,14 @@ class Scanner(msgspec.Struct):
         self._problem(place, f"is damaged ({why}). {outcome}; its bytes are saved beside it.")
         self.findings.damaged[place] = why
         self.findings.unread.add(place)
-        nodes = [kept] if kept else []
-        for suffix in ("", "-wal"):
-            if os.path.exists(path + suffix):
+        return [*([kept] if kept else []), *self._raw(place, name, path)]
+
+    def _raw(self, place: str, name: str, path: str) -> Iterator[Node]:
+        for suffix in ("", "-wal", "-journal"):
+            if os.path.isfile(path + suffix):
                 raw = name + DAMAGED_SUFFIX + suffix
                 node = self._file(place + DAMAGED_SUFFIX + suffix, raw, path + suffix)
-                nodes.append(replace(node, kind="damaged"))
-        return nodes
+                yield replace(node, kind="damaged")
 
 
 def _unless_only_touched(node: Node, old: Node | None) -> Node:

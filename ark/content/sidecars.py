@@ -6,26 +6,26 @@ import os
 import sys
 from contextlib import suppress
 
-from ark.content import files, stamps
-from ark.content.sqlite import SIDECARS
+from ark.content import files, sqlite, stamps
 
 DATABASE_NAMES = (".db", ".sqlite", ".sqlite3")
+_JOURNAL_HEADER = b"\xd9\xd5\x05\xf9\x20\xa1\x63\xd7"
 # How a WAL, its index and a rollback journal begin, also those of an encrypted database.
 _HEADERS = (
     b"\x37\x7f\x06\x82",
     b"\x37\x7f\x06\x83",
     (3007000).to_bytes(4, sys.byteorder),
-    b"\xd9\xd5\x05\xf9\x20\xa1\x63\xd7",
+    _JOURNAL_HEADER,
 )
 
 
 def names(database: str) -> list[str]:
-    return [database + suffix for suffix in SIDECARS]
+    return [database + suffix for suffix in sqlite.SIDECARS]
 
 
 def database_of(name: str) -> str | None:
     """The name of the database that a file of this name would belong to."""
-    return name.rpartition("-")[0] if name.endswith(SIDECARS) else None
+    return name.rpartition("-")[0] if name.endswith(sqlite.SIDECARS) else None
 
 
 def shows_a_database(path: str, beside: list[str]) -> bool:
@@ -40,6 +40,20 @@ def shows_a_database(path: str, beside: list[str]) -> bool:
             if files.read_start(sidecar).startswith(_HEADERS):
                 return True
     return False
+
+
+def has_hot_journal(database: str) -> bool:
+    """Whether a journal lies beside it that the next writer to open it would roll back."""
+    journal = f"{database}-journal"
+    return os.path.isfile(journal) and files.read_start(journal).startswith(_JOURNAL_HEADER)
+
+
+def has_foreign_journal(database: str) -> bool:
+    """A database in WAL mode writes no journal. This opens its file, so hold no connection."""
+    if not has_hot_journal(database):
+        return False
+    with open(database, "rb") as file:
+        return sqlite.uses_wal(file)
 
 
 def stamp(database: str) -> dict[str, stamps.Stamp]:

@@ -16,6 +16,7 @@ BLOCK_BYTES = 4096  # a shorter run of zeros frees no block, so it is written
 # Windows has neither, and there no file counts as having holes.
 _SEEK_DATA: int = getattr(os, "SEEK_DATA", -1)
 _SEEK_HOLE: int = getattr(os, "SEEK_HOLE", -1)
+_COPIED_BYTES = 2**20
 _BLOCK = bytes(BLOCK_BYTES)
 _ZEROS = re.compile(rb"\0*")
 
@@ -50,6 +51,21 @@ def read_around_holes(file: BinaryIO, start: int, end: int) -> bytearray:
         window[offset - start : offset - start + len(data)] = data
         offset += len(data)
     return window
+
+
+def copy(source: BinaryIO, target: BinaryIO) -> None:
+    """Copy a file into an empty one, and leave its holes as holes."""
+    size = os.fstat(source.fileno()).st_size
+    is_sparse, offset = has_holes(source, size), 0
+    while (offset := next_data(source, offset, size) if is_sparse else offset) < size:
+        source.seek(offset)
+        if not (data := source.read(_COPIED_BYTES)):
+            break
+        for start, end in data_runs(data) if is_sparse else [(0, len(data))]:
+            target.seek(offset + start)
+            target.write(data[start:end])
+        offset += len(data)
+    target.truncate(size)
 
 
 def data_runs(data: bytes) -> Iterator[tuple[int, int]]:

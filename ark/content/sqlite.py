@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from ark.repository import threads
 
@@ -33,6 +33,12 @@ def connect(path: str | Path, mode: str = "ro", *, immutable: bool = False) -> s
     )
     connection.text_factory = lambda raw: raw.decode("utf-8", "replace")
     return connection
+
+
+def uses_wal(file: BinaryIO) -> bool:
+    """By the header of the open database file."""
+    file.seek(0)
+    return file.read(20)[18:] == b"\2\2"
 
 
 def quoted(name: str) -> str:

@@ -108,7 +108,8 @@ def is_foreign(path: str | Path, reader: sqlite3.Connection) -> bool:
 
     SQLite applies any log that lies beside a database. In a database's own log the page size
     stays, the schema's version never falls, and the size falls only with a new schema version, as
-    after VACUUM, or with auto_vacuum. A foreign log that keeps these rules goes unnoticed.
+    after VACUUM, or with auto_vacuum. Nor does it shrink to tables that are all new. A foreign log
+    that keeps these rules goes unnoticed.
     `reader` must be in a transaction, so that no checkpoint takes the main file past it.
     """
     names = "page_size", "schema_version", "page_count", "auto_vacuum"
@@ -116,12 +117,18 @@ def is_foreign(path: str | Path, reader: sqlite3.Connection) -> bool:
     try:
         with closing(sqlite.connect(path, immutable=True)) as alone:
             own_page_bytes, own_schema, own_pages = (sqlite.pragma(alone, n) for n in names[:3])
+            own_tables = _tables(alone)
     except sqlite3.Error as error:
         if not sqlite.is_damage(error):
             raise
         return False  # Half way through a checkpoint, the main file is not a database by itself.
-    shrank = schema == own_schema and pages < own_pages and not vacuums
+    strangers = bool(own_tables and (tables := _tables(reader)) and tables.isdisjoint(own_tables))
+    shrank = pages < own_pages and (strangers or (schema == own_schema and not vacuums))
     return page_bytes != own_page_bytes or schema < own_schema or shrank
+
+
+def _tables(connection: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in connection.execute("SELECT tbl_name FROM sqlite_master")}
 
 
 def is_sound_alone(path: str) -> bool:

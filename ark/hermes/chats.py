@@ -80,6 +80,20 @@ def _open(path: Path, mode: str) -> sqlite3.Connection:
     return connection
 
 
+@contextmanager
+def _open_live(path: Path, keep_log: bool) -> Iterator[sqlite3.Connection]:
+    """With `keep_log`, all that is written stays in the write-ahead log."""
+    with ExitStack() as stack:
+        if keep_log:  # Only the last connection checkpoints as it closes, and this one cannot.
+            last = stack.enter_context(closing(sqlite.connect(path)))
+            last.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        live = stack.enter_context(closing(_open(path, "rw")))
+        live.execute("PRAGMA foreign_keys = ON")
+        if keep_log:
+            live.execute("PRAGMA wal_autocheckpoint = 0")
+        yield live
+
+
 def _rows(database: sqlite3.Connection, table: str, column: str, value: object) -> Iterator[Row]:
     if column in (names := columns(database, table)):
         order = " ORDER BY id" if table == "messages" else ""
@@ -106,20 +120,8 @@ def _exists(live: sqlite3.Connection, table: str, column: str, value: object) ->
 def merge_chats(
     live_path: Path, saved_path: Path, ids: Sequence[str], *, keep_log: bool = False
 ) -> None:
-    """Add what the live database lacks of those chats, parents first. Safe to run again.
-
-    With `keep_log`, the rows go into the write-ahead log alone. A merge has no safety snapshot of
-    the main file, so it must not checkpoint a log that might be another database's.
-    """
-    with ExitStack() as stack:
-        if keep_log:  # Only the last connection checkpoints as it closes, and this one cannot.
-            last = stack.enter_context(closing(sqlite.connect(live_path)))
-            last.execute("SELECT count(*) FROM sqlite_master").fetchall()
-        live = stack.enter_context(closing(_open(live_path, "rw")))
-        saved = stack.enter_context(closing(_open(saved_path, "ro")))
-        if keep_log:
-            live.execute("PRAGMA wal_autocheckpoint = 0")
-        live.execute("PRAGMA foreign_keys = ON")
+    """Add what the live database lacks of those chats, parents first. Safe to run again."""
+    with _open_live(live_path, keep_log) as live, closing(_open(saved_path, "ro")) as saved:
         pace = _Pace()
         for chat_id in ids:
             for session in _rows(saved, "sessions", "id", chat_id):
@@ -228,11 +230,10 @@ def _reattach(live: sqlite3.Connection, saved: sqlite3.Connection, ids: Sequence
         )
 
 
-def remove_chats(live_path: Path, expected: dict[str, int]) -> list[str]:
+def remove_chats(live_path: Path, expected: dict[str, int], *, keep_log: bool = False) -> list[str]:
     """Delete chats that still have just so many messages. Returns those that have more."""
     grown, pace = [], _Pace()
-    with closing(_open(live_path, "rw")) as live:
-        live.execute("PRAGMA foreign_keys = ON")
+    with _open_live(live_path, keep_log) as live:
         for chat_id, messages in expected.items():
             with _writing(live):
                 query = "SELECT count(*) FROM messages WHERE session_id = ?"

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from enum import StrEnum
 
 from ark.disk import TEMPORARY_PREFIX
 from ark.hermes.home import split_profile
+from ark.repository.model import join
 
 STATE_DB = "state.db"
 JOBS_FILE = "cron/jobs.json"
@@ -18,6 +20,13 @@ MEDIA = (
     *(f"cache/{name}" for name in _MEDIA_CACHES),
     *("image_cache", "audio_cache", "document_cache", "images"),
 )
+
+# By folder within a profile, the names that Hermes opens. They need not be spelled so on the disk.
+_USUAL_NAMES = {
+    "": (*BRAIN, *MEDIA, STATE_DB, "cron", "cache", "profiles", "plugins", "plugin-data"),
+    "memories": ("MEMORY.md", "USER.md"),
+    "cron": ("jobs.json",),
+}
 
 
 class Why(StrEnum):
@@ -96,10 +105,13 @@ _SKIPPED = re.compile(
     """)
     + ")"
 )
-# Folders whose names anyone might use. They are Hermes's when they hold one of these files.
+# Folders whose names anyone might use. Where one holds a marker, those entries of it are Hermes's,
+# and "" stands for all of it.
+_NODE = "bin lib include share CHANGELOG.md LICENSE README.md node_modules node.exe nodevars.bat"
+_NODE += " corepack corepack.cmd install_tools.bat npm npm.cmd npm.ps1 npx npx.cmd npx.ps1"
 MARKED_FOLDERS = {
-    "node": (Why.REGENERABLE, ("bin/node", "node.exe")),
-    "checkpoints/store": (Why.COPIES, ("HEAD",)),
+    "node": (Why.REGENERABLE, ("bin/node", "node.exe"), _NODE.split()),
+    "checkpoints/store": (Why.COPIES, ("HEAD",), [""]),
 }
 TOOL_STORE = "tools"
 _SECRET = re.compile(
@@ -130,6 +142,16 @@ def why_skipped(place: str) -> Why | None:
         return Why.RUNTIME
     found = _SKIPPED.fullmatch(split_profile(place)[1])
     return Why[found.lastgroup or ""] if found else None
+
+
+def respellings(folder: str, names: Collection[str]) -> dict[str, str]:
+    """For each of a folder's names that is one of Hermes's in other letter case, Hermes's."""
+    if folder == "profiles":
+        return {name: name.lower() for name in names if name.isascii() and name != name.lower()}
+    inner = split_profile(join(folder, "."))[1].removesuffix(".").removesuffix("/")
+    usual = {name.lower(): name for name in _USUAL_NAMES.get(inner, ())}
+    found = (name for name in (names if usual else ()) if usual.get(name.lower(), name) != name)
+    return {name: usual[name.lower()] for name in found}
 
 
 def is_secret(place: str) -> bool:

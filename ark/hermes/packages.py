@@ -80,6 +80,11 @@ def _owned(
     return [inner] if found == children else found
 
 
+def among(folder: str, names: list[str]) -> list[str]:
+    """Those of the folder's entries that have one of these names."""
+    return names if WHOLE in names else _owned(folder, names.__contains__, lambda inner: False)
+
+
 def has_cache_tag(folder: str) -> bool:
     return _read(f"{folder}/{CACHE_TAG}", len(_CACHE_SIGNATURE)) == _CACHE_SIGNATURE
 
@@ -150,7 +155,9 @@ def _dependencies(roots: set[str], project: str) -> set[str]:
         # A package's own development tools are not installed with it.
         keys = [key for key in _DEPENDENCIES if package in roots or key != "devDependencies"]
         tables = [table for key in keys if isinstance(table := manifest.get(key), dict)]
-        for name in (name for table in tables for name in table if _PACKAGE_NAME.fullmatch(name)):
+        # A package that is said to come from node_modules itself can be fetched from nowhere.
+        names = (n for table in tables for n in table if "node_modules/" not in str(table[n]))
+        for name in filter(_PACKAGE_NAME.fullmatch, names):
             above = package
             while above != project and not os.path.lexists(f"{above}/node_modules/{name}"):
                 above = above.rpartition("/node_modules/")[0]

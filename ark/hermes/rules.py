@@ -35,7 +35,10 @@ class HomeRules:
         exclude: Collection[str] = (),
         secrets: bool = True,
         own_folders: Iterable[Path] = (),
+        respells: bool = True,
     ) -> None:
+        """Without `respells`, names are saved as the disk spells them, and not as Hermes does."""
+        self._respells = respells
         self.home = home
         self.reads: Callable[[str], bool] = lambda place: True
         self.skill_roots: list[str] = []
@@ -65,6 +68,9 @@ class HomeRules:
         if os.path.exists(path / "SKILL.md"):
             return not self.skip(f"{place}/SKILL.md", is_folder=False)
         return not self.skip(place, is_folder=True)
+
+    def respellings(self, folder: str, names: Collection[str]) -> dict[str, str]:
+        return layout.respellings(folder, names) if self._respells else {}
 
     def is_brain(self, place: str) -> bool:
         return layout.is_brain(place) or any(within(place, root) for root in self.skill_roots)

@@ -138,9 +138,9 @@ class Skips:
 
     def _look_for_markers(self, place: str, path: str) -> None:
         inner, found = split_profile(place)[1], [packages.WHOLE]
-        why, markers = layout.MARKED_FOLDERS.get(inner, (Why.REGENERABLE, ()))
+        why, markers, entries = layout.MARKED_FOLDERS.get(inner, (Why.REGENERABLE, (), []))
         if any(os.path.lexists(f"{path}/{marker}") for marker in markers):
-            pass
+            found = packages.among(path, entries)
         elif _PACKAGE_CACHE.search(place):
             why = Why.PACKAGE_CACHE
         elif packages.is_environment(path):  # before the tag, which uv writes into a shared folder

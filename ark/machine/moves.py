@@ -11,7 +11,7 @@ from ark.errors import Unreadable
 from ark.hermes.chats import list_chats
 from ark.hermes.documents import Unparsable
 from ark.hermes.home import Home, folder_of
-from ark.hermes.kinds import KINDS, piece_of
+from ark.hermes.kinds import KINDS, split_piece
 from ark.hermes.kinds.base import Kind, is_unparsable
 from ark.repository.model import join
 from ark.repository.repo import Repository
@@ -21,10 +21,11 @@ from ark.repository.view import View
 def resembles(home: Home, repository: Repository, home_id: str) -> bool:
     """Whether `home` holds what the last populated snapshot of that history does.
 
-    Memory entries, jobs and chats are an agent's own, whereas skills and settings are often shared.
-    For each of those three kinds that both sides have, half of the smaller side must be in the
-    other. With no kind to compare, a soul that the user wrote decides. In doubt the answer is no,
-    because a second history loses nothing, whereas two homes in one history get mixed.
+    Memory entries, jobs, chats and a soul that the user wrote are an agent's own, whereas skills
+    and settings are often shared. Most of the saved ones must be there. Homes that were cloned
+    from one template pass that test, so each of the first three kinds that both sides have must
+    also have half of its smaller side in common. In doubt the answer is no, because a second
+    history loses nothing, whereas two homes in one history get mixed.
     """
     chain = (saved.snapshot for saved in repository.ledger.kept(home_id))
     full = [s for s in chain if s.in_chain and s.populated and not s.emptied]
@@ -33,22 +34,24 @@ def resembles(home: Home, repository: Repository, home_id: str) -> bool:
     view = View(repository, max(full, key=lambda snapshot: (snapshot.sequence, snapshot.time)))
     try:
         sides = [
-            (_saved(view, kind, home.profiles()), _live(home, kind))
+            (_saved(view, kind), _live(home, kind))
             for kind in (KINDS["memory"], KINDS["cron"], KINDS["sessions"])
         ]
-        if compared := [(saved, live) for saved, live in sides if saved and live]:
-            return all(2 * len(one & two) >= min(len(one), len(two)) for one, two in compared)
-        return any(
-            view.read(item.place, item.node) == home.path(item.place).read_bytes()
+        souls = [
+            path.is_file() and view.read(item.place, item.node) == path.read_bytes()
             for item in view.items("default/soul")
-            if not KINDS["soul"].is_blank(item)
-        )
+            if not KINDS["soul"].is_blank(item) and (path := home.path(item.place))
+        ]
     except (Unreadable, OSError, sqlite3.Error):
         return False
+    shared = sum(souls) + sum(len(saved & live) for saved, live in sides)
+    most = 2 * shared > len(souls) + sum(len(saved) for saved, _ in sides)
+    return most and all(2 * len(one & two) >= min(len(one), len(two)) for one, two in sides)
 
 
-def _saved(view: View, kind: Kind, profiles: list[str]) -> set[str]:
-    items = (item for profile in profiles for item in view.items(piece_of(profile, kind)))
+def _saved(view: View, kind: Kind) -> set[str]:
+    pieces = (piece for piece in view.pieces() if split_piece(piece)[1] is kind)
+    items = (item for piece in pieces for item in view.items(piece))
     return {i.text if kind.name == "memory" else i.key for i in items if not is_unparsable(i)}
 
 

@@ -134,7 +134,7 @@ def _save_present(
 ) -> View:
     home = machine.home
     at_risk = [step for step in plan.steps() if isinstance(step, Put | Remove) and step.expect]
-    databases.require_unused([home.path(place) for place in plan.exclusive_places()])
+    databases.require_none_open(plan, home)
     places = {step.place for step in at_risk}
     places.update(step.place for step in plan.steps() if isinstance(step, RemoveChats))
     places.update(place for edit in plan.edits.values() for place in (edit.place, edit.file))
@@ -143,11 +143,25 @@ def _save_present(
         places.update(step.place for step in plan.steps() if isinstance(step, RemoveFolder))
     identity = Identity(history.home, _home_name(history), "", _writer(machine, history))
     pieces = {line.piece for line in plan.lines if line.action != "keep"}
+    raw = {step.place for step in at_risk if step.unit and not step.over_database}
+    # What SQLite reads through a log that is not the database's own lacks the main file's rows.
+    logged = {s.place for s in at_risk if s.over_database and databases.has_log(home.path(s.place))}
 
     def take(repository: Repository) -> View:
         head = history.head if repository is history.repository else None
         steps = encode(plan)
-        return take_safety(machine, repository, identity, head, places, pieces, steps, progress)
+        return take_safety(
+            machine,
+            repository,
+            identity,
+            head,
+            places,
+            pieces,
+            steps,
+            progress,
+            raw_only=raw,
+            raw_too=logged,
+        )
 
     private = not machine.settings.secrets and any(map(layout.is_secret, places))
     safety = None

@@ -115,11 +115,17 @@ def same_store(
     *,
     quick: bool = False,
 ) -> bool:
-    """Whether a live folder holds just what the saved one does. Places are within the folder."""
+    """Whether a live folder holds just what the saved one does. Places are within the folder.
+
+    Git's index does not count, since even `git status` rewrites it, and work that is added to it
+    also shows as new objects.
+    """
     if path.is_symlink() or not path.is_dir():
         return False
     saved = dict(Files(structure, {}, lambda place, node: b"").walk("", node))
     live = list_store(path)
+    if path.name == ".git" and "index" in saved and "index" in live:
+        del saved["index"], live["index"]
     for place, stat in live.items():
         if place in saved:
             if (

@@ -9,11 +9,12 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from ark.content import files, sqlite, stamps, units, wal
+from ark.content import files, sidecars, sqlite, stamps, units, wal
 from ark.errors import Busy
+from ark.hermes.home import Home
 from ark.hermes.layout import STATE_DB
 from ark.restore.compare import live_sidecars
-from ark.restore.plan import Stamp, stamp_of
+from ark.restore.plan import Plan, Stamp, stamp_of
 
 CHANGED = "changed after the plan was made, and was left alone. Run the restore again."
 
@@ -62,20 +63,41 @@ def require_unused(paths: Collection[Path]) -> None:
         )
 
 
-def has_abandoned_log(path: Path) -> bool:
-    """Whether it has a log that no running program is going to checkpoint anyway."""
-    return bool(stamps.of_log(os.path.realpath(path))) and not holder([path])
+def require_none_open(plan: Plan, home: Home) -> None:
+    require_unused([home.path(step.place) for step in plan.exclusive_steps()])
+
+
+def has_log(path: Path) -> bool:
+    """Whether a writer that opens it would apply a log, or roll back a journal."""
+    return bool(stamps.of_log(str(path))) or sidecars.has_hot_journal(str(path))
+
+
+def must_keep_log(path: Path) -> bool:
+    """For a change of rows, of which no safety snapshot holds the main file.
+
+    Only a running program vouches for a log. Any other must not be checkpointed, and a journal,
+    which no write can leave as it is, raises Busy.
+    """
+    real = Path(os.path.realpath(path))
+    if not has_log(real) or holder([real]):
+        return False
+    if sidecars.has_hot_journal(str(real)):
+        raise Busy(
+            f"{real}-journal would be rolled back into it. If a crash left that file, start Hermes"
+            " once; if it was copied there, move it away. Then run the restore again."
+        )
+    return True
 
 
 def _is_sound(path: Path) -> bool:
     """Looks without writing, as closing a writer would checkpoint into the damage."""
-    has_log = bool(stamps.of_log(str(path)))
-    if has_log and not path.stat().st_size:
+    has_wal = bool(stamps.of_log(str(path)))
+    if (has_wal and not path.stat().st_size) or sidecars.has_foreign_journal(str(path)):
         return False
     try:
         with closing(sqlite.connect(path)) as reader:
             reader.execute("BEGIN")
-            return not (sqlite.find_damage(reader) or (has_log and wal.is_foreign(path, reader)))
+            return not (sqlite.find_damage(reader) or (has_wal and wal.is_foreign(path, reader)))
     except sqlite3.Error as error:
         return not sqlite.is_damage(error)
 

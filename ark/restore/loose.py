@@ -108,7 +108,7 @@ def add_files(draft: Draft) -> None:
                     continue
                 if node := view.node(place):
                     planner.put(place, node, walk)
-                elif exact:
+                elif exact and not planner.spellings.is_in(view, planner.spellings.live(place)):
                     planner.remove(place, walk)
             if any(action != "keep" for action, _, _ in walk.done):
                 choice.used_for_files.add(view.snapshot.id)

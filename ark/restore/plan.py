@@ -134,10 +134,10 @@ class Plan(msgspec.Struct):
     def is_empty(self) -> bool:
         return not self.edits and not any(line.steps for line in self.lines)
 
-    def exclusive_places(self) -> list[str]:
-        """The databases and stores that it replaces or removes, which nothing may have open."""
+    def exclusive_steps(self) -> list[Put | Remove]:
+        """Those that replace or remove a live database or store, which nothing may have open."""
         steps = (step for step in self.steps() if isinstance(step, Put | Remove))
-        return [step.place for step in steps if step.expect and (step.over_database or step.unit)]
+        return [step for step in steps if step.expect and (step.over_database or step.unit)]
 
     @property
     def id(self) -> str:

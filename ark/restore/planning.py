@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from ark.backup.live import Live, look
 from ark.errors import NotFound, Unreadable, UsageError
 from ark.hermes import layout
-from ark.hermes.home import DEFAULT_PROFILE, folder_of, split_profile
+from ark.hermes.home import DEFAULT_PROFILE, Home, folder_of, split_profile
 from ark.hermes.kinds import KINDS
 from ark.hermes.left_out import left_out_of
 from ark.hermes.piece import Piece, parse_piece
-from ark.hermes.rules import only
+from ark.hermes.rules import HomeRules, only
 from ark.history.choose import choose_snapshot
 from ark.history.items import require_profile
 from ark.history.line import History
@@ -23,6 +23,7 @@ from ark.restore.closing import close
 from ark.restore.draft import Draft, Pick
 from ark.restore.plan import Plan
 from ark.restore.sources import Chooser, require_covered
+from ark.restore.spelling import Spellings, folded
 from ark.restore.trees import TreePlanner
 from ark.text import local_time, some
 
@@ -59,7 +60,7 @@ def plan_restore(machine: Machine, history: History, request: Request) -> Plan:
         plan = _plan(machine, history, piece, request, snapshot)
         why = f"Ark cannot tell what was lost, so it drew on snapshot {snapshot.id[:8]} alone."
         plan.problems.append(Problem("", f"{why} {error}"))
-    databases.require_unused([machine.home.path(place) for place in plan.exclusive_places()])
+    databases.require_none_open(plan, machine.home)
     return plan
 
 
@@ -152,5 +153,18 @@ def _is_one_thing(history: History, piece: Piece) -> bool:
 def _exclusions(live: Live, snapshot: Snapshot | None) -> Callable[[str, bool], bool]:
     """What is excluded now or was then, or could not be read then, is never removed."""
     unread = {problem.place for problem in snapshot.problems} if snapshot else set()
-    tests = [live.rules.is_skipped, *([left_out_of(snapshot, live.home)] if snapshot else [])]
+    tests: list[Callable[[str, bool], bool]] = [live.rules.is_skipped]
+    if snapshot:
+        tests += [left_out_of(snapshot, live.home), _excluded_when_respelled(snapshot, live.home)]
     return lambda place, is_folder: place in unread or any(t(place, is_folder) for t in tests)
+
+
+def _excluded_when_respelled(snapshot: Snapshot, home: Home) -> Callable[[str, bool], bool]:
+    """Patterns respect case, so a folder may have been excluded under another of its spellings."""
+    patterns = [folded(pattern) for pattern in snapshot.settings.get("exclude", ())]
+    rules, spellings = HomeRules(home, exclude=patterns), Spellings(home)
+    return lambda place, is_folder: (
+        bool(patterns)
+        and rules.skip(folded(place), is_folder) is layout.Why.EXCLUDED
+        and spellings.folds(place)
+    )

@@ -16,14 +16,14 @@ from ark.repository.view import Files
 from ark.text import from_os
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
 
 
 def _by_fold(names: Iterable[str]) -> dict[str, list[str]]:
     found = defaultdict(list)
     for name in names:
-        found[_folded(name)].append(name)
+        found[folded(name)].append(name)
     return found
 
 
@@ -52,7 +52,7 @@ class Spellings:
             return name
         with suppress(OSError, ValueError, Damaged):
             stat = os.lstat(self._home.path(join(folder, name)))
-            alike = self._live_folds(folder).get(_folded(name), ())
+            alike = self._live_folds(folder).get(folded(name), ())
             if len(alike) == 1:
                 return alike[0]
             for other in sorted(alike or listed):  # Windows also ignores a name's last dots.
@@ -67,6 +67,11 @@ class Spellings:
             return place
         return join(folder := self.live(folder), self.name_in(folder, name))
 
+    def folds(self, place: str) -> bool:
+        """Whether another spelling of this live place leads to it too."""
+        other = place.swapcase() if place != place.swapcase() else folded(place)
+        return other != place and self.live(other) == place
+
     def is_in(self, files: Files, live_place: str) -> bool:
         """Whether those saved files have the live place, under any spelling that leads to it."""
         if live_place.startswith("/") or files.node(live_place):
@@ -76,6 +81,6 @@ class Spellings:
             found = [
                 join(folder, saved)
                 for folder in found
-                for saved in self._saved_folds(files, folder).get(_folded(name), ())
+                for saved in self._saved_folds(files, folder).get(folded(name), ())
             ]
         return any(self.live(place) == live_place for place in found)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ark import disk
+from ark.content import sparse
 from ark.content.extract import set_metadata
 from ark.errors import Busy, Unreadable
 from ark.hermes import chats
@@ -185,12 +186,13 @@ class Stepper:
             try:
                 if saved.exists():
                     path = self.home.path(place)
-                    chats.merge_chats(path, saved, ids, keep_log=databases.has_abandoned_log(path))
+                    chats.merge_chats(path, saved, ids, keep_log=databases.must_keep_log(path))
             except _EXPECTED as error:
                 self._report(place, error)
         for place, messages in removals.items():
             try:
-                grown = chats.remove_chats(self.home.path(place), messages)
+                path = self.home.path(place)
+                grown = chats.remove_chats(path, messages, keep_log=databases.must_keep_log(path))
                 self.notes += [f"The chat {chat} has gone on since, so it stays." for chat in grown]
             except _EXPECTED as error:
                 self._report(place, error)
@@ -223,9 +225,9 @@ def _copy_across(staged: Path, path: Path) -> None:
         if os.path.islink(source):
             os.symlink(os.readlink(source), target)
             return
-        with open(source, "rb") as reading, open(target, "xb") as writing:
+        with open(source, "rb", buffering=0) as reading, open(target, "xb") as writing:
             os.chmod(target, 0o600)
-            shutil.copyfileobj(reading, writing)
+            sparse.copy(reading, writing)
             writing.flush()
             os.fsync(writing.fileno())
         shutil.copystat(source, target)

@@ -67,7 +67,9 @@ class TreePlanner(Resolver):
         self.problems.append(Problem(place, f"cannot be {verb}: {reason}"))
 
     def _refuse_part_of_a_store(self, place: str, walk: Walk) -> None:
-        for above in (place[:end] for end, mark in enumerate(place) if mark == "/" and end > 2):
+        for above in (place[:end] for end, mark in enumerate(place) if mark == "/"):
+            if above in ("", "/", "/~"):  # These only begin the places outside the home.
+                continue
             sides = self.spellings.names(above), walk.source.children(above)
             if any(units.is_store(above, names) for names in sides):
                 raise _part_of(above)
@@ -246,10 +248,10 @@ class TreePlanner(Resolver):
     ) -> None:
         """A database that SQLite can open is replaced through it, and any other file by file."""
         path, replaces = self._path(real), action == "replace"
-        over = node.kind == "database" or (replaces and databases.is_sqlite(path))
-        over = over and not path.is_symlink()
+        over = databases.is_sqlite(path) if replaces else node.kind == "database"
         expect = (databases.stamp(path) if over else stamp_of(path)) if replaces else None
-        unit = node.kind == "file" and (bool(logs) or units.is_database_name(real))
+        is_raw = node.kind == "file" and (bool(logs) or units.is_database_name(real))
+        unit = is_raw or (node.kind == "database" and not over)
         if node.kind != "folder" and not over:
             in_the_way = compare.live_sidecars(path, even_alone=unit)
             unit = self._remove_sidecars(real, in_the_way, walk) or unit
@@ -350,10 +352,11 @@ class TreePlanner(Resolver):
                 whole = False
         return whole
 
-    def _may_go(self, place: str, real: str, walk: Walk) -> bool:
-        if self.is_protected(place, real) or not walk.wants(place):
-            return False
-        return not (walk.keeps_databases and databases.is_database(self._path(real)))
+    def _holds_data(self, place: str, real: str, is_folder: bool) -> bool:
+        """Whether it is a database, a store, or the working folder of a git repository."""
+        if not is_folder:
+            return databases.is_database(self._path(real))
+        return ".git" in (names := self.spellings.names(real)) or units.is_store(place, names)
 
     def _remove(self, place: str, real: str, walk: Walk) -> bool:
         """Returns whether all of it goes."""
@@ -370,6 +373,10 @@ class TreePlanner(Resolver):
             return False
         if is_folder and real.count("/") + 1 >= compare.MAX_SAVED_DEPTH:
             raise _Refused(compare.TOO_DEEP)
+        if walk.keeps_databases and self._holds_data(place, real, is_folder):
+            walk.done.append(("keep", place, 0))
+            walk.details[place] = "it is newer, and another program's"
+            return False
         if is_folder and units.is_store(place, self.spellings.names(real)):
             if not (walk.wants(place) and self._take_store_away(place, real, walk)):
                 return False
@@ -383,7 +390,7 @@ class TreePlanner(Resolver):
             walk.steps.append(RemoveFolder(real))
             size = sum(size for _, _, size in walk.done[before:])
             walk.done[before:] = [("remove", place + "/", size)]
-        elif not self._may_go(place, real, walk):
+        elif self.is_protected(place, real) or not walk.wants(place):
             return False
         elif document_at(place) and modes.S_ISREG(live.st_mode):
             if place not in self.edits:

@@ -15,6 +15,7 @@ from ark.hermes.changes import Action, Chats, SetEntry
 from ark.hermes.home import split_profile
 from ark.hermes.kinds import document_at
 from ark.hermes.kinds.sessions import with_family
+from ark.hermes.piece import restore_command
 from ark.history.line import History
 from ark.history.losses import by_key
 from ark.machine.machine import Machine
@@ -64,7 +65,7 @@ def plan_undo(machine: Machine, history: History, profile: str | None = None) ->
         why = f"from before {record.piece} was restored"
         plan.sources, plan.undoes = [Source(record.safety, saved.snapshot.time, why)], record.id
         plan.notes.insert(0, f"This takes back the restore of {local_time(record.time)}.")
-        databases.require_unused([machine.home.path(place) for place in plan.exclusive_places()])
+        databases.require_none_open(plan, machine.home)
         return plan
     raise NotFound("There is no restore from the last 30 days to undo.")
 
@@ -100,12 +101,29 @@ class _Undoer:
                 if not self._item(line, reverted):
                     held_back.update((entry.place, entry.key) for entry in line.entries)
         self.plan.lines.reverse()
+        self._point_to_what_stays_away(done)
         for place, edit in done.edits.items():
             keys = [key for key in reverted[place] or () if (place, key) not in held_back]
             self._edit(
                 edit, keys, listed=any(e.place == place for x in done.lines for e in x.entries)
             )
         return self.plan
+
+    def _point_to_what_stays_away(self, done: Plan) -> None:
+        """A store or database that has changed since is not put back, so say how to get it."""
+        put_back = {step.place for step in self.plan.steps() if isinstance(step, Put)}
+        for step in done.exclusive_steps():
+            place = unit_of(step) or step.place
+            if place in put_back or step.place in put_back:
+                continue
+            if self.safety.node(place):
+                command = restore_command(f"file:{show(place)}", self.safety.snapshot.id[:8])
+                self.plan.notes.append(f"To have {show(place)} as it was before: {command}")
+            elif step.over_database:
+                self.plan.notes.append(
+                    f"The earlier {show(place)} was damaged, and lies beside it."
+                )
+        self.plan.notes[:] = dict.fromkeys(self.plan.notes)
 
     def _item(self, line: Line, reverted: dict[str, list[str] | None]) -> bool:
         steps: list[Step] = []

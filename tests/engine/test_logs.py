@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ark.content import sqlite, wal
-from tests.engine.helpers import add_rows, backup, connect, make_database, restored, rows_of
+from tests.engine.helpers import add_rows, backup, connect, make_database, query, restored, rows_of
 from tests.faults.faulty import SOAK
 from tests.support import homes
 from tests.support.inprocess import call
@@ -46,6 +46,11 @@ def lay_a_log_beside(path, which, folder):
         homes.leave_in_the_log(path, "UPDATE sessions SET title = 'older' WHERE id = 'chat-1'")
         shutil.copy(f"{path}-wal", f"{other}-wal")
         homes.add_chat(path.parent, "new", messages=["CANARY " + "word " * 5000])
+    elif which == "with a later schema":
+        homes.add_chat(path.parent, "new", messages=["CANARY"])
+        homes.leave_in_the_log(
+            other, "PRAGMA journal_mode = WAL; CREATE TABLE t (v); PRAGMA schema_version = 99"
+        )
     else:
         homes.add_chat(path.parent, "new", messages=["CANARY"])
         size = 1024 if which == "with other pages" else 4096
@@ -55,7 +60,9 @@ def lay_a_log_beside(path, which, folder):
 
 
 @pytest.mark.parametrize("local", [True, False])
-@pytest.mark.parametrize("which", ["of another", "with other pages", "of an older version"])
+@pytest.mark.parametrize(
+    "which", ["of another", "with other pages", "with a later schema", "of an older version"]
+)
 def test_a_foreign_log_destroys_nothing_and_is_named(scratch, tmp_path, monkeypatch, which, local):
     monkeypatch.setattr(sqlite, "on_local_disk", lambda path: local)
     home = homes.make_home(scratch.home, profile=False)
@@ -70,6 +77,58 @@ def test_a_foreign_log_destroys_nothing_and_is_named(scratch, tmp_path, monkeypa
     call("restore", "sessions", "--yes")
     assert list(homes.get_chats(home)) == ["chat-1", "chat-2"]
     assert before[""] in [aside.read_bytes() for aside in home.glob("state.db.damaged-*")]
+
+
+def lay_a_journal_beside(path, folder):
+    other = make_database(folder / "other.db", 1, "DELETE")
+    homes.leave_in_the_log(other, f"PRAGMA cache_size = 1; BEGIN; DELETE FROM rows; {ADD * 50}")
+    shutil.copy(f"{other}-journal", f"{path}-journal")
+
+
+def test_a_foreign_journal_is_never_rolled_back(scratch, tmp_path):
+    home = homes.make_home(scratch.home, profile=False)
+    backup()
+    homes.add_chat(home, "new")
+    lay_a_journal_beside(path := home / "state.db", tmp_path)
+    before = path.read_bytes()
+    assert "-journal file beside it" in backup(code=3)["problems"][0]["message"]
+    assert path.read_bytes() == before == (restored(scratch) / "state.db.ark-damaged").read_bytes()
+    call("restore", "sessions", "--yes")
+    assert list(homes.get_chats(home)) == ["chat-1", "chat-2"]
+    assert before in [aside.read_bytes() for aside in home.glob("state.db.damaged-*")]
+
+
+def test_chats_are_not_merged_past_a_journal_that_no_process_owns(scratch, tmp_path):
+    home = homes.make_home(scratch.home, profile=False)
+    homes.sql(home, "PRAGMA journal_mode = DELETE")
+    backup()
+    homes.delete_chat(home, "chat-1")
+    lay_a_journal_beside(path := home / "state.db", tmp_path)
+    before = path.read_bytes()
+    assert "move it away" in call("restore", "sessions", "--yes", code=3).output
+    assert path.read_bytes() == before
+
+
+def test_a_note_that_is_named_like_a_databases_journal_is_not_deleted(scratch):
+    make_database(scratch.home / "diary", 5)
+    note = homes.write(scratch.home / "diary-journal", "Dear diary.")
+    backup()
+    assert note.read_text() == "Dear diary."
+
+
+@pytest.mark.parametrize("journal", ["WAL", "DELETE"])
+def test_a_restore_holds_the_main_file_before_it_applies_a_log(scratch, tmp_path, journal):
+    """These logs pass for the database's own."""
+    path = make_database(scratch.home / "notes.db", 1, journal)
+    backup("--label", "one")
+    if journal == "WAL":
+        homes.leave_in_the_log(path, "UPDATE rows SET body = 'older'")
+        stale = files_of(path)["-wal"]
+    query(path, "UPDATE rows SET body = 'CANARY'")
+    homes.write(f"{path}-wal", stale) if journal == "WAL" else lay_a_journal_beside(path, tmp_path)
+    before = path.read_bytes()
+    safety = call("restore", "file:notes.db", "one", "--yes", "--json").json["safety_snapshot"]
+    assert (restored(scratch, safety) / "notes.db.ark-damaged").read_bytes() == before
 
 
 def test_a_merge_does_not_checkpoint_a_log_that_no_process_owns(scratch):

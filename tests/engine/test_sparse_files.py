@@ -12,6 +12,7 @@ from ark.history.choose import open_history
 from ark.machine.machine import Machine
 from ark.progress import SILENT
 from ark.repository.crypto import MasterKey
+from ark.restore import steps
 from tests.support.inprocess import call
 
 MIB = 2**20
@@ -78,3 +79,12 @@ def test_a_file_has_the_same_chunks_with_and_without_holes(tmp_path, seed):
     (dense := tmp_path / "dense").write_bytes(holed.read_bytes())
     one, two = (read_file(str(p), sink, "data", SILENT, sniff=False) for p in (holed, dense))
     assert (one.chunks, one.sizes) == (two.chunks, two.sizes)
+
+
+@pytest.mark.parametrize("offsets", [(), (0,), (5_000_000, 29_999_990)])
+def test_holes_outlast_the_copy_to_another_file_system(tmp_path, offsets):
+    staged = make_sparse(tmp_path / "staged", 30_000_000, dict.fromkeys(offsets, b"some data"))
+    content = staged.read_bytes()
+    steps._copy_across(staged, path := tmp_path / "restored")
+    assert path.read_bytes() == content
+    assert allocated(path) < 100_000

@@ -21,6 +21,7 @@ OWN = """
     checkpoints/store/weights prices_cache.json deps.lock my.pid locks/front-door.txt
     runtimes/notes installs/list.txt .update_notes memories/door.lock profiles/work/state/cursor
     workspace/logs/agent.log skills/general/weather/uv.lock notes-wal workspace/node_modules/x/a.js
+    profiles/work/node/my-app/index.js
 """.split()
 HERMES = """
     state/gateway.heartbeat bin/uv logs/agent.log logs/errors.log.2 profiles/work/logs/gateway.log
@@ -90,6 +91,11 @@ def test_node_modules_is_skipped_as_far_as_its_manifest_makes_it_again(home, scr
     configure(scratch)
     write(project / "package.json", "{")
     assert saved(installed, "workspace/app/") == installed
+
+
+def test_a_package_that_lives_only_in_node_modules_is_saved(home, saved):
+    write(home / "app/package.json", '{"dependencies": {"mine": "file:./node_modules/mine"}}')
+    assert saved(own := fill(home, ["app/node_modules/mine/index.js"])) == own
 
 
 def test_a_virtual_environment_is_skipped_but_not_the_files_that_share_its_folder(home, saved):

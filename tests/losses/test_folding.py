@@ -54,6 +54,34 @@ def test_what_is_only_spelled_otherwise_is_neither_removed_nor_doubled(home, old
     assert contents(home) == edited
 
 
+@pytest.mark.parametrize(
+    "piece, old, new",
+    [
+        ("skills", "skills", "Skills"),
+        ("memory", "memories", "Memories"),
+        ("memory", "memories/USER.md", "memories/user.md"),
+        ("media", "cache/images", "cache/Images"),
+        ("profile:work", "profiles/work", "profiles/Work"),
+    ],
+)
+def test_hermes_own_folders_are_known_in_any_spelling(home, piece, old, new):
+    homes.set_memory(home / "profiles/work", ["Invoices are due."])
+    backup()
+    (home / old).rename(home / new)
+    assert not backup("--label", "renamed")
+    before = contents(home)
+    assert restore(piece, "renamed", "--exact")["empty"]
+    assert contents(home) == before
+
+
+def test_what_was_excluded_under_another_spelling_is_not_removed(home, scratch):
+    write(scratch.ark_dir / "config.toml", 'exclude = ["/workspace/big"]')
+    write(home / "workspace/big/weights", "in no snapshot")
+    backup("--label", "without")
+    (home / "workspace/big").rename(home / "workspace/Big")
+    assert restore("all", "without", "--exact")["empty"]
+
+
 def test_a_soul_that_was_saved_under_another_spelling_stays(home):
     (home / "SOUL.md").rename(home / "soul.md")
     backup("--label", "lower")

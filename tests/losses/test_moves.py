@@ -32,12 +32,24 @@ def cloned_with_its_own_chats(folder, template):
     homes.add_chat(folder, "its-own")
 
 
+def of_the_same_user(folder, template):
+    homes.set_memory(folder, homes.USER[:1], "USER.md")
+    homes.set_memory(folder, ["Another agent's fact."])
+
+
 def freshly_installed(folder, template):
     shutil.copytree(template / "skills", folder / "skills")
 
 
 @pytest.mark.parametrize(
-    "make", [unrelated, with_the_same_soul_and_skills, cloned_with_its_own_chats, freshly_installed]
+    "make",
+    [
+        unrelated,
+        with_the_same_soul_and_skills,
+        cloned_with_its_own_chats,
+        of_the_same_user,
+        freshly_installed,
+    ],
 )
 def test_another_home_does_not_take_over_one_that_vanished(home, tmp_path, make):
     make(other := tmp_path / "other", home)

@@ -84,6 +84,52 @@ def test_undo_leaves_a_repository_whole_that_was_committed_to_since(home, lost):
     assert commits(project) == ["two", "one"]
 
 
+def test_undo_sees_past_git_status_and_else_says_how_to_get_the_commits(home):
+    commit(project := home / "workspace", "one")
+    backup("--label", "one")
+    commit(project, "two")
+    restore("all", "one", "--exact")
+    git(project, "status")
+    undo()
+    assert commits(project) == ["two", "one"]
+    restore("all", "one", "--exact")
+    commit(project, "another")
+    restore(*undo()["notes"][-1].partition("ark restore")[2].split())
+    assert commits(project) == ["two", "one"]
+
+
+def test_a_store_with_a_short_name_is_not_filled_in_either(home):
+    fill(store := home / "db", LEVELDB)
+    backup()
+    (store / "000003.log").unlink()
+    call("restore", "file:db/000003.log", "--yes", code=3)
+    assert not (store / "000003.log").exists()
+
+
+@pytest.mark.parametrize("folder", ["workspace", "workspace/vectors"])
+def test_undo_gives_back_the_very_bytes_of_what_was_a_database_once(home, folder):
+    fill(home / "workspace/vectors", LEVELDB)
+    homes.leave_in_the_log(path := home / folder / "app.db", NEW_TABLE)
+    backup("--label", "one")
+    later = {write(f"{path}{end}", f"encrypted {end}"): f"encrypted {end}" for end in ("", "-wal")}
+    restore(f"file:{folder}", "one")
+    undo()
+    assert {file: file.read_text() for file in later} == later
+
+
+def test_restoring_a_skill_keeps_and_lists_the_repository_and_database_added_since(home):
+    commit(project := home / "skills/general/weather/station", "one")
+    homes.leave_in_the_log(project.with_name("readings"), NEW_TABLE)
+    write(project.with_name("SKILL.md"), "---\nname: weather\n---\nEdited.")
+    kept = [
+        name
+        for name, action in actions(restore("skill:weather", "first")).items()
+        if action == "keep"
+    ]
+    assert kept == ["skills/general/weather/readings", "skills/general/weather/station"]
+    assert (project / "notes.txt").exists() and rows(project.with_name("readings")) == [1]
+
+
 def test_one_file_of_a_store_is_refused_with_the_ways_to_get_it(home, tmp_path):
     commit(project := home / "workspace", "one")
     backup("--label", "one")
