@@ -25,6 +25,7 @@ from ark.text import inert
 
 _log = logging.getLogger("ark")
 _NO_MATTER_OF_SETTINGS = ("plan_changed", "busy")  # codes of errors
+_SECRETS = ("ARK_PASSPHRASE", "ARK_PASSPHRASE_FILE", "ARK_PASSPHRASE_COMMAND")
 
 
 class Failed(ArkError):
@@ -172,17 +173,24 @@ def open(
     ignoring = opened._ignoring(inherited)
     for sentence in ignoring:
         _log.warning(sentence)
-    secret = {**inherited.environment, **opened._environment}.get("ARK_PASSPHRASE")
+    passed = {**inherited.environment, **opened._environment}
+    secret_withheld = {*_SECRETS} & {*inherited.withheld} and not any(map(passed.get, _SECRETS))
+    secret = passed.get("ARK_PASSPHRASE")
     weak = bool(secret and passphrases.is_weak(secret))
     misled = {"ARK_DIR", "ARK_REPOSITORY"} & {*opened._ignored(inherited)}
     if create:
         if passphrase == "" and not opened._finds_repository():
             raise _refusal("The passphrase is empty. Give one, or None to get a recovery key.")
+        if secret_withheld and not opened._finds_repository():
+            raise _refusal(
+                "No repository was created, since your passphrase would not open it."
+                f" {' '.join(ignoring)}"
+            )
         _create(opened, weak=weak)
-    elif (misled or weak) and not opened._finds_repository():
+    elif (misled or secret_withheld or weak) and not opened._finds_repository():
         # The first backup would start a new history in the default place, with that passphrase.
-        if misled:
-            raise _refusal(f"No repository was found. {ignoring[0]}")
+        if misled or secret_withheld:
+            raise _refusal(" ".join(["No repository was found.", *ignoring]))
         _log.warning(passphrases.WEAK)
     return opened
 

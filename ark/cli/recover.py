@@ -85,7 +85,7 @@ def recover_command(
     show_problems(out, [*done.problems, *unread])
     how = ("Recovered only part of", "warn") if done.problems else ("Recovered", "good")
     out.line(how, f" {machine.home.root}. Nothing was started.")
-    # A backup of a partial home would become what the next attempt recovers.
+    # A backup of a partial home would become what another machine recovers.
     if done.is_whole and not (done.troubles and recovery.is_main):
         try:
             back_up(run, done.troubles)
@@ -111,9 +111,10 @@ def recover_command(
         machine.named_home != os.environ.get("HERMES_HOME", "").strip()
     )
     verdict = show_verdict(run)
-    if not done.is_whole:
-        out.line("No backup was made, so that you can recover again once those are mended.")
-    out.line("To back up on a schedule again: ", (f"ark setup{option}", "command"))
+    if done.is_whole:
+        out.line("To back up on a schedule again: ", (f"ark setup{option}", "command"))
+    else:
+        out.line("No backup was made, since the home is not whole.")
     out.result(
         {
             "home": str(machine.home.root),
@@ -154,10 +155,22 @@ def _find(
     location = joining.locate(run.machine, remote, credentials)
     past = open_past(run.machine, location, moment)
     click.get_current_context().call_on_close(past.close)
+
+    def plan(name: str | None) -> Recovery:
+        given = {
+            "--endpoint": remote.endpoint,
+            "--region": remote.region,
+            "--as-of": moment and iso(moment),
+            "--from": name,
+            "--home": run.machine.named_home and str(run.machine.home.root),
+        }
+        options = [word for flag, value in given.items() if value for word in (flag, value)]
+        return recover.plan(run.machine, remote, location, past, name, snapshot, options)
+
     try:
-        return recover.plan(run.machine, remote, location, past, home_name, snapshot)
+        return plan(home_name)
     except WhichHome as error:
         if not run.out.interactive:
             raise
         run.out.note(str(error))
-        return recover.plan(run.machine, remote, location, past, run.out.ask("Home"), snapshot)
+        return plan(run.out.ask("Home"))

@@ -129,7 +129,9 @@ def _remote_json(copy: health.Copy, remote: Remote) -> dict[str, Any]:
         "no_delete": remote.no_delete,
         "behind": copy.behind,
         "error": copy.error,
-        "damage": copy.damage or None,
+        # Programs read this key for a failed drill too.
+        "damage": f"{copy.damage} {copy.drill_error}".strip() or None,
+        "drill_error": copy.drill_error or None,
         **{name: (moment := getattr(copy, name)) and iso(moment) for name in times},
     }
 

@@ -8,8 +8,10 @@ import click
 
 from ark.cli.common import Run, command
 from ark.errors import ArkError
-from ark.machine import rejoining, remembered, settings
+from ark.machine import gaps, rejoining, remembered, settings
 from ark.machine.machine import Machine
+from ark.repository.model import show
+from ark.text import some
 
 
 @click.group("settings")
@@ -37,7 +39,7 @@ def restore(run: Run) -> None:
 
 @command("accept", group=settings_command)
 def accept(run: Run) -> None:
-    """Go on with config.toml as it is, and with the histories that Ark now writes."""
+    """Go on with config.toml as it is, the histories that Ark writes, and a partial recovery."""
     machine = run.machine
     lost, had_secrets = _lost(machine), machine.settings.secrets
     noticed = bool(machine.troubles() or machine.notices() or machine.deletion())
@@ -45,13 +47,30 @@ def accept(run: Run) -> None:
         memory.values, memory.notices, memory.started_over = {}, [], ""
         memory.deleted = []
     machine.reload()
-    if lost:
-        run.out.line(("Accepted.", "good"), f" Ark goes on without {_listed(lost)}.")
+    accepted = [*remembered.names(lost), *_accept_gaps(machine)]
+    if accepted:
+        run.out.line(("Accepted.", "good"), f" Ark goes on without {some(accepted, 12)}.")
     else:
         run.out.line("Accepted." if noticed else "There is nothing to accept.")
     if machine.settings.secrets and not had_secrets:
         run.out.line("From now on, backups hold your credentials too, encrypted.")
-    run.out.result({"accepted": remembered.names(lost)})
+    run.out.result({"accepted": accepted})
+
+
+def _accept_gaps(machine: Machine) -> list[str]:
+    """Returns what the home, or its backups, will lack from now on."""
+    from ark.schedule import absent, state
+
+    if (identity := machine.identity()) is None:
+        return []
+    skipped = state.runs_of(machine, machine.home).skipped
+    left_out = absent.left_out(machine.home, skipped, machine.settings.exclude)
+    with gaps.edit(machine.folder, identity.id) as known:
+        new = [each for each in left_out if not each.is_named and each.place not in known.accepted]
+        names = [show(place) for each in new for place in each.hidden]
+        names += ["the rest of the unfinished recovery"] * (known.recovery is not None)
+        known.recovery, known.accepted = None, [each.place for each in left_out]
+    return names
 
 
 def _lost(machine: Machine) -> remembered.Values:

@@ -60,7 +60,10 @@ def inherit(given_home: str | None) -> Inherited:
     environment, withheld = _loaders(now, at_start, written), []
     for name, value in now.items():
         if name in _RUNS_A_COMMAND:
-            withheld.append(name)
+            if name in written or value != at_start.get(name):
+                withheld.append(name)
+            else:
+                environment[name] = value
         elif name in (*BASICS, *SURROUNDINGS, "HERMES_HOME") or name.startswith(_SETTINGS):
             if name not in doubted:
                 environment[name] = value

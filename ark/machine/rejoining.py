@@ -107,6 +107,8 @@ def recall_settings(machine: Machine, snapshot: Snapshot, removed: Collection[st
     """Add the snapshot's settings, but for the `removed` remotes, to those that are remembered.
 
     Each history is asked once. Of one from another place, only what it left out applies here.
+    Where the home's identity is intact, a line that a file with other settings lacks was deleted
+    in an ordinary edit.
     """
     if machine.has_given_settings or snapshot.home in machine.remembered.memory.consulted:
         return
@@ -119,7 +121,7 @@ def recall_settings(machine: Machine, snapshot: Snapshot, removed: Collection[st
     with machine.remembered.change() as memory:
         memory.values = remembered.merged(memory.values, saved)
         memory.consulted.append(snapshot.home)
-        memory.holding = True
+        memory.holding |= not own or not machine.remembered.written
     machine.note_settings()
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,10 +12,11 @@ import msgspec
 from ark.errors import ArkError, NotFound, Unreadable, Unsupported
 from ark.history.choose import choose_home, history_in
 from ark.history.line import History
-from ark.machine import homes, settings
+from ark.machine import gaps, homes, settings
+from ark.machine.gaps import Unfinished
 from ark.machine.machine import Machine, address
 from ark.machine.settings import Remote, Settings
-from ark.onboard import joining, mending
+from ark.onboard import joining, mending, unfinished
 from ark.onboard.joining import Aside
 from ark.progress import Progress
 from ark.repository.model import Problem, Snapshot
@@ -38,6 +40,7 @@ class Recovery:
     chosen: Chosen
     is_main: bool  # the URL is to be the main repository itself
     aside: Aside | None
+    attempt: Unfinished  # what Ark keeps of it until the home is whole
 
     @property
     def history(self) -> History:
@@ -70,7 +73,9 @@ def plan(
     past: Past,
     home_name: str | None,
     snapshot_text: str | None,
+    options: list[str],
 ) -> Recovery:
+    """`options` are those of the command line that a further attempt needs too."""
     machine.check_apart(remote.url)
     try:
         home = choose_home(past, home_name).home
@@ -79,10 +84,25 @@ def plan(
             raise
         why = next(iter(past.passed_over.values()))
         raise type(why)(f"No snapshot of that home can be read. {why}") from error
-    chosen = recoverable.choose(History(past, home), snapshot_text)
+    history, now = History(past, home), time.time()
+    if earlier := unfinished.find(machine, history, snapshot_text):
+        history = unfinished.history_before(machine, history, earlier)
+        snapshot_text = earlier.named
+    chosen = recoverable.choose(history, snapshot_text)
+    if earlier and unfinished.overwrites_new_work(machine, chosen, earlier):
+        chosen.exact = False
+        chosen.notes.append(
+            "The home has changed since the last attempt, so only what it lacks comes back. To see"
+            f" what else differs: ark restore all {chosen.snapshot.id[:8]} --exact --dry-run"
+        )
+    named = chosen.snapshot.id if snapshot_text else ""
+    words = ["ark", "recover", remote.url, *filter(None, [named[:8]]), *options]
+    attempt = Unfinished(shlex.join(words), named, now, now)
+    if earlier:
+        attempt = msgspec.structs.replace(earlier, command=attempt.command)
     is_main = address(machine.location()) == address(location)
     aside = None if is_main else joining.plan_aside(machine, past.key.repository_id)
-    return Recovery(remote, location, past, chosen, is_main, aside)
+    return Recovery(remote, location, past, chosen, is_main, aside, attempt)
 
 
 def carry_out(
@@ -121,9 +141,11 @@ def carry_out(
         if lost := mending.copy_snapshots(past, machine.open(), wanted, progress):
             done.notes.append(_left_behind(lost, wanted, snapshot))
     _adopt(machine, head, is_new=is_new)
-    saved, misfits = recoverable.saved_settings(machine, snapshot)
-    _set(machine, saved)
-    done.notes += [*misfits, *settings.ambiguities(machine.settings)]
+    _note(machine, recovery, recovery.attempt)
+    if recovery.chosen.exact:  # else the settings are back already, and may have been edited
+        saved, misfits = recoverable.saved_settings(machine, snapshot)
+        _set(machine, saved)
+        done.notes += [*misfits, *settings.ambiguities(machine.settings)]
 
     # A snapshot that could not be copied whole still gives what it can.
     source = History(past, head.home, head.writer, spare=machine.spare(past.key))
@@ -135,6 +157,12 @@ def carry_out(
     done.problems = list(dict.fromkeys([*recovery.chosen.problems, *result.problems]))
     done.unread = recoverable.unread_objects(machine, location, past, snapshot)
     done.notes += [*result.notes, *done.unread.notes]
+    left = msgspec.structs.replace(
+        recovery.attempt,
+        wrote_at=time.time() if recovery.chosen.exact else recovery.attempt.wrote_at,
+        places=sorted({problem.place for problem in done.problems} - {""}),
+    )
+    _note(machine, recovery, None if done.is_whole else left)
     if not recovery.is_main:
         mend()
     if remote.lock_days:
@@ -146,6 +174,11 @@ def carry_out(
         if name != done.remote_name
     ]
     return done
+
+
+def _note(machine: Machine, recovery: Recovery, attempt: Unfinished | None) -> None:
+    with gaps.edit(machine.folder, recovery.history.home) as known:
+        known.recovery = attempt
 
 
 def _left_behind(lost: list[Snapshot], wanted: list[Snapshot], chosen: Snapshot) -> str:

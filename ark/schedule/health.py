@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from ark.content.files import SQLITE_HEADER
 from ark.hermes import layout
-from ark.hermes.home import Home, split_profile
-from ark.hermes.kinds import KINDS
+from ark.hermes.home import Home
 from ark.machine import keyring, settings
 from ark.machine.machine import Machine
 from ark.repository.model import Alert, show
@@ -156,6 +155,14 @@ def _of_home(found: Survey, scheduler: Scheduler, now: float) -> Iterator[Findin
     if found.restore_pending:
         text = "A restore was interrupted, and cannot be finished yet. Each command tries again."
         yield Finding("restore", text, tell=text)
+    if recovery := found.gaps.recovery:
+        tell = "The recovery of this home is not finished."
+        places = some([show(place) for place in recovery.places], 3)
+        text = (
+            f"{tell}{f' It did not bring back {places}.' * bool(places)} Once the copy can be read,"
+            f" finish it: `{recovery.command}`. Or go on without the rest: ark settings accept"
+        )
+        yield Finding("recovery", text, tell=f"{tell} See why: ark status")
     yield from _of_age(found, scheduler, now)
     yield from _of_content(found)
 
@@ -242,10 +249,26 @@ def _of_content(found: Survey) -> Iterator[Finding]:
         yield Finding("data", text, tell=text)
     if vital := [place for place in found.unsaved if _is_vital(found.home, place)]:
         yield Finding("unsaved", _never_saved(vital), tell=_never_saved(vital))
+    if links := [show(place) for place in found.dead_links if place not in found.unsaved]:
+        text = (
+            f"No backup holds {some(links)}: the last one found a link there that led nowhere."
+            " Mount its drive, or mend or remove the link. Then run: ark backup"
+        )
+        yield Finding("dead-links", text, tell=text)
     # Leaving these out is the user's right, but a pattern such as *.db may not mean to.
-    core = {layout.STATE_DB, *layout.BRAIN, *KINDS["memory"].places} - {".env"}
-    if left_out := [place for place in found.runs.skipped if split_profile(place)[1] in core]:
-        yield _warning("left-out", f"No backup holds {some(left_out)}. Check `exclude`.")
+    meant: list[str] = []
+    doubted: list[str] = []
+    for each in found.left_out:
+        is_meant = each.is_named or each.place in found.gaps.accepted
+        (meant if is_meant else doubted).extend(map(show, each.hidden))
+    if doubted:
+        text = (
+            f"Backups leave out {some(doubted)}, because of a pattern in `exclude`. Narrow it and"
+            " run `ark backup`. If you meant that, run: ark settings accept"
+        )
+        yield Finding("left-out", text, tell=text)
+    if meant:
+        yield _warning("excluded", f"Backups leave out {some(meant)}, as `exclude` asks.")
 
 
 def _never_saved(places: list[str]) -> str:
@@ -288,6 +311,13 @@ def _of_repository(machine: Machine, found: Survey) -> Iterator[Finding]:
     if found.offline:
         text = f"{machine.location().url} does not answer. This is how Ark last saw it."
         yield _warning("offline", text)
+    if found.lacks_keys:
+        fetch = " `ark repair` fetches them from a remote." * bool(machine.settings.remotes)
+        text = (
+            "The main repository has lost its keys, so no passphrase or recovery key opens it on"
+            f" another machine.{fetch} To make a new one: ark kit"
+        )
+        yield Finding("keys", text, tell=text)
     if found.missing:
         ids = some([snapshot[:8] for snapshot in found.missing])
         text = f"{count(len(found.missing), 'snapshot')} went missing ({ids}). Run: ark verify"
@@ -359,6 +389,10 @@ def _of_copies(
             tell = f"Damage was found in {name}. Run: ark verify{option}"
             text = f"Damage was found in {name}: {copy.damage} Run: ark repair{option}"
             yield Finding(f"damage-{copy.name}", text, tell=tell)
+        if copy.drill_error:
+            failed, again = f"The last drill failed for {name}.", f"ark verify --drill{option}"
+            text = f"{failed} {copy.drill_error} This stands until a drill passes: {again}"
+            yield Finding(f"drill-{copy.name}", text, tell=f"{failed} See why: ark status")
         if copy.locked_until and copy.locked_until < now:
             text = f"A lock in {name} ran out on {local_time(copy.locked_until)}. Run: ark push"
             yield Finding(f"lock-{copy.name}", text, tell=text)

@@ -16,9 +16,9 @@ class Standing(StrEnum):
 
     OFFSITE = "offsite"
     MISSING = "missing"  # its folder is not there, or holds no repository
-    INCOMPLETE = "incomplete"  # it lacks the home's snapshots, or their data
-    DAMAGED = "damaged"  # by its last verify or drill
-    FAILING = "failing"  # the last push failed, so nothing says what it holds now
+    INCOMPLETE = "incomplete"  # it lacks the home's snapshots, their data, or every key
+    DAMAGED = "damaged"  # by its last verify
+    FAILING = "failing"  # the last push or drill failed, so nothing says what it can give back
     BEHIND = "behind"  # it lacks newer snapshots, and has had no push for a day
     EMPTY = "empty"  # it was never given a snapshot of the home
     SAME_DISK = "same_disk"
@@ -43,7 +43,7 @@ def standing(copy: Copy, found: Survey, now: float) -> Standing:
         return Standing.INCOMPLETE
     if copy.damage:
         return Standing.DAMAGED
-    if copy.error:
+    if copy.error or copy.drill_error:
         return Standing.FAILING
     if not was_given and look is not Look.WHOLE:
         return Standing.EMPTY
@@ -59,6 +59,8 @@ def _of_main(copy: Copy, found: Survey) -> Standing:
         return Standing.FAILING
     if found.head is None:
         return Standing.EMPTY
-    if found.lacks_data:
+    if found.lacks_data or found.lacks_keys:
         return Standing.INCOMPLETE
-    return Standing.DAMAGED if copy.damage else Standing.OFFSITE
+    if copy.damage:
+        return Standing.DAMAGED
+    return Standing.FAILING if copy.drill_error else Standing.OFFSITE

@@ -20,9 +20,11 @@ from ark.errors import (
     WrongKey,
 )
 from ark.hermes.home import Home
+from ark.hermes.rules import HomeRules
 from ark.history.choose import WhichHome, history_in
 from ark.history.line import History
-from ark.machine import homes, keyring, rejoining
+from ark.machine import gaps, homes, keyring, rejoining
+from ark.machine.gaps import Gaps
 from ark.machine.machine import Machine, address
 from ark.repository import catalog
 from ark.repository.cache import Cache
@@ -30,7 +32,7 @@ from ark.repository.crypto import MasterKey
 from ark.repository.model import Alert, Snapshot
 from ark.repository.repo import Repository, list_repository
 from ark.restore import journal
-from ark.schedule import state
+from ark.schedule import absent, state
 from ark.store import Location
 from ark.upkeep import health, seen
 from ark.upkeep.presence import Presence
@@ -69,6 +71,10 @@ class Survey:
     restore_pending: bool = False
     lacks_data: bool = False  # the repository has lost some of what `head` needs
     unsaved: list[str] = field(default_factory=list)  # places that no backup could read yet
+    lacks_keys: bool = False  # only this machine's key file still opens the repository
+    dead_links: list[str] = field(default_factory=list)  # chats or brain, with nothing behind them
+    left_out: list[absent.LeftOut] = field(default_factory=list)
+    gaps: Gaps = field(default_factory=Gaps)
     looks: dict[str, Look] = field(default_factory=dict)  # at each folder remote
 
     @property
@@ -106,6 +112,9 @@ def survey(machine: Machine, *, offline: bool = False) -> Survey:
     rejoining.consult(machine, repository)
     if not found.offline:
         found.missing = health.missing_snapshots(machine, repository)
+        found.lacks_keys = not seen.has_a_key(repository)
+    found.left_out = absent.left_out(machine.home, found.runs.skipped, machine.settings.exclude)
+    found.gaps = gaps.load(machine.folder, identity.id) if identity else Gaps()
     if history := _history(machine, repository, identity):
         found.own = identity is not None and identity.id == history.home
         found.head, found.snapshots = history.head, len(history.saved)
@@ -128,6 +137,8 @@ def _check_content(machine: Machine, history: History, found: Survey) -> None:
     try:
         found.lacks_data = not found.offline and not presence.is_whole(history.repository, head)
         found.unsaved = [] if found.lacks_data else _unsaved(history, head, offline=found.offline)
+        with suppress(*[Damaged, Forbidden] * (found.offline or found.lacks_data)):
+            found.dead_links = list(absent.dead_links(HomeRules(machine.home), history.view(head)))
     except ArkError as error:
         found.error = str(error)
     for name in machine.settings.remotes:
@@ -160,7 +171,7 @@ def _look(
             newest = History(remote, head.home, head.writer, *head.ancestry).head
             if newest is None:
                 return Look.NO_SNAPSHOT
-            whole = seen.key_names(remote) and presence.is_whole(remote, newest)
+            whole = seen.has_a_key(remote) and presence.is_whole(remote, newest)
             return Look.WHOLE if whole else Look.INCOMPLETE
     return Look.ABSENT
 

@@ -35,7 +35,6 @@ from ark.upkeep.rescue import open_past
 
 SPARE_BYTES = 16 * 2**20  # for folders, and for a search index that comes out larger
 SEARCHED_ROWS = 20
-_FAILED = "The last drill (ark verify --drill) failed"
 _WORD = re.compile(r"(?<!\S)[A-Za-z]{3,30}(?!\S)")
 _INDEX_FAULT = re.compile("index|malformed|corrupt", re.IGNORECASE)
 
@@ -71,11 +70,20 @@ def drill(
     try:
         done = _recover_to_scratch(machine, remote, location, home_name, progress)
     except (Unreadable, Forbidden, CapReached) as error:  # a recovery would end just so
-        _remember(machine, remote, f"{_FAILED}. {error}")
+        _remember(machine, remote, str(error))
         raise
-    places = some([show(problem.place) or "its newest snapshot" for problem in done.problems], 3)
-    _remember(machine, remote, places and f"{_FAILED} at {places}.")
+    _remember(machine, remote, _why_it_failed(done))
     return done
+
+
+def _why_it_failed(done: Drilled) -> str:
+    if not done.problems:
+        return ""
+    places = some([show(problem.place) or "its newest snapshot" for problem in done.problems], 3)
+    if done.withheld:
+        return f"The store kept back what it needs, at {places}. {done.problems[-1].message}"
+    option = f" --remote {done.remote}" if done.remote else ""
+    return f"It found faults at {places}. `ark repair{option}` mends what is damaged."
 
 
 def _remember(machine: Machine, remote: str | None, error: str) -> None:

@@ -40,7 +40,8 @@ class Copy(msgspec.Struct, frozen=True):
     error: str | None  # why the last push or lock extension failed
     verified_at: float | None
     drilled_at: float | None
-    damage: str  # what the last verify or drill found, or nothing
+    damage: str  # what the last verify found, or nothing
+    drill_error: str  # why the last drill failed, if it did
     locked_until: float | None  # the earliest end of a lock on what it needs
     same_disk: bool = False  # as the main repository or the home
     is_bucket: bool = False
@@ -98,7 +99,9 @@ def copies(machine: Machine) -> list[Copy]:
                 error=(state.error or None) if name or location.lock_days else None,
                 verified_at=state.verified_at,
                 drilled_at=state.drilled_at,
-                damage=" ".join(filter(None, (state.damage, state.drill_error))),
+                damage=state.damage,
+                # Once there is a remote, no drill reads the main repository, so none could pass.
+                drill_error=state.drill_error if name or not machine.settings.remotes else "",
                 locked_until=state.locked_until if location.lock_days else None,
             )
         )

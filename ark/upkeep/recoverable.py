@@ -31,10 +31,13 @@ class Chosen:
     snapshot: Snapshot
     notes: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)  # better ones that cannot be read
+    exact: bool = True  # or else only what the home lacks comes back
 
     @property
     def request(self) -> Request:
-        return Request(piece="all", snapshot=self.snapshot.id, exact=True, credentials=True)
+        return Request(
+            piece="all", snapshot=self.snapshot.id, exact=self.exact, credentials=self.exact
+        )
 
 
 def choose(history: History, snapshot_text: str | None = None) -> Chosen:
@@ -61,24 +64,31 @@ def _named(history: History, text: str) -> Chosen:
 
 
 def _best(history: History) -> Chosen:
-    """A wipe that was backed up is not what is wanted."""
+    """A wipe that was backed up is not what is wanted. A fork's other side is the last resort."""
 
     def rank(snapshot: Snapshot) -> tuple[bool, bool, bool]:
         return snapshot.populated and not snapshot.emptied, snapshot.populated, not snapshot.scope
 
     if not (ranked := sorted(history.versions, key=rank, reverse=True)):
         raise NotFound("This home has no snapshot to recover from.")
+    lines = {snapshot.id: (snapshot, history) for snapshot in ranked}
+    for tip in sorted(history.forks, key=lambda tip: tip.time, reverse=True):
+        side = History(history.repository, history.home, head=tip)
+        lines |= {s.id: (s, side) for s in side.versions if s.id not in lines}
+    best, *others = (snapshot for snapshot, _ in lines.values())
     first_error = None
-    for snapshot in ranked:
+    for snapshot in (best, *sorted(others, key=rank, reverse=True)):
+        line = lines[snapshot.id][1]
         try:
-            _open(history, snapshot)
+            _open(line, snapshot)
         except Unreadable as error:
             first_error = first_error or error
             continue
-        chosen, best, head = Chosen(history, snapshot), ranked[0], history.head
+        chosen, head = Chosen(line, snapshot), history.head
         if first_error:
             which = f"Snapshot {best.id[:8]} ({local_time(best.time)})"
-            why = f"{which} cannot be opened, so this is an earlier one. {first_error}"
+            other = "an earlier one" if line is history else "one from the other side of a fork"
+            why = f"{which} cannot be opened, so this is {other}. {first_error}"
             chosen.problems.append(Problem("", why))
         if head and head.id != best.id and best.in_chain:
             chosen.notes.append(

@@ -96,6 +96,12 @@ def key_names(repository: Repository) -> list[str]:
     return sorted(name for name in repository.listed if name.startswith(prefix))
 
 
+def has_a_key(repository: Repository) -> bool:
+    """Whether the listing shows a key that a passphrase or recovery key could still open."""
+    names = set(key_names(repository)) - revoked(repository)
+    return any(repository.listed[name].size for name in names)
+
+
 def revoked(repository: Repository) -> set[str]:
     return {record.key for record in repository.ledger.records(Revoke)}
 

@@ -2,11 +2,14 @@
 
 import errno
 import os
+import shlex
 import shutil
 from collections import defaultdict
 
 import pytest
 
+from ark.errors import Archived
+from ark.machine.machine import Machine
 from ark.store import wrappers
 from tests.copies.world import content, flip, objects
 from tests.support.proxy import s3_error
@@ -217,3 +220,105 @@ def test_a_drill_fails_where_no_secret_would_open_the_copy(world, recover):
     key.unlink()
     assert "lost its keys" in world.cli("verify", "--drill", code=1).stderr
     assert "lost its keys" in world.cli("status", code=3).output
+
+
+def _away(world, prefix):
+    """Takes the drive's newest such object away. Returns a function that puts it back."""
+    path = objects(world.drive, prefix)[-1]
+    moved = path.rename(world.tmp / path.name)
+    return lambda: moved.rename(path)
+
+
+@pytest.mark.parametrize("prefix", ["packs/data-", "packs/meta-"])
+def test_a_partial_recovery_is_unhealthy_until_a_retry_fills_its_gaps(world, prefix):
+    world.add_drive()
+    world.change()
+    world.cli("push")
+    put_back, home = _away(world, prefix), world.tmp / "new"
+    new = world.bare() | {"HERMES_HOME": home}
+    said = world.cli("recover", world.drive, "--yes", code=3, env=new).stdout
+    assert "Needs attention" in said and "ark setup" not in said
+
+    written = {"SOUL.md": "Written since.", "notes.bin": "Changed.", "new.txt": "New."}
+    for name, text in written.items():
+        (home / name).write_text(text)
+    world.cli("backup", env=new, code=(0, 3))
+    for _ in range(2):
+        reasons = world.cli("status", "--json", code=3, env=new).json["reasons"]
+        (reason,) = (reason for reason in reasons if "recovery" in reason)
+        again = [*shlex.split(reason.split("`")[1])[1:], "--yes"]
+        world.cli(*again, code=3, env=new)
+    put_back()
+    assert "ark setup" in world.cli(*again, env=new).stdout
+    assert (home / "more-2.bin").read_bytes() == (world.home / "more-2.bin").read_bytes()
+    assert {name: (home / name).read_text() for name in written} == written
+    assert "recovery of" not in world.cli("status", code=(0, 3), env=new).stdout
+
+
+def test_a_retry_in_an_untouched_home_is_exact_even_after_a_backup(world):
+    world.add_drive()
+    world.write("notes.bin", 1000)
+    world.backup(), world.cli("push")
+    put_back, new = _away(world, "packs/meta-"), world.bare() | {"HERMES_HOME": world.tmp / "new"}
+    world.cli("recover", world.drive, "--yes", code=3, env=new)
+    world.cli("backup", env=new)
+    put_back()
+    world.cli("recover", world.drive, "--yes", env=new)
+    assert _files(world.tmp / "new") == _files(world.home)
+    world.cli("status", env=new)
+
+
+def test_a_partial_recovery_can_be_accepted(world):
+    world.add_drive()
+    world.change()
+    world.cli("push")
+    _away(world, "packs/data-")
+    new = world.bare() | {"HERMES_HOME": world.tmp / "new"}
+    world.cli("recover", world.drive, "--yes", code=3, env=new)
+    world.cli("backup", env=new)
+    assert "more-2.bin" in world.cli("status", code=3, env=new).stdout
+    assert "recovery" in world.cli("settings", "accept", env=new).stdout
+    world.cli("status", env=new)
+
+
+def test_where_no_snapshot_of_a_line_opens_the_other_side_of_a_fork_is_recovered(world, recover):
+    world.add_drive()
+    other = world.bare() | {"HERMES_HOME": world.tmp / "other"}
+    world.cli("recover", world.drive, "--yes", env=other)
+    world.change()
+    world.cli("push")
+    (world.tmp / "other/later.txt").write_text("The other side.")
+    world.cli("backup", env=other, code=(0, 3))
+    newest = world.cli("status", "--json", env=other, code=3).json["snapshot"]
+    with Machine() as machine:
+        drive = machine.open("drive")
+        others = (s.snapshot for s in drive.ledger.kept() if s.snapshot.id != world.snapshots[-1])
+        closed = {chunk for snapshot in others for chunk in snapshot.roots[""].chunks}
+
+    def read(self, chunk_id):
+        if chunk_id in closed:
+            raise Archived("It is archived.")
+        return real(self, chunk_id)
+
+    real = type(drive.chunks).read_structure
+    world.monkeypatch.setattr(type(drive.chunks), "read_structure", read)
+    done, files = recover(world.drive, code=3)
+    assert done["snapshot"] == world.snapshots[-1] and files == _files(world.home)
+    assert newest[:8] in _said(done) and "other side of a fork" in _said(done)
+
+
+@pytest.mark.parametrize(
+    "answer", [ARCHIVED, s3_error(403, "AccessDenied", "Download cap exceeded")]
+)
+def test_a_failed_drill_is_not_damage_and_names_what_clears_it(world, bucket, proxy, answer):
+    front = proxy(bucket)
+    world.add_bucket(front.bucket)
+    _refusing(front, _names(bucket, "packs/data-")[-1], answer)
+    world.cli("verify", "--drill", code=(1, 3))
+    status = world.cli("status", "--json", code=3).json
+    (reason,) = status["reasons"]
+    assert reason.startswith("The last drill failed") and not status["offsite"]
+    assert "amage" not in reason and "repair" not in reason
+    front.rule = lambda request: None
+    world.cli(*reason.rpartition(": ark ")[2].split())
+    world.cli("status")

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 import sys
 
 import pytest
@@ -73,10 +74,29 @@ def test_what_came_from_env_does_not_reach_ark(
         monkeypatch.setenv(name, value)
     with pytest.raises(api.Failed, match=r"No repository .* ignores ARK_DIR, .*ARK_REPOSITORY"):
         api.open()
-    assert api.open(folder=scratch.ark_dir, create=True).backup().snapshot
+    for create in (True, False):
+        with pytest.raises(api.Failed, match=r"No repository .* ignores ARK_PASSPHRASE_COMMAND"):
+            api.open(folder=scratch.ark_dir, repository=tmp_path / "store", create=create)
+    assert api.open(folder=scratch.ark_dir, passphrase="dummy", create=True).backup().snapshot
+    assert api.open(folder=scratch.ark_dir, create=True).snapshots()
     assert os.listdir(tmp_path) == ["code"]
     assert "ignores ARK_PASSPHRASE_COMMAND, ARK_REPOSITORY, XDG_DATA_HOME in" in caplog.text
+
+
+def test_a_passphrase_command_counts_if_the_program_was_started_with_it(
+    home, scratch, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setenv("ARK_PASSPHRASE_COMMAND", "echo seven quiet otters in a row")
+    with pytest.raises(api.Failed, match="No repository was created"):
+        api.open(create=True)
+    subprocess.run(
+        [sys.executable, "-c", "import ark; ark.open(create=True)"], cwd=ROOT, check=True
+    )
+    monkeypatch.delenv("ARK_PASSPHRASE_COMMAND")
+    api.open(folder=tmp_path / "plain", create=True)
     assert "The recovery key is in" in caplog.text
+    monkeypatch.setenv("ARK_PASSPHRASE", "seven quiet otters in a row")
+    call("key", "check")
 
 
 def test_a_line_that_hermes_loaded_and_the_agent_then_removed_does_not_either(real_home, tmp_path):

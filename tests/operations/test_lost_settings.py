@@ -212,3 +212,15 @@ def test_another_home_at_the_same_path_is_not_mixed_in(scratch, home, config):
     done = back_up(home, 0)
     assert "ark init --as" in str(done["warnings"]) and done["alerts"] == []
     assert snapshots() == 1
+
+
+@pytest.mark.parametrize("emptied", [False, True])
+def test_after_an_upgrade_only_an_emptied_file_is_held(scratch, home, configure, tmp_path, emptied):
+    configure('every = "2h"\nexclude = ["workspace"]\n')
+    call("remote", "add", "usb", tmp_path / "usb"), call("backup")
+    (scratch.ark_dir / "state/settings.json").unlink()
+    configure("" if emptied else 'every = "2h"\n')
+    back_up(home, 3 * emptied)
+    assert holds("workspace/plan.md") != emptied
+    assert snapshots("--repository", tmp_path / "usb") == 1 + emptied
+    assert "the remote usb" in call("status", code=3 * emptied).stdout

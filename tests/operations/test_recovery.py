@@ -208,6 +208,8 @@ def test_a_damaged_copy_gives_back_all_that_is_sound(ark, home, tmp_path):
     (home / "workspace/large.bin").unlink()
     assert state_of(new["HERMES_HOME"]) == state_of(home)
     ark("backup", env=new)
+    assert "is not finished" in ark("status", env=new, code=3).stdout
+    ark("settings", "accept", env=new)
     ark("status", env=new)
 
 

@@ -204,7 +204,7 @@ def test_a_drive_counts_as_off_site_only_while_it_is_there_and_whole(home, drive
     (drive / "away").replace(usb)
     assert standing() == (False, "failing")
     call("push")
-    for folders in (["packs"], ["snapshots", "records"]):
+    for folders in (["packs"], ["keys"], ["snapshots", "records"]):
         remove(path for folder in folders for path in (usb / folder).iterdir())
         assert standing(3) == (False, "incomplete")
         call("push", "usb")
@@ -240,10 +240,10 @@ def test_another_machines_backups_do_not_protect_this_home(scratch, home, tmp_pa
 
 
 def test_a_setting_that_may_not_mean_what_it_does_is_a_warning(home, configure):
-    configure('exclude = ["*.db"]\n[retention]\nwithin = "6m"')
+    configure('[retention]\nwithin = "6m"')
     call("backup")
     text = call("status").stdout
-    assert "minutes or, as in restic, months" in text and "No backup holds" in text
+    assert "minutes or, as in restic, months" in text
 
 
 @pytest.mark.parametrize("line", ["x: !!bool maybe", "x: !!timestamp no"])
@@ -254,3 +254,60 @@ def test_a_config_that_yaml_chokes_on_is_still_reported(ark, home, line):
     call("backup", code=(0, 3))
     assert ark("status", "--notify", "--json", code=3).json["alerts"]
     call("plugin", "status", code=3)
+
+
+def test_a_bucket_without_keys_is_no_copy_until_it_has_one_again(home, bucket, monkeypatch):
+    for name, value in bucket.env.items():
+        monkeypatch.setenv(name, value)
+    call("init", "--repository", bucket.url), call("backup")
+    (key,) = filter(lambda name: "/keys/" in name, bucket.keys())
+    bucket.remove(key)
+    status = call("status", "--json", code=3).json
+    assert not status["offsite"] and status["reasons"][0].endswith("ark kit")
+    call("kit")
+    assert call("status", "--json").json["offsite"]
+
+
+def test_lost_keys_come_back_from_a_remote(scratch, home, tmp_path):
+    call("remote", "add", "usb", tmp_path / "usb"), call("backup")
+    remove((scratch.ark_dir / "repository/keys").iterdir())
+    assert "`ark repair` fetches" in call("status", code=3).stdout
+    call("repair"), call("status")
+
+
+@pytest.mark.parametrize("place", ["state.db", "memories", "skills", "profiles/work", "skills/x"])
+def test_a_link_that_leads_nowhere_is_not_protected_until_it_is_read(home, tmp_path, place):
+    (home / "skills/paperclip").symlink_to(tmp_path / ".paperclip/skills/paperclip")
+    (home / "workspace/nowhere").symlink_to(tmp_path / "nowhere")
+    homes.write(home / "skills/x/SKILL.md", "Text.")
+    remove(home.glob("state.db-*"))
+    (home / place).rename(tmp_path / "away")
+    (home / place).symlink_to(tmp_path / "mounted")
+    call("backup")
+    (tmp_path / "away").rename(tmp_path / "mounted")
+    (reason,) = call("status", "--json", code=3).json["reasons"]
+    assert reason.startswith(f"No backup holds {place}: ")
+    call("backup"), call("status")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "place", "code"),
+    [
+        ("*.db", "profiles/work/state.db", 3),
+        ("profiles/", "profiles/work/", 3),
+        ("cron", "cron/jobs.json", 3),
+        ("skills/*", "skills/", 3),
+        ("state.db", "state.db", 0),
+        ("/memories/", "memories", 0),
+    ],
+)
+def test_excluded_chats_or_brain_are_unhealthy_unless_named_or_accepted(
+    home, configure, pattern, place, code
+):
+    configure(f'exclude = ["{pattern}", "workspace"]')
+    call("backup")
+    status = call("status", "--json", code=code).json
+    (text,) = (text for text in status["reasons" if code else "warnings"] if "leave out" in text)
+    assert place in text and "workspace" not in text
+    assert (place in call("settings", "accept").stdout) == bool(code)
+    assert "as `exclude` asks" in call("status").stdout

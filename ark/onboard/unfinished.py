@@ -1,0 +1,69 @@
+"""Trying a partial recovery again, in a home that may have been used and backed up since."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from ark.errors import Busy
+from ark.history.choose import choose_snapshot
+from ark.history.line import History, tips
+from ark.machine import gaps
+from ark.machine.gaps import Unfinished
+from ark.machine.machine import Machine
+from ark.upkeep.recoverable import Chosen, preview
+
+
+def find(machine: Machine, history: History, snapshot_text: str | None) -> Unfinished | None:
+    """The recovery that this one carries on. Naming another snapshot starts a new one."""
+    identity = machine.identity()
+    if identity is None or identity.id != history.home or not machine.home.root.is_dir():
+        return None
+    earlier = gaps.load(machine.folder, identity.id).recovery
+    if earlier and snapshot_text:
+        same = choose_snapshot(history, snapshot_text).snapshot.id == earlier.named
+        return earlier if same else None
+    return earlier
+
+
+def history_before(machine: Machine, history: History, earlier: Unfinished) -> History:
+    """As it is without this machine's backups of the partial home."""
+    identity = machine.identity()
+    snapshots = (saved.snapshot for saved in history.saved)
+    before = tips(
+        snapshot
+        for snapshot in snapshots
+        if not (
+            identity and snapshot.writer == identity.writer and snapshot.time > earlier.began_at
+        )
+    )
+    found = History(
+        history.repository, history.home, head=max(before, key=lambda tip: tip.time, default=None)
+    )
+    found.tips = before
+    return found
+
+
+def overwrites_new_work(machine: Machine, chosen: Chosen, earlier: Unfinished) -> bool:
+    """Whether an exact restore would touch a file that has changed since the earlier attempt."""
+    try:
+        plan = preview(machine, chosen)
+    except Busy:  # It would replace a database that is in use.
+        return True
+    places = {*(step.place for step in plan.steps()), *(e.file for e in plan.edits.values())}
+    for place in places:
+        for file in _files_at(machine.home.path(place)):
+            with suppress(OSError):
+                stat = os.lstat(file)
+                # A renamed file keeps its mtime, and on Windows ctime is the time of creation.
+                if max(stat.st_ctime, stat.st_mtime) > earlier.wrote_at:
+                    return True
+    return False
+
+
+def _files_at(path: Path) -> Iterator[str]:
+    yield from (str(path), f"{path}-wal")
+    for folder, _, names in os.walk(path):
+        yield from (os.path.join(folder, name) for name in names)
