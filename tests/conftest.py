@@ -24,6 +24,7 @@ from typing import NamedTuple
 
 import pytest
 
+from ark.repository import keys
 from tests.support import hermes, programs, s3
 from tests.support.command import Ark
 from tests.support.make_real_home import SCRIPT
@@ -73,6 +74,9 @@ def _isolate(patch, folder):
 def _isolate_wider_fixtures(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         _isolate(patch, tmp_path_factory.mktemp("session"))
+        # A key names its own cost, so those made in this process are quick for any Ark to open.
+        # The real command still makes them at the real cost.
+        patch.setitem(keys.COSTS, "passphrase", keys.COSTS["recovery"])
         yield
 
 
