@@ -162,7 +162,7 @@ def test_a_fault_at_any_step_loses_nothing_and_needs_no_help(world, operation, r
     steps, _ = world.freeze(*prepare(world, operation))
     strikes = [(at, how) for at in range(1, steps + 1) for how in ("kill", "fail", "full")]
     if not SOAK:
-        strikes = random.Random(operation).sample(strikes, 12)
+        strikes = random.Random(operation).sample(strikes, 8)
     record_property("faults", len(strikes))
     for at, how in strikes:
         world.reset()
