@@ -160,7 +160,7 @@ class Agent(RuleBasedStateMachine):
         entries = [entry | {"name": fold(entry["name"])} for entry in plan["entries"]]
         changed = [p for p in before.keys() | after.keys() if before.get(p) != after.get(p)]
         for place in changed:
-            is_folder = (before.get(place) or after[place]) in (
+            is_folder = before.get(place, after.get(place)) in (
                 ("folder", 0o755),
                 ("folder", 0o700),
             )
