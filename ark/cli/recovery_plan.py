@@ -38,8 +38,7 @@ def show_summary(out: Output, plan: Plan) -> None:
         for kind, found in totals.items()
     ]
     out.table(rows, indent="  ")
-    places = [*(step.place for step in plan.steps()), *(e.file for e in plan.edits.values())]
-    outside = outermost([place for place in places if place.startswith("/")])
+    outside = outermost([place for place in plan.places() if place.startswith("/")])
     for title, names in (
         ("Replaces ", [line.name for line in plan.lines if line.action == "replace"]),
         ("Removes ", [line.name for line in plan.lines if line.action == "remove"]),

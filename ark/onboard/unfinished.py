@@ -52,8 +52,7 @@ def overwrites_new_work(machine: Machine, chosen: Chosen, earlier: Unfinished) -
         plan = preview(machine, chosen)
     except Busy:  # It would replace a database that is in use.
         return True
-    places = {*(step.place for step in plan.steps()), *(e.file for e in plan.edits.values())}
-    for place in places:
+    for place in set(plan.places()):
         for file in _files_at(machine.home.path(place)):
             with suppress(OSError):
                 stat = os.lstat(file)

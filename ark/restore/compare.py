@@ -51,11 +51,13 @@ def is_live_sidecar(path: Path) -> bool:
     return sidecars.shows_a_database(str(path.with_name(owner)), [str(path)])
 
 
-def live_sidecars(database: Path, *, even_alone: bool = False) -> list[Path]:
-    """With `even_alone`, also those that are left of a database which is gone."""
-    paths = map(database.with_name, units.companions(database.name))
+def live_sidecars(database: Path, *, even_alone: bool = False) -> list[str]:
+    """Their suffixes. With `even_alone`, also of those that a vanished database has left."""
+    paths = {end: database.with_name(database.name + end) for end in units.companions("")}
     return [
-        path for path in paths if os.path.isfile(path) and (even_alone or is_live_sidecar(path))
+        end
+        for end, path in paths.items()
+        if os.path.isfile(path) and (even_alone or is_live_sidecar(path))
     ]
 
 

@@ -71,7 +71,7 @@ def changed_since_the_plan(plan: Plan, home: Home) -> list[str]:
             return step.expect is not None and databases.stamp(path) != step.expect
         if isinstance(step, Put) and not step.expect and step.place in removed:
             return False
-        beside = (step.place + s.name.removeprefix(path.name) for s in compare.live_sidecars(path))
+        beside = (step.place + suffix for suffix in compare.live_sidecars(path))
         now = compare.store_stamp(path) if isinstance(step, Remove) else stamp_of(path)
         return now != step.expect or not removed.issuperset(beside)
 

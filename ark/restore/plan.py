@@ -130,6 +130,10 @@ class Plan(msgspec.Struct):
     def steps(self) -> Iterator[Step]:
         return (step for line in self.lines for step in line.steps)
 
+    def places(self) -> list[str]:
+        """Every place that it changes, by a step or by editing a document."""
+        return [*(step.place for step in self.steps()), *(e.file for e in self.edits.values())]
+
     @property
     def is_empty(self) -> bool:
         return not self.edits and not any(line.steps for line in self.lines)

@@ -6,7 +6,6 @@ import os
 import stat as modes
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from ark.content import units
 from ark.errors import ArkError, Damaged, Unreadable
@@ -267,12 +266,11 @@ class TreePlanner(Resolver):
         self._taken.add(real)
         self._note_outside(real)
 
-    def _remove_sidecars(self, real: str, paths: list[Path], walk: Walk) -> bool:
-        for path in paths:
-            sidecar = real + path.name.removeprefix(self._path(real).name)
-            walk.steps.append(Remove(sidecar, stamp_of(path), unit=True))
+    def _remove_sidecars(self, real: str, suffixes: list[str], walk: Walk) -> bool:
+        for sidecar in (real + suffix for suffix in suffixes):
+            walk.steps.append(Remove(sidecar, stamp_of(self._path(sidecar)), unit=True))
             self._removed.add(sidecar)
-        return bool(paths)
+        return bool(suffixes)
 
     def _sync_document(
         self, place: str, real: str, node: Node, live: os.stat_result | None, walk: Walk

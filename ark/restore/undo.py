@@ -217,7 +217,7 @@ class _Undoer:
         """A database that Ark cannot open has also changed if it has gained a sidecar."""
         path = self.home.path(place)
         beside = compare.live_sidecars(path) if node.kind == "file" else ()
-        gained = {place + sidecar.name.removeprefix(path.name) for sidecar in beside} - self.brought
+        gained = {place + suffix for suffix in beside} - self.brought
         return not gained and same_content(path, node, self.key)
 
     def _makes_way(self, place: str, steps: list[Step]) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from ark.content.files import SQLITE_HEADER
+from ark.content import files, sidecars
 from ark.hermes import layout
 from ark.hermes.home import Home
 from ark.machine import keyring, settings
@@ -29,7 +29,6 @@ CATCH_UP_SECONDS = 15 * 60.0  # after sleep, before a stale backup is worth a no
 QUIET_FORK_SECONDS = 7 * DAY  # after which the other side counts as switched off
 OLD_FORK_SECONDS = 30 * DAY  # after which it is no longer worth a warning
 DRILL_SECONDS = 15 * DAY
-_DATABASE_NAMES = (".db", ".sqlite", ".sqlite3")
 
 
 @dataclass(frozen=True)
@@ -279,14 +278,11 @@ def _never_saved(places: list[str]) -> str:
 def _is_vital(home: Home, place: str) -> bool:
     """The brain, skills outside the home, and databases. No home is protected without them."""
     outside_skill = place.startswith("/") and "skills" in place.split("/")
-    if layout.leads_to_brain(place) or outside_skill or place.endswith(_DATABASE_NAMES):
+    if layout.leads_to_brain(place) or outside_skill or place.endswith(sidecars.DATABASE_NAMES):
         return True
     try:
         path = home.path(place)
-        if not path.is_file():  # opening a pipe would wait for its writer
-            return False
-        with path.open("rb") as file:
-            return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER
+        return path.is_file() and files.is_sqlite(str(path))
     except OSError:
         return False
 
