@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ark.api import Alert, Ark, Backup, Entry, Failed, Plan, Restore, Snapshot, open
+    from ark.api import Ark, Backup, Failed, Plan, Restore, open
+    from ark.results import Alert, Entry, Snapshot
 
 __all__ = ["Alert", "Ark", "Backup", "Entry", "Failed", "Plan", "Restore", "Snapshot", "open"]
 

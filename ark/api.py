@@ -9,18 +9,17 @@ from __future__ import annotations
 import json
 import logging
 import os
-import subprocess
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any
 
 import msgspec
 
+from ark import processes
 from ark.errors import ArkError, NoRepository, UsageError
 from ark.machine.inherited import Inherited, inherit
 from ark.repository import passphrases
+from ark.results import Alert, BackupResult, Entry, RestoreResult, Snapshot
 from ark.text import inert
 
 _log = logging.getLogger("ark")
@@ -36,33 +35,12 @@ class Failed(ArkError):
         self.code, self.exit_code = code, exit_code
 
 
-class Alert(msgspec.Struct, frozen=True):
-    id: str
-    message: str
-    restore: str  # the piece to pass to `plan_restore`
-
-
 class Backup(msgspec.Struct, frozen=True):
     snapshot: str
     unchanged: bool
     stored_bytes: int
     alerts: list[Alert]
     problems: list[str]
-
-
-class Snapshot(msgspec.Struct, frozen=True):
-    id: str
-    time: datetime
-    kind: str
-    label: str | None
-
-
-class Entry(msgspec.Struct, frozen=True):
-    profile: str | None
-    piece: str
-    action: str  # restore, replace, remove or keep
-    name: str
-    detail: str
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -87,22 +65,19 @@ class Ark:
 
     def _run(self, command: str, *arguments: str) -> dict[str, Any]:
         inherited = inherit(self._environment.get("HERMES_HOME"))
-        done = subprocess.run(
-            [sys.executable, "-P", "-m", "ark", command, "--json", *arguments],
-            env={**inherited.environment, **self._environment},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=False,
+        done = processes.run(
+            [*processes.ark_command(), command, "--json", *arguments],
+            {**inherited.environment, **self._environment},
         )
         try:
             answer: dict[str, Any] = json.loads(done.stdout)
         except ValueError:
-            said = done.stderr.decode(errors="replace")[-500:]
+            said = done.said[-500:]
             raise Failed("failed", f"Ark stopped without an answer. {said}", 1) from None
         if error := answer.get("error"):
             hint = [] if error["code"] in _NO_MATTER_OF_SETTINGS else self._ignoring(inherited)
-            raise Failed(error["code"], " ".join([error["message"], *hint]), done.returncode)
-        return answer | {"problems": [problem["message"] for problem in answer.get("problems", ())]}
+            raise Failed(error["code"], " ".join([error["message"], *hint]), done.code)
+        return answer
 
     def _ignored(self, inherited: Inherited) -> list[str]:
         return [name for name in inherited.withheld if name not in self._environment]
@@ -124,8 +99,12 @@ class Ark:
         return True
 
     def backup(self, *, label: str | None = None, checkpoint: bool = False) -> Backup:
-        options = [f"--label={label}"] * (label is not None) + ["--checkpoint"] * checkpoint
-        return msgspec.convert(self._run("backup", *options), Backup)
+        options = [] if label is None else [f"--label={label}"]
+        answer = self._run("backup", *options, *(["--checkpoint"] if checkpoint else []))
+        done = msgspec.convert(answer, BackupResult)
+        alerts = [Alert(alert.id, alert.message, alert.restore) for alert in done.alerts]
+        problems = [problem.message for problem in done.problems]
+        return Backup(done.snapshot, done.unchanged, done.stored_bytes, alerts, problems)
 
     def snapshots(self) -> list[Snapshot]:
         """Newest first."""
@@ -141,13 +120,14 @@ class Ark:
     ) -> Plan:
         options = ["--exact"] * exact + [f"--match={match}"] * (match is not None)
         arguments = [*options, "--", piece, *filter(None, [snapshot])]
-        plan = self._run("restore", "--dry-run", *arguments)["plan"]
-        return msgspec.convert(plan | {"arguments": arguments}, Plan)
+        plan = msgspec.convert(self._run("restore", "--dry-run", *arguments), RestoreResult).plan
+        return Plan(plan.id, plan.empty, plan.entries, plan.notes, arguments)
 
     def apply(self, plan: Plan) -> Restore:
         """Fails with the code "plan_changed" if it would no longer do what the plan says."""
         answer = self._run("restore", "--yes", f"--plan={plan.id}", *plan.arguments)
-        return msgspec.convert(answer, Restore)
+        done = msgspec.convert(answer, RestoreResult)
+        return Restore(done.applied, done.safety_snapshot, [p.message for p in done.problems])
 
 
 def open(

@@ -7,6 +7,7 @@ A message says what failed, on which object, and what to try next. It never hold
 class ArkError(Exception):
     code = "failed"
     exit_code = 1
+    store_url = ""  # the store whose request failed, if a request did
 
 
 class UsageError(ArkError):
@@ -30,6 +31,13 @@ class Busy(ArkError):
     """Another process holds what is needed. Trying later can succeed."""
 
     code = "busy"
+
+
+class LeftAlone(Busy):
+    """A restore found one place changed or locked. The message continues that place's name."""
+
+    def __init__(self, why: str = "changed after the plan was made") -> None:
+        super().__init__(f"{why}, and was left alone. Run the restore again.")
 
 
 class NoRepository(ArkError):

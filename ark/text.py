@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 import unicodedata
@@ -39,6 +40,23 @@ def valid(text: str) -> str:
     return text if text.isascii() else text.encode("utf-8", "replace").decode()
 
 
+def decode(data: bytes, *, errors: str = "strict", utf16: bool = False) -> str:
+    """Read UTF-8 without its byte order mark, and turn every line ending into "\\n".
+
+    With `utf16`, a UTF-16 byte order mark selects that encoding, which PowerShell writes.
+    """
+    wide = utf16 and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return (
+        data.decode("utf-16" if wide else "utf-8-sig", errors)
+        .replace("\r\n", "\n")
+        .replace("\r", "\n")
+    )
+
+
+def text_lines(data: bytes | None) -> list[str]:
+    return decode(data or b"", errors="replace").splitlines()
+
+
 def inert(text: str, *, keep: str = "") -> str:
     """`text` with every control character spelled out, but for those in `keep`."""
     text = _ESCAPED_BYTE.sub(r"\\x\1", text)
@@ -62,7 +80,7 @@ def count(number: int, noun: str) -> str:
     if number == 1:
         return f"1 {noun}"
     plural = noun[:-1] + "ies" if noun.endswith(("ry", "py")) else noun + "s"
-    return f"{number:,} {plural}"
+    return f"{number:,} {'indexes' if noun == 'index' else plural}"
 
 
 def some(names: Sequence[str], most: int = 5) -> str:

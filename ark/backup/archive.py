@@ -12,9 +12,11 @@ import zlib
 from pathlib import Path
 
 from ark import disk
-from ark.backup.capture import Capture, rules_for
+from ark.backup.capture import Capture
+from ark.backup.reader import rules_for
 from ark.errors import StoreFull, UsageError
 from ark.hermes.home import Home
+from ark.machine import first_use
 from ark.machine.machine import Machine
 from ark.progress import SILENT, Progress
 from ark.repository.model import Snapshot
@@ -105,7 +107,7 @@ def _unpack(archive: zipfile.ZipFile, members: Members, folder: Path, progress: 
 
 def import_zip(machine: Machine, path: Path, progress: Progress = SILENT) -> Snapshot:
     """The snapshot stands outside the parent chain, pinned."""
-    with disk.scratch_folder(machine.folder.scratch) as folder:
+    with disk.scratch_folder(machine.config.folder.scratch) as folder:
         try:
             with zipfile.ZipFile(path) as archive:
                 members = _members(path, archive)
@@ -115,11 +117,13 @@ def import_zip(machine: Machine, path: Path, progress: Progress = SILENT) -> Sna
         except (FileExistsError, NotADirectoryError):
             raise _refuse(path, "it holds a file and a folder of one name") from None
 
-        repository = machine.open_for_backup()
-        identity = machine.register(repository)
-        rules = rules_for(machine, Home(Path(os.path.realpath(folder / "home"))), apart=False)
+        repository = first_use.open_for_backup(machine)
+        identity = first_use.register(machine, repository)
+        rules = rules_for(
+            machine.config, Home(Path(os.path.realpath(folder / "home"))), apart=False
+        )
         with ChunkWriter(repository) as writer:
-            capture = Capture(machine, writer, rules, None, progress)
+            capture = Capture(machine.config, writer, rules, None, progress)
             progress.stage("Reading")
             capture.read_home(lambda place: True)
             for outside in sorted((folder / EXTERNAL).glob("*")):

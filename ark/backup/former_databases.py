@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
+from msgspec.structs import replace
+
 from ark.content.files import SQLITE_HEADER
 from ark.content.scan import DAMAGED_SUFFIX
 from ark.errors import Damaged
-from ark.history.line import History
+from ark.history.chain import History
 from ark.history.losses import damaged_piece, dismissed_at
 from ark.repository.model import Alert, Problem
 
@@ -49,4 +51,6 @@ def with_advice(
         for alert in alerts
         if alert.reason == "damaged" and alert.keys[0] in foreign
     }
-    return [Problem(found.place, found.message + advice.get(found.place, "")) for found in problems]
+    return [
+        replace(found, message=found.message + advice.get(found.place, "")) for found in problems
+    ]

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
 
 from ark.errors import Damaged
 from ark.hermes.chats import Chat
 from ark.hermes.home import DEFAULT_PROFILE, PROFILE_NAME, Home
-from ark.hermes.kinds import KINDS, PROFILES, piece_of, split_piece
-from ark.hermes.kinds.base import Listing, is_unparsable
+from ark.hermes.kinds import KINDS, PROFILES, split_piece
+from ark.hermes.kinds.base import Listing, is_unparsable, why_unparsable
+from ark.hermes.kinds.config import CONFIG, ConfigFacts, facts_of
+from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.outside import Outside, find_outside
 from ark.repository.crypto import MasterKey
-from ark.repository.model import Item, Node, show
+from ark.repository.model import Item, Node, PieceKey, show
 from ark.repository.view import Listed, Structure, View
 
 
@@ -30,13 +31,13 @@ class Inventory(Listed):
         key: MasterKey,
         parent: View | None,
         chats: Callable[[str], Sequence[Chat] | None],
-        include: tuple[str, ...] = (),
-        skipped: Callable[[], Sequence[str]] = tuple,
+        include: tuple[str, ...],
+        skipped: Callable[[], Sequence[str]],
     ) -> None:
         super().__init__(structure, roots, read_file)
         self._home, self._key, self._parent, self._include = home, key, parent, include
         self._chats, self._skipped = chats, skipped
-        self._items: dict[str, list[Item]] = {}
+        self._items: dict[PieceKey, list[Item]] = {}
 
     def skipped(self) -> Sequence[str]:
         return self._skipped()
@@ -49,36 +50,36 @@ class Inventory(Listed):
         ]
         return [DEFAULT_PROFILE, *(name for name in named if name != DEFAULT_PROFILE)]
 
-    def pieces(self) -> list[str]:
+    def pieces(self) -> list[PieceKey]:
         profiles = self.profiles()
-        return [*(piece_of(p, kind) for p in profiles for kind in KINDS.values()), PROFILES]
+        return [*(kind.piece(p) for p in profiles for kind in KINDS.values()), PROFILES]
 
     @cached_property
     def outside(self) -> Outside:
-        configs: dict[str, Mapping[str, Any]] = {}
+        configs: dict[str, ConfigFacts] = {}
         for profile in self.profiles():
-            items = self.items(piece := f"{profile}/config")
+            items = self.items(piece := CONFIG.piece(profile))
             if items and is_unparsable(items[0]):
                 roots = self._parent.roots if self._parent else {}
                 items = [item for item in self._previous(piece) if not is_unparsable(item)]
                 # With no readable config on either side, what was saved before still is.
                 known = tuple(show(root) for root in roots if root and not items)
                 self._include += known
-            configs[profile] = items[0].facts if items else {}
+            configs[profile] = facts_of(items[0]) if items else {}
         return find_outside(self._home, configs, self._include)
 
-    def _previous(self, piece: str) -> list[Item]:
+    def _previous(self, piece: PieceKey) -> list[Item]:
         try:
             return self._parent.items(piece) if self._parent else []
         except Damaged:
             return []
 
-    def items(self, piece: str) -> list[Item]:
+    def items(self, piece: PieceKey) -> list[Item]:
         if piece not in self._items:
             self._items[piece] = self._list(piece)
         return self._items[piece]
 
-    def _list(self, piece: str) -> list[Item]:
+    def _list(self, piece: PieceKey) -> list[Item]:
         profile, kind = split_piece(piece)
         if kind is None:
             return [Item(name, name, b"", f"profiles/{name}") for name in self.profiles()[1:]]
@@ -86,11 +87,14 @@ class Inventory(Listed):
         def chats(place: str) -> Sequence[Chat]:
             return self._chats(place) or ()
 
-        listing = Listing(self, profile, self._key, lambda: self._previous(piece), chats)
-        if kind.name == "skills":
-            listing.skill_roots = self.outside.skills.get(profile, ())
+        def skill_roots() -> Sequence[str]:
+            return self.outside.skills.get(profile, ())
+
+        listing = Listing(
+            self, profile, self._key, lambda: self._previous(piece), chats, skill_roots
+        )
         inputs = kind.inputs(listing)
-        reread = kind.name == "sessions" and self._chats(inputs[0]) is not None
+        reread = kind is SESSIONS and self._chats(inputs[0]) is not None
         if self._parent and not reread:
             try:
                 if all(self.node(place) == self._parent.node(place) for place in inputs):
@@ -102,7 +106,7 @@ class Inventory(Listed):
     def unparsable(self) -> list[str]:
         """A sentence for each brain file that does not parse."""
         return [
-            f"{show(item.place)} cannot be understood: {item.facts['unparsable']}."
+            f"{show(item.place)} cannot be understood: {why_unparsable(item)}."
             for piece in self.pieces()
             if (kind := split_piece(piece)[1]) and kind.brain
             for item in self.items(piece)

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
+from ark import debug
 from ark.backup import coverage, former_databases
-from ark.backup.capture import Capture, rules_for
+from ark.backup.capture import Capture
 from ark.backup.inventory import Inventory
 from ark.backup.live import stamps_name
+from ark.backup.reader import rules_for
 from ark.content.scan import DAMAGED_SUFFIX
 from ark.content.stamps import Stamps
 from ark.errors import ArkError, Damaged, UsageError
-from ark.hermes import layout
+from ark.hermes import brain
 from ark.hermes.home import split_profile
-from ark.history.line import History
+from ark.hermes.kinds import document_at
+from ark.hermes.kinds.skills import SKILLS
+from ark.history.chain import History
 from ark.history.losses import HOME, After, assess
-from ark.machine import homes
-from ark.machine.machine import Machine, address
+from ark.machine import first_use, homes
+from ark.machine.machine import Machine
 from ark.progress import SILENT, Progress
 from ark.repository.commit import record_bad_chunks, secure
 from ark.repository.model import Alert, Lost, Problem, Snapshot, show, within
@@ -35,17 +37,17 @@ MAX_LABEL_CHARACTERS = 200
 BRAIN_WAIT_SECONDS = 600
 
 
-class Options(msgspec.Struct, frozen=True):
+class BackupOptions(msgspec.Struct, frozen=True):
     checkpoint: bool = False
     label: str | None = None
     by_agent: bool = False
     time: float | None = None
 
 
-FULL = Options()
+FULL = BackupOptions()
 
 
-class Outcome(msgspec.Struct):
+class BackedUp(msgspec.Struct):
     snapshot: Snapshot
     unchanged: bool
     alerts: list[Alert]  # all that are open
@@ -64,12 +66,14 @@ def check_label(label: str | None) -> None:
         raise UsageError(f'"{label}" already means the newest snapshot. Choose another label.')
 
 
-def backup(machine: Machine, options: Options = FULL, progress: Progress = SILENT) -> Outcome:
+def backup(
+    machine: Machine, options: BackupOptions = FULL, progress: Progress = SILENT
+) -> BackedUp:
     check_label(options.label)
-    if options.time is not None and not 0 < options.time <= time.time() + 1:
+    if options.time is not None and not 0 < options.time <= machine.config.now() + 1:
         raise UsageError("A snapshot cannot be dated in the future, or before 1970.")
     try:
-        machine.home.require()
+        machine.config.home.require()
         return _backup(machine, options, progress)
     except (ArkError, OSError) as error:
         with suppress(ArkError, OSError):
@@ -77,18 +81,20 @@ def backup(machine: Machine, options: Options = FULL, progress: Progress = SILEN
         raise
 
 
-def _backup(machine: Machine, options: Options, progress: Progress) -> Outcome:
-    repository = machine.open_for_backup()
-    identity = machine.register(repository)
+def _backup(machine: Machine, options: BackupOptions, progress: Progress) -> BackedUp:
+    repository = first_use.open_for_backup(machine)
+    identity = first_use.register(machine, repository)
     stored_before = repository.stored_bytes
     try:
-        outcome = _Run(machine, repository, identity, options, progress).run(options.checkpoint)
+        outcome = _BackupRun(machine, repository, identity, options, progress).run(
+            options.checkpoint
+        )
     except Damaged:
         # Something that this run counted on is gone from the repository. Now that this is known,
         # reading the whole home stores it again, or leaves it out and says so.
         record_bad_chunks(repository)
         repository.refresh("records", "packs")
-        outcome = _Run(machine, repository, identity, options, progress).run(checkpoint=False)
+        outcome = _BackupRun(machine, repository, identity, options, progress).run(checkpoint=False)
     record_bad_chunks(repository)
     if options.label:
         label = options.label.strip()
@@ -100,52 +106,56 @@ def _backup(machine: Machine, options: Options, progress: Progress) -> Outcome:
         Problem("", f"{name} in the repository cannot be read. Run: ark verify")
         for name in repository.unreadable
     ]
-    outcome.problems += [Problem("", trouble) for trouble in machine.troubles()]
-    outcome.warnings += [*machine.news, *filter(None, [machine.deletion()])]
+    outcome.problems += [Problem("", trouble) for trouble in machine.keeper.troubles()]
+    outcome.warnings += [*machine.news, *filter(None, [machine.keeper.deletion()])]
+    changed, alerts = not outcome.unchanged, len(outcome.alerts)
+    debug.log("backup", snapshot=outcome.snapshot.id, changed=changed, alerts=alerts)
     return outcome
 
 
 def _note_failure(machine: Machine, error: Exception) -> None:
     identity = machine.identity()
-    repository_id = machine.known.repositories.get(address(machine.location()))
+    repository_id = machine.opener.known_id()
     if identity and repository_id:
-        with homes.edit_runs(machine.folder, identity.id, repository_id) as runs:
+        with homes.edit_runs(machine.config.folder, identity.id, repository_id) as runs:
             runs.error, runs.failures = inert(str(error)), runs.failures + 1
 
 
 def _is_skills(place: str) -> bool:
-    return split_profile(place)[1] == "skills"
+    return split_profile(place)[1] in SKILLS.places
 
 
-class _Run:
+class _BackupRun:
     def __init__(
         self,
         machine: Machine,
         repository: Repository,
         identity: homes.Identity,
-        options: Options,
+        options: BackupOptions,
         progress: Progress,
     ) -> None:
         self.machine, self.repository, self.identity = machine, repository, identity
         self.options, self.progress = options, progress
-        self.where = machine.folder, identity.id, repository.key.repository_id
-        self.started = options.time or time.time()
+        self.where = machine.config.folder, identity.id, repository.key.repository_id
+        self.started = options.time or self.repository.now()
 
-    def run(self, checkpoint: bool) -> Outcome:
+    def run(self, checkpoint: bool) -> BackedUp:
         with ExitStack() as stack:
             if not checkpoint:
-                stack.enter_context(self.machine.home_lock("backup", DAY / 4))
+                stack.enter_context(self.machine.config.home_lock("backup", DAY / 4))
             else:
-                stack.enter_context(self.machine.home_lock("brain", BRAIN_WAIT_SECONDS))
+                stack.enter_context(self.machine.config.home_lock("brain", BRAIN_WAIT_SECONDS))
             writer = stack.enter_context(ChunkWriter(self.repository))
             history = self._history()
             parent = history.head
-            capture = Capture(self.machine, writer, rules_for(self.machine), parent, self.progress)
+            capture = Capture(
+                self.machine.config, writer, rules_for(self.machine.config), parent, self.progress
+            )
             capture.scanner.is_accepted = partial(former_databases.is_accepted_as_file, history)
-            cache, name = self.repository.cache, stamps_name(writer.key, self.machine.home)
+            cache, name = self.repository.cache, stamps_name(writer.key, self.machine.config.home)
             known = capture.scanner.known = cache.load(name, Stamps) or {}
 
-            size = parent and not checkpoint and sum(n.size for n in parent.roots.values())
+            size = parent and not checkpoint and parent.size
             self.progress.stage("Reading the home", size or None)
             if not checkpoint:
                 # The brain is read again under the lock, so the skills wait, unless they are new.
@@ -153,12 +163,12 @@ class _Run:
                 capture.read_outside(everything=True)
                 writer.flush_data()
                 capture.scanner.known = known | capture.scanner.seen
-                stack.enter_context(self.machine.home_lock("brain", BRAIN_WAIT_SECONDS))
+                stack.enter_context(self.machine.config.home_lock("brain", BRAIN_WAIT_SECONDS))
             history = self._history()
             history.structure = capture.structure
             if history.head and history.head != parent:
                 capture.parent = history.view(history.head)
-            capture.read_home(layout.leads_to_brain)
+            capture.read_home(brain.leads_to_brain)
             capture.read_outside(everything=False)
 
             self.progress.stage("Saving the snapshot")
@@ -175,17 +185,21 @@ class _Run:
         ours = [runs.head, *runs.attempted] if runs.head else runs.attempted
         if not all(snapshot_id in repository.ledger.saved for snapshot_id in ours):
             repository.refresh("snapshots", "records", "packs")
-        spare = self.machine.spare(repository.key)
-        history = History(repository, identity.id, identity.writer, identity.adopted, spare=spare)
+        local_safety = self.machine.opener.local_safety(repository.key)
+        history = History(
+            repository, identity.id, identity.writer, identity.adopted, local_safety=local_safety
+        )
         last, head = history.find(runs.head), history.head
         if last and last.kept and head and head.id not in ours and head.sequence >= runs.sequence:
             if head.writer == identity.writer == last.snapshot.writer:
-                homes.change_writer(self.machine.folder, identity)
+                homes.change_writer(self.machine.config.folder, identity)
             if head.writer == identity.adopted == last.snapshot.writer:
-                return History(repository, identity.id, spare=spare, head=last.snapshot)
+                return History(
+                    repository, identity.id, local_safety=local_safety, head=last.snapshot
+                )
         return history
 
-    def _finish(self, capture: Capture, history: History, checkpoint: bool) -> Outcome:
+    def _finish(self, capture: Capture, history: History, checkpoint: bool) -> BackedUp:
         repository, parent = self.repository, history.head
         inventory, findings = capture.inventory(), capture.scanner.findings
         open_before = history.open_alerts()
@@ -202,16 +216,25 @@ class _Run:
 
         saved = parent if parent and unchanged else snapshot
         problems = list(dict.fromkeys(findings.problems))
-        warnings = [*inventory.unparsable(), *filter(None, [self.machine.home.split_warning()])]
+        warnings = [
+            *inventory.unparsable(),
+            *filter(None, [self.machine.config.home.split_warning()]),
+        ]
         with homes.edit_runs(*self.where) as runs:
             runs.head, runs.sequence, runs.attempted = saved.id, saved.sequence, []
-            runs.checked_at, runs.problems = time.time(), list(snapshot.problems)
+            runs.checked_at, runs.problems = self.repository.now(), list(snapshot.problems)
             if checkpoint:
                 runs.skipped |= coverage.skipped(findings)
+                runs.excluded = sorted({*(runs.excluded or ()), *coverage.excluded(findings)})
             else:
                 runs.read_at, runs.error, runs.failures = self.started, "", 0
-                runs.skipped = coverage.skipped(findings)
-                runs.not_covered = coverage.not_covered(self.machine.home, findings, inventory)
+                runs.skipped, runs.excluded = (
+                    coverage.skipped(findings),
+                    coverage.excluded(findings),
+                )
+                runs.not_covered = coverage.not_covered(
+                    self.machine.config.home, findings, inventory
+                )
         ours = History(repository, saved.home, saved.writer)
         warnings += [
             f"This home has forked: {tip.host} also backs it up, last at {local_time(tip.time)}."
@@ -219,16 +242,16 @@ class _Run:
             for tip in ours.forks
         ]
         new = [alert for alert in snapshot.alerts if alert not in open_before]
-        return Outcome(saved, unchanged, list(snapshot.alerts), new, problems, warnings)
+        return BackedUp(saved, unchanged, list(snapshot.alerts), new, problems, warnings)
 
     def _describe(
         self, capture: Capture, inventory: Inventory, history: History, checkpoint: bool
     ) -> Snapshot:
         parent, findings = history.head, capture.scanner.findings
-        now = self.options.time or time.time()
-        was_read: Callable[[str], bool] = lambda place: (  # noqa: E731
-            not checkpoint or capture.rules.is_brain(place) or layout.leads_to_brain(place)
-        )
+        now = self.options.time or self.repository.now()
+
+        def was_read(place: str) -> bool:
+            return not checkpoint or capture.rules.is_brain(place) or brain.leads_to_brain(place)
 
         def was_damaged(place: str) -> bool:
             with suppress(Damaged):
@@ -262,7 +285,7 @@ class _Run:
             carried = {place: at for place, at in parent.carried.items() if not was_read(place)}
             for place in findings.unread:
                 earlier = (at for other, at in parent.carried.items() if within(place, other))
-                read_at = parent.time if layout.is_brain(place) else parent.read_at
+                read_at = parent.time if brain.is_brain(place) else parent.read_at
                 carried[place] = min(earlier, default=read_at)
             problems += [p for p in parent.problems if p.place and not was_read(p.place)]
         sequences = [
@@ -306,7 +329,7 @@ def _skipped(capture: Capture, carried_from: Snapshot | None) -> tuple[str, ...]
 
 def _brain_scope(inventory: Inventory) -> tuple[str, ...]:
     folders = ["", *(f"profiles/{name}/" for name in inventory.profiles()[1:])]
-    return tuple(folder + place for folder in folders for place in layout.BRAIN)
+    return tuple(folder + place for folder in folders for place in brain.BRAIN)
 
 
 def _can_carry(capture: Capture, entry: Lost) -> bool:
@@ -330,9 +353,8 @@ def _is_same(
         return False
     if new.kind != "checkpoint":
         return old.roots == new.roots
-    counters = layout.JOBS_FILE, layout.USAGE_FILE  # the manifest has shown that no job changed
-    try:
-        changed = capture.parent.changed_places(inventory)
-        return all(split_profile(place)[1] in counters for place, _, _ in changed)
+    try:  # The manifest has shown that no item changed, so a file with counters says nothing new.
+        documents = (document_at(place) for place, _, _ in capture.parent.changed_places(inventory))
+        return all(document and document.has_counters for document in documents)
     except Damaged:
         return False

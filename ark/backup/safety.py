@@ -12,10 +12,10 @@ from ark.backup.capture import Capture
 from ark.hermes.home import folder_of
 from ark.hermes.kinds import split_piece
 from ark.hermes.rules import HomeRules, only
+from ark.machine.config import Config
 from ark.machine.homes import Identity
-from ark.machine.machine import Machine
 from ark.progress import Progress
-from ark.repository.model import Snapshot, join
+from ark.repository.model import PieceKey, Snapshot, join
 from ark.repository.repo import Repository
 from ark.repository.view import View
 from ark.repository.writer import ChunkWriter
@@ -24,12 +24,12 @@ STEP_CHUNK_BYTES = 2**20
 
 
 def take_safety(
-    machine: Machine,
+    config: Config,
     repository: Repository,
     identity: Identity,
     head: Snapshot | None,
     places: Collection[str],
-    pieces: Collection[str],
+    pieces: Collection[PieceKey],
     steps: bytes,
     progress: Progress,
     *,
@@ -41,20 +41,23 @@ def take_safety(
     The databases within `raw_only` are saved as files, and those at `raw_too` in both ways.
     """
     rules = HomeRules(
-        machine.home, exclude=["!*"], own_folders=machine.own_folders(), respells=False
+        config.home,
+        exclude=["!*"],
+        own_folders=config.own_folders(),
+        respells=False,
     )
     inside = {place for place in places if not place.startswith("/")}
     listed = []
     for piece in pieces:
         profile, kind = split_piece(piece)
         own = [join(folder_of(profile), inner) for inner in kind.places] if kind else []
-        if kind and kind.brain and kind.name not in ("skills", "secrets"):
+        if kind and kind.brain and not (kind.folder_items or kind.credentials):
             inside.update(own)  # small, and then the piece can be browsed and restored from here
         if any(map(only(inside), own)):
             listed.append(piece)
 
     with ChunkWriter(repository) as writer:
-        capture = Capture(machine, writer, rules, head, progress)
+        capture = Capture(config, writer, rules, head, progress)
         capture.scanner.carry = capture.scanner.leave_index_out = False
         capture.scanner.raw_only, capture.scanner.raw_too = raw_only, raw_too
         capture.parent = None
@@ -62,7 +65,7 @@ def take_safety(
         capture.roots = {"": capture.roots[""]}
         rules.reads = only(outside := set(places) - inside)
         for folder in {place.rpartition("/")[0] for place in outside}:
-            if node := capture.scanner.root(folder, str(machine.home.path(folder)), None):
+            if node := capture.scanner.root(folder, str(config.home.path(folder)), None):
                 capture.roots[folder] = node
         snapshot = capture.describe(
             capture.inventory(),

@@ -11,14 +11,14 @@ from typing import NoReturn
 import click
 
 from ark.cli import interrupts
-from ark.cli.output import Output
+from ark.cli.render.output import Output
 from ark.errors import ArkError, StoreFull
 from ark.text import suggestion
 
 # Each command is imported only when it runs, because start-up is most of a small backup's time.
 # The command `name` is the attribute `name_command` of its module.
 SECTIONS = {
-    "Start": {"demo": "demo", "setup": "setup", "init": "init", "recover": "setup"},
+    "Start": {"demo": "demo", "setup": "setup", "init": "init", "recover": "recover"},
     "Back up": {
         "backup": "backup",
         "status": "status",
@@ -38,7 +38,8 @@ SECTIONS = {
     },
     "Upkeep": {
         **dict.fromkeys(["verify", "repair"], "verify"),
-        **dict.fromkeys(["prune", "forget", "undelete", "pin", "unpin"], "retention"),
+        "prune": "prune",
+        **dict.fromkeys(["forget", "undelete", "pin", "unpin"], "forget"),
         **dict.fromkeys(["key", "kit"], "keys"),
         "settings": "settings",
         "completion": "completion",
@@ -56,7 +57,7 @@ class Commands(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f"There is no command {cmd_name}.{suggestion(cmd_name, MODULES)}")
-        module = importlib.import_module(f"ark.cli.{MODULES[cmd_name]}")
+        module = importlib.import_module(f"ark.cli.commands.{MODULES[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 

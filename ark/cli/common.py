@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 import msgspec
 
-from ark.cli.output import Output
+from ark import debug
+from ark.cli.render.output import Output
 from ark.errors import ArkError
+from ark.history.chain import History
 from ark.history.choose import WhichHome, open_history
-from ark.history.line import History
+from ark.machine import keyring
+from ark.machine.config import Config, Overrides
+from ark.machine.copy import Copy
 from ark.machine.machine import Machine
+from ark.machine.opener import Prompts
+from ark.repository.repo import Repository
 
-F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 PROBLEMS = 3  # the exit code for "finished with problems"
 
 _SETTINGS = {
@@ -40,17 +47,32 @@ class Run(msgspec.Struct):
 
     def history(self) -> History:
         """Of the home that the user means, who is asked if that is not clear."""
+
+        def opened(name: str | None) -> History:
+            self.home_name = name
+            return open_history(self.machine, self.remote, name)
+
+        history = self.in_chosen_home(opened, self.home_name)
+        for name in history.repository.unreadable:
+            self.out.warn(f"{name} cannot be read, so a snapshot may be missing. Run: ark verify")
+        return history
+
+    def in_chosen_home(self, attempt: Callable[[str | None], T], home_name: str | None) -> T:
+        """Where the repository holds several homes, ask the user for one and try again."""
         try:
-            history = open_history(self.machine, self.remote, self.home_name)
+            return attempt(home_name)
         except WhichHome as error:
             if not self.out.interactive:
                 raise
             self.out.note(str(error))
-            self.home_name = self.out.ask("Home")
-            history = open_history(self.machine, self.remote, self.home_name)
-        for name in history.repository.unreadable:
-            self.out.warn(f"{name} cannot be read, so a snapshot may be missing. Run: ark verify")
-        return history
+            return attempt(self.out.ask("Home"))
+
+    @property
+    def config(self) -> Config:
+        return self.machine.config
+
+    def copy(self, name: str | None = None) -> Copy:
+        return Copy(self.machine.opener, name or self.remote)
 
 
 def command(
@@ -67,11 +89,16 @@ def command(
             out: Output = click.get_current_context().obj
             flags = {setting: options.pop(setting) for setting in _SETTINGS}
             where = (options.pop("remote"), options.pop("home_name")) if reads else ()
-            with Machine(flags=flags) as machine:
-                machine.warn = out.warn
-                if out.interactive:
-                    machine.ask_secret = functools.partial(out.ask, secret=True)
-                    machine.show_recovery_key = functools.partial(_show_recovery_key, out)
+            prompts = Prompts(warn=out.warn)
+            if out.interactive:
+                ask = functools.partial(out.ask, secret=True)
+                prompts = Prompts(ask, functools.partial(_show_recovery_key, out), out.warn)
+            target = "-" if options.pop("verbose") else os.environ.get("ARK_LOG", "").strip()
+            with (
+                debug.enabled(target),
+                debug.timed("command", name=name),
+                Machine(overrides=Overrides.read(flags), prompts=prompts) as machine,
+            ):
                 _finish_interrupted_restore(out, machine)
                 return function(Run(out, machine, *where), **options) or 0
 
@@ -83,28 +110,42 @@ def command(
             ]
         for setting, (metavar, text) in _SETTINGS.items():
             made.params.append(click.Option([f"--{setting}"], metavar=metavar, help=text))
+        made.params.append(
+            click.Option(["--verbose"], is_flag=True, help="Show a debug log. [ARK_LOG]")
+        )
         return json_option(made)
 
     return decorate
 
 
 def _finish_interrupted_restore(out: Output, machine: Machine) -> None:
-    if not machine.journal_file.exists():
+    if not machine.config.journal_file.exists():
         return
-    from ark.cli.shapes import show_problems
-    from ark.restore.applying import finish_interrupted
+    from ark.restore.apply.run import finish_interrupted
 
     try:
-        result = finish_interrupted(machine)
+        result = finish_interrupted(machine.opener)
     except ArkError as error:
         out.warn(f"An interrupted restore could not be wound up yet. {error}")
         return
     if result:
         out.warn("A restore was interrupted, and has now been finished. `ark undo` takes it back.")
-        show_problems(out, result.problems)
+        out.problems(result.problems)
 
 
 def _show_recovery_key(out: Output, key: str) -> None:
     out.note("\nYour recovery key:\n\n    ", (key, "bold"), "\n")
     out.note("If this machine is lost, nothing else opens your backups, and it is shown only now.")
     out.note("Keep it somewhere else, then run: ", ("ark key check", "command"), "\n")
+
+
+def mention_recovery_key(run: Run, repository: Repository) -> str | None:
+    """Names the file of a recovery key that nobody has seen, if there is one."""
+    path = keyring.recovery_file(run.config.folder, repository.key.repository_id)
+    if not path.exists():
+        return None
+    run.out.warn(
+        f"Your recovery key is in {path}. If this machine is lost, nothing else opens your"
+        " backups. Keep a copy somewhere else, then run: ark key check"
+    )
+    return str(path)

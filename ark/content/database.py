@@ -22,10 +22,10 @@ from ark.repository.writer import Sink
 
 # So many changed bytes fit in the pipeline without waiting for the store. Past that the database
 # is let go, the rest is sent unpinned, and another round sends only what differs.
-PINNED_BYTES = 12 * 2**20
+FROZEN_BYTES = 12 * 2**20
 ROUNDS = 4
 READERS = min(threads.CORES, 4)  # they share out the structure check, which outlasts the read
-PIN_SECONDS = 1.0  # how long to try for the pin before copying instead
+FREEZE_SECONDS = 1.0  # how long to try for the pin before copying instead
 BLOCKING_SECONDS = 1.5  # without WAL a reader blocks writers, and Hermes must not wait 2 s
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)  # a quota gives the second
 
@@ -130,8 +130,8 @@ def _require_own_log(path: str, reader: sqlite3.Connection) -> None:
 
 def _pin(readers: Readers, index: BinaryIO, log: BinaryIO) -> wal.Frames | None:
     """Start all readers at one version, and find its frames. None if commits kept intervening."""
-    deadline = time.monotonic() + PIN_SECONDS
-    while (frames := wal.pin(index, log, lambda: _begin(*readers))) is None:
+    deadline = time.monotonic() + FREEZE_SECONDS
+    while (frames := wal.freeze(index, log, lambda: _begin(*readers))) is None:
         _let_go(readers)
         if time.monotonic() > deadline:
             return None
@@ -186,7 +186,7 @@ def _read_in_place(path: str, file: BinaryIO, reading: Reading, *, uses_wal: boo
                 readers,
                 version,
                 reading,
-                most_bytes=None if uses_wal and round_number == ROUNDS else PINNED_BYTES,
+                most_bytes=None if uses_wal and round_number == ROUNDS else FROZEN_BYTES,
                 most_seconds=None if uses_wal else BLOCKING_SECONDS,
             ):
                 return True

@@ -23,7 +23,7 @@ EXTENTS_PER_PART = 128
 SMALL_PART_EXTENTS = 32
 MOST_SMALL_PARTS = 16
 
-Run = tuple[int, int, int]  # index of the chunk, first page in it, number of pages
+PageRun = tuple[int, int, int]  # index of the chunk, first page in it, number of pages
 
 
 class Map(msgspec.Struct):
@@ -34,11 +34,11 @@ class Map(msgspec.Struct):
     chunks: list[bytes] = []
     chunk_pages: list[int] = []  # how many pages each chunk holds, live or not
     digests: list[bytes] = []  # for each extent
-    runs: list[list[Run]] = []  # for each extent
+    runs: list[list[PageRun]] = []  # for each extent
     parts: list[tuple[MapPart, list[int]]] = []  # as they were read, and the extents in each
     changed: set[int] = set()  # extents that those parts no longer describe
 
-    def placed_runs(self) -> Iterator[tuple[int, Run]]:
+    def placed_runs(self) -> Iterator[tuple[int, PageRun]]:
         """Each run, after the number of its first page in the file."""
         page = 0
         for runs in self.runs:
@@ -59,7 +59,7 @@ def read(ids: Sequence[bytes], read_chunk: Callable[[bytes], bytes]) -> Map:
     parts = [model.decode(read_chunk(chunk_id), MapPart, "a page map") for chunk_id in ids]
     found = Map(parts[0].page_bytes, parts[0].extent_pages) if parts else Map()
     index_of: dict[bytes, int] = {}
-    extents: dict[int, tuple[bytes, list[Run], bool]] = {}
+    extents: dict[int, tuple[bytes, list[PageRun], bool]] = {}
     following = 0
     for part in parts:
         _require((part.page_bytes, part.extent_pages) == (found.page_bytes, found.extent_pages))
@@ -90,9 +90,9 @@ def _require(sound: bool) -> None:
 
 def _extents(
     part: MapPart, indexes: list[int], number: int
-) -> Iterator[tuple[int, list[Run], bool]]:
+) -> Iterator[tuple[int, list[PageRun], bool]]:
     """Each extent's number, its runs by the whole map's `indexes`, and whether they fill it."""
-    runs: list[Run] = []
+    runs: list[PageRun] = []
     room, held = part.extent_pages, part.chunk_pages
     for index, first, count in zip(part.runs[::3], part.runs[1::3], part.runs[2::3], strict=True):
         if index == SEEK:

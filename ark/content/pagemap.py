@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from ark.content.maps import OMITTED, Map, Run
+from ark.content.maps import OMITTED, Map, PageRun
 from ark.repository.crypto import SHORT_DIGEST_BYTES as DIGEST
 from ark.repository.writer import Sink
 
@@ -99,7 +99,7 @@ class PageMap:
     def _is_stale(self, number: int) -> bool:
         return bool(self._stale) and any(run[0] in self._stale for run in self.map.runs[number])
 
-    def _store_changes(self, data: bytes, mask: bytes, old: list[Run]) -> list[Run]:
+    def _store_changes(self, data: bytes, mask: bytes, old: list[PageRun]) -> list[PageRun]:
         view, size = memoryview(data), self.map.page_bytes
         if not old and 1 not in mask:  # all new, as in a first backup
             return [self._store(view, self._page_hashes(view))]
@@ -111,7 +111,7 @@ class PageMap:
                 (index, page, hashes[page * DIGEST : (page + 1) * DIGEST])
                 for page in range(first, first + count)
             ]
-        runs: list[Run] = []
+        runs: list[PageRun] = []
         digest = self._sink.key.digester()
         for number in range(len(data) // size):
             if mask and mask[number]:
@@ -130,7 +130,7 @@ class PageMap:
                 runs.append((index, page, 1))
         return runs
 
-    def _store(self, pages: bytes | memoryview, hashes: list[bytes]) -> Run:
+    def _store(self, pages: bytes | memoryview, hashes: list[bytes]) -> PageRun:
         if self._open_size + len(pages) > CHUNK_BYTES:
             self._close_chunk()
         run = len(self.map.chunks), len(self._open_hashes), len(hashes)

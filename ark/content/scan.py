@@ -51,7 +51,7 @@ class Rules(Protocol):
         """For what must be a database: what to ask of the very version that is stored."""
 
 
-class Findings(msgspec.Struct):
+class ScanFindings(msgspec.Struct):
     problems: list[Problem] = []
     skipped: dict[str, str] = {}  # place: why
     links: dict[str, str] = {}  # those not followed, and their paths
@@ -62,7 +62,7 @@ class Findings(msgspec.Struct):
     inspected: dict[str, Any] = {}
 
 
-class _Listing(msgspec.Struct):
+class _OpenFolder(msgspec.Struct):
     """A folder that is being read."""
 
     place: str
@@ -91,7 +91,7 @@ class Scanner(msgspec.Struct):
     raw_only: Container[str] = ()  # the databases at or beneath these places are ordinary files
     raw_too: Container[str] = ()  # these are saved raw beside what SQLite reads in them
     seen: stamps.Stamps = {}
-    findings: Findings = msgspec.field(default_factory=Findings)
+    findings: ScanFindings = msgspec.field(default_factory=ScanFindings)
 
     def root(self, place: str, path: str, old: Node | None) -> Node | None:
         """The node for a root, which may be reached through a link. None if it is not there."""
@@ -112,8 +112,8 @@ class Scanner(msgspec.Struct):
         self.findings.unread.add(place)
         return kept
 
-    def _problem(self, place: str, message: str) -> None:
-        self.findings.problems.append(Problem(place, from_os(message)))
+    def _problem(self, place: str, message: str, *, saved_raw: bool = False) -> None:
+        self.findings.problems.append(Problem(place, from_os(message), saved_raw))
 
     def _carried(self, place: str, old: Node | None) -> Node | None:
         if old is None or not self.carry:
@@ -169,7 +169,7 @@ class Scanner(msgspec.Struct):
 
         before = self._children(old)
         nodes: dict[str, Node] = {}
-        folder = _Listing(place, entries, before, depth)
+        folder = _OpenFolder(place, entries, before, depth)
         for key in sorted(entries.keys() | before.keys()):
             if not self.rules.reads(join(place, key)):
                 if self.carry and key in before:
@@ -188,7 +188,7 @@ class Scanner(msgspec.Struct):
         node = self._node(place, name, "folder", stat, size, chunks)
         return _unless_only_touched(node, old)
 
-    def _child(self, folder: _Listing, key: str) -> list[Node]:
+    def _child(self, folder: _OpenFolder, key: str) -> list[Node]:
         place, entry, old = join(folder.place, key), folder.entries[key], folder.before.get(key)
         try:
             stat = os.lstat(entry.path)
@@ -211,7 +211,7 @@ class Scanner(msgspec.Struct):
         return [kept] if kept else []
 
     def _kept_within(
-        self, folder: _Listing, key: str, stat: os.stat_result, why: str
+        self, folder: _OpenFolder, key: str, stat: os.stat_result, why: str
     ) -> list[Node]:
         """A skipped folder is saved with what is asked for in it. With nothing, it is one skip."""
         place, path = join(folder.place, key), folder.entries[key].path
@@ -223,7 +223,7 @@ class Scanner(msgspec.Struct):
         listed |= within if node.chunks else {place: why}
         return [node] if node.chunks else []
 
-    def _with_sidecars(self, folder: _Listing, key: str) -> list[Node]:
+    def _with_sidecars(self, folder: _OpenFolder, key: str) -> list[Node]:
         """An entry, and the sidecars that belong to it.
 
         A sidecar is valid only beside the very bytes that it was written for. So it is saved only
@@ -258,7 +258,7 @@ class Scanner(msgspec.Struct):
         self._problem(place, "kept changing while it was read. The saved copy may be torn.")
         return nodes
 
-    def _is_database(self, folder: _Listing, key: str, beside: list[str]) -> bool:
+    def _is_database(self, folder: _OpenFolder, key: str, beside: list[str]) -> bool:
         """A name is no proof: `trading` and `trading-journal` may both be someone's notes."""
         entry, old = folder.entries[key], folder.before.get(key)
         if self.rules.inspector(join(folder.place, key)):
@@ -268,7 +268,7 @@ class Scanner(msgspec.Struct):
             or sidecars.shows_a_database(entry.path, [folder.entries[n].path for n in beside])
         )
 
-    def _carried_raw(self, folder: _Listing, key: str, nodes: list[Node]) -> list[Node]:
+    def _carried_raw(self, folder: _OpenFolder, key: str, nodes: list[Node]) -> list[Node]:
         """Adds the sidecars that were saved with a raw database that is carried over."""
         if not nodes or nodes[0].kind != "file":
             return nodes
@@ -414,7 +414,9 @@ class Scanner(msgspec.Struct):
     def _damaged(self, place: str, name: str, path: str, why: str, old: Node | None) -> list[Node]:
         kept = self._carried(place, old)
         outcome = "Its last sound version is kept" if kept else "There is no sound version"
-        self._problem(place, f"is damaged ({why}). {outcome}; its bytes are saved beside it.")
+        self._problem(
+            place, f"is damaged ({why}). {outcome}; its bytes are saved beside it.", saved_raw=True
+        )
         self.findings.damaged[place] = why
         self.findings.unread.add(place)
         return [*([kept] if kept else []), *self._raw(place, name, path)]

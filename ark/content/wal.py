@@ -38,7 +38,7 @@ def _read_at(file: BinaryIO, offset: int, size: int) -> bytes:
     return file.read(size)
 
 
-def pin(index: BinaryIO, log: BinaryIO, begin: Callable[[], None]) -> Frames | None:
+def freeze(index: BinaryIO, log: BinaryIO, begin: Callable[[], None]) -> Frames | None:
     """Call `begin`, which starts read transactions, and find the frames that those see.
 
     Until they end, SQLite neither reuses these frames nor checkpoints a later one. The result is

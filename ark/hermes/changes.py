@@ -15,13 +15,13 @@ class PutTree(msgspec.Struct, frozen=True):
     place: str
     node: Node
     replace: bool = False
-    spare: tuple[str, ...] = ()  # places beneath it that are other items
+    leave: tuple[str, ...] = ()  # places beneath it that are other items
     keeps_data: bool = False  # a live store or database in it stays, also under `replace`
 
 
 class RemoveTree(msgspec.Struct, frozen=True):
     place: str
-    spare: tuple[str, ...] = ()
+    leave: tuple[str, ...] = ()
 
 
 class SetEntry(msgspec.Struct, frozen=True, tag=True):

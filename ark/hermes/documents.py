@@ -6,6 +6,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from ark.text import decode
+
 MAX_DEPTH = 100  # far enough below the recursion limit that whatever loads can be written again
 
 
@@ -16,7 +18,12 @@ class Unparsable(Exception):
 class Document:
     """One format. Entries are text by key, in the file's order."""
 
-    has_comments = False  # so its entries are not all that it says
+    has_comments = False  # Its entries are then not all that the file says.
+    has_counters = False  # Hermes rewrites the file as it runs, though nothing was learned.
+
+    def essence(self, data: bytes) -> object:
+        """Return what a file with counters says apart from them, or None if that is nothing."""
+        return None
 
     def parse(self, data: bytes) -> dict[str, str]:
         raise NotImplementedError
@@ -42,17 +49,17 @@ class Document:
         return value
 
 
-def decode(data: bytes) -> str:
+def as_text(data: bytes) -> str:
     """As Hermes reads text, but for a byte order mark."""
     try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        return decode(data)
     except UnicodeDecodeError:
         raise Unparsable("it is not UTF-8") from None
 
 
 def load_json(data: bytes) -> Any:
     try:
-        text = decode(data)
+        text = as_text(data)
         value = json.loads(text, strict=False) if text.strip() else {}
     except json.JSONDecodeError as error:
         raise Unparsable(f"it is not JSON at line {error.lineno}") from None

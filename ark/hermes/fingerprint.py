@@ -5,16 +5,15 @@ from __future__ import annotations
 import os
 import stat as modes
 from contextlib import suppress
-from typing import Any
 
 from blake3 import blake3
 
 from ark.content import stamps
-from ark.hermes import layout
+from ark.hermes import brain
 from ark.hermes.documents import Unparsable
-from ark.hermes.home import folder_of, split_profile
-from ark.hermes.kinds.config import config_facts
-from ark.hermes.kinds.cron import JOBS, definition
+from ark.hermes.home import folder_of
+from ark.hermes.kinds import document_at
+from ark.hermes.kinds.config import ConfigFacts, config_facts
 from ark.hermes.outside import find_outside
 from ark.hermes.rules import HomeRules
 from ark.repository.model import join
@@ -27,14 +26,14 @@ class Fingerprints:
 
     def __init__(self) -> None:
         self._stamps: dict[str, stamps.Stamp] = {}
-        self._configs: dict[str, dict[str, Any]] = {}
+        self._configs: dict[str, ConfigFacts] = {}
 
     def take(self, rules: HomeRules) -> str:
         """Changes when the brain does. Job run state and skill usage counters do not count."""
         home, digest = rules.home, blake3()
         profiles = home.profiles()
         rules.learn(find_outside(home, {name: self._config(rules, name) for name in profiles}))
-        places = [join(folder_of(name), inner) for name in profiles for inner in layout.BRAIN]
+        places = [join(folder_of(name), inner) for name in profiles for inner in brain.BRAIN]
         waiting = [(place, str(home.path(place)), 0) for place in (*places, *rules.skill_roots)]
         while waiting:
             place, path, depth = waiting.pop()
@@ -48,7 +47,7 @@ class Fingerprints:
                 )
         return digest.hexdigest()
 
-    def _config(self, rules: HomeRules, profile: str) -> dict[str, Any]:
+    def _config(self, rules: HomeRules, profile: str) -> ConfigFacts:
         """As in a backup, a config that does not parse leaves the last sound one in force."""
         path = rules.home.path(join(folder_of(profile), "config.yaml"))
         with suppress(OSError, Unparsable):
@@ -62,9 +61,7 @@ class Fingerprints:
 
 def _look(rules: HomeRules, place: str, path: str) -> tuple[object, list[str]]:
     """What stands for one place, if anything does, and the names to look at within it."""
-    stat, inner = os.lstat(path), split_profile(place)[1]
-    if inner == layout.USAGE_FILE:
-        return None, []
+    stat = os.lstat(path)
     is_folder = modes.S_ISDIR(stat.st_mode)
     if rules.skip(place, is_folder) and not (is_folder and rules.searches(place)):
         return None, []
@@ -73,7 +70,7 @@ def _look(rules: HomeRules, place: str, path: str) -> tuple[object, list[str]]:
     if modes.S_ISDIR(stat.st_mode):
         # A folder's own stamp also moves with what is skipped in it, such as bytecode.
         return None, sorted(map(from_os, os.listdir(path)))
-    if inner == layout.JOBS_FILE and modes.S_ISREG(stat.st_mode):
+    if (document := document_at(place)) and document.has_counters and modes.S_ISREG(stat.st_mode):
         with open(path, "rb") as file, suppress(Unparsable):
-            return [definition(job) for job in JOBS.parse(file.read()).values()], []
+            return document.essence(file.read()), []
     return stamps.of_file(stat), []

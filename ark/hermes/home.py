@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from ark.errors import Damaged, NotFound
-from ark.text import from_os, to_os
+from ark.text import decode, from_os, to_os
 
 DEFAULT_PROFILE = "default"
 PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
@@ -63,7 +63,7 @@ class Home(msgspec.Struct, frozen=True):
         if self.named_profile:
             return self.named_profile
         try:
-            name = (self.root / "active_profile").read_text("utf-8-sig", "replace").strip()
+            name = decode((self.root / "active_profile").read_bytes(), errors="replace").strip()
         except OSError:
             return DEFAULT_PROFILE
         return name if PROFILE_NAME.fullmatch(name) else DEFAULT_PROFILE

@@ -3,30 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
 from enum import StrEnum
 
 from ark.disk import TEMPORARY_PREFIX
 from ark.hermes.home import split_profile
-from ark.repository.model import join
 
 STATE_DB = "state.db"
 JOBS_FILE = "cron/jobs.json"
 USAGE_FILE = "skills/.usage.json"
-# `.env` is read with the brain, so that a key's loss is noticed as soon.
-BRAIN = ("memories", "SOUL.md", "config.yaml", ".env", "skills", JOBS_FILE)
 _MEDIA_CACHES = ("images", "audio", "videos", "documents", "screenshots", "citations", "generated")
 MEDIA = (
     *(f"cache/{name}" for name in _MEDIA_CACHES),
     *("image_cache", "audio_cache", "document_cache", "images"),
 )
-
-# By folder within a profile, the names that Hermes opens. They need not be spelled so on the disk.
-_USUAL_NAMES = {
-    "": (*BRAIN, *MEDIA, STATE_DB, "cron", "cache", "profiles", "plugins", "plugin-data"),
-    "memories": ("MEMORY.md", "USER.md"),
-    "cron": ("jobs.json",),
-}
 
 
 class Why(StrEnum):
@@ -144,16 +133,6 @@ def why_skipped(place: str) -> Why | None:
     return Why[found.lastgroup or ""] if found else None
 
 
-def respellings(folder: str, names: Collection[str]) -> dict[str, str]:
-    """For each of a folder's names that is one of Hermes's in other letter case, Hermes's."""
-    if folder == "profiles":
-        return {name: name.lower() for name in names if name.isascii() and name != name.lower()}
-    inner = split_profile(join(folder, "."))[1].removesuffix(".").removesuffix("/")
-    usual = {name.lower(): name for name in _USUAL_NAMES.get(inner, ())}
-    found = (name for name in (names if usual else ()) if usual.get(name.lower(), name) != name)
-    return {name: usual[name.lower()] for name in found}
-
-
 def is_secret(place: str) -> bool:
     """Whether this is a known credential file. No such list is complete."""
     if place.startswith("/"):
@@ -164,17 +143,3 @@ def is_secret(place: str) -> bool:
 def is_config(place: str) -> bool:
     """config.yaml, or one of the copies that Hermes makes of it."""
     return split_profile(place)[1].startswith("config.yaml")
-
-
-def is_brain(place: str) -> bool:
-    inner = split_profile(place)[1]
-    return inner.startswith(("skills/", "memories/")) or inner in BRAIN
-
-
-def leads_to_brain(place: str) -> bool:
-    """Whether a checkpoint reads this, or something beneath it."""
-    return (
-        is_brain(place)
-        or split_profile(place)[1] == "cron"
-        or bool(re.fullmatch("profiles(/[^/]+)?", place))
-    )

@@ -13,6 +13,7 @@ import msgspec
 
 from ark.hermes import envfile
 from ark.hermes.home import Home, folder_of
+from ark.hermes.kinds.config import ConfigFacts
 from ark.hermes.layout import Why
 from ark.repository.model import join, within
 from ark.text import to_os
@@ -34,6 +35,7 @@ Variables = Callable[[str], str | None]
 
 class Outside(msgspec.Struct):
     roots: dict[str, str] = {}  # place: what it is
+    asked_for: set[str] = set()  # the roots that the user named, and so expects to exist
     skills: dict[str, list[str]] = {}  # by profile
     skipped: dict[str, Why] = {}
     not_covered: dict[str, str] = {}
@@ -47,12 +49,13 @@ class Outside(msgspec.Struct):
 
 
 def find_outside(
-    home: Home, configs: Mapping[str, Mapping[str, Any]], include: tuple[str, ...] = ()
+    home: Home, configs: Mapping[str, ConfigFacts], include: tuple[str, ...] = ()
 ) -> Outside:
     """`configs` holds the facts of each profile's config item."""
     found = Outside()
     for path in include:
-        found.roots[home.place(os.path.expanduser(path))] = "included in config.toml"
+        found.roots[place := home.place(os.path.expanduser(path))] = "included in config.toml"
+        found.asked_for.add(place)
     for profile, facts in configs.items():
         entries, provider = facts.get("external_dirs", ()), facts.get("provider", "")
         if not entries and provider in _LOCAL_PROVIDERS:
@@ -63,6 +66,7 @@ def find_outside(
             place = home.place(folder / _expand(to_os(entry), variables))
             if place and not within(place, join(folder_of(profile), "skills")):
                 found.roots[place] = "skills.external_dirs"
+                found.asked_for.add(place)
                 found.skills.setdefault(profile, []).append(place)
         if provider == "signet":
             _add_signet(home, variables, found)

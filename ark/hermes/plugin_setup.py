@@ -5,21 +5,21 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from ark import disk
+import msgspec
+
+from ark import disk, processes
 from ark.errors import ArkError, NotFound
-from ark.hermes import yamlfile
+from ark.hermes import plugin_table, yamlfile
 from ark.hermes.documents import Unparsable
 from ark.hermes.home import Home, folder_of
 from ark.text import shorten
 
-State = Literal["enabled", "disabled", "missing"]
+PluginState = Literal["enabled", "disabled", "missing"]
 
 NAME = "ark"
 LINK = "link.json"  # tells the plugin how to run Ark on this machine
@@ -27,20 +27,25 @@ MANIFEST = "plugin.yaml"
 SIGNATURE = b"author: ark-backup"  # other plugins are called "ark" too
 SOURCE = Path(__file__).parent.parent / "plugin"
 HERMES_SECONDS = 120
+_FORMER_FILES = ("defence.py", "rules.py", "shell.py", "words.py")  # of the first release
 
 
-@dataclass(frozen=True)
-class Report:
-    profiles: dict[str, State]
+class ProfileProblem(msgspec.Struct, frozen=True):
+    profile: str
+    message: str
+
+
+class PluginReport(msgspec.Struct, frozen=True):
+    profiles: dict[str, PluginState]
     changed: list[str]
-    problems: dict[str, str]  # by profile
+    problems: list[ProfileProblem]
 
 
 def folder(home: Home, profile: str) -> Path:
     return home.root / folder_of(profile) / "plugins" / NAME
 
 
-def state(home: Home) -> dict[str, State]:
+def state(home: Home) -> dict[str, PluginState]:
     return {profile: _state(home, profile) for profile in home.profiles()}
 
 
@@ -67,7 +72,7 @@ def install(
     guarded: Sequence[Path] = (),
     repository: str = "",
     hermes: str | None = None,
-) -> Report:
+) -> PluginReport:
     """One profile's failure does not stop the others. `environment` must hold no secret."""
     home.require()
     link = {
@@ -79,7 +84,7 @@ def install(
         "repository": repository,  # shows that there were backups, should Ark's folder be lost
     }
     files = {LINK: json.dumps(link, indent=2).encode() + b"\n", **_files()}
-    changed, problems = [], {}
+    changed, problems = [], []
     for profile in home.profiles():
         target = folder(home, profile)
         try:
@@ -91,15 +96,17 @@ def install(
                 _switch(home, profile, "enable", hermes)
                 changed.append(profile)
         except ArkError as error:
-            problems[profile] = str(error)
+            problems.append(ProfileProblem(profile, str(error)))
         except OSError as error:
-            problems[profile] = f"{target} cannot be written: {error.strerror}."
-    return Report(state(home), list(dict.fromkeys(changed)), problems)
+            problems.append(
+                ProfileProblem(profile, f"{target} cannot be written: {error.strerror}.")
+            )
+    return PluginReport(state(home), list(dict.fromkeys(changed)), problems)
 
 
-def remove(home: Home, *, hermes: str | None = None) -> Report:
+def remove(home: Home, *, hermes: str | None = None) -> PluginReport:
     home.require()
-    changed, problems = [], {}
+    changed, problems = [], []
     for profile in home.profiles():
         target = folder(home, profile)
         if _is_ours(target) and _state(home, profile) == "enabled":
@@ -115,8 +122,10 @@ def remove(home: Home, *, hermes: str | None = None) -> Report:
                 target.unlink() if target.is_symlink() else shutil.rmtree(target)
                 changed.append(profile)
         except OSError as error:
-            problems[profile] = f"{target} cannot be removed: {error.strerror}."
-    return Report(state(home), list(dict.fromkeys(changed)), problems)
+            problems.append(
+                ProfileProblem(profile, f"{target} cannot be removed: {error.strerror}.")
+            )
+    return PluginReport(state(home), list(dict.fromkeys(changed)), problems)
 
 
 def find_hermes(home: Home) -> str | None:
@@ -130,7 +139,8 @@ def _files() -> dict[str, bytes]:
     """The manifest comes last: Hermes loads nothing from a folder without it."""
     paths = [p for p in SOURCE.rglob("*") if p.is_file() and "__pycache__" not in p.parts]
     paths.sort(key=lambda path: (path.name == MANIFEST, path))
-    return {path.relative_to(SOURCE).as_posix(): path.read_bytes() for path in paths}
+    files = {path.relative_to(SOURCE).as_posix(): path.read_bytes() for path in paths}
+    return files | {plugin_table.FILE: plugin_table.render()}
 
 
 def _read(path: Path) -> bytes:
@@ -155,6 +165,8 @@ def _write(target: Path, files: dict[str, bytes]) -> bool:
     for name, data in stale.items():
         disk.private_folder((target / name).parent)
         disk.write_atomically(target / name, data, 0o600 if name == LINK else 0o644)
+    for name in _FORMER_FILES:
+        (target / name).unlink(missing_ok=True)
     return bool(stale)
 
 
@@ -166,7 +178,7 @@ def _config(home: Home, profile: str) -> dict[str, Any] | None:
         return None
 
 
-def _state(home: Home, profile: str) -> State:
+def _state(home: Home, profile: str) -> PluginState:
     target = folder(home, profile)
     if SIGNATURE not in _read(target / MANIFEST) or not (target / "__init__.py").is_file():
         return "missing"
@@ -187,20 +199,14 @@ def _switch(home: Home, profile: str, verb: str, hermes: str | None) -> None:
     if not (hermes := hermes or find_hermes(home)):
         raise NotFound(f"The hermes command was not found. Pass --hermes PATH, or run: {by_hand}")
     environment = {name: value for name, value in os.environ.items() if name[:4] != "ARK_"}
+    environment["HERMES_HOME"] = str(home.root)
     try:
-        done = subprocess.run(
-            [hermes, *words],
-            env=environment | {"HERMES_HOME": str(home.root)},
-            stdin=subprocess.DEVNULL,  # declines the right to replace built-in tools
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=HERMES_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
+        # With no input, Hermes takes it that the plugin may not replace built-in tools.
+        done = processes.run([hermes, *words], environment, HERMES_SECONDS)
+    except TimeoutError:
         raise ArkError(f"Hermes did not answer. Run: {by_hand}") from None
     except OSError as error:
         raise ArkError(f"{hermes} cannot be run: {error.strerror}. Run: {by_hand}") from None
     if _state(home, profile) != f"{verb}d":
-        said = (done.stderr.strip() or done.stdout.strip() or "nothing").splitlines()[-1]
+        said = (done.said or "nothing").splitlines()[-1]
         raise ArkError(f'Hermes did not {verb} it, and said "{shorten(said, 200)}". Run: {by_hand}')

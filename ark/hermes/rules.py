@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ark.content.database import Inspector
-from ark.hermes import layout
+from ark.hermes import brain, layout
 from ark.hermes.chats import list_chats
 from ark.hermes.home import Home, split_profile
 from ark.hermes.skips import Skips
-from ark.repository.model import within, within_any
+from ark.repository.model import folders_above, within, within_any
 
 if TYPE_CHECKING:
     from ark.hermes.outside import Outside
@@ -23,7 +23,7 @@ MAX_SKILL_DEPTH = 3
 def only(places: Collection[str]) -> Callable[[str], bool]:
     """Reads those places, all beneath them, and the folders that lead to them."""
     wanted = set(places)
-    above = {place[:end] for place in wanted for end, mark in enumerate(place) if mark == "/"}
+    above = {folder for place in wanted for folder in folders_above(place)}
     return lambda place: place in above or within_any(place, wanted)
 
 
@@ -36,9 +36,10 @@ class HomeRules:
         secrets: bool = True,
         own_folders: Iterable[Path] = (),
         respells: bool = True,
+        follows_links: bool = True,
     ) -> None:
         """Without `respells`, names are saved as the disk spells them, and not as Hermes does."""
-        self._respells = respells
+        self._respells, self._follows_links = respells, follows_links
         self.home = home
         self.reads: Callable[[str], bool] = lambda place: True
         self.skill_roots: list[str] = []
@@ -70,10 +71,10 @@ class HomeRules:
         return not self.skip(place, is_folder=True)
 
     def respellings(self, folder: str, names: Collection[str]) -> dict[str, str]:
-        return layout.respellings(folder, names) if self._respells else {}
+        return brain.respellings(folder, names) if self._respells else {}
 
     def is_brain(self, place: str) -> bool:
-        return layout.is_brain(place) or any(within(place, root) for root in self.skill_roots)
+        return brain.is_brain(place) or any(within(place, root) for root in self.skill_roots)
 
     def inspector(self, place: str) -> Inspector | None:
         return list_chats if split_profile(place)[1] == layout.STATE_DB else None
@@ -86,22 +87,21 @@ class HomeRules:
                 inner.endswith("/SKILL.md") or _could_hold_skills(path)
             )
         else:
-            stands = layout.leads_to_brain(place) or inner == layout.STATE_DB
-        if not stands:
+            stands = brain.leads_to_brain(place) or inner == layout.STATE_DB
+        if not (stands and self._follows_links):
             return None
         real = Path(os.path.realpath(path))
         # Paperclip owns its links and their targets, and repairs a dangling one by itself.
         if inner.startswith("skills/") and _is_paperclips(real):
             return None
-        if any(self.home.path(step).resolve().is_relative_to(real) for step in _above(place)):
+        if any(
+            self.home.path(step).resolve().is_relative_to(real)
+            for step in ["", *folders_above(place)]
+        ):
             return None  # a loop
         target = self.home.place(real)
         own = any(within(target, folder) or within(folder, target) for folder in self._own)
         return None if own else target
-
-
-def _above(place: str) -> list[str]:
-    return ["", *(place[:end] for end, mark in enumerate(place) if mark == "/")]
 
 
 def _could_hold_skills(path: str) -> bool:

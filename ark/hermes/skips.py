@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ark.disk import TEMPORARY_PREFIX
-from ark.hermes import layout, packages
+from ark.hermes import brain, layout, packages
 from ark.hermes.home import Home, split_profile
 from ark.hermes.layout import Why
 from ark.hermes.patterns import Pattern, Patterns, Pending
@@ -33,7 +33,7 @@ _SKILL_FOLDERS = ("references", "templates", "assets", "scripts")  # Hermes read
 _FINAL = (Why.ARK, Why.HOME, Why.EXCLUDED)  # nothing beneath such a folder can be kept
 
 
-class _Verdict(NamedTuple):
+class _Decision(NamedTuple):
     """The decision on one place, with what the places beneath it inherit."""
 
     why: Why | None
@@ -54,7 +54,7 @@ class Skips:
         self._roots: frozenset[str] = frozenset()
         self._skill_roots: frozenset[str] = frozenset()
         self._of_provider: Mapping[str, Why] = {}
-        self._folders: dict[str, _Verdict] = {}
+        self._folders: dict[str, _Decision] = {}
         self._marked: dict[str, Why] = {}  # what the folders that were looked at gave evidence of
 
     def name_roots(
@@ -91,7 +91,7 @@ class Skips:
             return str(self._home.path(place))
         return os.path.join(self._folder(above).path, to_os(name))
 
-    def _folder(self, place: str) -> _Verdict:
+    def _folder(self, place: str) -> _Decision:
         if place not in self._folders:
             # From the top down, as folders can nest deeper than Python can recurse.
             unknown = [place]
@@ -101,23 +101,23 @@ class Skips:
                 self._folders[folder] = self._judge(folder, is_folder=True)
         return self._folders[place]
 
-    def _judge(self, place: str, is_folder: bool) -> _Verdict:
+    def _judge(self, place: str, is_folder: bool) -> _Decision:
         if not place:
-            return _Verdict(None, str(self._home.root), self._patterns.at_top)
+            return _Decision(None, str(self._home.root), self._patterns.at_top)
         parent, name = self._folder(_above(place)), place.rpartition("/")[2]
         if parent.why in _FINAL:
             return parent
         path = self._path(place) if is_folder else ""
         if place in self._own or name.startswith(TEMPORARY_PREFIX):
-            return _Verdict(Why.ARK)
+            return _Decision(Why.ARK)
         if is_folder and path == str(self._home.root):
-            return _Verdict(Why.HOME)
+            return _Decision(Why.HOME)
 
         matched: list[Pattern] = []
         if pending := parent.pending:
             matched, pending = self._patterns.match(pending, name, is_folder)
         if matched and not matched[-1].keeps:
-            return _Verdict(Why.EXCLUDED)
+            return _Decision(Why.EXCLUDED)
         # A "!" that only cancels an earlier pattern means no more than it does to git.
         asked = bool(matched) and all(pattern.keeps for pattern in matched)
 
@@ -125,16 +125,16 @@ class Skips:
         if not (self._secrets or credentials) and layout.is_secret(place):
             credentials = asked and any(pattern.is_literal for pattern in matched)
             if not credentials:
-                return _Verdict(Why.CREDENTIALS, path, pending)
+                return _Decision(Why.CREDENTIALS, path, pending)
         if parent.whole or asked or place in self._roots:
-            return _Verdict(None, path, pending, parent.whole or asked, credentials)
+            return _Decision(None, path, pending, parent.whole or asked, credentials)
         why = parent.why or self._of_provider.get(place) or layout.why_skipped(place)
         if is_folder and not why and place not in self._marked:
             self._look_for_markers(place, path)
         why = why or self._marked.get(place)
         if matched:
-            return _Verdict(None, path, pending, why is not None, credentials)
-        return _Verdict(why, path, pending, False, credentials)
+            return _Decision(None, path, pending, why is not None, credentials)
+        return _Decision(why, path, pending, False, credentials)
 
     def _look_for_markers(self, place: str, path: str) -> None:
         inner, found = split_profile(place)[1], [packages.WHOLE]
@@ -161,7 +161,7 @@ class Skips:
 
     def _holds_brain(self, place: str, path: Path) -> bool:
         """Within the brain, a tag counts only on a folder that a skill's tools made inside it."""
-        if not (layout.leads_to_brain(place) or within_any(place, self._skill_roots)):
+        if not (brain.leads_to_brain(place) or within_any(place, self._skill_roots)):
             return False
         skill = _above(place)
         while self._is_among_skills(skill) and not os.path.exists(f"{self._path(skill)}/SKILL.md"):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ark.hermes.documents import Unparsable, decode
+from ark.hermes.documents import Unparsable, as_text
 from ark.text import valid
 
 HIDDEN = "(hidden)"
@@ -60,7 +60,7 @@ def load(data: bytes) -> dict[Any, Any]:
 
     if len(data) > MAX_BYTES:
         raise Unparsable("it is larger than 1 MiB")
-    text, loader = decode(data), getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    text, loader = as_text(data), getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
         _check_size(text, loader)
         value = yaml.load(text, loader)
@@ -136,7 +136,7 @@ def masked_lines(data: bytes) -> list[str]:
 
     try:
         flatten(load(data))
-        text = decode(data)
+        text = as_text(data)
         secrets = set(_secret_spans(yaml.compose(text, yaml.SafeLoader), ""))
     except (Unparsable, yaml.YAMLError) as error:
         why = error if isinstance(error, Unparsable) else "it is not plain YAML"

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from ark.errors import NotFound, UsageError
 from ark.hermes.kinds import split_piece
-from ark.history.line import History
-from ark.history.losses import left_name
-from ark.repository.model import Alert, Lost, Snapshot
+from ark.history import restored
+from ark.history.chain import History
+from ark.repository.model import Alert, Lost, PieceKey, Snapshot
 from ark.repository.records import Dismiss
 from ark.text import shorten, suggestion
 
 
-def all_lost(history: History, profile: str | None = None) -> list[tuple[str, Lost]]:
+def all_lost(history: History, profile: str | None = None) -> list[tuple[PieceKey, Lost]]:
     """Newest first, without what a restore has brought back since the newest snapshot."""
     head = history.head
     back = {name for r in history.restores() if head and r.after == head.id for name in r.left}
@@ -21,7 +21,7 @@ def all_lost(history: History, profile: str | None = None) -> list[tuple[str, Lo
         (piece, entry)
         for piece in (head.lost if head else ())
         for entry in history.lost(piece)
-        if left_name(piece, entry.item.key) not in back
+        if restored.item_key(piece, entry.item.key) not in back
         if not profile or profile.lower() == (split_piece(piece)[0] or entry.item.key)
     ]
     # Of a skill that was archived and then deleted, the entry that knows its category stands.
@@ -64,7 +64,7 @@ def dismiss(history: History, *names: str) -> list[Alert]:
 
 @dataclass
 class Dropped:
-    piece: str
+    piece: PieceKey
     entry: Lost
     holders: list[Snapshot]  # those that still have it, as an item or on their lost list
 
@@ -73,7 +73,7 @@ def drop(history: History, name: str, profile: str | None = None) -> Dropped:
     """`name` is a lost item's key or name, maybe as in "skill:NAME", or some of its text."""
     lost = all_lost(history, profile)
 
-    def names(piece: str, entry: Lost) -> set[str]:
+    def names(piece: PieceKey, entry: Lost) -> set[str]:
         where, kind = split_piece(piece)
         prefix = kind.prefix if kind else "profile"
         plain = {entry.item.key, entry.item.name}
@@ -84,7 +84,10 @@ def drop(history: History, name: str, profile: str | None = None) -> Dropped:
     found = [row for row in lost if wanted in names(*row)] or [
         (piece, entry)
         for piece, entry in lost
-        if piece.endswith("/memory") and wanted.strip() and wanted in entry.item.text.casefold()
+        if (kind := split_piece(piece)[1])
+        and kind.named_by_text
+        and wanted.strip()
+        and wanted in entry.item.text.casefold()
     ]
     found = list({(piece, entry.item.key): (piece, entry) for piece, entry in found}.values())
     if not found:

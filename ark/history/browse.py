@@ -11,36 +11,35 @@ from ark.hermes.home import Home, folder_of
 from ark.hermes.kinds import split_piece
 from ark.hermes.kinds.base import holds_credentials
 from ark.hermes.kinds.skills import MAX_DIFFED_BYTES
-from ark.hermes.piece import Piece
+from ark.hermes.selector import Selector
+from ark.history.chain import History
 from ark.history.choose import choose_snapshot
 from ark.history.items import find_items, require_profile
-from ark.history.line import History
-from ark.repository.model import Item, Snapshot
+from ark.repository.model import Item, PieceKey, Snapshot
 from ark.repository.view import View
-from ark.text import shorten
+from ark.text import decode, shorten
 
-_SEARCHED = ("memory", "soul", "skills", "cron", "sessions")
 EXCERPT_CHARACTERS = 100
 
 
-def view_holding(history: History, home: Home, piece: Piece, snapshot: str | None) -> View:
+def view_holding(history: History, home: Home, selector: Selector, snapshot: str | None) -> View:
     """The named snapshot; else the newest, or for a named thing the newest that has it."""
-    require_profile(history, home, piece)
+    require_profile(history, home, selector)
     chosen = history.view(choose_snapshot(history, snapshot).snapshot)
-    if snapshot is None and (piece.name or piece.what == "profile"):
+    if snapshot is None and (selector.name or selector.what == "profile"):
         for view in map(history.view, history.versions):
-            if piece.kind:
+            if selector.kind:
                 with suppress(NotFound):
-                    find_items(piece, view.items(f"{piece.profile}/{piece.what}"), "")
+                    find_items(selector, view.items(selector.piece), "")
                     return view
-            elif view.node(piece.name or folder_of(piece.profile or "")):
+            elif view.node(selector.name or folder_of(selector.profile or "")):
                 return view
     return chosen
 
 
 @dataclass
 class Match:
-    piece: str
+    piece: PieceKey
     item: Item
     excerpt: str
     snapshot: str  # the newest that holds this text
@@ -49,7 +48,12 @@ class Match:
     on_lost_list: bool
 
 
-def _held(history: History) -> Iterator[tuple[str, Item, Snapshot, str, float, bool]]:
+def _is_searched(piece: PieceKey) -> bool:
+    kind = split_piece(piece)[1]
+    return bool(kind and kind.searchable)
+
+
+def _held(history: History) -> Iterator[tuple[PieceKey, Item, Snapshot, str, float, bool]]:
     """Each version of each item once, the newest first."""
     seen: set[object] = set()
 
@@ -60,14 +64,14 @@ def _held(history: History) -> Iterator[tuple[str, Item, Snapshot, str, float, b
 
     for snapshot in history.versions:
         for piece, part in snapshot.manifest.items():
-            if piece.rpartition("/")[2] in _SEARCHED and is_new(piece, part):
+            if _is_searched(piece) and is_new(piece, part):
                 structure = history.view(snapshot).structure
                 for leaf in structure.part(part).parts or [part]:
                     for item in structure.part(leaf).items if is_new(piece, leaf, 0) else ():
                         if is_new(piece, item.key, item.digest):
                             yield piece, item, snapshot, snapshot.id, snapshot.time, False
     for piece in history.head.lost if history.head else ():
-        for entry in history.lost(piece) if piece.rpartition("/")[2] in _SEARCHED else ():
+        for entry in history.lost(piece) if _is_searched(piece) else ():
             if history.head and is_new(piece, entry.item.key, entry.item.digest):
                 yield piece, entry.item, history.head, entry.snapshot, entry.time, True
 
@@ -91,13 +95,13 @@ def find_text(history: History, text: str, profile: str | None = None) -> list[M
     excerpts: dict[bytes, str] = {}
 
     def search(chunk_id: bytes, data: bytes, _compressed: bytes) -> None:
-        if b"\0" not in data and (found := _excerpt(data.decode("utf-8", "replace"), needle)):
+        if b"\0" not in data and (found := _excerpt(decode(data, errors="replace"), needle)):
             excerpts[chunk_id] = found
 
     failed = history.repository.chunks.read_many((c for cs in chunks_of for c in cs), search)
     if failed:
         raise next(iter(failed.values()))
-    matches: dict[tuple[str, str], Match] = {}
+    matches: dict[tuple[PieceKey, str], Match] = {}
     for (piece, item, snapshot, snapshot_id, time, lost), chunks in zip(
         held, chunks_of, strict=True
     ):

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
 from ark.errors import NoRepository, NotFound, UsageError
-from ark.history.line import History
+from ark.history.chain import History
 from ark.machine.machine import Machine
 from ark.repository.ledger import Saved
 from ark.repository.model import Snapshot
@@ -63,17 +64,17 @@ def open_history(
 ) -> History:
     """This machine's own history of its home, if it has one and no other is named."""
     try:
-        repository = machine.open(remote)
+        repository = machine.opener.open(remote)
     except NoRepository as error:
-        if remote is None and machine.settings.remotes:
-            other = next(iter(machine.settings.remotes))
+        if remote is None and machine.config.settings.remotes:
+            other = next(iter(machine.config.settings.remotes))
             raise NoRepository(f"{error} To read a remote instead, add: --remote {other}") from None
         raise
     return history_in(machine, repository, home_name)
 
 
 def history_in(machine: Machine, repository: Repository, home_name: str | None = None) -> History:
-    spare, identity = machine.spare(repository.key), machine.identity()
+    local_safety, identity = machine.opener.local_safety(repository.key), machine.identity()
     if home_name is None and identity and repository.ledger.kept(identity.id):
         home = identity.id
     elif home_name is None and not repository.ledger.kept():
@@ -81,14 +82,12 @@ def history_in(machine: Machine, repository: Repository, home_name: str | None =
     else:
         home = choose_home(repository, home_name).home
     writers = (identity.writer, identity.adopted) if identity and identity.id == home else ()
-    return History(repository, home, *writers, spare=spare)
+    return History(repository, home, *writers, local_safety=local_safety)
 
 
 def split_snapshots(history: History, arguments: Iterable[str]) -> list[str]:
     """The names in arguments that may list several with commas. A label or time stays whole."""
-    repositories = filter(None, (history.repository, history.spare))
-    everything = (saved for each in repositories for saved in each.ledger.saved.values())
-    labels = {label.label for saved in everything for label in saved.labels}
+    labels = {label.label for saved in history.everything for label in saved.labels}
     names = []
     for text in arguments:
         if not text.strip():  # This is most likely a script's unset variable.
@@ -111,9 +110,7 @@ def choose_snapshot(history: History, text: str | None, *, trash: bool = False) 
     """
     text = (text or "latest").strip()
     if trash:
-        everything = history.repository.ledger.saved.values()
-        pool = [s for s in everything if s.trashed and s.snapshot.home == history.home]
-        line = pool = sorted(pool, key=lambda saved: saved.snapshot.time, reverse=True)
+        line = pool = history.trash
     else:
         usable = {snapshot.id for snapshot in history.versions}
         pool = history.listed
@@ -142,6 +139,32 @@ def choose_snapshot(history: History, text: str | None, *, trash: bool = False) 
     return older[back - 1]
 
 
+Among = Literal["kept", "trash", "either"]
+
+
+def choose_snapshots(history: History, arguments: Iterable[str], among: Among) -> list[Saved]:
+    """Choose all before any is changed, so that one bad name changes nothing."""
+    chosen = (_choose_among(history, text, among) for text in split_snapshots(history, arguments))
+    return list({saved.snapshot.id: saved for saved in chosen}.values())
+
+
+def _choose_among(history: History, text: str, among: Among) -> Saved:
+    """An id as Ark shows it is enough in any home, since a prune's messages give no more."""
+    matches = [saved for saved in history.everything if saved.snapshot.id.startswith(text.lower())]
+    by_id = matches[0] if len(matches) == 1 and len(text) >= SHOWN_ID_LENGTH else None
+    if among == "trash":
+        return by_id or choose_snapshot(history, text, trash=True)
+    try:
+        return choose_snapshot(history, text)
+    except NotFound:
+        if by_id and (by_id.kept or (among == "either" and by_id.trashed)):
+            return by_id
+        if among == "either" and not text.lower().startswith("latest"):
+            if any(text == saved.label or saved in matches for saved in history.trash):
+                return choose_snapshot(history, text, trash=True)
+        raise
+
+
 def _ancestors(history: History, saved: Saved) -> list[Saved]:
     """Those that led to it, on its own side of a fork, newest first."""
     snapshot = saved.snapshot
@@ -150,7 +173,9 @@ def _ancestors(history: History, saved: Saved) -> list[Saved]:
             f"Snapshot {snapshot.id[:8]} ({snapshot.kind}) stands outside the home's chain, so ~"
             " cannot count back from it. `ark list` shows the others."
         )
-    line = History(history.repository, history.home, spare=history.spare, head=snapshot).line
+    line = History(
+        history.repository, history.home, local_safety=history.local_safety, head=snapshot
+    ).line
     return [each for each in line if each.snapshot.id != snapshot.id]
 
 

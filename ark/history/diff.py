@@ -10,26 +10,27 @@ from typing import Literal
 from ark.errors import NotFound
 from ark.hermes import layout
 from ark.hermes.home import split_profile
-from ark.hermes.kinds import KINDS, document_at, split_piece
-from ark.hermes.kinds.base import Kind, holds_credentials, is_unparsable, text_lines, unified
+from ark.hermes.kinds import KINDS, document_at, files_piece, split_piece
+from ark.hermes.kinds.base import Kind, holds_credentials, is_unparsable, unified, why_unparsable
+from ark.hermes.kinds.entries import EntryKind
 from ark.hermes.kinds.skills import MAX_DIFFED_BYTES
-from ark.hermes.piece import Piece
 from ark.hermes.rules import only
+from ark.hermes.selector import Selector
 from ark.hermes.similarity import successors
 from ark.hermes.yamlfile import masked_lines
+from ark.history.chain import History
 from ark.history.items import find_items
-from ark.history.line import History
 from ark.history.losses import by_key
-from ark.repository.model import Item, Node, Snapshot, show, within, within_any
+from ark.repository.model import Item, Node, PieceKey, Snapshot, show, within, within_any
 from ark.repository.view import Files, Listed, View
-from ark.text import count, size
+from ark.text import size, text_lines
 
 Verb = Literal["added", "removed", "changed", "archived", "moved"]
 
 
 @dataclass
-class Change:
-    piece: str
+class Difference:
+    piece: PieceKey
     change: Verb
     name: str
     detail: str = ""
@@ -37,27 +38,27 @@ class Change:
 
 
 def differences(
-    old: Listed, new: Listed, piece: Piece | None = None, *, reveal: bool = False
-) -> Iterator[Change]:
-    piece = piece or Piece("all", None)
+    old: Listed, new: Listed, selector: Selector | None = None, *, reveal: bool = False
+) -> Iterator[Difference]:
+    selector = selector or Selector("all", None)
     covered = _covered(old, new)
     owned: set[str] = set()
     for name in dict.fromkeys([*new.pieces(), *old.pieces()]):
         profile, kind = split_piece(name)
-        wanted = piece.is_whole or (kind and kind.name == piece.what)
-        if wanted and piece.profile in (None, profile):
+        wanted = selector.is_whole or (kind and kind.name == selector.what)
+        if wanted and selector.profile in (None, profile):
             before, after = (
                 [item for item in side.items(name) if covered(item.place)] for side in (old, new)
             )
             owned.update(item.place for item in (*before, *after) if kind)
-            if piece.name:
+            if selector.name:
                 keys = {
-                    item.key for item in find_items(piece, [*before, *after], "Neither version")
+                    item.key for item in find_items(selector, [*before, *after], "Neither version")
                 }
                 before, after = ([i for i in side if i.key in keys] for side in (before, after))
             yield from item_changes(name, before, old, after, new, reveal=reveal)
-    if not piece.kind or piece.what == "secrets":
-        yield from _file_changes(old, new, piece, owned, covered, reveal=reveal)
+    if not selector.kind or selector.is_credentials:
+        yield from _file_changes(old, new, selector, owned, covered, reveal=reveal)
 
 
 def _covered(old: Listed, new: Listed) -> Callable[[str], bool]:
@@ -69,7 +70,7 @@ def _covered(old: Listed, new: Listed) -> Callable[[str], bool]:
 
 
 def item_changes(
-    name: str,
+    name: PieceKey,
     old_items: Sequence[Item],
     old: Files,
     new_items: Sequence[Item],
@@ -77,59 +78,50 @@ def item_changes(
     *,
     reveal: bool = False,
     brief: bool = False,
-) -> Iterator[Change]:
+) -> Iterator[Difference]:
     kind, before, after = split_piece(name)[1], by_key(old_items), by_key(new_items)
     gone = [item for key, item in before.items() if key not in after]
     added = [item for key, item in after.items() if key not in before]
-    if kind and kind.documents and kind.name != "skills":
+    if isinstance(kind, EntryKind):
         for item in filter(is_unparsable, after.values()):
             if item.key not in before or before[item.key].digest != item.digest:
-                why = f"cannot be understood: {item.facts['unparsable']}"
-                yield Change(name, "changed", item.name, why)
+                why = f"cannot be understood: {why_unparsable(item)}"
+                yield Difference(name, "changed", item.name, why)
         gone, added = ([i for i in side if not is_unparsable(i)] for side in (gone, added))
         after = {key: item for key, item in after.items() if not is_unparsable(item)}
-    if kind and kind.name == "memory":
-        yield from _memory_changes(name, kind, old_items, new_items, gone, added)
+    if kind and kind.named_by_text:
+        yield from _text_changes(name, kind, old_items, new_items, gone, added)
         return
     for item in gone:
-        yield Change(name, "removed", item.name, kind.summary(item) if kind else "")
+        yield Difference(name, "removed", item.name, kind.summary(item) if kind else "")
     for key, item in after.items():
         earlier = before.get(key)
         if earlier is None or kind is None:
             continue
         if earlier.place != item.place:
-            if item.facts.get("archived"):
-                yield Change(name, "archived", item.name, f"from {kind.summary(earlier)}")
+            if kind.is_archived(item):
+                yield Difference(name, "archived", item.name, f"from {kind.summary(earlier)}")
             else:
                 where = f"from {show(earlier.place)} to {show(item.place)}"
-                yield Change(name, "moved", item.name, where)
+                yield Difference(name, "moved", item.name, where)
         if earlier.digest != item.digest:
-            change = Change(name, "changed", item.name)
-            if kind.name == "sessions":
-                grown = item.size - earlier.size
-                details = [
-                    grown and f"{count(abs(grown), 'message')} {'fewer' if grown < 0 else 'more'}",
-                    earlier.name != item.name and f"was titled {earlier.name}",
-                ]
-                change.detail = ", ".join(text for text in details if isinstance(text, str))
-                change.detail = change.detail or "as many messages, written anew"
-            elif kind.name == "secrets" and not reveal:
-                change.detail = "another value; --reveal shows it"
-            elif not brief:
+            words = kind.change_in_words(earlier, item, reveal=reveal)
+            change = Difference(name, "changed", item.name, words)
+            if not words and not brief:
                 change.lines = kind.difference(earlier, old, item, new, reveal=reveal)
             yield change
     for item in added:
-        yield Change(name, "added", item.name, kind.summary(item) if kind else "")
+        yield Difference(name, "added", item.name, kind.summary(item) if kind else "")
 
 
-def _memory_changes(
-    name: str,
+def _text_changes(
+    name: PieceKey,
     kind: Kind,
     before: Sequence[Item],
     after: Sequence[Item],
     gone: list[Item],
     added: list[Item],
-) -> Iterator[Change]:
+) -> Iterator[Difference]:
     def signed(sign: str, text: str) -> list[str]:
         return [sign + line for line in text.splitlines()]
 
@@ -141,49 +133,53 @@ def _memory_changes(
         for item in (item for item in gone if item.place == place):
             heir = reworded.get(item.text)
             lines = signed("-", item.text) + signed("+", heir or "")
-            yield Change(
+            yield Difference(
                 name, "changed" if heir else "removed", item.name, kind.summary(item), lines
             )
         for item in (item for item in added if item.place == place):
             if item.text not in reworded.values():
-                yield Change(name, "added", item.name, kind.summary(item), signed("+", item.text))
+                yield Difference(
+                    name, "added", item.name, kind.summary(item), signed("+", item.text)
+                )
 
 
 def _file_changes(
     old: Files,
     new: Files,
-    piece: Piece,
+    selector: Selector,
     owned: set[str],
     covered: Callable[[str], bool],
     *,
     reveal: bool,
-) -> Iterator[Change]:
-    places = [*piece.places(), *(root for root in {**old.roots, **new.roots} if root)]
-    places = places if piece.what in ("all", "outside") else piece.places()
+) -> Iterator[Difference]:
+    places = [*selector.places(), *(root for root in {**old.roots, **new.roots} if root)]
+    places = places if selector.what in ("all", "outside") else selector.places()
 
     def is_wanted(place: str) -> bool:
-        is_item = piece.what != "file" and (
+        is_item = selector.what != "file" and (
             document_at(place)
             or split_profile(place)[1] == layout.STATE_DB
-            or any(place[:end] in owned for end, c in enumerate(place + "/") if c == "/")
+            or within_any(place, owned)
         )
-        asked = any(within(place, other) for other in places) and piece.holds(place)
+        asked = any(within(place, other) for other in places) and selector.holds(place)
         return asked and covered(place) and not is_item
 
     for top, one, two in old.changed_places(new):
         before = _leaves(old, top, one, two)
         after = _leaves(new, top, two, one)
         for place in filter(is_wanted, sorted(before.keys() | after.keys())):
-            name = "outside" if place.startswith("/") else f"{split_profile(place)[0]}/files"
+            name = files_piece(place)
             was, now = before.get(place), after.get(place)
             if was and now:
                 if (was.chunks, was.target) != (now.chunks, now.target):
                     lines = _text_difference(place, old, was, new, now, reveal=reveal)
-                    yield Change(name, "changed", show(place), size(now.size), lines)
+                    yield Difference(name, "changed", show(place), size(now.size), lines)
                 elif was.mode != now.mode:
-                    yield Change(name, "changed", show(place), f"mode {was.mode:o} to {now.mode:o}")
+                    yield Difference(
+                        name, "changed", show(place), f"mode {was.mode:o} to {now.mode:o}"
+                    )
             elif node := was or now:
-                yield Change(name, "removed" if was else "added", show(place), size(node.size))
+                yield Difference(name, "removed" if was else "added", show(place), size(node.size))
 
 
 def _leaves(files: Files, place: str, node: Node | None, other: Node | None) -> dict[str, Node]:
@@ -205,50 +201,52 @@ def _text_difference(
 
 
 def log(
-    history: History, piece: Piece, *, reveal: bool = False
-) -> Iterator[tuple[Snapshot, Callable[[], list[Change]]]]:
+    history: History, selector: Selector, *, reveal: bool = False
+) -> Iterator[tuple[Snapshot, Callable[[], list[Difference]]]]:
     """Newest first: the snapshot in which each version first appeared, and what was new in it."""
     versions = history.versions
-    if piece.kind:
-        yield from _item_log(history, piece, reveal=reveal)
+    if selector.kind:
+        yield from _item_log(history, selector, reveal=reveal)
         return
     views = [history.view(snapshot) for snapshot in versions]
     nothing = None
     for view, earlier in zip(views, [*views[1:], nothing], strict=True):
         if earlier is None:
-            if any(view.node(place) for place in piece.places() or view.roots):
+            if any(view.node(place) for place in selector.places() or view.roots):
                 yield view.snapshot, list
-        elif piece.what == "outside" or any(
-            view.node(p) != earlier.node(p) for p in piece.places()
+        elif selector.what == "outside" or any(
+            view.node(p) != earlier.node(p) for p in selector.places()
         ):
-            if changes := list(differences(earlier, view, piece, reveal=reveal)):
+            if changes := list(differences(earlier, view, selector, reveal=reveal)):
                 yield view.snapshot, changes.copy
 
 
 def _item_log(
-    history: History, piece: Piece, *, reveal: bool
-) -> Iterator[tuple[Snapshot, Callable[[], list[Change]]]]:
-    name = f"{piece.profile}/{piece.what}"
-    kind, versions = KINDS[piece.what], history.versions
+    history: History, selector: Selector, *, reveal: bool
+) -> Iterator[tuple[Snapshot, Callable[[], list[Difference]]]]:
+    name = selector.piece
+    kind, versions = KINDS[selector.what], history.versions
     firsts = [
         snapshot
         for snapshot, earlier in zip(versions, [*versions[1:], None], strict=True)
         if earlier is None or snapshot.manifest.get(name) != earlier.manifest.get(name)
     ]
     keys: set[str] | None = None
-    for snapshot in firsts if piece.name else ():
+    for snapshot in firsts if selector.name else ():
         with suppress(NotFound):
-            keys = {item.key for item in find_items(piece, history.view(snapshot).items(name), "")}
+            keys = {
+                item.key for item in find_items(selector, history.view(snapshot).items(name), "")
+            }
             break
-    if piece.name and keys is None:
+    if selector.name and keys is None:
         newest = history.view(versions[0]).items(name) if versions else []
-        find_items(piece, newest, "This home's history")
+        find_items(selector, newest, "This home's history")
 
     def state(snapshot: Snapshot | None) -> list[Item]:
         items = history.view(snapshot).items(name) if snapshot else []
         return [item for item in items if keys is None or item.key in keys]
 
-    brief = not (piece.name or kind.single or kind.name == "cron")
+    brief = not (selector.name or kind.single or kind.logs_lines)
     for snapshot, earlier in zip(firsts, [*firsts[1:], None], strict=True):
         after, before = state(snapshot), state(earlier)
         if {(i.key, i.digest, i.place) for i in after} != {

@@ -7,34 +7,35 @@ from collections.abc import Callable, Iterator, Sequence
 from ark.errors import NotFound, UsageError
 from ark.hermes.home import DEFAULT_PROFILE, Home, folder_of
 from ark.hermes.kinds import split_piece
-from ark.hermes.piece import Piece
-from ark.history.line import History
-from ark.repository.model import Item, Lost, Snapshot
+from ark.hermes.kinds.sessions import SESSIONS
+from ark.hermes.selector import Selector
+from ark.history.chain import History
+from ark.repository.model import Item, Lost, PieceKey, Snapshot
 from ark.text import inert, suggestion
 
 
 def find_items(
-    piece: Piece, items: Sequence[Item], where: str, prefer: Sequence[Lost] = ()
+    selector: Selector, items: Sequence[Item], where: str, prefer: Sequence[Lost] = ()
 ) -> list[Item]:
     """The item that the piece names; for a plugin, each of its folders.
 
     Where a lost item and a live one share a name, those in `prefer` are meant.
     """
-    kind, name = piece.kind, piece.name
+    kind, name = selector.kind, selector.name
     assert kind and name
     tests: tuple[Callable[[Item], bool], ...] = (
         lambda item: item.key == name,
         lambda item: item.name == name,
         lambda item: kind.matches(item, name),
         lambda item: item.key.startswith(name) and len(name) >= 6 and item.key != item.name,
-        lambda item: item.place.rpartition("/")[2] == name and kind.name == "skills",
+        lambda item: item.place.rpartition("/")[2] == name and kind.folder_items,
     )
     for test in tests:
         found = {item.key: item for item in reversed(items) if test(item)}
         lost = {entry.item.key for entry in prefer} & found.keys()
-        if len(found) > 1 and kind.name != "plugins" and lost:
+        if len(found) > 1 and not kind.shares_names and lost:
             found = {key: found[key] for key in lost}
-        if len(found) > 1 and kind.name != "plugins":
+        if len(found) > 1 and not kind.shares_names:
             rows = "".join(
                 f"\n  {kind.prefix}:{key}  ({item.name}; {kind.summary(item)})"
                 for key, item in found.items()
@@ -46,7 +47,7 @@ def find_items(
     raise NotFound(f"{where} has no {kind.noun} named {name}.{hint}")
 
 
-def versions_of(history: History, piece: str) -> Iterator[tuple[Snapshot, list[Item]]]:
+def versions_of(history: History, piece: PieceKey) -> Iterator[tuple[Snapshot, list[Item]]]:
     """The newest snapshot with each distinct state of a piece, newest first."""
     seen = set()
     for snapshot in history.versions:
@@ -56,13 +57,13 @@ def versions_of(history: History, piece: str) -> Iterator[tuple[Snapshot, list[I
             yield snapshot, history.view(snapshot).items(piece)
 
 
-def newest_with(history: History, piece: str, key: str) -> Snapshot | None:
+def newest_with(history: History, piece: PieceKey, key: str) -> Snapshot | None:
     holders = (s for s, items in versions_of(history, piece) if any(i.key == key for i in items))
     return next(holders, None)
 
 
-def require_profile(history: History, home: Home, piece: Piece) -> None:
-    profile = piece.profile
+def require_profile(history: History, home: Home, selector: Selector) -> None:
+    profile = selector.profile
     if profile in (None, DEFAULT_PROFILE) or profile in home.profiles():
         return
     pieces = {
@@ -76,14 +77,14 @@ def require_profile(history: History, home: Home, piece: Piece) -> None:
         raise NotFound(f"There is no profile named {profile}.{hint}")
 
 
-def item_arguments(name: str, item: Item, *, lost: bool = True) -> list[str]:
+def item_arguments(name: PieceKey, item: Item, *, lost: bool = True) -> list[str]:
     """The arguments of `ark restore` for one item."""
     profile, kind = split_piece(name)
     if kind is None:
         return [f"profile:{item.key}"]
     # Control characters are shown spelled out, and would not match when typed back.
-    by_key = kind.name == "sessions" or "@" in item.key or inert(item.name) != item.name
+    by_key = kind is SESSIONS or "@" in item.key or inert(item.name) != item.name
     text = item.key if by_key else item.name.removesuffix("…").strip()
     if kind.prefix:
-        return [str(Piece(kind.name, profile, item.key if by_key else item.name))]
+        return [str(Selector(kind.name, profile, item.key if by_key else item.name))]
     return [name] if kind.single and not lost else [name, f"--match={text}"]

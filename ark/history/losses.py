@@ -11,19 +11,20 @@ from msgspec.structs import replace
 
 from ark.errors import Damaged
 from ark.hermes.home import DEFAULT_PROFILE, folder_of, split_profile
-from ark.hermes.kinds import KINDS, PROFILES, piece_of, split_piece
+from ark.hermes.kinds import KINDS, PROFILES, split_piece
 from ark.hermes.kinds.base import Items, Kind, is_unparsable
 from ark.hermes.layout import STATE_DB
-from ark.hermes.piece import Piece
-from ark.history.line import History
+from ark.hermes.selector import Selector
+from ark.history import restored
+from ark.history.chain import History
 from ark.history.renames import continues, moved_alert, moved_item
 from ark.repository.crypto import fresh_id
-from ark.repository.model import Alert, Item, Lost, join, show
+from ark.repository.model import Alert, Item, Lost, PieceKey, join, piece_key, show
 from ark.repository.records import Dismiss, Restored, Undone
 from ark.text import DAY
 
 LOST_SECONDS = 365 * DAY
-HOME = "home"  # the piece of the alert for an emptied home
+HOME = PieceKey("home")  # the piece of the alert for an emptied home
 MOST_NAMES = 200
 HARMS = ("gutted", "keys", "unparsable")  # the reasons for which an item that is there is missed
 
@@ -31,8 +32,8 @@ HARMS = ("gutted", "keys", "unparsable")  # the reasons for which an item that i
 class After(msgspec.Struct):
     """The later version: a snapshot in the making, or the live home."""
 
-    items: Callable[[str], Sequence[Item]]
-    pieces: Collection[str]  # those to assess; the rest stay as they are
+    items: Callable[[PieceKey], Sequence[Item]]
+    pieces: Collection[PieceKey]  # those to assess; the rest stay as they are
     covers: Callable[[str], bool]  # whether Ark still looks at that place
     newly_damaged: Collection[str] = ()
     is_damaged: Callable[[str], bool] = lambda place: True
@@ -40,19 +41,14 @@ class After(msgspec.Struct):
 
 
 class Assessment(msgspec.Struct):
-    lost: dict[str, list[Lost]] = {}  # for each piece that was assessed
+    lost: dict[PieceKey, list[Lost]] = {}  # for each piece that was assessed
     alerts: list[Alert] = []  # all that are open
-    unreadable: list[str] = []  # pieces whose past could not be read
+    unreadable: list[PieceKey] = []  # pieces whose past could not be read
     renamed: dict[str, str] = {}  # profiles, by their old names
     relapsed: list[Alert] = []  # closed ones that hold again
 
 
 LostList = Mapping[tuple[str, Any], Lost]  # by key and how
-
-
-def left_name(piece: str, key: str) -> str:
-    """Under this name, the record of a restore has the digest of an item that it brought."""
-    return f"{piece} {key}"
 
 
 def is_missed(kind: Kind, key: str, lost: LostList, after: Items) -> bool:
@@ -65,7 +61,7 @@ def is_missed(kind: Kind, key: str, lost: LostList, after: Items) -> bool:
     return any(entry and not kind.is_back(entry.item, after) for entry in away)
 
 
-def dismissed_at(history: History, piece: str) -> float:
+def dismissed_at(history: History, piece: PieceKey) -> float:
     return max((d.time for d in history.records(Dismiss) if (piece, "") in d.items), default=0.0)
 
 
@@ -73,7 +69,7 @@ def by_key(items: Sequence[Item]) -> dict[str, Item]:
     return {item.key: item for item in items}
 
 
-def is_populated(items: Callable[[str], Sequence[Item]], pieces: Collection[str]) -> bool:
+def is_populated(items: Callable[[PieceKey], Sequence[Item]], pieces: Collection[PieceKey]) -> bool:
     """Whether the agent has anything of its own. A fresh install has skills and a soul too."""
     telling = (PROFILES, "memory", "cron", "sessions")
     return any(
@@ -92,16 +88,16 @@ def _first(after: After, now: float) -> Assessment:
     return Assessment(alerts=[_damage_alert(place, now, "") for place in after.newly_damaged])
 
 
-def damaged_piece(place: str) -> str:
+def damaged_piece(place: str) -> PieceKey:
     """The piece of the alert for a damaged database."""
     profile, inner = split_profile(place)
-    return f"{profile}/{'sessions' if inner == STATE_DB else 'files'}"
+    return piece_key(profile, "sessions" if inner == STATE_DB else "files")
 
 
 def _damage_alert(place: str, now: float, before: str) -> Alert:
     profile, inner = split_profile(place)
     chats, piece = inner == STATE_DB, damaged_piece(place)
-    restore = str(Piece("sessions", profile) if chats else Piece("file", None, place))
+    restore = str(Selector("sessions", profile) if chats else Selector("file", None, place))
     name, message = show(place), f"{show(place)} is damaged"
     return Alert(fresh_id(4), now, piece, "damaged", (place,), (name,), message, restore, before)
 
@@ -141,13 +137,13 @@ class _Assessor:
             self._emptied()
         return self.result
 
-    def _past(self, piece: str) -> tuple[Items, list[Lost]]:
+    def _past(self, piece: PieceKey) -> tuple[Items, list[Lost]]:
         """Its items and lost list until now. A renamed profile takes them along."""
         profile, kind = split_piece(piece)
         old = next((old for old, new in self.result.renamed.items() if new == profile), None)
         if old is None or kind is None or not kind.brain:
             return by_key(self.before.items(piece)), self.history.lost(piece)
-        name = piece_of(old, kind)
+        name = kind.piece(old)
         items = kind.complete(self.before.items(name), self.before, old)
         lost = [
             replace(entry, item=moved_item(entry.item, old, profile))
@@ -155,7 +151,7 @@ class _Assessor:
         ]
         return by_key([moved_item(item, old, profile) for item in items]), lost
 
-    def _excused(self, piece: str, brain: bool) -> set[str]:
+    def _excused(self, piece: PieceKey, brain: bool) -> set[str]:
         """Items that a restore removed or replaced since this piece was last read."""
         return {
             key
@@ -165,7 +161,7 @@ class _Assessor:
             if changed_piece == piece
         }
 
-    def _piece(self, piece: str, profile: str, kind: Kind, *, quiet: bool) -> None:
+    def _piece(self, piece: PieceKey, profile: str, kind: Kind, *, quiet: bool) -> None:
         (before, known), after = self._past(piece), by_key(self.after.items(piece))
         lost = self._still_lost(piece, kind, known, after)
         self._close_mended(piece, kind, lost, after)
@@ -194,7 +190,7 @@ class _Assessor:
             for key, old in before.items()
             if key in after and key not in excused and old.digest != after[key].digest
             if kind.harm(old, after[key])
-            if (harm := kind.harm(self._as_covered(old), after[key]))
+            if (harm := kind.harm(kind.as_covered(old, self.before, self.after.covers), after[key]))
         }
         fresh: list[Lost] = []
         if gone or harmed:
@@ -226,16 +222,8 @@ class _Assessor:
                     self._raise(piece, kind, reason, entries, lost, after)
         self.result.lost[piece] = list(lost.values())
 
-    def _as_covered(self, item: Item) -> Item:
-        """The item without its files that are skipped now, since those have not gone."""
-        if item.node is None or "files" not in item.facts:
-            return item
-        walked = self.before.walk(item.place, item.node)
-        files = [place for place, node in walked if node.content.kind != "folder"]
-        return replace(item, facts=item.facts | {"files": sum(map(self.after.covers, files))})
-
     def _still_lost(
-        self, piece: str, kind: Kind, known: list[Lost], after: Items
+        self, piece: PieceKey, kind: Kind, known: list[Lost], after: Items
     ) -> dict[tuple[str, str], Lost]:
         lost: dict[tuple[str, str], Lost] = {}
         harms = (a for a in self.result.alerts if a.piece == piece and a.reason in HARMS)
@@ -259,7 +247,7 @@ class _Assessor:
                     lost[item.key, "before"] = entry
         return lost
 
-    def _close_mended(self, piece: str, kind: Kind, lost: LostList, after: Items) -> None:
+    def _close_mended(self, piece: PieceKey, kind: Kind, lost: LostList, after: Items) -> None:
         def missed(alert: Alert) -> list[bool]:
             return [is_missed(kind, key, lost, after) for key in alert.keys]
 
@@ -283,7 +271,7 @@ class _Assessor:
 
     def _raise(
         self,
-        piece: str,
+        piece: PieceKey,
         kind: Kind,
         reason: Any,
         entries: list[Lost],
@@ -294,7 +282,7 @@ class _Assessor:
         alerts = self.result.alerts
         same = [a for a in alerts if (a.piece, a.reason) == (piece, reason)]
         keys = {entry.item.key for entry in entries}
-        if all(left_name(piece, key) in self.taken_back for key in keys):
+        if all(restored.item_key(piece, key) in self.taken_back for key in keys):
             return
         same = [a for a in same if self.now - a.time <= DAY or keys.intersection(a.keys)]
         hows = {entry.how for entry in entries}
@@ -317,7 +305,7 @@ class _Assessor:
             tuple(item.key for item in items),
             tuple(names[:MOST_NAMES]),
             kind.announce(reason, items, names) + _in_profile(profile),
-            str(Piece(kind.name, profile, name)),
+            str(Selector(kind.name, profile, name)),
             min(entries, key=lambda entry: entry.time).snapshot,
         )
         self.superseded += same

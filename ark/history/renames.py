@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from ark.errors import Damaged
 from ark.hermes.home import folder_of
-from ark.repository.model import Alert, Item, join
+from ark.repository.model import Alert, Item, PieceKey, join, kind_name_of, piece_key
 
-ItemsOf = Callable[[str], Sequence[Item]]  # by piece
+ItemsOf = Callable[[PieceKey], Sequence[Item]]  # by piece
 
 
 def continues(before: ItemsOf, old: str, after: ItemsOf, new: str) -> bool:
@@ -21,7 +21,7 @@ def continues(before: ItemsOf, old: str, after: ItemsOf, new: str) -> bool:
             {
                 item.key if kind in ("cron", "sessions") else item.digest.hex()
                 for kind in kinds
-                for item in items(f"{profile}/{kind}")
+                for item in items(piece_key(profile, kind))
             }
             for items, profile in ((before, old), (after, new))
         ]
@@ -48,7 +48,7 @@ def moved_alert(alert: Alert, old: str, new: str) -> Alert:
         return alert
     return replace(
         alert,
-        piece=new + alert.piece.removeprefix(old),
+        piece=piece_key(new, kind_name_of(alert.piece)),
         restore=new + alert.restore.removeprefix(old),
         message=alert.message.replace(f"(profile {old})", f"(profile {new})"),
     )

@@ -17,6 +17,11 @@ from ark.store.address import require_local
 T = TypeVar("T")
 
 
+class Joined(msgspec.Struct):
+    repositories: dict[str, str] = {}  # by address: the id of the repository that was joined there
+    unchecked: list[str] = []  # repositories whose only secret nobody has shown that they hold
+
+
 class ArkFolder(msgspec.Struct, frozen=True):
     data: Path
     config_file: Path
@@ -74,6 +79,12 @@ class ArkFolder(msgspec.Struct, frozen=True):
             yield value
             if (after := msgspec.json.encode(value)) != before:
                 disk.write_atomically(self.state / f"{name}.json", after)
+
+    def joined(self) -> Joined:
+        return self.load("repositories", Joined)
+
+    def edit_joined(self) -> AbstractContextManager[Joined]:
+        return self.edit("repositories", Joined)
 
 
 def load_json(path: Path, kind: type[T]) -> T:

@@ -12,7 +12,7 @@ from ark.machine.folder import ArkFolder
 _STATE = "gaps"
 
 
-class Unfinished(msgspec.Struct):
+class UnfinishedRecovery(msgspec.Struct):
     """A recovery that has not brought the whole home back."""
 
     command: str  # that tries it again
@@ -23,7 +23,7 @@ class Unfinished(msgspec.Struct):
 
 
 class Gaps(msgspec.Struct):
-    recovery: Unfinished | None = None
+    recovery: UnfinishedRecovery | None = None
     accepted: list[str] = []  # excluded places that the user goes without
 
 

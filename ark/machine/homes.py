@@ -37,6 +37,13 @@ class Runs(msgspec.Struct):
     not_covered: dict[str, str] = {}
     error: str = ""  # why the last run failed, if it did
     failures: int = 0  # in a row
+    excluded: list[str] | None = None  # those of the skipped that a pattern of `exclude` matched
+
+    def __post_init__(self) -> None:
+        if self.excluded is None:  # The first release stored only this wording.
+            self.excluded = [
+                p for p, why in self.skipped.items() if why == "excluded in config.toml"
+            ]
 
 
 class _Homes(msgspec.Struct):

@@ -12,8 +12,9 @@ from ark.errors import UsageError
 from ark.machine.folder import ArkFolder, load_json
 from ark.repository.crypto import MasterKey
 from ark.repository.keys import is_recovery_key_alone
+from ark.text import decode
 
-Credentials = dict[str, tuple[str, str]]  # by endpoint and URL: access key id and secret
+_SavedCredentials = dict[str, tuple[str, str]]  # by endpoint and URL: access key id and secret
 
 
 def key_file(folder: ArkFolder, repository_id: str) -> Path:
@@ -49,11 +50,11 @@ def given_secret(prefix: str = "ARK_PASSPHRASE") -> str | None:
         except OSError as error:
             raise UsageError(f"{prefix}_FILE cannot be read: {error.strerror}.") from None
     if command := os.environ.get(f"{prefix}_COMMAND"):
-        import subprocess
+        from ark.processes import run_in_shell
 
-        done = subprocess.run(command, shell=True, stdout=subprocess.PIPE, check=False)
-        if done.returncode:
-            raise UsageError(f"{prefix}_COMMAND failed with exit code {done.returncode}.")
+        done = run_in_shell(command)
+        if done.code:
+            raise UsageError(f"{prefix}_COMMAND failed with exit code {done.code}.")
         return _secret_in(done.stdout, f"{prefix}_COMMAND")
     return None
 
@@ -61,10 +62,10 @@ def given_secret(prefix: str = "ARK_PASSPHRASE") -> str | None:
 def _secret_in(raw: bytes, source: str) -> str:
     """The first line, or all of a recovery key that was wrapped over several."""
     try:
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decode(raw, utf16=True)
     except UnicodeDecodeError:
         raise UsageError(f"{source} did not give UTF-8 text.") from None
-    line = text.replace("\r", "\n").partition("\n")[0]
+    line = text.partition("\n")[0]
     if is_recovery_key_alone(text) and not is_recovery_key_alone(line):
         return text
     if not line:
@@ -72,16 +73,10 @@ def _secret_in(raw: bytes, source: str) -> str:
     return line
 
 
-def given_credentials() -> tuple[str, str] | None:
-    key_id = os.environ.get("ARK_S3_ACCESS_KEY_ID", "").strip()
-    secret = os.environ.get("ARK_S3_SECRET_ACCESS_KEY", "").strip()
-    if bool(key_id) != bool(secret):
-        raise UsageError("Set both ARK_S3_ACCESS_KEY_ID and ARK_S3_SECRET_ACCESS_KEY, or neither.")
-    return (key_id, secret) if key_id else None
-
-
 def load_credentials(folder: ArkFolder, url: str, endpoint: str | None) -> tuple[str, str] | None:
-    return load_json(folder.keys / "credentials.json", Credentials).get(f"{endpoint or ''} {url}")
+    return load_json(folder.keys / "credentials.json", _SavedCredentials).get(
+        f"{endpoint or ''} {url}"
+    )
 
 
 def save_credentials(
@@ -90,7 +85,7 @@ def save_credentials(
     """None forgets them."""
     path = disk.private_folder(folder.keys) / "credentials.json"
     with folder.lock("credentials", 30, "Another Ark is saving credentials."):
-        saved = load_json(path, Credentials)
+        saved = load_json(path, _SavedCredentials)
         saved.pop(name := f"{endpoint or ''} {url}", None)
         if credentials:
             saved[name] = credentials

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 from ark.errors import ArkError
-from ark.machine import homes, moves, remembered
-from ark.machine.remembered import Notice
+from ark.machine import homes, remembered, resemblance
+from ark.machine.config import Config
+from ark.machine.machine import Machine
+from ark.machine.remembered import HistoryNotice
 from ark.repository.model import Snapshot
 from ark.repository.repo import Repository
 from ark.text import from_os, inert
-
-if TYPE_CHECKING:
-    from ark.machine.machine import Machine
 
 
 def rejoin(machine: Machine, main: Repository) -> None:
@@ -24,45 +21,48 @@ def rejoin(machine: Machine, main: Repository) -> None:
     since two homes in one history get mixed. One that is like it in only some of these ways is
     named, and what it left out stays out until the user decides.
     """
-    for name in (None, *machine.settings.remotes):
+    for name in machine.config.copy_names:
         try:
-            repository = machine.open(name) if name else main
+            repository = machine.opener.open(name) if name else main
         except ArkError:
             continue  # The push will say what is wrong with that remote.
-        for newest in _strangers(machine, repository):
-            alike = moves.resembles(machine.home, repository, newest.home)
-            if alike or _was_made_here(machine, newest):
+        for newest in _strangers(machine.config, repository):
+            alike = resemblance.resembles(machine.config.home, repository, newest.home)
+            if alike or _was_made_here(machine.config, newest):
                 _settle(machine, repository, name, newest, alike=alike)
                 return
     if machine.identity() is None:
         machine.news += [
-            f"{machine.home.root} gets a history of its own, as it is unlike {gone.name}, which has"
+            f"{machine.config.home.root} gets a history of its own, as it is unlike {gone.name}, which has"
             f" vanished from {gone.path}. If it is that home, run: ark init --as {gone.name}"
-            for gone in homes.vanished(machine.folder)
+            for gone in homes.vanished(machine.config.folder)
         ]
 
 
-def _strangers(machine: Machine, repository: Repository) -> list[Snapshot]:
+def _strangers(config: Config, repository: Repository) -> list[Snapshot]:
     """The newest snapshot of each home that this machine does not know, the likeliest first."""
-    known = {identity.id for identity in homes.known(machine.folder)}
+    known = {identity.id for identity in homes.known(config.folder)}
     snapshots = (saved.snapshot for saved in repository.ledger.kept())
     chain = [s for s in snapshots if s.in_chain and s.home not in known]
-    chain.sort(key=lambda s: (_was_made_here(machine, s), s.sequence))
+    chain.sort(key=lambda s: (_was_made_here(config, s), s.sequence))
     newest = {snapshot.home: snapshot for snapshot in chain}.values()
-    return sorted(newest, key=lambda s: (_was_made_here(machine, s), s.time), reverse=True)
+    return sorted(newest, key=lambda s: (_was_made_here(config, s), s.time), reverse=True)
 
 
-def _was_made_here(machine: Machine, snapshot: Snapshot) -> bool:
-    return (snapshot.host, snapshot.path) == (homes.host_name(), from_os(str(machine.home.root)))
+def _was_made_here(config: Config, snapshot: Snapshot) -> bool:
+    return (snapshot.host, snapshot.path) == (
+        homes.host_name(),
+        from_os(str(config.home.root)),
+    )
 
 
 def _settle(
     machine: Machine, repository: Repository, remote: str | None, newest: Snapshot, *, alike: bool
 ) -> None:
-    root, same = machine.home.root, alike and _was_made_here(machine, newest)
+    root, same = machine.config.home.root, alike and _was_made_here(machine.config, newest)
     if same and remote is None:
         identity = homes.adopt(
-            machine.folder, machine.home, newest.home, newest.home_name, newest.writer
+            machine.config.folder, machine.config.home, newest.home, newest.home_name, newest.writer
         )
         text = f"Ark's record of {root} was lost. It carries on the history {newest.home_name}."
     else:
@@ -75,8 +75,10 @@ def _settle(
             f" run {pull}`ark init --as {newest.home}`. To keep the two apart: ark settings accept"
         )
     recall_settings(machine, newest)
-    notice = Notice(identity.id, time.time(), inert(text), serious=same and remote is not None)
-    with machine.remembered.change() as memory:
+    notice = HistoryNotice(
+        identity.id, machine.config.now(), inert(text), serious=same and remote is not None
+    )
+    with machine.keeper.remembered.change() as memory:
         memory.notices = [*(n for n in memory.notices if n.home != identity.id), notice]
     if not notice.serious:
         machine.news.append(notice.text)
@@ -86,15 +88,15 @@ def consult(machine: Machine, main: Repository) -> None:
     """Take the settings of the home's newest snapshot, unless this machine remembers better."""
     identity = machine.identity()
     if identity is None or not (saved := main.ledger.kept(identity.id)):
-        newest = next(iter(_strangers(machine, main)), None)
-        if newest and _was_made_here(machine, newest):
+        newest = next(iter(_strangers(machine.config, main)), None)
+        if newest and _was_made_here(machine.config, newest):
             recall_settings(machine, newest)
         return
     own = [s.snapshot for s in saved if s.snapshot.writer == identity.writer]
-    if own and not machine.remembered.memory.consulted:
+    if own and not machine.keeper.remembered.memory.consulted:
         newest = max(own, key=lambda snapshot: snapshot.sequence)
         # A remote that is no longer known was removed since, with `ark remote remove`.
-        known = machine.known.repositories
+        known = machine.config.folder.joined().repositories
         removed = [
             name
             for name, remote in newest.settings.get("remotes", {}).items()
@@ -110,19 +112,19 @@ def recall_settings(machine: Machine, snapshot: Snapshot, removed: Collection[st
     Where the home's identity is intact, a line that a file with other settings lacks was deleted
     in an ordinary edit.
     """
-    if machine.has_given_settings or snapshot.home in machine.remembered.memory.consulted:
+    if machine.keeper.is_scratch or snapshot.home in machine.keeper.remembered.memory.consulted:
         return
     identity = machine.identity()
     own = identity is not None and identity.writer == snapshot.writer
-    whole = own or _was_made_here(machine, snapshot)
-    saved = remembered.of_snapshot(snapshot, machine.location().url, whole=whole)
+    whole = own or _was_made_here(machine.config, snapshot)
+    saved = remembered.of_snapshot(snapshot, machine.config.main_url, whole=whole)
     for name in removed:
         saved.get("remotes", {}).pop(name, None)
-    with machine.remembered.change() as memory:
+    with machine.keeper.remembered.change() as memory:
         memory.values = remembered.merged(memory.values, saved)
         memory.consulted.append(snapshot.home)
-        memory.holding |= not own or not machine.remembered.written
-    machine.note_settings()
+        memory.holding |= not own or not machine.keeper.remembered.written
+    machine.keeper.note_settings()
 
 
 def former_repository(machine: Machine) -> str | None:
@@ -132,11 +134,11 @@ def former_repository(machine: Machine) -> str | None:
     """
     from ark.hermes import plugin_setup
 
-    folder = machine.folder
-    for profile in machine.home.profiles():
-        link = plugin_setup.read_link(machine.home, profile)
+    folder = machine.config.folder
+    for profile in machine.config.home.profiles():
+        link = plugin_setup.read_link(machine.config.home, profile)
         if link.get("folder") == str(folder.data) and link.get("repository"):
             return inert(str(link["repository"]))
-    known = homes.known(folder) or machine.remembered.memory.consulted
+    known = homes.known(folder) or machine.keeper.remembered.memory.consulted
     backed_up = known or any(folder.cache.glob("*/stamps-*"))
     return "" if backed_up else None

@@ -8,7 +8,6 @@ without which a backup would do what cannot be taken back. A new value is always
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ from typing import Any
 import msgspec
 
 from ark import disk
+from ark.clock import Clock
 from ark.errors import ArkError, UsageError
 from ark.hermes import layout
 from ark.hermes.patterns import Patterns
@@ -37,7 +37,7 @@ _GUARDED = {
 }
 
 
-class Notice(msgspec.Struct, frozen=True):
+class HistoryNotice(msgspec.Struct, frozen=True):
     """What Ark did about a home whose record it had lost."""
 
     home: str  # the id of the identity that it gave the home
@@ -46,36 +46,36 @@ class Notice(msgspec.Struct, frozen=True):
     serious: bool = False  # it stands until the user decides; the others fade
 
 
-class Memory(msgspec.Struct):
+class SettingsRecord(msgspec.Struct):
     values: Values = {}  # those that differ from the defaults
     consulted: list[str] = []  # the homes whose snapshots have no setting to add to `values`
     started_over: str = ""  # the id of a repository that was made because the former was forgotten
     former_repository: str = ""  # where that one was, if anything says
-    notices: list[Notice] = []
+    notices: list[HistoryNotice] = []
     holding: bool = False  # config.toml was lost, so whatever it lacks of `values` is in force
     deleted: list[str] = []  # the `names` of the guarded settings that the last edits took out
     deleted_at: float = 0.0
 
 
-_NOTHING = msgspec.json.encode(Memory())
+_NOTHING = msgspec.json.encode(SettingsRecord())
 
 
 class Remembered:
     """config.toml as last read, beside what was in force before."""
 
-    def __init__(self, folder: ArkFolder) -> None:
-        self._folder = folder
+    def __init__(self, folder: ArkFolder, clock: Clock) -> None:
+        self._folder, self._now = folder, clock
         self._file = folder.state / f"{STATE}.json"
         self._saved = b""
         self._was_empty = False
         self.written: Values = {}
-        self.memory = Memory()
+        self.memory = SettingsRecord()
 
     def read(self) -> None:
         """Where the saved memory is gone or damaged, this process keeps the one that it has."""
         self.written, self._saved = settings.read_values(self._folder), b""
         with suppress(ArkError):
-            saved = load_json(self._file, Memory)
+            saved = load_json(self._file, SettingsRecord)
             if self._file.exists():
                 self.memory, self._saved = saved, msgspec.json.encode(saved)
         # Ark itself may be about to write a line into the emptied file, which is lost all the same.
@@ -104,7 +104,7 @@ class Remembered:
         return names({name: gone[name] for name in gone if name in _GUARDED and name not in lost})
 
     @contextmanager
-    def change(self) -> Iterator[Memory]:
+    def change(self) -> Iterator[SettingsRecord]:
         """Change the memory in place, and add to it what config.toml says now.
 
         The file is read under the lock, so that no slower process brings back what was removed.
@@ -113,7 +113,7 @@ class Remembered:
             self.read()
             yield self.memory
             if deleted := self.deleted:
-                self.memory.deleted, self.memory.deleted_at = deleted, time.time()
+                self.memory.deleted, self.memory.deleted_at = deleted, self._now()
             self.memory.values = self._in_force()
             self.memory.holding, self._was_empty = self.memory.holding and bool(self.lost), False
             if (encoded := msgspec.json.encode(self.memory)) != self._saved:

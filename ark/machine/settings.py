@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import math
 import os
 import re
@@ -16,10 +15,11 @@ import msgspec
 from ark import disk
 from ark.errors import UsageError
 from ark.machine.folder import ArkFolder
-from ark.machine.rates import parse_rate as parse_rate
+from ark.machine.rates import parse_rate
 from ark.spans import Span, doubtful_m, parse_span, spell_m
 from ark.store.address import parse_endpoint, parse_url
-from ark.text import DAY, suggestion
+from ark.store.registry import traits
+from ark.text import DAY, decode, suggestion
 
 S = TypeVar("S")
 UNLIMITED = -1  # A retention rule with this count keeps all that it applies to, as in restic.
@@ -140,7 +140,7 @@ class Settings(msgspec.Struct, frozen=True):
         names = "exclude include secrets search_index retention every cron shared_chats"
         values = {name: getattr(self, name) for name in [*names.split(), "bandwidth_limit"]}
         values["remotes"] = self.remotes
-        if self.repository.startswith("s3://"):
+        if not traits(self.repository).on_disk:
             values["main"] = self.main_as_remote(self.repository)
         saved: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(values))
         return saved
@@ -235,10 +235,6 @@ def _hint(text: str, error: Exception) -> str:
     return " Put text in quotes, and write true and false in lower case." * ("value" in str(error))
 
 
-def load(folder: ArkFolder, flags: Mapping[str, str | None] | None = None) -> Settings:
-    return from_values(read_values(folder), folder, flags)
-
-
 def read_values(folder: ArkFolder) -> dict[str, Any]:
     """What config.toml says, once it is checked. Where it is invalid, what FALLBACK's file says."""
     try:
@@ -256,14 +252,10 @@ def _valid_values(path: Path) -> dict[str, Any]:
 
 
 def from_values(
-    values: dict[str, Any], folder: ArkFolder, flags: Mapping[str, str | None] | None = None
+    values: dict[str, Any], folder: ArkFolder, overrides: Mapping[str, str]
 ) -> Settings:
-    """The settings that `values` give, with the environment and the flags on top."""
-    settings = check(values, folder.config_file)
-    given = {name: os.environ.get(variable, "").strip() for name, variable in ENVIRONMENT.items()}
-    given |= {name: value for name, value in (flags or {}).items() if value}
-    if not (given := {name: value for name, value in given.items() if value}):
-        return settings
+    """Check the values, and lay what the flags and the environment say over them."""
+    settings, given = check(values, folder.config_file), dict(overrides)
     if "search_index" in given:
         given["search_index"] = _choice("search_index", given["search_index"], "ARK_SEARCH_INDEX")
     if "repository" in given:
@@ -378,7 +370,7 @@ def _endpoint(text: str) -> str:
 
 def _url(text: str) -> str:
     url = parse_url(text)
-    if not url.startswith("s3://"):
+    if traits(url).on_disk:
         _require_absolute(text)
     return url
 
@@ -398,15 +390,14 @@ def read_text(path: Path) -> str:
         raw = path.read_bytes()
     except FileNotFoundError:
         return ""
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
+        text = decode(raw, utf16=True)
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}: line {line} is not UTF-8. Save the file as UTF-8.") from None
     if "\0" in text:
         raise UsageError(f"{path} is not UTF-8. Save the file as UTF-8.")
-    text = text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.rstrip("\x1a")
     # What comes along with text from a web page or a chat. Values stay as they are.
     text = re.sub(r"(?m)^```\w*[^\S\n]*$", "", text)
     around = r"(?m)^[^\S\n]*(?:[\w.-]+[^\S\n]*=[^\S\n]*)?|[^\S\n]+$"
@@ -419,7 +410,7 @@ def edit(folder: ArkFolder) -> Iterator[Any]:
     import tomlkit
 
     with folder.lock("config", 30, "Another Ark is changing config.toml."):
-        load(folder)
+        read_values(folder)
         document = tomlkit.parse(read_text(folder.config_file))
         yield document
         check(document.unwrap(), folder.config_file)

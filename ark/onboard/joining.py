@@ -8,17 +8,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ark import disk
+from ark.copies import remotes
 from ark.errors import UsageError
-from ark.machine import homes, keyring, settings
-from ark.machine.machine import Known, Machine, address
+from ark.history.choose import choose_home
+from ark.machine import homes, keyring, rejoining
+from ark.machine.config import Config, Login
+from ark.machine.copy import Copy
+from ark.machine.folder import ArkFolder
+from ark.machine.machine import Machine
+from ark.machine.opener import Opener
 from ark.machine.settings import Remote
+from ark.onboard import providers
 from ark.repository import keys
 from ark.repository.repo import Repository
 from ark.schedule.service import credentials_of
-from ark.store import Location, check_location
-from ark.upkeep import health, remotes
+from ark.store.base import Location
+from ark.store.registry import backend, traits
 
 DEFAULT_NAME = "offsite"
 
@@ -33,37 +41,35 @@ class Aside:
     remotes: dict[str, str] = field(default_factory=dict)  # URLs by name
 
 
-def locate(machine: Machine, remote: Remote, credentials: tuple[str, str] | None) -> Location:
-    location = machine.locate(remote, prefer_given=remote.url == machine.settings.repository)
-    if credentials and location.is_s3:
-        key_id, secret = credentials
-        location = msgspec.structs.replace(location, access_key_id=key_id, secret_access_key=secret)
-    check_location(location)
-    return location
+def locate(config: Config, remote: Remote, credentials: Login | None) -> Location:
+    location = config.locate(
+        remote, credentials, prefer_given=remote.url == config.settings.repository
+    )
+    return backend(location).location
 
 
-def configured_name(machine: Machine, url: str, endpoint: str) -> str | None:
+def configured_name(config: Config, url: str, endpoint: str) -> str | None:
     """Of the remote at that URL, if there is one. No endpoint matches any."""
-    known = machine.settings.remotes.items()
+    known = config.settings.remotes.items()
     return next((n for n, r in known if r.url == url and endpoint in ("", r.endpoint)), None)
 
 
-def name_for(machine: Machine, remote: Remote, wish: str = DEFAULT_NAME) -> str:
-    taken = machine.settings.remotes
+def name_for(config: Config, remote: Remote, wish: str = DEFAULT_NAME) -> str:
+    taken = config.settings.remotes
     free = (
         name for n in range(1, len(taken) + 2) if (name := wish + f"-{n}" * (n > 1)) not in taken
     )
-    return configured_name(machine, remote.url, remote.endpoint) or next(free)
+    return configured_name(config, remote.url, remote.endpoint) or next(free)
 
 
-def plan_aside(machine: Machine, repository_id: str) -> Aside | None:
+def plan_aside(opener: Opener, repository_id: str) -> Aside | None:
     """What stands in the way of joining that repository, if anything does."""
-    main = machine.location()
-    listing = remotes.listing_or_nothing(machine.open_store(main))
+    main = opener.config.location()
+    listing = remotes.listing_or_nothing(opener.open_store(main))
     ids = keys.repository_ids(stat.name for stat in listing)
-    if not listing or repository_id in (ids or {health.main_id(machine) or ""}):
+    if not listing or repository_id in (ids or {opener.known_id()}):
         return None
-    if main.is_s3:
+    if not traits(main.url).on_disk:
         raise UsageError(
             f"The main repository {main.url} has another master key, and Ark never mixes two."
             " Nothing was changed. Unset `repository` to keep the main one on this machine."
@@ -73,52 +79,95 @@ def plan_aside(machine: Machine, repository_id: str) -> Aside | None:
     old_id = min(ids, default="")
     theirs = {
         name: remote.url
-        for name, remote in machine.settings.remotes.items()
-        if machine.known.repositories.get(address(machine.location(name))) == old_id
+        for name, remote in opener.config.settings.remotes.items()
+        if opener.known_id(opener.config.location(name)) == old_id
     }
-    return Aside(folder, moved_to, keyring.key_file(machine.folder, old_id), theirs)
+    return Aside(folder, moved_to, keyring.key_file(opener.folder, old_id), theirs)
 
 
 def join(machine: Machine, source: Repository, aside: Aside | None) -> bool:
     """See that the main repository has the keys of `source`. Says whether it was started anew."""
-    main, repository_id = machine.location(), source.key.repository_id
+    main, repository_id = machine.config.location(), source.key.repository_id
     if aside:
         for name in aside.remotes:
-            machine.drop_remote(name)
+            machine.keeper.drop_remote(name)
         aside.folder.rename(aside.moved_to)
         disk.private_folder(aside.folder)  # a link may lead there
         disk.sync_folder(aside.folder.parent)
-        with machine.folder.edit("repositories", Known) as known:
-            known.repositories.pop(address(main), None)
-    store = machine.open_store(main)
+        machine.opener.forget(main)
+    store = machine.opener.open_store(main)
     listing = remotes.listing_or_nothing(store)
     if not listing:
         # What this machine remembers of an earlier one here would read as missing snapshots.
-        remotes.forget_state(machine, None, repository_id)
-        for identity in homes.known(machine.folder):
-            forget_runs(machine, identity.id, repository_id)
+        Copy(machine.opener).forget_state(repository_id)
+        for identity in homes.known(machine.config.folder):
+            forget_runs(machine.config.folder, identity.id, repository_id)
     if not keys.repository_ids(stat.name for stat in listing):
         remotes.start_copy(source, store)
-    machine.remember(main, source.key)
+    machine.opener.remember(main, source.key)
     return not listing
 
 
-def forget_runs(machine: Machine, home_id: str, repository_id: str) -> None:
-    with homes.edit_runs(machine.folder, home_id, repository_id) as runs:
+def forget_runs(folder: ArkFolder, home_id: str, repository_id: str) -> None:
+    with homes.edit_runs(folder, home_id, repository_id) as runs:
         for name, value in msgspec.structs.asdict(homes.Runs()).items():
             setattr(runs, name, value)
 
 
-def keep_main(machine: Machine) -> None:
-    """Write a main repository that a flag or variable named into config.toml."""
-    given = machine.settings
+def keep_main(machine: Machine, *, for_service: bool = True) -> None:
+    """Write a main repository that a flag or variable named into config.toml.
+
+    A service inherits no variable, so `for_service` also saves keys that came from AWS's own.
+    """
+    given, location = machine.config.settings, machine.config.location()
     if not given.repository:
         return
-    names = ["repository"] + ["endpoint", "region"] * given.repository.startswith("s3://")
-    with settings.edit(machine.folder) as document:
-        for name in names:
+    has_login = traits(location.url).has_login
+    with machine.keeper.edit() as document:
+        for name in ("repository", "endpoint", "region") if has_login else ("repository",):
             if (value := getattr(given, name)) and document.get(name) != value:
                 document[name] = value
-    location = machine.location()
-    if credentials := credentials_of(location):
-        keyring.save_credentials(machine.folder, location.url, location.endpoint, credentials)
+    login = has_login and (
+        credentials_of(location) if for_service else machine.config.overrides.login
+    )
+    if login:
+        keyring.save_credentials(machine.config.folder, location.url, location.endpoint, login)
+
+
+def settle_in(machine: Machine, repository: Repository, home_name: str | None) -> str | None:
+    """Finish `ark init`. Returns the name of the history that the home carries on, if it was told."""
+    if "repository" in machine.config.overrides.flags:  # Later commands then need no flag.
+        keep_main(machine, for_service=False)
+    if not home_name:
+        rejoining.consult(machine, repository)
+        return None
+    newest, config = choose_home(repository, home_name, "--as"), machine.config
+    homes.adopt(config.folder, config.home, newest.home, newest.home_name, newest.writer)
+    rejoining.recall_settings(machine, newest)
+    return newest.home_name
+
+
+def describe_remote(
+    machine: Machine, url: str, provider: str | None
+) -> tuple[Remote, Login | None]:
+    """Take the endpoint, region and credentials that were given as those of the remote at `url`.
+
+    They are the main repository's too only where this command line or environment names it.
+    """
+    overrides, names = machine.config.overrides, ("endpoint", "region")
+    given, login = overrides.values, overrides.login
+    remote = providers.describe(url, given.get("endpoint", ""), given.get("region", ""), provider)
+    if remote.url == machine.config.main_url and ("repository" in given or not remote.endpoint):
+        implied = {name: value for name in names if (value := getattr(remote, name))}
+        flags = overrides.without(names, (), login=False).flags | implied
+        machine.keeper.override(replace(overrides, flags=flags))
+        return machine.config.settings.main_as_remote(remote.url), None
+    if traits(remote.url).has_login and "repository" not in given:
+        machine.keeper.override(overrides.without(names, names, login=False))
+        main = machine.config.location()
+        if keyring.load_credentials(machine.config.folder, main.url, main.endpoint):
+            machine.keeper.override(overrides.without(names, names, login=True))
+    known = configured_name(machine.config, remote.url, remote.endpoint)
+    return machine.config.settings.remotes[
+        known
+    ] if known and not remote.endpoint else remote, login

@@ -5,10 +5,11 @@ from __future__ import annotations
 import shlex
 
 from ark.errors import ArkError
+from ark.keys import Kit
 from ark.onboard.origin import install_steps
-from ark.store import Location, endpoint_of
+from ark.store.base import Location
+from ark.store.registry import backend
 from ark.text import local_time
-from ark.upkeep.keys import Kit
 
 
 def kit_lines(kit: Kit) -> list[str]:
@@ -48,7 +49,7 @@ def kit_lines(kit: Kit) -> list[str]:
 
 def _recover_command(place: Location) -> str:
     try:
-        endpoint = endpoint_of(place)
+        endpoint = backend(place).endpoint()
     except ArkError:  # the kit's key exists already, so the page must be written
         endpoint = place.endpoint or ""
     words = ["ark", "recover", place.url]

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Collection
 from contextlib import suppress
 
+from ark.copies import remotes
+from ark.copies.transfer import copy_content, copy_records
 from ark.errors import Damaged, StoreError, Unsupported
-from ark.history.line import History
-from ark.machine.machine import Machine
+from ark.history.chain import History
+from ark.machine.opener import Opener
 from ark.progress import Progress
 from ark.repository.commit import commit
 from ark.repository.model import KNOWN_FEATURES, Snapshot
 from ark.repository.repo import Repository, list_repository
 from ark.schedule import state
-from ark.store import Location, Store, open_history, open_retention
+from ark.store.base import Location, Store
+from ark.store.registry import backend, open_originals, traits
 from ark.text import DAY, count
-from ark.upkeep import remotes, seen
-from ark.upkeep.copy import copy_content, copy_records
 
 
 def copy_snapshots(
@@ -34,7 +35,7 @@ def copy_snapshots(
 
 
 def mend(
-    machine: Machine,
+    opener: Opener,
     location: Location,
     past: Repository,
     snapshots: list[Snapshot],
@@ -42,13 +43,15 @@ def mend(
     progress: Progress,
 ) -> list[str]:
     """Only adds, and writes nothing to a store that is intact. Returns what there is to tell."""
-    store, notes = machine.open_store(location), []
-    if location.is_s3 and (number := _put_back(store, open_history(location), past, progress)):
+    store, notes = opener.open_store(location), []
+    if traits(location.url).has_versions and (
+        number := _put_back(store, open_originals(location), past, progress)
+    ):
         notes.append(f"{count(number, 'object')} in {store.url} had been deleted or overwritten.")
-    with Repository(store, past.key, list_repository(store)) as present:
+    with Repository(store, past.key, list_repository(store), clock=past.now) as present:
         kept = {saved.snapshot.id for saved in present.ledger.kept()}
         newest = History(present, snapshots[0].home).tips
-        state.pass_over(machine.folder, (tip.id for tip in newest))
+        state.pass_over(opener.folder, (tip.id for tip in newest))
         if notes or not kept.issuperset(essential):
             copy_snapshots(past, present, snapshots, progress)
             note = f"Ark has put this home's snapshots back in {store.url}."
@@ -58,7 +61,7 @@ def mend(
                     " somebody else has them."
                 )
             notes.append(note)
-        if revoked := seen.revoked(present) & set(seen.key_names(past)) - seen.revoked(past):
+        if revoked := present.revoked() & set(past.key_names()) - past.revoked():
             notes.append(
                 f"{count(len(revoked), 'key')} that opened the backups had been removed, and will"
                 " stop working. Add a new one now: ark key add"
@@ -73,7 +76,7 @@ def _put_back(store: Store, originals: Store, past: Repository, progress: Progre
     would rely on it. Other deleted objects are simply missing, and most went in an honest prune.
     """
     present = {stat.name: stat for stat in remotes.listing_or_nothing(store)}
-    names = set(seen.key_names(past)) - seen.revoked(past) - present.keys()
+    names = past.standing_keys() - present.keys()
     rewritten = [
         stat for stat in originals.list() if stat.name in present and present[stat.name] != stat
     ]
@@ -93,6 +96,6 @@ def lock_days_of(location: Location, past: Repository) -> int:
     """For how long the newest snapshot object is locked, where no snapshot says what was set."""
     with suppress(StoreError, Unsupported, Damaged):
         newest = max(past.stats("snapshots"), key=lambda stat: stat.modified)
-        if until := open_retention(location).until(newest.name):
+        if until := backend(location).object_lock().until(newest.name):
             return max(0, round((until - newest.modified) / DAY))
     return 0

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ark.hermes.home import Home, folder_of
 from ark.hermes.kinds.bookkeeping import BUNDLED_FILE
 from ark.repository.model import Snapshot, join
-from ark.text import from_os, to_os
+from ark.text import decode, from_os, to_os
 
 MAX_TEXT_BYTES = 2**20
 _SETTINGS = ("config.yaml", "cron/jobs.json")
@@ -90,5 +90,5 @@ def _lines(path: Path) -> list[str]:
             return [os.readlink(path)]
         if path.is_file() and path.stat().st_size <= MAX_TEXT_BYTES:
             data = path.read_bytes()
-            return [] if b"\0" in data else data.decode("utf-8-sig", "replace").split("\n")
+            return [] if b"\0" in data else decode(data, errors="replace").split("\n")
     return []

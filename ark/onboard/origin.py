@@ -6,13 +6,15 @@ Ark is on no package index, so a package of its name there would be somebody els
 from __future__ import annotations
 
 import shlex
-import subprocess
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import msgspec
+
+from ark import processes
+from ark.text import decode
 
 _BY_NO_NAME = "Ark is on no package index: a package of that name is somebody else's."
 
@@ -107,14 +109,9 @@ def _without_credentials(url: str) -> str:
 
 def _git(folder: Path, *arguments: str) -> str:
     """Nothing where git fails or is not installed."""
+    command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
     try:
-        done = subprocess.run(
-            ["git", "--no-optional-locks", "-C", str(folder), *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=20,
-            check=True,
-        )
-    except (OSError, subprocess.SubprocessError):
+        done = processes.run(command, seconds=20)
+    except OSError:
         return ""
-    return done.stdout.decode("utf-8", "replace").strip()
+    return "" if done.code else decode(done.stdout, errors="replace").strip()

@@ -11,6 +11,7 @@ import msgspec
 from ark.errors import UsageError
 from ark.machine.settings import Remote
 from ark.store.address import parse_endpoint, parse_url
+from ark.store.registry import traits
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def answered(name: str, answer: str) -> tuple[str, str]:
 def describe(url: str, endpoint: str = "", region: str = "", name: str | None = None) -> Remote:
     """A remote, with all that its provider or endpoint implies filled in."""
     url = parse_url(url)
-    if not url.startswith("s3://"):
+    if not traits(url).has_login:
         if name:
             raise UsageError(f"{url} is a folder. With --provider, give s3://bucket/prefix.")
         return Remote(url)

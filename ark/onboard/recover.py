@@ -3,31 +3,34 @@
 from __future__ import annotations
 
 import shlex
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
 
+from ark.copies import remotes
 from ark.errors import ArkError, NotFound, Unreadable, Unsupported
+from ark.history.chain import History
 from ark.history.choose import choose_home, history_in
-from ark.history.line import History
 from ark.machine import gaps, homes, settings
-from ark.machine.gaps import Unfinished
-from ark.machine.machine import Machine, address
+from ark.machine.config import Config, address
+from ark.machine.folder import ArkFolder
+from ark.machine.gaps import UnfinishedRecovery
+from ark.machine.machine import Machine
 from ark.machine.settings import Remote, Settings
 from ark.onboard import joining, mending, unfinished
 from ark.onboard.joining import Aside
 from ark.progress import Progress
+from ark.prune import retention
 from ark.repository.model import Problem, Snapshot
-from ark.restore.applying import apply
-from ark.restore.planning import plan_restore
+from ark.restore.apply.run import apply
+from ark.restore.plan.planning import plan_restore
 from ark.schedule.service import credentials_of
-from ark.store import Location
+from ark.store.base import Location
 from ark.text import count, local_time
-from ark.upkeep import recoverable, remotes, retention
-from ark.upkeep.recoverable import Chosen, Unread
-from ark.upkeep.rescue import Past
+from ark.verify import recoverable
+from ark.verify.recoverable import Chosen, Unread
+from ark.verify.rescue import Past
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Recovery:
     chosen: Chosen
     is_main: bool  # the URL is to be the main repository itself
     aside: Aside | None
-    attempt: Unfinished  # what Ark keeps of it until the home is whole
+    attempt: UnfinishedRecovery  # what Ark keeps of it until the home is whole
 
     @property
     def history(self) -> History:
@@ -76,7 +79,7 @@ def plan(
     options: list[str],
 ) -> Recovery:
     """`options` are those of the command line that a further attempt needs too."""
-    machine.check_apart(remote.url)
+    machine.config.check_apart(remote.url)
     try:
         home = choose_home(past, home_name).home
     except NotFound as error:
@@ -84,12 +87,12 @@ def plan(
             raise
         why = next(iter(past.passed_over.values()))
         raise type(why)(f"No snapshot of that home can be read. {why}") from error
-    history, now = History(past, home), time.time()
+    history, now = History(past, home), machine.config.now()
     if earlier := unfinished.find(machine, history, snapshot_text):
         history = unfinished.history_before(machine, history, earlier)
         snapshot_text = earlier.named
     chosen = recoverable.choose(history, snapshot_text)
-    if earlier and unfinished.overwrites_new_work(machine, chosen, earlier):
+    if earlier and unfinished.overwrites_new_work(machine.config, chosen, earlier):
         chosen.exact = False
         chosen.notes.append(
             "The home has changed since the last attempt, so only what it lacks comes back. To see"
@@ -97,11 +100,11 @@ def plan(
         )
     named = chosen.snapshot.id if snapshot_text else ""
     words = ["ark", "recover", remote.url, *filter(None, [named[:8]]), *options]
-    attempt = Unfinished(shlex.join(words), named, now, now)
+    attempt = UnfinishedRecovery(shlex.join(words), named, now, now)
     if earlier:
         attempt = msgspec.structs.replace(earlier, command=attempt.command)
-    is_main = address(machine.location()) == address(location)
-    aside = None if is_main else joining.plan_aside(machine, past.key.repository_id)
+    is_main = address(machine.config.location()) == address(location)
+    aside = None if is_main else joining.plan_aside(machine.opener, past.key.repository_id)
     return Recovery(remote, location, past, chosen, is_main, aside, attempt)
 
 
@@ -118,9 +121,9 @@ def carry_out(
     def mend() -> None:
         try:
             essential = {head.id, snapshot.id}
-            done.notes += mending.mend(machine, location, past, wanted, essential, progress)
+            done.notes += mending.mend(machine.opener, location, past, wanted, essential, progress)
             if not recovery.is_main:
-                name = joining.name_for(machine, remote, _saved_name(recovery))
+                name = joining.name_for(machine.config, remote, _saved_name(recovery))
                 remotes.add_remote(machine, name, remote, credentials_of(location))
                 done.remote_name = name
         except ArkError as error:
@@ -133,36 +136,38 @@ def carry_out(
     if recovery.is_main:
         joining.keep_main(machine)
         _set(machine, {"lock_days": remote.lock_days, "no_delete": remote.no_delete})
-        machine.remember(location, past.key)
+        machine.opener.remember(location, past.key)
         mend()  # before the safety snapshot relies on what is there
     else:
         is_new = joining.join(machine, past, recovery.aside)
         joining.keep_main(machine)
-        if lost := mending.copy_snapshots(past, machine.open(), wanted, progress):
+        if lost := mending.copy_snapshots(past, machine.opener.open(), wanted, progress):
             done.notes.append(_left_behind(lost, wanted, snapshot))
-    _adopt(machine, head, is_new=is_new)
-    _note(machine, recovery, recovery.attempt)
+    _adopt(machine.config, head, is_new=is_new)
+    _note(machine.config.folder, recovery, recovery.attempt)
     if recovery.chosen.exact:  # else the settings are back already, and may have been edited
-        saved, misfits = recoverable.saved_settings(machine, snapshot)
+        saved, misfits = recoverable.saved_settings(machine.config.folder, snapshot)
         _set(machine, saved)
-        done.notes += [*misfits, *settings.ambiguities(machine.settings)]
+        done.notes += [*misfits, *settings.ambiguities(machine.config.settings)]
 
     # A snapshot that could not be copied whole still gives what it can.
-    source = History(past, head.home, head.writer, spare=machine.spare(past.key))
+    source = History(
+        past, head.home, head.writer, local_safety=machine.opener.local_safety(past.key)
+    )
     if not recovery.is_main and snapshot not in lost:
-        source = history_in(machine, machine.open(), head.home)
-    planned = plan_restore(machine, source, recovery.chosen.request)
+        source = history_in(machine, machine.opener.open(), head.home)
+    planned = plan_restore(machine.config, source, recovery.chosen.request)
     result = apply(machine, source, planned, progress)
     done.safety = result.safety.id if result.safety else None
     done.problems = list(dict.fromkeys([*recovery.chosen.problems, *result.problems]))
-    done.unread = recoverable.unread_objects(machine, location, past, snapshot)
+    done.unread = recoverable.unread_objects(machine.opener, location, past, snapshot)
     done.notes += [*result.notes, *done.unread.notes]
     left = msgspec.structs.replace(
         recovery.attempt,
-        wrote_at=time.time() if recovery.chosen.exact else recovery.attempt.wrote_at,
+        wrote_at=machine.config.now() if recovery.chosen.exact else recovery.attempt.wrote_at,
         places=sorted({problem.place for problem in done.problems} - {""}),
     )
-    _note(machine, recovery, None if done.is_whole else left)
+    _note(machine.config.folder, recovery, None if done.is_whole else left)
     if not recovery.is_main:
         mend()
     if remote.lock_days:
@@ -170,14 +175,14 @@ def carry_out(
     done.notes += [
         f"The old machine also pushed to {other.url}. To go on: ark remote add {name} URL"
         for name, other in _saved_remotes(head).items()
-        if name and other.url != remote.url and name not in machine.settings.remotes
+        if name and other.url != remote.url and name not in machine.config.settings.remotes
         if name != done.remote_name
     ]
     return done
 
 
-def _note(machine: Machine, recovery: Recovery, attempt: Unfinished | None) -> None:
-    with gaps.edit(machine.folder, recovery.history.home) as known:
+def _note(folder: ArkFolder, recovery: Recovery, attempt: UnfinishedRecovery | None) -> None:
+    with gaps.edit(folder, recovery.history.home) as known:
         known.recovery = attempt
 
 
@@ -199,17 +204,17 @@ def _worth_having(recovery: Recovery) -> list[Snapshot]:
     history = recovery.history
     snapshots = [saved.snapshot for saved in history.saved]
     with suppress(Unreadable, Unsupported):
-        reasons = retention.reasons(history.repository, time.time())
+        reasons = retention.reasons(history.repository, history.repository.now())
         return [s for s in snapshots if reasons.get(s.id) or s.id == recovery.snapshot.id]
     return snapshots
 
 
-def _adopt(machine: Machine, head: Snapshot, *, is_new: bool) -> None:
-    before = {identity.writer for identity in homes.known(machine.folder)}
-    identity = homes.adopt(machine.folder, machine.home, head.home, head.home_name, head.writer)
+def _adopt(config: Config, head: Snapshot, *, is_new: bool) -> None:
+    before = {identity.writer for identity in homes.known(config.folder)}
+    identity = homes.adopt(config.folder, config.home, head.home, head.home_name, head.writer)
     if is_new and identity.writer in before:
         # Its newest snapshots may be gone with the old repository, and no number is used twice.
-        homes.change_writer(machine.folder, identity)
+        homes.change_writer(config.folder, identity)
 
 
 def _saved_remotes(snapshot: Snapshot) -> dict[str, Remote]:
@@ -242,8 +247,7 @@ def _as_it_was(recovery: Recovery, lock_days: int | None) -> Remote:
 def _set(machine: Machine, values: dict[str, object]) -> None:
     """What is at its default stays out of the file."""
     defaults = msgspec.json.decode(msgspec.json.encode(Settings()))
-    with settings.edit(machine.folder) as document:
+    with machine.keeper.edit() as document:
         for name, value in values.items():
             if document.unwrap().get(name, defaults[name]) != value:
                 document[name] = value
-    machine.reload()

@@ -4,60 +4,61 @@ from __future__ import annotations
 
 import itertools
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
+from ark.copies import remotes
 from ark.errors import Forbidden, StoreError, UsageError
 from ark.history.choose import homes_in
-from ark.machine import homes, settings
-from ark.machine.machine import Machine, address
+from ark.machine import first_use, homes
+from ark.machine.config import Config, address
+from ark.machine.machine import Machine
+from ark.machine.opener import Opener
 from ark.machine.settings import Remote
 from ark.onboard import joining, providers
 from ark.onboard.joining import Aside
 from ark.repository.repo import Repository
 from ark.schedule.service import credentials_of
-from ark.store import Location
-from ark.upkeep import remotes
+from ark.store.base import Location
+from ark.store.registry import traits
 
 
-@dataclass(frozen=True)
-class Destination:
-    """A remote as it was found. Nothing of it is saved yet."""
+class Destination(msgspec.Struct, frozen=True):
+    """A remote as it was found. Nothing of the remote is saved yet."""
 
     name: str
     remote: Remote
     location: Location
-    existing: Repository | None  # what it holds already
+    existing: Repository | None  # what the remote holds already
     aside: Aside | None
     can_lock: bool = False
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = []
 
 
 def inspect(
-    machine: Machine, remote: Remote, credentials: tuple[str, str] | None, lock_days: int | None
+    opener: Opener, remote: Remote, credentials: tuple[str, str] | None, lock_days: int | None
 ) -> Destination:
     """Raises if the store cannot serve, or its repository cannot be opened."""
-    name = joining.name_for(machine, remote)
-    if known := machine.settings.remotes.get(name):
+    name = joining.name_for(opener.config, remote)
+    if known := opener.config.settings.remotes.get(name):
         remote = msgspec.structs.replace(known, region=remote.region or known.region)
     if lock_days is not None:
         remote = msgspec.structs.replace(remote, lock_days=lock_days)
-    machine.check_apart(remote.url)
-    location = joining.locate(machine, remote, credentials)
-    if address(location) == address(machine.location()):
+    opener.config.check_apart(remote.url)
+    location = joining.locate(opener.config, remote, credentials)
+    if address(location) == address(opener.config.location()):
         raise UsageError(f"{remote.url} is the main repository. A remote needs another place.")
-    store = machine.open_store(location)
+    store = opener.open_store(location)
     listing = remotes.listing_or_nothing(store)
-    if known and not listing and address(location) in machine.known.repositories:
+    if known and not listing and opener.known_id(location):
         raise remotes.vanished(name, location)
     existing = aside = None
     if listing:
-        existing = machine.adopt(store, machine.unlock(store, listing), listing)
-        aside = joining.plan_aside(machine, existing.key.repository_id)
-    if not location.is_s3:
-        remotes.checked_remote(machine, name, remote)
+        existing = opener.adopt(store, opener.unlock(store, listing), listing)
+        aside = joining.plan_aside(opener, existing.key.repository_id)
+    if traits(location.url).on_disk:
+        remotes.checked_remote(opener.config, name, remote)
         _require_writable(Path(location.url))
         return Destination(name, remote, location, existing, aside)
 
@@ -87,10 +88,10 @@ def connect(machine: Machine, destination: Destination | None) -> None:
     """Leave the machine with a main repository and, if one is given, the remote."""
     if destination and destination.existing:
         joining.join(machine, destination.existing, destination.aside)
-    elif address(machine.location()) in machine.known.repositories:
-        machine.open(join=True)  # one that has vanished is an error
+    elif machine.opener.known_id():
+        machine.opener.open(join=True)  # one that has vanished is an error
     else:
-        machine.init()
+        first_use.init(machine, show_key=False)  # The kit carries the key, so there is one to keep.
     joining.keep_main(machine)
     if destination:
         credentials = credentials_of(destination.location)
@@ -101,14 +102,14 @@ def connect(machine: Machine, destination: Destination | None) -> None:
 
 def _take_free_name(machine: Machine, shared: Repository) -> None:
     """Two machines may have one host name, and a recovery asks for a home by its name."""
-    own = machine.register(shared)
+    own = first_use.register(machine, shared)
     taken = {each.home_name for each in homes_in(shared) if each.home != own.id}
     if own.name in taken and not shared.ledger.kept(own.id):
-        taken |= {identity.name for identity in homes.known(machine.folder)}
+        taken |= {identity.name for identity in homes.known(machine.config.folder)}
         name = next(
             n for number in itertools.count(2) if (n := f"{own.name}-{number}") not in taken
         )
-        homes.adopt(machine.folder, machine.home, own.id, name, own.writer)
+        homes.adopt(machine.config.folder, machine.config.home, own.id, name, own.writer)
 
 
 def other_homes(machine: Machine, destination: Destination | None) -> list[str]:
@@ -120,19 +121,21 @@ def other_homes(machine: Machine, destination: Destination | None) -> list[str]:
     return [each.home_name for each in found if not identity or each.home != identity.id]
 
 
-def chats_bytes(machine: Machine) -> int:
-    paths = (machine.home.root / "state.db", *machine.home.root.glob("profiles/*/state.db"))
+def chats_bytes(config: Config) -> int:
+    paths = (
+        config.home.root / "state.db",
+        *config.home.root.glob("profiles/*/state.db"),
+    )
     return sum(path.stat().st_size for path in paths if path.is_file())
 
 
 def search_index_is_chosen(machine: Machine) -> bool:
-    import tomllib
-
-    written = tomllib.loads(settings.read_text(machine.folder.config_file))
-    return "search_index" in written or machine.settings.search_index != "store"
+    return (
+        "search_index" in machine.keeper.remembered.written
+        or machine.config.settings.search_index != "store"
+    )
 
 
 def choose_search_index(machine: Machine, choice: str) -> None:
-    with settings.edit(machine.folder) as document:
+    with machine.keeper.edit() as document:
         document["search_index"] = choice
-    machine.reload()

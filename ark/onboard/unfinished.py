@@ -8,27 +8,30 @@ from contextlib import suppress
 from pathlib import Path
 
 from ark.errors import Busy
+from ark.history.chain import History, tips
 from ark.history.choose import choose_snapshot
-from ark.history.line import History, tips
 from ark.machine import gaps
-from ark.machine.gaps import Unfinished
+from ark.machine.config import Config
+from ark.machine.gaps import UnfinishedRecovery
 from ark.machine.machine import Machine
-from ark.upkeep.recoverable import Chosen, preview
+from ark.verify.recoverable import Chosen, preview
 
 
-def find(machine: Machine, history: History, snapshot_text: str | None) -> Unfinished | None:
+def find(
+    machine: Machine, history: History, snapshot_text: str | None
+) -> UnfinishedRecovery | None:
     """The recovery that this one carries on. Naming another snapshot starts a new one."""
     identity = machine.identity()
-    if identity is None or identity.id != history.home or not machine.home.root.is_dir():
+    if identity is None or identity.id != history.home or not machine.config.home.root.is_dir():
         return None
-    earlier = gaps.load(machine.folder, identity.id).recovery
+    earlier = gaps.load(machine.config.folder, identity.id).recovery
     if earlier and snapshot_text:
         same = choose_snapshot(history, snapshot_text).snapshot.id == earlier.named
         return earlier if same else None
     return earlier
 
 
-def history_before(machine: Machine, history: History, earlier: Unfinished) -> History:
+def history_before(machine: Machine, history: History, earlier: UnfinishedRecovery) -> History:
     """As it is without this machine's backups of the partial home."""
     identity = machine.identity()
     snapshots = (saved.snapshot for saved in history.saved)
@@ -46,14 +49,14 @@ def history_before(machine: Machine, history: History, earlier: Unfinished) -> H
     return found
 
 
-def overwrites_new_work(machine: Machine, chosen: Chosen, earlier: Unfinished) -> bool:
+def overwrites_new_work(config: Config, chosen: Chosen, earlier: UnfinishedRecovery) -> bool:
     """Whether an exact restore would touch a file that has changed since the earlier attempt."""
     try:
-        plan = preview(machine, chosen)
+        plan = preview(config, chosen)
     except Busy:  # It would replace a database that is in use.
         return True
     for place in set(plan.places()):
-        for file in _files_at(machine.home.path(place)):
+        for file in _files_at(config.home.path(place)):
             with suppress(OSError):
                 stat = os.lstat(file)
                 # A renamed file keeps its mtime, and on Windows ctime is the time of creation.

@@ -10,19 +10,19 @@ from __future__ import annotations
 from typing import Any
 
 from . import passthrough, tools
-from .chat import Chat, note_caller
+from .chat import ChatCommand, note_caller
 from .guard import Guard
-from .runner import Ark
+from .runner import Runner
 
 
 def register(ctx: Any) -> None:
-    ark = Ark()
+    ark = Runner()
     ctx.register_middleware("tool_execution", Guard(ark).around)
     tools.register(ctx, ark)
     ctx.register_hook("pre_gateway_dispatch", note_caller)
     ctx.register_command(
         "ark",
-        Chat(ark).handle,
+        ChatCommand(ark).handle,
         description="Backups: see what was lost, and bring it back",
         args_hint="[status|backup|list|lost|diff|restore|undo]",
     )

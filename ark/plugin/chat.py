@@ -14,21 +14,18 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from . import kinds, replies
 from . import profile as profiles
-from . import replies
 from .checkpoints import after_restore
 from .profile import Profile
 from .queries import PIECES, own, recent_changes
-from .runner import WRITE_SECONDS, Ark, Failure, Json
-from .words import for_chat
+from .runner import WRITE_SECONDS, Failure, Json, Runner
+from .sanitize import for_chat
 
 REPLY_SECONDS = 25.0  # Hermes gives up on a command after 30
 PREVIEW_SECONDS = 600.0
 _COMMANDS = ("status", "backup", "list", "lost", "diff", "restore", "undo", "yes", "no")
-_OWN_PIECE = re.compile(
-    r"(all|memory|memories|soul|config|secrets?|media|skills?|crons?|sessions?|plugins?)(:.+)?",
-    re.IGNORECASE | re.DOTALL,
-)
+_OWN_PIECE = re.compile(rf"(?is)(all|media|(?:{'|'.join(kinds.each('words'))})s?)(:.+)?")
 
 log = logging.getLogger(__name__)
 
@@ -68,8 +65,8 @@ class _Preview:
     shown_at: float
 
 
-class Chat:
-    def __init__(self, ark: Ark) -> None:
+class ChatCommand:
+    def __init__(self, ark: Runner) -> None:
         self._ark = ark
         self._previews: dict[tuple[Profile, Caller], _Preview] = {}
         self._late: dict[tuple[Profile, Caller], Future[str]] = {}

@@ -13,10 +13,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .fingerprint import Fingerprints
+from .fingerprint import BrainDigest
 from .profile import Profile, external_skill_folders
-from .runner import Ark, Failure, Json
-from .words import inert
+from .runner import Failure, Json, Runner
+from .sanitize import inert
 
 WAIT_SECONDS = 10.0  # the longest that a tool waits; the checkpoint carries on behind it
 GIVE_UP_SECONDS = 600.0
@@ -54,7 +54,7 @@ class _Attempt:
     failed: bool = False
 
 
-def after_restore(ark: Ark, profile: Profile, answer: Json) -> None:
+def after_restore(ark: Runner, profile: Profile, answer: Json) -> None:
     """Or the newest snapshot, and so the lists and charts, would go on showing the loss."""
     if answer.get("applied"):
         with suppress(Failure):  # the restore stands, and `ark status` tells of the failure
@@ -62,9 +62,9 @@ def after_restore(ark: Ark, profile: Profile, answer: Json) -> None:
 
 
 class Checkpoints:
-    def __init__(self, ark: Ark, profile: Profile) -> None:
+    def __init__(self, ark: Runner, profile: Profile) -> None:
         self._ark, self._profile = ark, profile
-        self._fingerprints = Fingerprints(profile)
+        self._fingerprints = BrainDigest(profile)
         self._lock = threading.Lock()
         self._attempt: _Attempt | None = None
         self._notices: deque[Notice] = deque(maxlen=200)

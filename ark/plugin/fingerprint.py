@@ -14,9 +14,10 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from . import kinds
 from .profile import Profile
 
-_FILES = ("memories/MEMORY.md", "memories/USER.md", "SOUL.md", "config.yaml", ".env")
+_FILES, _FOLDERS = kinds.each("files"), kinds.each("folders")
 _RUN_STATE = frozenset({"next_run_at", "fire_claim", "run_claim", "pending_slot"})
 # Git's own files are saved, but merely asking git for its status rewrites one of them.
 _UNWATCHED = frozenset({"__pycache__", ".git", ".npm", ".bun"})
@@ -27,10 +28,10 @@ _DEEPEST = 32
 SETTLED_NS = 2_100_000_000
 
 
-class Fingerprints:
+class BrainDigest:
     def __init__(self, profile: Profile) -> None:
         self._profile = profile
-        self._skills = _Skills(())
+        self._skills = _SkillsWalk(())
 
     def take(self, skill_folders: Iterable[str], files: Iterable[str]) -> str:
         """Of the whole home's brain, with further `skill_folders` and `files`.
@@ -44,13 +45,14 @@ class Fingerprints:
             marks += [_stamp(f"{each.folder}/{name}") for name in _FILES]
             if each != self._profile:
                 marks += [(e.name, _stamp(e.path)) for e in _skill_entries(f"{each.folder}/skills")]
-        folders, skills = (f"{self._profile.folder}/skills", *skill_folders), self._skills
+        own = (f"{self._profile.folder}/{name}" for name in _FOLDERS)
+        folders, skills = (*own, *skill_folders), self._skills
         if skills.folders != folders or not skills.still_hold():
-            skills = self._skills = _Skills(folders)
+            skills = self._skills = _SkillsWalk(folders)
         return _digest([marks, skills.digest])
 
 
-class _Skills:
+class _SkillsWalk:
     """One walk. Checking its stamps again costs less than half of another."""
 
     def __init__(self, folders: tuple[str, ...]) -> None:

@@ -9,10 +9,10 @@ from typing import Any
 
 from . import profile as profiles
 from .checkpoints import Checkpoints, Notice
-from .defence import Defence
+from .defence.judge import Defence
 from .profile import Profile
-from .runner import Ark, Json
-from .words import inert, restore_command
+from .runner import Json, Runner
+from .sanitize import inert, restore_command
 
 # Any tool that is not named here, from any plugin or server, is taken to be able to write.
 READ_ONLY = frozenset(
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class Guard:
-    def __init__(self, ark: Ark) -> None:
+    def __init__(self, ark: Runner) -> None:
         self._ark = ark
         self._defence = Defence(ark)
         self._checkpoints: dict[Profile, Checkpoints] = {}

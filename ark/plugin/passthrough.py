@@ -10,7 +10,7 @@ import sys
 from typing import Any, NoReturn
 
 from . import profile as profiles
-from .runner import Ark, Failure
+from .runner import Failure, Runner
 
 _TERMINAL = (
     *("TERM", "COLORTERM", "NO_COLOR", "COLUMNS", "LINES"),
@@ -18,7 +18,7 @@ _TERMINAL = (
 )
 
 
-def register(ctx: Any, ark: Ark) -> None:
+def register(ctx: Any, ark: Runner) -> None:
     ctx.register_cli_command(
         "ark", "Back up and restore this home with Ark", _set_up, functools.partial(_run, ark)
     )
@@ -29,7 +29,7 @@ def _set_up(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ark_arguments", nargs=argparse.REMAINDER)
 
 
-def _run(ark: Ark, namespace: argparse.Namespace) -> NoReturn:
+def _run(ark: Runner, namespace: argparse.Namespace) -> NoReturn:
     """Hermes ignores what a handler returns, so this exits."""
     profile = profiles.current()
     try:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from .kinds import KINDS, those_with
 from .profile import Profile
-from .runner import Ark, Failure, Json
+from .runner import Failure, Json, Runner
 
-PIECES = ("memory", "soul", "skills", "cron", "config", "sessions", "plugins")
+PIECES = tuple(name for name, kind in KINDS.items() if not kind["credentials"])
 
 
 def own(items: list[Json], profile: Profile) -> list[Json]:
@@ -13,7 +14,7 @@ def own(items: list[Json], profile: Profile) -> list[Json]:
     return [item for item in items if item.get("profile") in (profile.name, None)]
 
 
-def recent_changes(ark: Ark, profile: Profile, since: str, piece: str | None) -> list[Json]:
+def recent_changes(ark: Runner, profile: Profile, since: str, piece: str | None) -> list[Json]:
     """From that snapshot until now.
 
     With none named, the latest change: checkpoints keep the newest snapshot equal to the home.
@@ -36,6 +37,6 @@ def recent_changes(ark: Ark, profile: Profile, since: str, piece: str | None) ->
 
 def shown_lines(change: Json) -> list[str]:
     """The changed lines, but none from a piece whose files can hold credentials."""
-    if change["piece"] not in ("memory", "soul", "skills", "cron"):
+    if change["piece"] not in those_with("shows_lines"):
         return []
     return [line for line in change.get("lines") or () if line[:1] in ("+", "-")]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .kinds import KINDS, those_with
 from .profile import DEFAULT, Profile
 from .queries import own, shown_lines
 from .runner import Json
-from .words import ago, count, for_chat, restore_command
+from .sanitize import ago, count, for_chat, restore_command
 
 MOST_ROWS = 8
 HELP = """\
@@ -20,14 +21,7 @@ HELP = """\
 /ark undo: preview taking it back
 /ark yes: go ahead with the preview"""
 
-_NOUNS = {
-    "memory": "memory entry",
-    "skills": "skill",
-    "cron": "job",
-    "sessions": "chat",
-    "plugins": "plugin",
-    "files": "file",
-}
+_NOUNS = {name: KINDS[name]["nouns"][0] for name in those_with("nouns")} | {"files": "file"}
 _TROUBLES = ("missing", "incomplete", "damaged", "failing", "behind")
 _SIGNS = {"added": "+", "restore": "+", "removed": "−", "remove": "−", "archived": "−"}
 

@@ -13,12 +13,12 @@ from fastapi import APIRouter, Body, HTTPException
 from . import profile as profiles
 from .checkpoints import after_restore
 from .profile import Profile
-from .runner import WRITE_SECONDS, Ark, Failure, Json
+from .runner import WRITE_SECONDS, Failure, Json, Runner
 
 MOST_CHANGES, MOST_LINES = 300, 400
 
 router = APIRouter()
-ark = Ark()
+ark = Runner()
 Text = Annotated[str, Body(embed=True)]
 
 

@@ -64,7 +64,7 @@ class Link:
         return runs and (not self.folder or os.path.isdir(self.folder))
 
 
-class Ark:
+class Runner:
     def __init__(self, link_file: Path = PLUGIN_FOLDER / "link.json") -> None:
         self._link_file = link_file
         self.link = Link.read(link_file) or Link()

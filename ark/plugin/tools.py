@@ -8,10 +8,11 @@ from typing import Any
 
 from . import profile as profiles
 from .guard import NAMES_ARE_DATA, describe
+from .kinds import those_with
 from .profile import Profile
 from .queries import PIECES, own, recent_changes, shown_lines
-from .runner import Ark, Failure, Json
-from .words import inert, restore_command
+from .runner import Failure, Json, Runner
+from .sanitize import inert, restore_command
 
 MOST_ITEMS = 30
 LONGEST_LABEL = 80
@@ -56,7 +57,7 @@ HISTORY: Json = {
 }
 
 
-def register(ctx: Any, ark: Ark) -> None:
+def register(ctx: Any, ark: Runner) -> None:
     for schema, function in ((CHECKPOINT, checkpoint), (HISTORY, history)):
         ctx.register_tool(
             name=schema["name"],
@@ -67,7 +68,7 @@ def register(ctx: Any, ark: Ark) -> None:
         )
 
 
-def _handler(ark: Ark, function: Callable[[Ark, Profile, Json], Json]) -> Callable[..., str]:
+def _handler(ark: Runner, function: Callable[[Runner, Profile, Json], Json]) -> Callable[..., str]:
     def handle(args: Json, **_: Any) -> str:
         try:
             answer = function(ark, profiles.current(), args)
@@ -78,7 +79,7 @@ def _handler(ark: Ark, function: Callable[[Ark, Profile, Json], Json]) -> Callab
     return handle
 
 
-def checkpoint(ark: Ark, profile: Profile, args: Json) -> Json:
+def checkpoint(ark: Runner, profile: Profile, args: Json) -> Json:
     label = inert(args.get("label") or "", LONGEST_LABEL)
     if not label:
         raise Failure("usage", "Give the checkpoint a label.")
@@ -91,7 +92,7 @@ def checkpoint(ark: Ark, profile: Profile, args: Json) -> Json:
     }
 
 
-def history(ark: Ark, profile: Profile, args: Json) -> Json:
+def history(ark: Runner, profile: Profile, args: Json) -> Json:
     action, piece = args.get("action") or "lost", args.get("piece") or None
     if piece is not None and piece not in PIECES:
         raise Failure("usage", f"The piece must be one of: {', '.join(PIECES)}.")
@@ -108,7 +109,7 @@ def history(ark: Ark, profile: Profile, args: Json) -> Json:
     elif action == "find" and args.get("text"):
         items = ark.run(profile, "find", operands=[str(args["text"])])["matches"]
         # Whether a guess matches a masked value would give it away, a letter at a time.
-        items = [item for item in items if item["piece"] not in ("secrets", "config")]
+        items = [item for item in items if item["piece"] not in those_with("private")]
     else:
         raise Failure("usage", "The action must be lost, changes, or find with a text.")
     items = [item for item in own(items, profile) if piece in (None, item["piece"])]

@@ -16,6 +16,7 @@ from ark.repository.pack import Group
 from ark.repository.records import is_misnamed
 from ark.repository.threads import in_parallel
 from ark.store.base import Stat, Store
+from ark.store.registry import traits
 
 Bundle = dict[str, tuple[int, bytes]]  # by name: the object's size, and its body or table
 
@@ -88,7 +89,7 @@ class Catalog:
                 del self._known[stat.name]
                 self._unsaved.discard(stat.name)
         lacking = self._lacking(stats)
-        workers = 8 if self._store.url.startswith("s3://") else 1
+        workers = 1 if traits(self._store.url).on_disk else 8
         for stat, body in zip(lacking, in_parallel(self._read, lacking, workers), strict=True):
             if body is None:
                 self._known.pop(stat.name, None)

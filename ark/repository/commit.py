@@ -10,7 +10,7 @@ from ark.progress import SILENT, Progress
 from ark.repository import pack
 from ark.repository.model import Snapshot
 from ark.repository.pack import Group
-from ark.repository.records import Bad, Drop, Keep
+from ark.repository.records import Bad, Keep
 from ark.repository.repo import Repository
 from ark.repository.withheld import first_withheld
 from ark.repository.writer import ChunkWriter
@@ -75,12 +75,7 @@ def commit(
             repository.put_record(Keep(object=name, snapshot=snapshot.id))
         repository.refresh("records")
         repository.check_none_withheld("records")  # it could be the one that drops this snapshot
-        dropped = {
-            name
-            for record in repository.records.values()
-            if isinstance(record, Drop)
-            for name in record.objects
-        }
+        dropped = repository.dropped()
         new_unreadable = repository.unreadable.keys() - unreadable_before
         if not any(name.startswith("records/drop-") for name in new_unreadable):
             snapshots = [snapshot for name, snapshot in names.items() if name in dropped]

@@ -23,7 +23,7 @@ MAX_KEY_BYTES = 4096
 MAX_KEYS = 64
 _RECOVERY_KEY = re.compile(r"(?:ARK)?([A-Z2-7]{32})")
 
-Kind = Literal["passphrase", "recovery"]
+KeyKind = Literal["passphrase", "recovery"]
 
 
 class Cost(msgspec.Struct, frozen=True):
@@ -35,12 +35,12 @@ class Cost(msgspec.Struct, frozen=True):
 
 
 # A recovery key is 160 random bits, so stretching it would add nothing.
-COSTS: dict[Kind, Cost] = {"passphrase": Cost(64 * 1024, 3, 4), "recovery": Cost(64, 1, 1)}
+COSTS: dict[KeyKind, Cost] = {"passphrase": Cost(64 * 1024, 3, 4), "recovery": Cost(64, 1, 1)}
 
 
 class WrappedKey(msgspec.Struct, frozen=True):
     format: int
-    kind: Kind
+    kind: KeyKind
     created: Annotated[int, msgspec.Meta(ge=0, le=2**35)]
     cost: Cost
     salt: Annotated[bytes, msgspec.Meta(min_length=16, max_length=64)]
@@ -76,7 +76,7 @@ def is_recovery_key_alone(text: str) -> bool:
     return shaped and _as_recovery_key(text) is not None
 
 
-def _wrapping_key(secret: str, kind: Kind, cost: Cost, salt: bytes) -> bytes:
+def _wrapping_key(secret: str, kind: KeyKind, cost: Cost, salt: bytes) -> bytes:
     text = _as_recovery_key(secret) if kind == "recovery" else None
     encoded = (text or unicodedata.normalize("NFKC", secret)).encode("utf-8", "surrogateescape")
     return crypto.stretch(encoded, salt, cost.memory_kib, cost.passes, cost.lanes)
@@ -86,7 +86,7 @@ def repository_ids(names: Iterable[str]) -> set[str]:
     return {found[1] for name in names if (found := KEY_NAME.fullmatch(name))}
 
 
-def add_key(store: Store, master: MasterKey, secret: str, kind: Kind) -> str:
+def add_key(store: Store, master: MasterKey, secret: str, kind: KeyKind) -> str:
     """Wrap the master key, see that the stored object opens, and return its name."""
     if not secret:
         raise UsageError("The passphrase is empty. Choose one that is not.")

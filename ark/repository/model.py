@@ -6,9 +6,9 @@ user's own folder, and "//srv/notes" anywhere else. The home itself is "".
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterable, Mapping
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, NewType, TypeVar
 
 import msgspec
 
@@ -17,6 +17,12 @@ from ark.errors import Unsupported
 T = TypeVar("T")
 Size = Annotated[int, msgspec.Meta(ge=0, le=2**50)]
 Time = Annotated[float, msgspec.Meta(ge=0, le=2**35)]
+
+# Names a piece, which is one kind in one profile: "default/memory". The few that stand above the
+# profiles have no slash: "profiles", "home" and "outside".
+PieceKey = NewType("PieceKey", str)
+# Names one thing that a restore left in the home. history/restored.py makes these.
+LeftKey = NewType("LeftKey", str)
 
 OMITTED_PAGES = "omitted-pages"
 LAYERED_MAPS = "layered-maps"
@@ -73,7 +79,7 @@ class Item(msgspec.Struct, frozen=True, omit_defaults=True):
     size: int = 0  # characters of its text; messages, for a chat
     text: str = ""  # all of an entry or a job
     node: Node | None = None  # all of a file or a folder
-    facts: dict[str, Any] = {}
+    facts: Mapping[str, object] = {}  # Each kind declares its own, and alone reads them.
 
 
 class Lost(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -97,7 +103,7 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
 class Alert(msgspec.Struct, frozen=True, omit_defaults=True):
     id: str
     time: Time
-    piece: str  # "default/memory"; "profiles" or "home" above any one profile
+    piece: PieceKey
     reason: Literal["gone", "archived", "gutted", "keys", "unparsable", "damaged", "emptied"]
     keys: tuple[str, ...]
     names: tuple[str, ...]
@@ -106,9 +112,13 @@ class Alert(msgspec.Struct, frozen=True, omit_defaults=True):
     before: str  # the snapshot from before
 
 
-class Problem(msgspec.Struct, frozen=True):
+class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
     place: str
-    message: str
+    message: str  # It continues a sentence that begins with the place, if there is one.
+    saved_raw: bool = False  # The place is a damaged database, whose bytes were saved beside it.
+
+    def __str__(self) -> str:
+        return f"{show(self.place)} {self.message}" if self.place else self.message
 
 
 class Snapshot(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -130,11 +140,11 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     ancestry: dict[str, int] = {}  # earlier writers, and the last sequence inherited from each
 
     roots: dict[str, Node]  # by place
-    manifest: dict[str, bytes] = {}  # by piece
-    lost: dict[str, bytes] = {}  # by piece
+    manifest: dict[PieceKey, bytes] = {}  # by piece
+    lost: dict[PieceKey, bytes] = {}  # by piece
     steps: tuple[bytes, ...] = ()  # in a safety snapshot: what the restore set out to do
     alerts: tuple[Alert, ...] = ()
-    counts: dict[str, int] = {}  # items in each piece
+    counts: dict[PieceKey, int] = {}  # items in each piece
 
     scope: tuple[str, ...] | None = None  # the only places that it covers, if not all
     # What was skipped for a marker in it, such as CACHEDIR.TAG. None: the first skip list applied.
@@ -150,6 +160,10 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def in_chain(self) -> bool:
         return self.kind in ("backup", "checkpoint")
+
+    @property
+    def size(self) -> int:
+        return sum(node.content.size for node in self.roots.values())
 
 
 encode = msgspec.msgpack.encode
@@ -185,3 +199,29 @@ def within_any(place: str, folders: Container[str]) -> bool:
 
 def show(place: str) -> str:
     return place.removeprefix("/") or "."
+
+
+def piece_key(profile: str, kind_name: str) -> PieceKey:
+    return PieceKey(f"{profile}/{kind_name}")
+
+
+def profile_of(piece: PieceKey) -> str:
+    """Return "" for a piece that stands above the profiles."""
+    return piece.rpartition("/")[0]
+
+
+def kind_name_of(piece: PieceKey) -> str:
+    return piece.rpartition("/")[2]
+
+
+def folders_above(place: str) -> list[str]:
+    """List the places of the folders that lead to a place, the outermost first."""
+    return [place[:end] for end, mark in enumerate(place) if mark == "/"]
+
+
+def outermost(places: Iterable[str]) -> list[str]:
+    found: list[str] = []
+    for place in sorted(places, key=lambda place: place.split("/")):
+        if not found or not within(place, found[-1]):
+            found.append(place)
+    return found

@@ -9,17 +9,17 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from ark.errors import ArkError, Damaged, DiskFault, Missing, Unreadable, Withheld
 from ark.progress import Progress
 from ark.repository import pack
-from ark.repository.crypto import Seal
-from ark.repository.locator import Slot
+from ark.repository.cache import Cache
+from ark.repository.crypto import MasterKey, Seal
+from ark.repository.locator import Locator, Slot
+from ark.repository.pack import Group
 from ark.repository.threads import CORES, in_parallel
-
-if TYPE_CHECKING:
-    from ark.repository.repo import Repository
+from ark.store.base import Store
 
 WINDOW_BYTES = 96 * 1024  # trees lie side by side, so one request brings many
 MAX_WINDOWS = 64
@@ -27,11 +27,39 @@ MAX_SEALS = 1024
 MAX_SPAN_BYTES = 4 * 2**20
 MAX_GAP_BYTES = 64 * 1024  # reading over a gap this small is cheaper than another request
 
-Span = list[tuple[Slot, bytes]]
+ReadRange = list[tuple[Slot, bytes]]
+
+
+class Packs(Protocol):
+    """What the reader needs of a repository."""
+
+    store: Store
+    key: MasterKey
+    cache: Cache
+    locator: Locator
+    withheld: dict[str, Withheld]
+
+    @property
+    def is_remote(self) -> bool: ...
+
+    @property
+    def chunks(self) -> ChunkReader: ...
+
+    @property
+    def fallbacks(self) -> Callable[[], Iterable[Packs]]: ...
+
+    @property
+    def unreadable(self) -> Mapping[str, ArkError]: ...
+
+    def has(self, chunk_id: bytes, group: Group = ...) -> bool: ...
+
+    def can_read(self, chunk_id: bytes) -> bool: ...
+
+    def refresh(self, *folders: str) -> None: ...
 
 
 class ChunkReader:
-    def __init__(self, repository: Repository) -> None:
+    def __init__(self, repository: Packs) -> None:
         self._repository = repository
         self._seals: dict[str, Seal] = {}
         self._windows: OrderedDict[tuple[str, int], bytes] = OrderedDict()
@@ -82,7 +110,7 @@ class ChunkReader:
         slots = {chunk_id: self._slot(chunk_id) for chunk_id in wanted}
         again = [chunk_id for chunk_id, slot in slots.items() if slot is None]
 
-        def read_span(span: Span) -> list[tuple[bytes, bytes, bytes]]:
+        def read_span(span: ReadRange) -> list[tuple[bytes, bytes, bytes]]:
             try:
                 fetched = self._fetch(span)
             except (Missing, Withheld):
@@ -121,7 +149,7 @@ class ChunkReader:
     def are_sound(self, copies: Mapping[bytes, Slot], progress: Progress) -> bool:
         """Whether those very copies read back. No other stands in, and a bad one is noted."""
 
-        def check(span: Span) -> bool:
+        def check(span: ReadRange) -> bool:
             try:
                 fetched = self._fetch(span)
             except Missing:
@@ -141,7 +169,7 @@ class ChunkReader:
         outcomes = list(in_parallel(check, spans, 4 if self._repository.is_remote else 2))
         return all(outcomes)
 
-    def _fetch(self, span: Span) -> list[tuple[Slot, bytes, memoryview]]:
+    def _fetch(self, span: ReadRange) -> list[tuple[Slot, bytes, memoryview]]:
         start, last = span[0][0].offset, span[-1][0]
         raw = self._get(last.pack, start, last.offset + last.length - start)
         view = memoryview(raw)
@@ -242,15 +270,15 @@ class ChunkReader:
         return memoryview(window)[inside : inside + slot.length]
 
 
-def _spans(located: Span, most_large_chunks: int) -> Iterator[Span]:
+def _spans(located: ReadRange, most_large_chunks: int) -> Iterator[ReadRange]:
     """Runs of neighbouring chunks, each to be fetched in one request."""
-    by_pack: dict[str, Span] = defaultdict(list)
+    by_pack: dict[str, ReadRange] = defaultdict(list)
     for slot, chunk_id in located:
         by_pack[slot.pack].append((slot, chunk_id))
     for name, entries in by_pack.items():
         # A data chunk may expand to megabytes, however small it is stored.
         most = most_large_chunks * (1 if pack.group_of(name) == "data" else 16)
-        span: Span = []
+        span: ReadRange = []
         for slot, chunk_id in sorted(entries):
             if span:
                 first, last = span[0][0], span[-1][0]

@@ -5,18 +5,17 @@
 
 from __future__ import annotations
 
-import time as clock
 from typing import Any
 
 import msgspec
 
 from ark.repository.crypto import fresh_id
-from ark.repository.model import Alert, Time
+from ark.repository.model import Alert, LeftKey, PieceKey, Time
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower):
     id: str = msgspec.field(default_factory=fresh_id)  # the same in every copy
-    time: Time = msgspec.field(default_factory=lambda: clock.time())
+    time: Time = 0.0  # `Repository.put_record` dates a record that has no time yet.
 
 
 class Keep(Record, frozen=True):
@@ -72,7 +71,7 @@ class Dismiss(Record, frozen=True):
 
     home: str
     alerts: tuple[str, ...] = ()
-    items: tuple[tuple[str, str], ...] = ()
+    items: tuple[tuple[PieceKey, str], ...] = ()
 
 
 class Restored(Record, frozen=True):
@@ -80,13 +79,13 @@ class Restored(Record, frozen=True):
 
     home: str
     writer: str
-    piece: str  # as the user named it
+    selector: str = msgspec.field(name="piece")  # as the user typed it
     safety: str
     after: str  # the newest snapshot at that time
-    pieces: tuple[str, ...] = ()  # the manifest's pieces that it touched
+    pieces: tuple[PieceKey, ...] = ()  # the manifest's pieces that it touched
     closed: tuple[Alert, ...] = ()
-    changed: tuple[tuple[str, str], ...] = ()  # items that it replaced or removed: no losses
-    left: dict[str, bytes] = {}  # for a named item or file, the digest that it put there
+    changed: tuple[tuple[PieceKey, str], ...] = ()  # items that it replaced or removed: no losses
+    left: dict[LeftKey, bytes] = {}
 
 
 class Undone(Record, frozen=True):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Self
 
+from msgspec.structs import replace
+
+from ark.clock import Clock, system_time
 from ark.errors import ArkError, NoRepository, Unreadable, Unsupported, Withheld
 from ark.repository import keys, model, pack
 from ark.repository.cache import Cache
@@ -18,9 +20,10 @@ from ark.repository.locator import Locator
 from ark.repository.model import KNOWN_FEATURES, Snapshot
 from ark.repository.pack import Group, Table
 from ark.repository.reader import ChunkReader
-from ark.repository.records import AnyRecord, Bad, Record, Retire
+from ark.repository.records import AnyRecord, Bad, Drop, Keep, Record, Retire, Revoke
 from ark.repository.withheld import Sparing
 from ark.store.base import Stat, Store
+from ark.store.registry import traits
 
 OBJECT_NAME = re.compile(
     r"snapshots/[0-9a-f]{32}|records/[a-z]+-[0-9a-f]{32}"
@@ -54,9 +57,11 @@ class Repository:
         cache_folder: Path | None = None,
         *,
         use_index: bool = True,
+        clock: Clock = system_time,
     ) -> None:
         self.store = store
         self.key = key
+        self.now = clock
         self.cache = Cache(cache_folder, key)
         self.withheld: dict[str, Withheld] = {}  # by name: objects that the store would not give
         self.catalog = Catalog(Sparing(store, self.withheld), key, self.cache, use_index=use_index)
@@ -96,7 +101,7 @@ class Repository:
 
     @property
     def is_remote(self) -> bool:
-        return self.store.url.startswith("s3://")
+        return not traits(self.store.url).on_disk
 
     def stats(self, folder: str) -> list[Stat]:
         prefix = folder + "/"
@@ -201,10 +206,32 @@ class Repository:
             if not name.startswith("index/") and self.catalog.copy_of(name) is None
         }
         found = {n: e for n, e in (found | self.catalog.unreadable).items() if n in self.listed}
-        for record in self.records.values() if found else ():
-            if isinstance(record, Bad) and not record.chunks:
-                found.pop(record.object, None)
-        return found
+        settled = self.written_off() if found else ()
+        return {n: error for n, error in found.items() if n not in settled}
+
+    def written_off(self) -> set[str]:
+        """Name the damaged or vanished objects that a repair has replaced or given up."""
+        return {r.object for r in self.records.values() if isinstance(r, Bad) and not r.chunks}
+
+    def dropped(self) -> set[str]:
+        """Name the snapshot objects that a collector has announced that it deletes."""
+        return {n for r in self.records.values() if isinstance(r, Drop) for n in r.objects}
+
+    def vanished(self, keeps: Iterable[Keep] | None = None) -> set[str]:
+        """Name the snapshot objects that `keeps` name, and whose absence no record explains."""
+        named = {keep.object for keep in (self.ledger.records(Keep) if keeps is None else keeps)}
+        return named - self.snapshots.keys() - self.dropped() - self.written_off()
+
+    def revoked(self) -> set[str]:
+        """Name the key objects that the user removed on purpose."""
+        return {record.key for record in self.ledger.records(Revoke)}
+
+    def key_names(self) -> list[str]:
+        prefix = f"keys/{self.key.repository_id}-"
+        return sorted(name for name in self.listed if name.startswith(prefix))
+
+    def standing_keys(self) -> set[str]:
+        return set(self.key_names()) - self.revoked()
 
     def check_none_withheld(self, *folders: str) -> None:
         """Raise the store's own answer for an object in those folders that it would not give."""
@@ -234,7 +261,7 @@ class Repository:
         self._note(name, len(sealed), b"" if name.startswith("index/") else body)
 
     def _note(self, name: str, size: int, body: bytes) -> None:
-        self.listed[name] = Stat(name, size, time.time())
+        self.listed[name] = Stat(name, size, self.now())
         self.catalog.add(name, size, body)
         self.stored_bytes += size
         self._ledger = None
@@ -254,6 +281,7 @@ class Repository:
 
     def put_record(self, record: Record) -> str:
         name = f"records/{type(record).__name__.lower()}-{fresh_id()}"
+        record = record if record.time else replace(record, time=self.now())
         self._put(name, model.encode(record))
         self.records[name] = record
         if isinstance(record, Retire | Bad):

@@ -8,7 +8,17 @@ from typing import TypeVar
 
 from ark.errors import Damaged, Unsupported
 from ark.repository import model
-from ark.repository.model import KNOWN_FEATURES, Item, Lost, Node, Part, Snapshot, join, within
+from ark.repository.model import (
+    KNOWN_FEATURES,
+    Item,
+    Lost,
+    Node,
+    Part,
+    PieceKey,
+    Snapshot,
+    join,
+    within,
+)
 from ark.repository.repo import Repository
 from ark.repository.writer import Sink
 
@@ -35,8 +45,9 @@ def _split(entries: Sequence[T], name_of: Callable[[T], str], average: int) -> l
 class Structure:
     """Decodes trees and manifest parts, and remembers those that it has seen or written."""
 
-    def __init__(self, read_chunk: Callable[[bytes], bytes]) -> None:
-        self.read_chunk = read_chunk
+    def __init__(self, read_chunk: Callable[[bytes], bytes], *, remembers: bool = True) -> None:
+        """Without `remembers`, only the last tree and the last part stay in memory."""
+        self.read_chunk, self._remembers = read_chunk, remembers
         self._trees: dict[tuple[bytes, ...], dict[str, Node]] = {}
         self._parts: dict[bytes, Part] = {}
 
@@ -52,6 +63,8 @@ class Structure:
             }
             if not _NOT_NAMES.isdisjoint(nodes) or "/" in "".join(nodes):
                 raise Damaged("A tree names a path outside its folder, so Ark will not use it.")
+            if not self._remembers:
+                self._trees.clear()
             self._trees[folder.chunks] = nodes
         return self._trees[folder.chunks]
 
@@ -63,6 +76,8 @@ class Structure:
 
     def part(self, chunk_id: bytes) -> Part:
         if chunk_id not in self._parts:
+            if not self._remembers:
+                self._parts.clear()
             self._parts[chunk_id] = model.decode(self.read_chunk(chunk_id), Part, "a manifest")
         return self._parts[chunk_id]
 
@@ -156,10 +171,10 @@ class Files:
 class Listed(Files):
     """Files whose items are known: a snapshot, or a home that has just been read."""
 
-    def pieces(self) -> list[str]:
+    def pieces(self) -> list[PieceKey]:
         raise NotImplementedError
 
-    def items(self, piece: str) -> list[Item]:
+    def items(self, piece: PieceKey) -> list[Item]:
         raise NotImplementedError
 
     def skipped(self) -> Sequence[str]:
@@ -186,16 +201,16 @@ class View(Listed):
         self.repository = repository
         self.snapshot = snapshot
 
-    def pieces(self) -> list[str]:
+    def pieces(self) -> list[PieceKey]:
         return list(self.snapshot.manifest)
 
-    def items(self, piece: str) -> list[Item]:
+    def items(self, piece: PieceKey) -> list[Item]:
         leaves = self.structure.leaves(self.snapshot.manifest.get(piece))
         return [item for leaf in leaves for item in leaf.items]
 
     def skipped(self) -> Sequence[str]:
         return self.snapshot.skipped or ()
 
-    def lost(self, piece: str) -> list[Lost]:
+    def lost(self, piece: PieceKey) -> list[Lost]:
         leaves = self.structure.leaves(self.snapshot.lost.get(piece))
         return [entry for leaf in leaves for entry in leaf.lost]

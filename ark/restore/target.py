@@ -12,13 +12,12 @@ from ark import disk
 from ark.content.extract import set_metadata
 from ark.errors import NotFound, Unreadable, UsageError
 from ark.hermes.home import Home
-from ark.hermes.piece import Piece
+from ark.hermes.selector import Selector
 from ark.history.items import find_items
 from ark.progress import SILENT, Progress
-from ark.repository.model import Node, Problem, within
+from ark.repository.model import Node, Problem, outermost, within
 from ark.repository.view import View
-from ark.restore.loose import outermost
-from ark.restore.staging import Builder
+from ark.restore.apply.staging import Builder
 from ark.text import from_os
 
 EXTERNAL = "_external"
@@ -36,25 +35,29 @@ def check_target(folder: Path) -> None:
         raise UsageError(f"{folder} is not an empty folder. Name a new or empty one for --target.")
 
 
-def places_for(view: View, piece: Piece) -> list[str]:
-    if piece.kind and piece.name:
-        name = f"{piece.profile}/{piece.what}"
-        found = find_items(piece, view.items(name), f"Snapshot {view.snapshot.id[:8]}")
+def places_for(view: View, selector: Selector) -> list[str]:
+    if selector.kind and selector.name:
+        name = selector.piece
+        found = find_items(selector, view.items(name), f"Snapshot {view.snapshot.id[:8]}")
         return list({item.place for item in found})
-    places = piece.places_in(view)
-    if piece.what == "skills":
-        places += [i.place for i in view.items(f"{piece.profile}/skills") if i.place[0] == "/"]
+    places = selector.places_in(view)
+    if selector.kind and selector.kind.folder_items:  # Some may lie outside the home.
+        places += [item.place for item in view.items(selector.piece) if item.place[0] == "/"]
     if not (places := [place for place in places if view.node(place)]):
-        raise NotFound(f"Snapshot {view.snapshot.id[:8]} holds nothing of {piece}.")
+        raise NotFound(f"Snapshot {view.snapshot.id[:8]} holds nothing of {selector}.")
     return places
 
 
 def write_snapshot(view: View, folder: Path, progress: Progress = SILENT) -> list[Problem]:
-    return write_places(view, Piece("all", None), list(view.roots), folder, progress)
+    return write_places(view, Selector("all", None), list(view.roots), folder, progress)
 
 
 def write_places(
-    view: View, piece: Piece, places: Collection[str], folder: Path, progress: Progress = SILENT
+    view: View,
+    selector: Selector,
+    places: Collection[str],
+    folder: Path,
+    progress: Progress = SILENT,
 ) -> list[Problem]:
     """Nothing is written outside `folder`: a followed link leads to its content within it."""
     disk.private_folder(folder)
@@ -62,7 +65,7 @@ def write_places(
     wanted = {place: node for place in places if (node := view.node(place))}
     problems: list[Problem] = []
     links: dict[str, Node] = {}
-    if piece.is_whole:
+    if selector.is_whole:
         for place, node in list(wanted.items()):
             try:
                 links |= {p: n for p, n in view.walk(place, node) if n.behind}
@@ -73,13 +76,13 @@ def write_places(
             wanted[link.place] = link.content
 
     def wants(place: str) -> bool:
-        if piece.what != "secrets":
-            return piece.holds(place)
+        if not selector.is_credentials:
+            return selector.holds(place)
         node = view.node(place)
-        return node is not None and any(piece.holds(p) for p, _ in view.walk(place, node))
+        return node is not None and any(selector.holds(p) for p, _ in view.walk(place, node))
 
     builder = Builder(view.repository, view.structure, problems, wants)
-    builder.through_links = not piece.is_whole
+    builder.through_links = not selector.is_whole
     builder.on_link = lambda link: (
         replace(link, target=from_os(str(target.path(external_place(link.place)))))
         if link.behind
@@ -87,7 +90,7 @@ def write_places(
     )
     tops = []
     for place in outermost(wanted):
-        node = wanted[place] if piece.is_whole and place else wanted[place].content
+        node = wanted[place] if selector.is_whole and place else wanted[place].content
         try:
             path = target.path(external_place(place))
             path.parent.mkdir(parents=True, exist_ok=True)

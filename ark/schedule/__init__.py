@@ -1,1 +1,1 @@
-"""The daemon, the services that keep it running, health and notifications."""
+"""The daemon, and the system services that keep the daemon running."""

@@ -12,22 +12,22 @@ from typing import Literal
 
 from ark.machine.homes import Runs
 from ark.machine.settings import Settings
-from ark.schedule.state import Record
+from ark.schedule.state import TaskRecord
 from ark.schedule.timing import Schedule, back_off
 from ark.text import DAY, HOUR, from_os, to_os
 
-Kind = Literal["backup", "checkpoint", "push", "prune", "verify", "drill", "check", "heartbeat"]
+TaskKind = Literal["backup", "checkpoint", "push", "prune", "verify", "drill", "check", "heartbeat"]
 
 CHECKPOINT_GAP_SECONDS = 20.0  # with the slowest poll, still within a minute of a change
 CHECK_SECONDS = 15 * 60.0  # what goes stale does so without any event
 FIRST_UPKEEP_SECONDS = HOUR  # a new installation makes its first backup and push in peace
-UPKEEP_SECONDS: dict[Kind, float] = {"prune": DAY, "verify": DAY, "drill": 7 * DAY}
+UPKEEP_SECONDS: dict[TaskKind, float] = {"prune": DAY, "verify": DAY, "drill": 7 * DAY}
 CLOCK_SLACK_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
 class Task:
-    kind: Kind
+    kind: TaskKind
     key: str
     title: str
     arguments: tuple[str, ...]
@@ -36,7 +36,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Seen:
+class WatchedHome:
     """One home as the daemon finds it."""
 
     path: str
@@ -46,7 +46,7 @@ class Seen:
     backing_up: bool = False
 
 
-def key_of(kind: Kind, path: str = "", remote: str | None = None) -> str:
+def key_of(kind: TaskKind, path: str = "", remote: str | None = None) -> str:
     return f"{kind}|{remote or ''}|{from_os(path)}"
 
 
@@ -59,8 +59,8 @@ class Agenda:
     now: float
     schedule: Schedule
     settings: Settings
-    records: Mapping[str, Record]
-    homes: Sequence[Seen]
+    records: Mapping[str, TaskRecord]
+    homes: Sequence[WatchedHome]
     config_error: str = ""
     lost_settings: bool = False
     trouble: str = ""  # as the last health check found it
@@ -78,19 +78,19 @@ class Agenda:
         if self.settings.heartbeat_url:
             yield self._heartbeat()
 
-    def _record(self, key: str) -> Record:
-        return self.records.get(key) or Record(known_at=self.now)
+    def _record(self, key: str) -> TaskRecord:
+        return self.records.get(key) or TaskRecord(known_at=self.now)
 
     def _past(self, *times: float) -> float:
         """The latest of these. One in the future is from before the clock was set back."""
         return max((t for t in times if t <= self.now + CLOCK_SLACK_SECONDS), default=0.0)
 
-    def _retry(self, record: Record, first_seconds: float, most_seconds: float) -> float:
+    def _retry(self, record: TaskRecord, first_seconds: float, most_seconds: float) -> float:
         if not record.failures:
             return 0.0
         return self._past(record.failed_at) + back_off(record.failures, first_seconds, most_seconds)
 
-    def _backup(self, home: Seen) -> Task:
+    def _backup(self, home: WatchedHome) -> Task:
         record = self._record(key := key_of("backup", home.path))
         last = self._past(record.started_at, home.runs.read_at)
         if record.failures:
@@ -104,7 +104,7 @@ class Agenda:
         title = f"backup of {from_os(home.path)}"
         return Task("backup", key, title, arguments, due, home.fingerprint)
 
-    def _checkpoint(self, home: Seen, backup_due: float) -> Task:
+    def _checkpoint(self, home: WatchedHome, backup_due: float) -> Task:
         record = self._record(key := key_of("checkpoint", home.path))
         backup = self._record(key_of("backup", home.path))
         latest = max(record, backup, key=lambda each: self._past(each.started_at))
@@ -146,7 +146,7 @@ class Agenda:
                     yield self._regular("drill", title, name, "--drill", path=home.path)
 
     def _regular(
-        self, kind: Kind, title: str, remote: str | None, *options: str, path: str = ""
+        self, kind: TaskKind, title: str, remote: str | None, *options: str, path: str = ""
     ) -> Task:
         record = self._record(key := key_of(kind, path, remote))
         if last := self._past(record.started_at):
@@ -175,7 +175,7 @@ class Agenda:
         due = self._retry(record, 60, CHECK_SECONDS) or due
         return Task("check", key, "health check", ("status", "--notify"), due, str(news))
 
-    def _attempted(self, home: Seen) -> bool:
+    def _attempted(self, home: WatchedHome) -> bool:
         return bool(home.runs.head or self._record(key_of("backup", home.path)).failures)
 
     def _heartbeat(self) -> Task:

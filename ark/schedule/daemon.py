@@ -14,15 +14,15 @@ from typing import Any
 
 import msgspec
 
-from ark import disk
+from ark import debug, disk, processes
 from ark.errors import ArkError, UsageError
 from ark.hermes.home import Home
 from ark.machine import homes, settings
 from ark.machine.machine import Machine
-from ark.schedule import children, heartbeat, state
-from ark.schedule.agenda import Agenda, Kind, Seen, Task, key_of, path_of
-from ark.schedule.children import Result
-from ark.schedule.state import Record
+from ark.schedule import heartbeat, jobs, state
+from ark.schedule.agenda import Agenda, Task, TaskKind, WatchedHome, key_of, path_of
+from ark.schedule.jobs import JobResult
+from ark.schedule.state import TaskRecord
 from ark.schedule.timing import Schedule
 from ark.schedule.watcher import Watcher
 from ark.text import HOUR, size, valid
@@ -32,7 +32,7 @@ SLEEP_SECONDS = 60.0  # a longer gap between two ticks means that the machine sl
 # Each lane has its own workers, so that nothing waits behind slower work of another kind.
 WORKERS = {"backup": 2, "checkpoint": 2, "push": 3, "upkeep": 1, "check": 1, "heartbeat": 1}
 # A job that reports no progress for this long is ended. The other kinds have an hour.
-PATIENCE_SECONDS: dict[Kind, float] = {"checkpoint": 600, "check": 600, "heartbeat": 600}
+PATIENCE_SECONDS: dict[TaskKind, float] = {"checkpoint": 600, "check": 600, "heartbeat": 600}
 
 
 class Daemon:
@@ -46,21 +46,21 @@ class Daemon:
         self, machine: Machine, schedule: Schedule | None, log: Callable[[str], None]
     ) -> None:
         """With no `schedule`, config.toml sets it."""
-        self.machine = machine
+        self.machine, self._now = machine, machine.config.now
         self.state = state.DaemonState()
         self.runs = 0
         self.failures = 0
         self._schedule = schedule
         self._log = log
-        self._fallback = machine.folder.state / "last-valid-config.toml"
+        self._fallback = machine.config.folder.state / "last-valid-config.toml"
         self._config_text: str | None = None
         self._saved = b""
         self._said: set[str] = set()
         self._trouble = ""
         self._found = ""  # the trouble that `ark status` last found
         self._watchers: dict[Home, Watcher] = {}
-        self._armed: dict[str, tuple[Task, Any]] = {}  # waiting or running, with APScheduler's job
-        self._done: queue.SimpleQueue[tuple[Task, float, Result] | None] = queue.SimpleQueue()
+        self._armed: dict[str, Task] = {}  # the tasks that APScheduler holds or runs
+        self._done: queue.SimpleQueue[tuple[Task, float, JobResult] | None] = queue.SimpleQueue()
         self._stop_asked = False
         self._stopping = threading.Event()
         self._ticked_at = 0.0
@@ -69,7 +69,9 @@ class Daemon:
 
     @property
     def schedule(self) -> Schedule:
-        return self._schedule or Schedule(self.machine.settings.every, self.machine.settings.cron)
+        return self._schedule or Schedule(
+            self.machine.config.settings.every, self.machine.config.settings.cron
+        )
 
     def stop(self) -> None:
         """Safe in a signal handler, as it takes no lock."""
@@ -80,19 +82,21 @@ class Daemon:
         from apscheduler.executors.pool import ThreadPoolExecutor
         from apscheduler.schedulers.background import BackgroundScheduler
 
-        folder = self.machine.folder
+        folder = self.machine.config.folder
         with self._locks:
             self._hold_lock()
             self.state = state.DaemonState(
-                os.getpid(), time.time(), records=state.load(folder).records
+                os.getpid(), self._now(), records=state.load(folder).records
             )
+            # A task is armed again once its result is in, which can be just before APScheduler has
+            # counted that run as ended. So a second instance must be allowed.
             self._scheduler = BackgroundScheduler(
                 timezone=UTC,
                 executors={lane: ThreadPoolExecutor(count) for lane, count in WORKERS.items()},
-                job_defaults={"misfire_grace_time": None, "coalesce": True},
+                job_defaults={"misfire_grace_time": None, "coalesce": True, "max_instances": 2},
             )
             self._scheduler.start()
-            paths = ", ".join(str(home.root) for home in self.machine.all_homes())
+            paths = ", ".join(str(home.root) for home in self.machine.config.all_homes())
             self._log(f"Ark is backing up {paths} {self.schedule}.")
             try:
                 while not self._stop_asked:
@@ -104,13 +108,13 @@ class Daemon:
                 self._scheduler.shutdown()
                 while not self._done.empty():
                     self._take(self._done.get())
-            self.state.stopped_at = time.time()
+            self.state.stopped_at = self._now()
             with suppress(OSError):
                 self._save()
             self._log("Stopped.")
 
     def _tick(self) -> None:
-        now = time.time()
+        now = self._now()
         if abs(now - self._ticked_at) > SLEEP_SECONDS:
             self.state.awake_since = now
         self._ticked_at = now
@@ -126,11 +130,11 @@ class Daemon:
         self._scheduler.wakeup()  # its own wait does not count the time that the machine sleeps
 
     def _reload(self) -> None:
-        path = self.machine.folder.config_file
+        path = self.machine.config.folder.config_file
         try:
             text = settings.read_text(path)
             settings.parse(text, path)
-            self.machine.remembered.read()  # Even with the same text, a loss may be accepted now.
+            self.machine.keeper.remembered.read()  # Even with the same text, a loss may be accepted now.
         except (UsageError, OSError) as error:
             if (message := valid(str(error))) != self.state.config_error:
                 self._log(f"{message} Backups go on with the last valid settings.")
@@ -138,8 +142,7 @@ class Daemon:
             return
         changed = text != self._config_text or self.state.config_error
         self.state.config_error = ""
-        vars(self.machine).pop("home", None)  # cached, and the settings may choose another
-        self.machine.note_settings()
+        self.machine.keeper.note_settings(choose_home=True)
         if changed and self._config_text is not None:
             self._log(f"Read {path} again. Backups run {self.schedule}.")
         if changed or not self._fallback.exists():
@@ -148,7 +151,7 @@ class Daemon:
 
     def _hold_lock(self) -> None:
         """Take it at the start, and again if Ark's state is deleted with the lock file in it."""
-        folder = self.machine.folder
+        folder = self.machine.config.folder
         if self.state.pid and (folder.state / f"{state.LOCK}.lock").exists():
             return
         busy = f"An Ark daemon is already running for {folder.data}. See: ark status"
@@ -160,44 +163,46 @@ class Daemon:
                 if record.kind == "backup":
                     record.started_at = 0.0
 
-    def _see(self, home: Home, now: float) -> Seen:
+    def _see(self, home: Home, now: float) -> WatchedHome:
         watcher = self._watchers.setdefault(home, Watcher(home))
         watcher.poll(now, self.machine)
         try:
-            runs = state.runs_of(self.machine, home)
+            runs = state.runs_of(self.machine.opener, home)
         except ArkError:
             runs = homes.Runs()  # the backup meets the same trouble, and reports it
         armed = self._armed.get(key_of("backup", str(home.root)))
-        backing_up = armed is not None and armed[0].due <= now
-        return Seen(str(home.root), runs, watcher.fingerprint, watcher.changed_at, backing_up)
+        backing_up = armed is not None and armed.due <= now
+        return WatchedHome(
+            str(home.root), runs, watcher.fingerprint, watcher.changed_at, backing_up
+        )
 
     def _plan(self) -> None:
-        now, records = time.time(), self.state.records
+        now, records = self._now(), self.state.records
         if tzset := getattr(time, "tzset", None):
             tzset()  # a laptop travels
         self.state.every, self.state.cron = self.schedule.every, self.schedule.cron
         try:
-            wanted = state.looked_after(self.machine)
-            state.note_paths(self.machine.folder)
+            wanted = state.looked_after(self.machine.config)
+            state.note_paths(self.machine.config.folder)
         except (ArkError, OSError):
-            wanted = self.machine.all_homes()
+            wanted = self.machine.config.all_homes()
         seen = [self._see(home, now) for home in wanted]
         self._watchers = {home: self._watchers[home] for home in wanted}
         agenda = Agenda(
             now,
             self.schedule,
-            self.machine.settings,
+            self.machine.config.settings,
             records,
             seen,
             self.state.config_error,
-            bool(self.machine.remembered.lost),
+            bool(self.machine.keeper.remembered.lost),
             self._found,
         )
         tasks = {task.key: task for task in agenda.tasks()}
-        for key in [key for key in self._armed if tasks.get(key) != self._armed[key][0]]:
+        for key in [key for key in self._armed if tasks.get(key) != self._armed[key]]:
             self._disarm(key)
         for key, task in tasks.items():
-            records.setdefault(key, Record(task.kind, task.title, known_at=now))
+            records.setdefault(key, TaskRecord(task.kind, task.title, known_at=now))
             if key not in self._armed and task.due != math.inf:
                 self._arm(task, now)
         if not self.state.config_error:
@@ -205,53 +210,58 @@ class Daemon:
                 del records[key]
 
     def _arm(self, task: Task, now: float) -> None:
-        job = self._scheduler.add_job(
+        lane, due = task.kind if task.kind in WORKERS else "upkeep", max(task.due, now)
+        run_date = datetime.fromtimestamp(due, UTC)
+        self._scheduler.add_job(
             self._work,
             "date",
-            args=[task],
-            run_date=datetime.fromtimestamp(max(task.due, now), UTC),
-            executor=task.kind if task.kind in WORKERS else "upkeep",
+            [task],
+            id=task.key,
+            executor=lane,
+            run_date=run_date,
+            replace_existing=True,
         )
-        self._armed[task.key] = task, job
+        self._armed[task.key] = task
 
     def _disarm(self, key: str) -> None:
         from apscheduler.jobstores.base import JobLookupError
 
-        with suppress(JobLookupError):  # it has started, and stays here until it is done
-            self._armed[key][1].remove()
+        with suppress(JobLookupError):  # The task has started, and stays here until it is done.
+            self._scheduler.remove_job(key)
             del self._armed[key]
 
     def _work(self, task: Task) -> None:
         """On a worker's thread. Whatever happens, the main thread hears of it."""
-        started_at = time.time()
+        started_at = self._now()
         try:
-            result = Result(None) if self._stopping.is_set() else self._execute(task)
+            result = JobResult(None) if self._stopping.is_set() else self._execute(task)
         except Exception as error:
-            result = Result(1, error=valid(f"It could not run: {error}"))
+            result = JobResult(1, error=valid(f"It could not run: {error}"))
         self._done.put((task, started_at, result))
 
-    def _execute(self, task: Task) -> Result:
-        command = [*children.ark_command(), *task.arguments, "--json"]
+    def _execute(self, task: Task) -> JobResult:
+        command = [*processes.ark_command(), *task.arguments, "--json"]
         patience = PATIENCE_SECONDS.get(task.kind, HOUR)
-        result = children.run(command, self._environment(), patience, self._stopping)
-        url = self.machine.settings.heartbeat_url
+        result = jobs.run(command, self._environment(), patience, self._stopping)
+        url = self.machine.config.settings.heartbeat_url
         if task.kind != "heartbeat" or result.code is None or not url:
             return result
         error = heartbeat.ping(url, _trouble_in(result))
-        return Result(1 if error else 0, result.value, error)
+        return JobResult(1 if error else 0, result.value, error)
 
     def _environment(self) -> Mapping[str, str]:
-        flags = {settings.ENVIRONMENT[n]: value for n, value in self.machine.flags.items() if value}
-        if self.machine.named_home:
-            flags["HERMES_HOME"] = str(Home.at(self.machine.named_home).root)
+        flags = self.machine.config.variables
+        if self.machine.config.overrides.home:
+            flags["HERMES_HOME"] = str(Home.at(self.machine.config.overrides.home).root)
         ours = {"ARK_PROGRESS": "json", settings.FALLBACK: str(self._fallback)}
-        return {**os.environ, **children.python_path(), **flags, **ours}
+        return {**os.environ, **jobs.python_path(), **flags, **ours}
 
-    def _take(self, done: tuple[Task, float, Result] | None) -> None:
+    def _take(self, done: tuple[Task, float, JobResult] | None) -> None:
         if done is None:
             return
         task, started_at, result = done
         del self._armed[task.key]
+        debug.log("job", kind=task.kind, code=result.code, seconds=round(self._now() - started_at))
         if result.code is None:
             return
         # The task's home or remote may have left config.toml while it ran. `_plan` then drops the
@@ -261,7 +271,7 @@ class Daemon:
             self.failures += 1
             record.failures, record.failed_at, record.error = (
                 record.failures + 1,
-                time.time(),
+                self._now(),
                 error,
             )
             self._log(f"The {task.title} failed: {error}")
@@ -286,21 +296,21 @@ class Daemon:
             self._said = set(notified["open"])
 
     @staticmethod
-    def _mended(record: Record) -> None:
+    def _mended(record: TaskRecord) -> None:
         record.failures, record.error = 0, ""
 
     def _save(self) -> None:
         if (encoded := msgspec.json.encode(self.state)) != self._saved:
-            disk.write_atomically(self.machine.folder.state / "daemon.json", encoded)
+            disk.write_atomically(self.machine.config.folder.state / "daemon.json", encoded)
             self._saved = encoded
 
 
-def _trouble_in(result: Result) -> str:
+def _trouble_in(result: JobResult) -> str:
     """By the answer of `ark status`. No answer is trouble too."""
     return result.value.get("heartbeat_trouble", "The backups cannot be checked.") or ""
 
 
-def _failure(task: Task, result: Result) -> str:
+def _failure(task: Task, result: JobResult) -> str:
     """Exit code 3 mostly means that the job ran and found something, which a retry won't mend."""
     if result.error or result.code not in (0, 3):
         return result.error or f"It ended with exit code {result.code}."
@@ -313,7 +323,7 @@ def _failure(task: Task, result: Result) -> str:
     return ""
 
 
-def _summary(task: Task, result: Result) -> str:
+def _summary(task: Task, result: JobResult) -> str:
     value = result.value
     problems = " It met problems; see: ark status" * bool(result.code)
     if task.kind not in ("backup", "checkpoint"):

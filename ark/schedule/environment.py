@@ -11,10 +11,10 @@ import os
 import re
 
 from ark import disk
-from ark.machine import settings
+from ark.machine.config import Config
 from ark.machine.folder import ArkFolder, load_json
-from ark.machine.machine import Machine
-from ark.schedule import children
+from ark.schedule import jobs
+from ark.store.registry import traits
 
 _PATHS = (
     "ARK_DIR",
@@ -59,7 +59,7 @@ _TOKENS = ("AWS_SESSION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN")
 _UNWRITABLE = re.compile("[\x00-\x1f\ud800-\udfff%]")
 
 
-def environment(machine: Machine) -> dict[str, str]:
+def environment(config: Config) -> dict[str, str]:
     given = {name: value for name in _WORDS if (value := os.environ.get(name))}
     given |= {name: value for name, value in _addresses().items() if not _has_login(value)}
     for name in _PATHS:
@@ -71,10 +71,7 @@ def environment(machine: Machine) -> dict[str, str]:
         path for path in folders if os.path.isabs(path) and not _UNWRITABLE.search(path)
     ]:
         given["PATH"] = os.pathsep.join(dict.fromkeys(folders))
-    for setting, name in settings.ENVIRONMENT.items():
-        if machine.flags.get(setting) or os.environ.get(name, "").strip():
-            given[name] = getattr(machine.settings, setting)
-    return given | children.python_path() | {"HERMES_HOME": str(machine.home.root)}
+    return given | config.variables | jobs.python_path() | {"HERMES_HOME": str(config.home.root)}
 
 
 def keep_private(folder: ArkFolder) -> None:
@@ -95,14 +92,15 @@ def private_environment(folder: ArkFolder) -> dict[str, str]:
     return {name: value for name, value in saved.items() if _ADDRESS.fullmatch(name)}
 
 
-def left_out(machine: Machine) -> list[str]:
+def left_out(config: Config) -> list[str]:
     """A note for each token with which this shell may reach S3, and which a service cannot keep."""
-    places = [machine.location(name) for name in (None, *machine.settings.remotes)]
+    places = [config.location(name) for name in config.copy_names]
     return [
         f"{name} is a secret that expires, so the service does not get it. Set lasting keys"
         " (ARK_S3_ACCESS_KEY_ID and ARK_S3_SECRET_ACCESS_KEY) or AWS_PROFILE, and install it again."
         for name in _TOKENS
-        if os.environ.get(name) and any(place.is_s3 and not place.access_key_id for place in places)
+        if os.environ.get(name)
+        and any(traits(place.url).has_login and not place.access_key_id for place in places)
     ]
 
 

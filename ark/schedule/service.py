@@ -6,22 +6,24 @@ import getpass
 import hashlib
 import os
 import shutil
-import subprocess
 import sys
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
-from ark import disk
+import msgspec
+
+from ark import disk, processes
 from ark.errors import ArkError, Busy, Unsupported
 from ark.hermes.home import Home
-from ark.machine import keyring, settings
+from ark.machine import first_use, keyring
 from ark.machine.folder import ArkFolder
 from ark.machine.machine import Machine
-from ark.schedule import children, definitions, state
-from ark.schedule.definitions import Launch
+from ark.schedule import service_files, state
 from ark.schedule.environment import environment, forget_private, keep_private, left_out
-from ark.store import Location
+from ark.schedule.service_files import Launch
+from ark.store.base import Location
+from ark.store.registry import traits
 from ark.text import from_os, shorten, valid
 
 START_SECONDS = 5.0
@@ -31,31 +33,24 @@ NO_MANAGER = (
 )
 
 
-@dataclass(frozen=True)
-class Installed:
+class Installed(msgspec.Struct, frozen=True):
     manager: str
     file: Path
     running: bool
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
+    installed: bool = True
 
 
-def _call(*command: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+def _call(*command: str, check: bool = True) -> bool:
+    """Run a service manager's command, and return whether it succeeded."""
     try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=60,
-            check=False,
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        done = subprocess.CompletedProcess(command, 1, "", str(error))
-    if check and done.returncode:
-        said = shorten(done.stderr or done.stdout, 300)
-        raise ArkError(f"`{' '.join(command)}` failed: {said} {NO_MANAGER}")
-    return done
+        done = processes.run(command, seconds=60)
+        worked, said = not done.code, done.said
+    except OSError as error:
+        worked, said = False, str(error)
+    if check and not worked:
+        raise ArkError(f"`{' '.join(command)}` failed: {shorten(said, 300)} {NO_MANAGER}")
+    return worked
 
 
 class Systemd:
@@ -68,14 +63,14 @@ class Systemd:
     def check(self) -> None:
         if not shutil.which("systemctl"):
             raise Unsupported(f"This system has no service manager that Ark knows. {NO_MANAGER}")
-        if _call("systemctl", "--user", "show-environment", check=False).returncode:
+        if not _call("systemctl", "--user", "show-environment", check=False):
             raise Unsupported(
                 "systemd runs no user services in this session. On a server, run"
                 f" `sudo loginctl enable-linger $USER` and log in again. Or else: {NO_MANAGER}"
             )
 
     def define(self, launch: Launch, file: Path) -> bytes:
-        return definitions.systemd_unit(launch)
+        return service_files.systemd_unit(launch)
 
     def start(self, file: Path) -> list[str]:
         _call("systemctl", "--user", "daemon-reload")
@@ -101,20 +96,18 @@ class Launchd:
         return Path.home() / "Library/LaunchAgents" / f"ark-backup{suffix}.plist"
 
     def check(self) -> None:
-        if _call("launchctl", "print", self._domain(), check=False).returncode:
+        if not _call("launchctl", "print", self._domain(), check=False):
             raise Unsupported(f"launchd runs agents only once you log in at the Mac. {NO_MANAGER}")
 
     def define(self, launch: Launch, file: Path) -> bytes:
-        return definitions.launchd_agent(launch, file.stem)
+        return service_files.launchd_agent(launch, file.stem)
 
     def start(self, file: Path) -> list[str]:
         target = f"{self._domain()}/{file.stem}"
         _call("launchctl", "bootout", target, check=False)
         _call("launchctl", "enable", target, check=False)
         for last in [False] * 9 + [True]:  # refused until the old one has gone
-            if not _call(
-                "launchctl", "bootstrap", self._domain(), str(file), check=last
-            ).returncode:
+            if _call("launchctl", "bootstrap", self._domain(), str(file), check=last):
                 break
             time.sleep(1)
         return ["It runs while you are logged in."]
@@ -146,7 +139,7 @@ class WindowsTask:
         if windowless.exists():
             launch = replace(launch, command=[str(windowless), *launch.command[1:]])
         user = "\\".join(filter(None, (os.environ.get("USERDOMAIN"), _user())))
-        return definitions.windows_task(launch, user)
+        return service_files.windows_task(launch, user)
 
     def start(self, file: Path) -> list[str]:
         _call("schtasks", "/End", "/TN", file.stem, check=False)
@@ -199,7 +192,7 @@ def definition_file(folder: ArkFolder) -> Path:
 def credentials_of(location: Location) -> tuple[str, str] | None:
     """Those to save, since a service inherits no variable. A session's would soon expire."""
     key_id, secret = location.access_key_id, location.secret_access_key
-    if location.is_s3 and not key_id and not os.environ.get("AWS_SESSION_TOKEN"):
+    if traits(location.url).has_login and not key_id and not os.environ.get("AWS_SESSION_TOKEN"):
         key_id, secret = (
             os.environ.get(f"AWS_{n}") for n in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY")
         )
@@ -208,45 +201,44 @@ def credentials_of(location: Location) -> tuple[str, str] | None:
 
 def prepare(machine: Machine) -> None:
     """Keep all that runs without this shell will need: the key, credentials and the home."""
-    machine.open_for_backup()
-    for name in (None, *machine.settings.remotes):
-        place = machine.location(name)
+    first_use.open_for_backup(machine)
+    for name in machine.config.copy_names:
+        place = machine.config.location(name)
         if credentials := credentials_of(place):
-            keyring.save_credentials(machine.folder, place.url, place.endpoint, credentials)
+            keyring.save_credentials(machine.config.folder, place.url, place.endpoint, credentials)
     enlist(machine)
 
 
 def enlist(machine: Machine) -> None:
     """Put the home among `homes` in config.toml, in place of its old path if it has moved."""
-    state.note_paths(machine.folder)
-    configured = list(machine.settings.homes)
-    wanted = [str(home.root) for home in state.looked_after(machine)] if configured else []
-    wanted = list(dict.fromkeys([*wanted, str(machine.home.root)]))
+    state.note_paths(machine.config.folder)
+    configured = list(machine.config.settings.homes)
+    wanted = [str(home.root) for home in state.looked_after(machine.config)] if configured else []
+    wanted = list(dict.fromkeys([*wanted, str(machine.config.home.root)]))
     if wanted != [str(Home.at(path).root) for path in configured]:
-        with settings.edit(machine.folder) as document:
+        with machine.keeper.edit() as document:
             document["homes"] = [path for path in wanted if valid(path) == path]
-        machine.reload()
 
 
 def install(machine: Machine) -> Installed:
     """Safe to run again: it rewrites the definition, and restarts the daemon."""
-    system, folder = manager(), machine.folder
-    machine.home.require()
+    system, folder = manager(), machine.config.folder
+    machine.config.home.require()
     system.check()
     file = definition_file(folder)
     if state.is_running(folder) and not file.exists():
         raise Busy("`ark daemon` is already running outside a service. Stop it first.")
-    command = [*children.ark_command(), "daemon"]
-    launch = Launch(command, environment(machine), log_file(folder), _mark(folder))
+    command = [*processes.ark_command(), "daemon"]
+    launch = Launch(command, environment(machine.config), log_file(folder), _mark(folder))
     definition = system.define(launch, file)
     prepare(machine)
     keep_private(folder)
     existed = file.exists()
     file.parent.mkdir(parents=True, exist_ok=True)
     disk.write_atomically(file, definition, 0o644)
-    installed_at = time.time()
+    installed_at = machine.config.now()
     try:
-        notes = [*system.start(file), *left_out(machine)]
+        notes = [*system.start(file), *left_out(machine.config)]
     except ArkError:
         if not existed:
             system.stop(file)

@@ -11,14 +11,15 @@ import msgspec
 from ark.errors import ArkError, Busy
 from ark.hermes.home import Home
 from ark.machine import homes
+from ark.machine.config import Config
 from ark.machine.folder import ArkFolder
-from ark.machine.machine import Machine, address
+from ark.machine.opener import Opener
 from ark.text import from_os, to_os
 
 LOCK = "daemon"
 
 
-class Record(msgspec.Struct, omit_defaults=True):
+class TaskRecord(msgspec.Struct, omit_defaults=True):
     """How one task has fared."""
 
     kind: str = ""
@@ -40,7 +41,7 @@ class DaemonState(msgspec.Struct):
     every: str = ""
     cron: str = ""
     config_error: str = ""
-    records: dict[str, Record] = {}
+    records: dict[str, TaskRecord] = {}
 
 
 class Service(msgspec.Struct):
@@ -84,19 +85,18 @@ def is_running(folder: ArkFolder) -> bool:
         return True
 
 
-def runs_of(machine: Machine, home: Home) -> homes.Runs:
-    identity = homes.find(machine.folder, home, machine.settings.homes)
-    repository_id = machine.known.repositories.get(address(machine.location()))
-    if identity is None or repository_id is None:
+def runs_of(opener: Opener, home: Home) -> homes.Runs:
+    identity = homes.find(opener.folder, home, opener.config.settings.homes)
+    if identity is None or not (repository_id := opener.known_id()):
         return homes.Runs()
-    return homes.runs(machine.folder, identity.id, repository_id)
+    return homes.runs(opener.folder, identity.id, repository_id)
 
 
-def looked_after(machine: Machine) -> list[Home]:
+def looked_after(config: Config) -> list[Home]:
     """Every configured home. One that has moved, and was backed up there, is followed."""
     found = []
-    for home in machine.all_homes():
-        identity = None if home.root.is_dir() else _identity_once_at(machine.folder, home)
+    for home in config.all_homes():
+        identity = None if home.root.is_dir() else _identity_once_at(config.folder, home)
         found.append(Home.at(to_os(identity.path)) if identity else home)
     return list(dict.fromkeys(found))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 
-from ark.backup.capture import rules_for
+from ark.backup.reader import rules_for
 from ark.errors import ArkError
 from ark.hermes.fingerprint import Fingerprints
 from ark.hermes.home import Home
@@ -41,7 +41,7 @@ class Watcher:
     def _look(self, now: float, machine: Machine) -> None:
         started = time.thread_time()
         try:
-            rules = rules_for(machine, self.home)
+            rules = rules_for(machine.config, self.home)
             found = self._fingerprints.take(rules) if self.home.root.is_dir() else ""
         except (OSError, ArkError):
             found = ""

@@ -6,43 +6,39 @@ import os
 import re
 
 from ark.errors import UsageError
-from ark.store.base import Location
+from ark.store.registry import find_backend
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _MISTYPED = re.compile(r"(s3|b2|sftp|rest|rclone|gs|azure|swift|https?)(:|;?//)", re.IGNORECASE)
-_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
-_BUCKET = re.compile(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]")
+CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _HOST = re.compile(r"[\w-]+(\.[\w-]+)*\.?|[0-9a-f:.]+", re.ASCII)
-_REGION = re.compile(r"[A-Za-z0-9]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?")
 _FORMS = "Give a folder, or s3://bucket/prefix."
-_SERVER = "Give s3://bucket/prefix, and the server's address with --endpoint."
+GIVE_SERVER = "Give s3://bucket/prefix, and the server's address with --endpoint."
 _LOCAL = "For a local folder of that name, put ./ in front."
-_CREDENTIALS = "Set ARK_S3_ACCESS_KEY_ID and ARK_S3_SECRET_ACCESS_KEY instead."
-_MAX_PREFIX_BYTES = 800  # S3 allows 1,024 for a key, and the object's name must fit too
-_MAX_LOCK_DAYS = 36_500  # S3's own limit
+GIVE_CREDENTIALS = "Set ARK_S3_ACCESS_KEY_ID and ARK_S3_SECRET_ACCESS_KEY instead."
 
 
 def parse_url(text: str) -> str:
     """An absolute folder, or `s3://bucket[/prefix]` without a trailing slash."""
     if not text.strip():
         raise UsageError(f"The repository's location is empty. {_FORMS}")
-    if _CONTROL.search(text):
+    if CONTROL.search(text):
         raise UsageError(f"The repository's location holds a control character. {_FORMS}")
     bare = text.strip()
     if match := _SCHEME.match(bare):
         scheme = match[1].lower()
-        if scheme == "s3":
-            return _parse_s3(bare[match.end() :])
-        advice = _SERVER if scheme in ("http", "https") else _FORMS
+        if (kind := find_backend(scheme)) and not kind.traits.on_disk:
+            return f"{scheme}://{kind.parse(bare[match.end() :])}"
+        advice = GIVE_SERVER if scheme in ("http", "https") else _FORMS
         raise UsageError(f"Ark cannot keep a repository at a {scheme}:// address. {advice}")
     if match := _MISTYPED.match(bare):
-        advice = _SERVER if match[1].lower() in ("s3", "b2", "http", "https") else _FORMS
+        advice = GIVE_SERVER if match[1].lower() in ("s3", "b2", "http", "https") else _FORMS
         raise UsageError(
             f"A location that starts with '{match[0]}' is not understood. {advice} {_LOCAL}"
         )
     require_local(bare, _FORMS)
     if _starts_with_host(bare):
-        raise UsageError(f"The location starts with what may be a server. {_SERVER} {_LOCAL}")
+        raise UsageError(f"The location starts with what may be a server. {GIVE_SERVER} {_LOCAL}")
     folder = os.path.expanduser(text.lstrip())
     if folder.startswith("~"):
         raise UsageError(f"There is no home folder for {text!r}. Give the folder's full path.")
@@ -95,34 +91,6 @@ def _starts_with_host(text: str) -> bool:
     return bool(rest or re.fullmatch(r"(?i)\d+(\.\d+){3}|.*\.(com|net|org|io|lan|local)", start))
 
 
-def _parse_s3(rest: str) -> str:
-    bucket, _, path = rest.partition("/")
-    # A secret key may hold a slash, which puts the @ after the first one.
-    if "@" in bucket or (":" in bucket and "@" in path):
-        raise UsageError(f"The S3 URL holds credentials. {_CREDENTIALS}")
-    if "?" in rest or "#" in rest:
-        raise UsageError("An S3 URL takes no ? or # part. Use --endpoint and --region.")
-    if not bucket:
-        raise UsageError("The S3 URL names no bucket. Give s3://bucket/prefix.")
-    if ":" in bucket or re.fullmatch(r"\d+(\.\d+){3}|.*\.amazonaws\.com", bucket):
-        raise UsageError(f"The S3 URL names a server where the bucket belongs. {_SERVER}")
-    if not _BUCKET.fullmatch(bucket) or ".." in bucket:
-        raise UsageError(
-            f"{bucket!r} is not a bucket name. Use 3 to 63 lower-case letters, digits, dots and "
-            "hyphens, with a letter or digit at each end."
-        )
-    parts = [part for part in path.split("/") if part]
-    if "." in parts or ".." in parts or "\\" in path:
-        raise UsageError("An S3 prefix cannot hold '.', '..' or a backslash. Write it out.")
-    try:
-        size = len(path.encode())
-    except UnicodeEncodeError:
-        raise UsageError("The S3 prefix is not valid text. Choose another.") from None
-    if size > _MAX_PREFIX_BYTES:
-        raise UsageError(f"The S3 prefix is over {_MAX_PREFIX_BYTES} bytes. Choose a shorter one.")
-    return "/".join([f"s3://{bucket}", *parts])
-
-
 def parse_endpoint(text: str) -> str:
     """As `check_endpoint`, of an address that may have been typed without its scheme.
 
@@ -143,8 +111,8 @@ def check_endpoint(text: str) -> str:
     text = text.strip()
     example = "Give one like https://s3.example.com or http://127.0.0.1:9000."
     if "@" in text:
-        raise UsageError(f"The S3 endpoint holds credentials. {_CREDENTIALS}")
-    if "?" in text or "#" in text or " " in text or _CONTROL.search(text):
+        raise UsageError(f"The S3 endpoint holds credentials. {GIVE_CREDENTIALS}")
+    if "?" in text or "#" in text or " " in text or CONTROL.search(text):
         raise UsageError(f"The S3 endpoint holds a ?, #, space or control character. {example}")
     if not text.lower().startswith(("http://", "https://")):
         raise UsageError(f"The S3 endpoint must start with https:// or http://. {example}")
@@ -156,32 +124,3 @@ def check_endpoint(text: str) -> str:
     if not sound:
         raise UsageError(f"The S3 endpoint has no valid host and port. {example}")
     return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
-
-
-def check_location(location: Location) -> None:
-    """Refuse settings that cannot work, before any request is made."""
-    if location.bytes_per_second < 0:
-        raise UsageError("The bandwidth limit cannot be negative. Use 0 for no limit.")
-    if not 0 <= location.lock_days <= _MAX_LOCK_DAYS:
-        raise UsageError(f"The lock must last between 0 and {_MAX_LOCK_DAYS} days.")
-    if not location.is_s3:
-        if location.lock_days:
-            raise UsageError("A folder has no Object Lock. Use an S3 bucket, or no --lock-days.")
-        return
-    parse_url(location.url)
-    if location.endpoint:
-        check_endpoint(location.endpoint)
-    if location.region and not _REGION.fullmatch(location.region):
-        raise UsageError(f"{location.region!r} is not a region. Give one like us-east-1.")
-    if location.addressing not in ("auto", "path", "virtual"):
-        raise UsageError(f"Addressing must be auto, path or virtual, not {location.addressing!r}.")
-    if bool(location.access_key_id) != bool(location.secret_access_key):
-        raise UsageError(
-            "Only half of the S3 credentials is set. Set both ARK_S3_ACCESS_KEY_ID and "
-            "ARK_S3_SECRET_ACCESS_KEY."
-        )
-    for value in (location.access_key_id, location.secret_access_key):
-        if value and (_CONTROL.search(value) or not value.isascii()):
-            raise UsageError(
-                "The S3 credentials hold a line break or another odd character. Copy them again."
-            )

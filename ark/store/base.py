@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import msgspec
+
+from ark.errors import Unsupported
 
 
 class Stat(NamedTuple):
@@ -14,7 +16,7 @@ class Stat(NamedTuple):
 
 
 class Location(msgspec.Struct, frozen=True, kw_only=True):
-    """A folder or `s3://bucket/prefix`, with all that is needed to reach it."""
+    """A store's address, with all that is needed to reach it."""
 
     url: str
     endpoint: str | None = None
@@ -22,13 +24,9 @@ class Location(msgspec.Struct, frozen=True, kw_only=True):
     addressing: str = "auto"  # "auto", "path" or "virtual"
     access_key_id: str | None = None
     secret_access_key: str | None = None
-    lock_days: int = 0  # Object Lock retention, set on each upload
+    lock_days: int = 0  # how long Object Lock protects each upload
     no_delete: bool = False  # the user declared that these credentials cannot delete
     bytes_per_second: int = 0  # 0 is no limit
-
-    @property
-    def is_s3(self) -> bool:
-        return self.url.startswith("s3://")
 
     def __repr__(self) -> str:
         return f"Location({self.url!r})"
@@ -63,3 +61,85 @@ class Store(Protocol):
 
     def delete(self, name: str) -> None:
         """Remove the object. One that is gone already is no error."""
+
+
+class Traits(NamedTuple):
+    """What a kind of store can do. Code outside this package asks these, and never the scheme."""
+
+    on_disk: bool = False  # The URL is a path here, so requests are cheap and a drive may be away.
+    has_login: bool = False  # The store takes an endpoint, a region and an access key.
+    has_versions: bool = False  # The store may keep old versions of objects, and lock them.
+
+
+class Protection(NamedTuple):
+    """What a store says of itself. A field is None where these credentials may not ask."""
+
+    versioned: bool | None
+    locked: bool | None
+
+
+class ObjectLock(Protocol):
+    def list(self, folder: str = "") -> list[Stat]:
+        """List the genuine versions. Calling this first saves one request for each name."""
+
+    def until(self, name: str) -> float | None:
+        """Return when the object's lock ends or ended, or None if the object has no lock."""
+
+    def extend(self, name: str, until: float) -> float:
+        """Lock the object until that time at least, and return the end that the store confirms."""
+
+
+BACKENDS: dict[str, type[Backend]] = {}  # by scheme
+
+
+class Backend:
+    """One kind of store at one location. Defining a subclass registers its scheme.
+
+    A subclass sets `traits` and implements `open`. The other defaults suit a store that keeps no
+    old versions.
+    """
+
+    traits: ClassVar[Traits] = Traits()
+
+    def __init_subclass__(cls, scheme: str) -> None:
+        BACKENDS[scheme] = cls
+
+    def __init__(self, location: Location) -> None:
+        """Raise UsageError for settings that cannot work. No request is made."""
+        self.location = location
+
+    @classmethod
+    def parse(cls, address: str) -> str:
+        """Check what the user typed after "scheme://", and return its one canonical spelling."""
+        return address.rstrip("/")
+
+    def load(self) -> None:
+        """Import any slow library now, so that a timed request does not wait for the import."""
+
+    def open(self) -> Store:
+        raise NotImplementedError
+
+    def originals(self) -> Store:
+        """Open the store as it would be had no object been deleted or overwritten."""
+        return self.open()
+
+    def endpoint(self) -> str:
+        """Return the server that requests go to, or "" where the URL says all."""
+        return self.location.endpoint or ""
+
+    def protection(self) -> Protection:
+        return Protection(versioned=False, locked=False)
+
+    def object_lock(self) -> ObjectLock:
+        raise Unsupported(f"{self.location.url} is not on S3, and only S3 has Object Lock.")
+
+    def try_lock(self, name: str, data: bytes, seconds: float) -> None:
+        """Store an object under a short lock and renew the lock, or raise Unsupported."""
+        self.object_lock()
+
+    def has_version(self, name: str) -> bool:
+        """Tell by one object whether versions are kept, where `protection` may not ask."""
+        return False
+
+    def expires_old_versions(self) -> bool:
+        return False

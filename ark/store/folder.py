@@ -30,7 +30,7 @@ from ark.errors import (
     Unreachable,
 )
 from ark.store import names
-from ark.store.base import Stat
+from ark.store.base import Backend, Stat, Store, Traits
 
 _ABANDONED_SECONDS = 86_400  # no write takes this long, so its writer is dead
 _TRUSTED_LENGTH = 32 << 20  # a read allocates its length first, so a larger one is checked
@@ -225,3 +225,10 @@ def _explain(error: OSError, what: str) -> StoreError:
         return Forbidden(f"{what}: permission denied. Check the folder's owner and mode.")
     kind = Unreachable if error.errno in _PASSING else StoreError
     return kind(f"{what}: {error.strerror or error}. Check the disk or mount, and try again.")
+
+
+class FolderBackend(Backend, scheme="folder"):
+    traits = Traits(on_disk=True)
+
+    def open(self) -> Store:
+        return FolderStore(self.location.url)

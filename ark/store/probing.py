@@ -4,27 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
 
 import msgspec
 
 from ark.errors import Forbidden, Missing, Unsupported
-from ark.store.address import check_location
 from ark.store.base import Location
 from ark.store.names import PROBE_FOLDER
-from ark.store.opening import open_store
-from ark.store.s3 import S3Store
-from ark.store.versions import Retention
-from ark.store.wrappers import Retry
+from ark.store.registry import backend, open_store
 
 _TRIAL_LOCK_SECONDS = 60
-
-
-class Protection(NamedTuple):
-    """What the bucket says of itself. None where these credentials may not ask."""
-
-    versioned: bool | None
-    locked: bool | None
 
 
 class Abilities(msgspec.Struct, frozen=True, kw_only=True):
@@ -39,39 +28,13 @@ class Abilities(msgspec.Struct, frozen=True, kw_only=True):
     refusals: dict[str, str]  # the reason for each of the above that was tried and failed
 
 
-def protection(location: Location) -> Protection:
-    check_location(location)
-    if not location.is_s3:
-        return Protection(versioned=False, locked=False)
-    s3 = S3Store(location)
-
-    def ask(operation: str) -> Any:
-        with s3.asking("read the settings of", "") as client:
-            return getattr(client, operation)(Bucket=s3.bucket)
-
-    def enabled(read: Callable[[], object]) -> bool | None:
-        try:
-            return Retry()(read) == "Enabled"
-        except Unsupported:
-            return False
-        except Forbidden:
-            Retry()(s3.create)  # credentials that are refused outright are an error
-            return None
-
-    def lock() -> object:
-        answer = ask("get_object_lock_configuration")
-        return answer.get("ObjectLockConfiguration", {}).get("ObjectLockEnabled")
-
-    return Protection(enabled(lambda: ask("get_bucket_versioning").get("Status")), enabled(lock))
-
-
 def probe(location: Location) -> Abilities:
     """Try each operation on a small object under `probe/`, which whole listings leave out.
 
     Raises if the store is missing, unreachable or full, or allows neither listing nor writing.
     A trial lock lasts a minute, whatever `lock_days` says.
     """
-    check_location(location)
+    kind = backend(location)
     store = open_store(msgspec.structs.replace(location, lock_days=0))
     name, data = f"{PROBE_FOLDER}/{os.urandom(16).hex()}", os.urandom(256)
     refusals: dict[str, str] = {}
@@ -97,24 +60,22 @@ def probe(location: Location) -> Abilities:
             return True
         return False
 
-    def locks() -> None:
-        s3 = S3Store(location)
-        until = Retry()(s3.now) + _TRIAL_LOCK_SECONDS
-        Retry()(lambda: s3.upload(name, data, until))
-        Retention(s3).extend(name, until + 1)  # a lock that cannot be renewed would run out
-
     write = works("write", lambda: store.put(name, data))
     listing = works("list", lists)
     if not write and not listing:
         raise Forbidden(refusals["write"])
     ranged_read = write and works("ranged_read", lambda: store.get(name, 9, 50) == data[9:59])
-    lock = write and location.is_s3 and works("lock", locks)
+    lock = (
+        write
+        and kind.traits.has_versions
+        and works("lock", partial(kind.try_lock, name, data, _TRIAL_LOCK_SECONDS))
+    )
     return Abilities(
         write=write,
         ranged_read=ranged_read,
         list=listing,
         delete=write and works("delete", deletes),
-        versioning=lock or bool(protection(location).versioned),
+        versioning=lock or bool(kind.protection().versioned),
         lock=lock,
         refusals=refusals,
     )

@@ -1,14 +1,16 @@
-"""Retries and the bandwidth limit, around any store."""
+"""What any store can be wrapped in: retries, the bandwidth limit, and a view of its past."""
 
 from __future__ import annotations
 
 import builtins
+import math
 import threading
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
-from ark.errors import Unreachable
+from ark import debug
+from ark.errors import ArkError, Forbidden, Missing, Unreachable
 from ark.store.base import Stat, Store
 
 T = TypeVar("T")
@@ -53,26 +55,26 @@ class Wrapper:
         self.inner = inner
         self.url = inner.url
 
-    def _run(self, call: Callable[[], T]) -> T:
+    def _run(self, request: str, call: Callable[[], T]) -> T:
         return call()
 
     def create(self) -> None:
-        self._run(self.inner.create)
+        self._run("create", self.inner.create)
 
     def put(self, name: str, data: bytes) -> None:
-        self._run(lambda: self.inner.put(name, data))
+        self._run(f"put {name} ({len(data)} bytes)", lambda: self.inner.put(name, data))
 
     def get(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
-        return self._run(lambda: self.inner.get(name, offset, length))
+        return self._run(f"get {name} at {offset}", lambda: self.inner.get(name, offset, length))
 
     def stat(self, name: str) -> Stat:
-        return self._run(lambda: self.inner.stat(name))
+        return self._run(f"stat {name}", lambda: self.inner.stat(name))
 
     def list(self, folder: str = "") -> builtins.list[Stat]:
-        return self._run(lambda: self.inner.list(folder))
+        return self._run(f"list {folder}/", lambda: self.inner.list(folder))
 
     def delete(self, name: str) -> None:
-        self._run(lambda: self.inner.delete(name))
+        self._run(f"delete {name}", lambda: self.inner.delete(name))
 
 
 class Retrying(Wrapper):
@@ -82,8 +84,16 @@ class Retrying(Wrapper):
         super().__init__(inner)
         self._retry = Retry(sleep)
 
-    def _run(self, call: Callable[[], T]) -> T:
-        return self._retry(call)
+    def _run(self, request: str, call: Callable[[], T]) -> T:
+        def attempt() -> T:
+            with debug.timed("store", request=request):
+                return call()
+
+        try:
+            return self._retry(attempt)
+        except ArkError as error:
+            error.store_url = self.url
+            raise
 
 
 class Throttled(Wrapper):
@@ -124,3 +134,40 @@ class Throttled(Wrapper):
     def _wait_until(self, moment: float) -> None:
         if (seconds := moment - self._clock()) > 0:
             self._sleep(seconds)
+
+
+class ReadOnly:
+    """A mixin that refuses every write, for a view of a store's past."""
+
+    url: str
+
+    def _refuse(self, *arguments: object, **options: object) -> NoReturn:
+        raise Forbidden(f"The history of {self.url} can only be read.")
+
+    create = put = delete = _refuse
+
+
+class AsOf(ReadOnly, Wrapper):
+    """Hides every object that the store received after `as_of`."""
+
+    def __init__(self, inner: Store, as_of: float | None) -> None:
+        super().__init__(inner)
+        self._as_of = math.inf if as_of is None else as_of
+        self._visible: set[str] = set()
+
+    def get(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
+        if self._as_of != math.inf and name not in self._visible:
+            self.stat(name)
+        return self.inner.get(name, offset, length)
+
+    def stat(self, name: str) -> Stat:
+        stat = self.inner.stat(name)
+        if stat.modified > self._as_of:
+            raise Missing(f"{name} was not yet in {self.url} at that time.")
+        self._visible.add(name)
+        return stat
+
+    def list(self, folder: str = "") -> builtins.list[Stat]:
+        found = [stat for stat in self.inner.list(folder) if stat.modified <= self._as_of]
+        self._visible.update(stat.name for stat in found)
+        return found

@@ -12,8 +12,9 @@ from checks import compare, restore_and_compare
 from contenders import MEMORY_FILE, PASSPHRASE, Ark, size_of
 from versus import floor, ordinary_hour, summary
 
-from ark.backup.capture import Capture, rules_for
-from ark.backup.run import Options, backup
+from ark.backup.capture import Capture
+from ark.backup.reader import rules_for
+from ark.backup.run import BackupOptions, backup
 from ark.hermes.rules import only
 from ark.machine import homes
 from ark.machine.machine import Machine
@@ -86,7 +87,7 @@ def _write_hours(bench, folder):
         for number in range(HOURS):
             hour()
             with _machine(ark) as machine:
-                backup(machine, Options(time=start + number * 3600))
+                backup(machine, BackupOptions(time=start + number * 3600))
 
 
 def _write_snapshots(bench, folder, count):
@@ -98,8 +99,8 @@ def _write_snapshots(bench, folder, count):
     entries = (ark.home / MEMORY_FILE).read_text().split("\n§\n")
     start = time.time() - count * 600
     with _machine(ark) as machine:
-        snapshot = backup(machine, Options(time=start)).snapshot
-        repository, identity = machine.open(), machine.identity()
+        snapshot = backup(machine, BackupOptions(time=start)).snapshot
+        repository, identity = machine.opener.open(), machine.identity()
         for number in range(1, count - 1):
             entries[number % len(entries)] += f" {number}"
             entries = [" ".join(words[:12] + words[12:][-3:]) for words in map(str.split, entries)]
@@ -122,7 +123,9 @@ def _write_snapshots(bench, folder, count):
                 writer.flush()
             name = repository.put_snapshot(snapshot)
             repository.put_record(Keep(object=name, snapshot=snapshot.id))
-        with homes.edit_runs(machine.folder, identity.id, repository.key.repository_id) as runs:
+        with homes.edit_runs(
+            machine.config.folder, identity.id, repository.key.repository_id
+        ) as runs:
             runs.head, runs.sequence = snapshot.id, snapshot.sequence
 
 

@@ -43,8 +43,8 @@ def two_of_each(world):
     world.cli("kit")
     world.change("--label", "last")
     with Machine() as machine:
-        machine.open().put_index("meta")
-        machine.open().put_index("data")
+        machine.opener.open().put_index("meta")
+        machine.opener.open().put_index("data")
 
 
 def files(folder):

@@ -6,7 +6,9 @@ from datetime import datetime
 
 import msgspec
 
+from ark.copies.object_lock import extend_locks
 from ark.history.choose import history_in
+from ark.machine.copy import Copy
 from ark.machine.folder import ArkFolder
 from ark.machine.machine import Machine
 from ark.progress import SILENT
@@ -14,8 +16,7 @@ from ark.repository.commit import commit
 from ark.repository.records import Bad, Drop, Forget, Retire, Revoke
 from ark.repository.writer import ChunkWriter
 from ark.restore.target import write_snapshot
-from ark.upkeep.locks import extend_locks
-from ark.upkeep.rescue import open_past
+from ark.verify.rescue import open_past
 from tests.copies.world import content
 
 DAY = 86_400
@@ -39,7 +40,7 @@ def test_locks_are_extended_on_all_that_is_needed_and_only_when_due(
     front = proxy(locked_bucket)
     world.add_bucket(front.bucket, "--lock-days", "4")
     with Machine() as machine:
-        machine.open("cloud").put_index("meta")
+        machine.opener.open("cloud").put_index("meta")
     cli("push")
     locks = days_locked(locked_bucket)
     assert set(locks.values()) == {4}
@@ -68,7 +69,7 @@ def test_locks_are_extended_on_all_that_is_needed_and_only_when_due(
 def test_a_retired_pack_stays_locked_only_while_it_is_needed(world, cli, locked_bucket):
     world.add_bucket(locked_bucket, "--lock-days", "1")
     with Machine() as machine:
-        cloud = machine.open("cloud")
+        cloud = machine.opener.open("cloud")
         needed = cloud.stats("packs")[0].name
         with ChunkWriter(cloud) as writer:
             writer.add(b"needed by nothing", "data")
@@ -76,10 +77,10 @@ def test_a_retired_pack_stays_locked_only_while_it_is_needed(world, cli, locked_
         spare = next(cloud.locator.slots(cloud.key.chunk_id(b"needed by nothing"))).pack
         cloud.put_record(Retire(packs=(needed, spare)))
     with Machine() as machine:
-        machine.settings.remotes["cloud"] = msgspec.structs.replace(
-            machine.settings.remotes["cloud"], lock_days=3
+        machine.config.settings.remotes["cloud"] = msgspec.structs.replace(
+            machine.config.settings.remotes["cloud"], lock_days=3
         )
-        extend_locks(machine, "cloud", machine.open("cloud"))
+        extend_locks(Copy(machine.opener, "cloud"), machine.opener.open("cloud"))
     locks = days_locked(locked_bucket)
     assert (locks[needed], locks[spare]) == (3, 1)
 
@@ -98,7 +99,7 @@ def test_a_locked_main_repository_is_extended_too(world, cli, locked_bucket):
 def destroy(bucket):
     """All that someone with Ark's key file and storage credentials can do."""
     with Machine() as machine:
-        cloud = machine.open("cloud")
+        cloud = machine.opener.open("cloud")
         saved = cloud.ledger.kept()
         ids = tuple(each.snapshot.id for each in saved)
         keeps = tuple(keep.id for each in saved for keep in each.keeps)
@@ -120,7 +121,7 @@ def destroy(bucket):
 def recovered(world, bucket, monkeypatch, as_of=None):
     monkeypatch.setenv("ARK_PASSPHRASE", world.secret["ARK_PASSPHRASE"])
     with Machine(ArkFolder.at(world.bare()["ARK_DIR"])) as machine:
-        past = open_past(machine, bucket.location(), as_of)
+        past = open_past(machine.opener, bucket.location(), as_of)
         history = history_in(machine, past)
         target = world.tmp / os.urandom(4).hex()
         target.mkdir()
@@ -140,7 +141,7 @@ def test_as_of_leaves_out_a_forged_snapshot(world, locked_bucket, monkeypatch):
     before = time.time()
     time.sleep(0.01)
     with Machine() as machine:
-        cloud = machine.open("cloud")
+        cloud = machine.opener.open("cloud")
         newest = cloud.ledger.saved[world.snapshots[-1]].snapshot
         commit(cloud, [msgspec.structs.replace(newest, id="f" * 32, sequence=99, time=1.0)], ())
     assert recovered(world, locked_bucket, monkeypatch)[0][-1] == "f" * 32

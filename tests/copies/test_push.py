@@ -139,14 +139,14 @@ def test_push_survives_a_fault_at_each_store_call(world, cli, monkeypatch):
             with world.watching(number, after=after):
                 cli("push", code=(1, 3))
             with Machine() as machine:
-                kept = {saved.snapshot.id for saved in machine.open("drive").ledger.kept()}
+                kept = {saved.snapshot.id for saved in machine.opener.open("drive").ledger.kept()}
             assert not kept or world.snapshots[-1] in kept
             cli("verify", "--quick", "--remote", "drive")
 
             assert pushed(cli)["drive"]["snapshots"] == 3 - len(kept)
             assert cli("verify", "--remote", "drive", "--json").json["snapshots"] == 3
             with Machine() as machine:
-                drive = machine.open("drive")
+                drive = machine.opener.open("drive")
                 drive.load("meta", "data")
                 assert drive.ledger.saved[world.snapshots[0]].label == "first"
                 tables = drive.locator.tables.values()

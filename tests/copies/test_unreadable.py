@@ -291,7 +291,7 @@ def test_where_no_snapshot_of_a_line_opens_the_other_side_of_a_fork_is_recovered
     world.cli("backup", env=other, code=(0, 3))
     newest = world.cli("status", "--json", env=other, code=3).json["snapshot"]
     with Machine() as machine:
-        drive = machine.open("drive")
+        drive = machine.opener.open("drive")
         others = (s.snapshot for s in drive.ledger.kept() if s.snapshot.id != world.snapshots[-1])
         closed = {chunk for snapshot in others for chunk in snapshot.roots[""].chunks}
 

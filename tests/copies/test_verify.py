@@ -7,8 +7,10 @@ from contextlib import closing
 
 import pytest
 
+from ark import verify
 from ark.machine.machine import Machine
-from ark.upkeep import drill, verify
+from ark.verify import drill
+from ark.verify.run import inspect
 from tests.copies.world import flip, objects
 
 
@@ -55,7 +57,7 @@ def test_a_machine_that_saw_nothing_notices_half_a_removal(world, cli, part):
 
 def test_an_index_shows_a_removal_and_mends_it(world, cli):
     with Machine() as machine:
-        machine.open().put_index("meta")
+        machine.opener.open().put_index("meta")
     for path in world.object_of(world.snapshots[-1]):
         path.unlink()
     stranger = world.bare() | {"ARK_REPOSITORY": world.main}
@@ -79,7 +81,7 @@ def test_a_prune_during_a_verify_is_not_taken_for_damage(world, cli):
     (world.home / "notes.bin").unlink()
     world.backup()
     with Machine() as machine:
-        inspection = verify.inspect(machine, None, lambda _: True, verify.SILENT)
+        inspection = inspect(machine, None, lambda _: True, verify.SILENT)
         inspection.repository.load("meta", "data")
         before = set(objects(world.main, "packs/"))
         for snapshot in world.snapshots[:2]:

@@ -12,7 +12,7 @@ import pytest
 import ark.machine.machine
 from ark.errors import Unreachable
 from ark.machine.machine import Machine
-from ark.store import open_store
+from ark.store.registry import open_store
 from ark.store.wrappers import Wrapper
 from tests.support.homes import make_home
 from tests.support.inprocess import call
@@ -104,7 +104,7 @@ class World:
     def object_of(self, snapshot_id, remote=None):
         """The files of a snapshot and of its keep record."""
         with Machine() as machine:
-            repository = machine.open(remote)
+            repository = machine.opener.open(remote)
             (keep,) = repository.ledger.saved[snapshot_id].keeps
             (record,) = (name for name, r in repository.records.items() if r == keep)
         root = self.drive if remote else self.main

@@ -199,7 +199,7 @@ def test_a_databases_own_log_is_never_foreign_and_reads_as_sqlite_reads_it(tmp_p
 
         for _ in range(40):
             work()
-            frames = wal.pin(index, log, begin)
+            frames = wal.freeze(index, log, begin)
             work()  # later commits and checkpoints must not show
             assert not wal.is_foreign(path, reader)
             expected = reader.serialize()

@@ -5,14 +5,14 @@ import random
 import psutil
 import pytest
 
-from ark.backup.live import HashingSink
+from ark.backup.reader import HashingSink
 from ark.content.extract import disk_bytes
 from ark.content.files import read_file
 from ark.history.choose import open_history
 from ark.machine.machine import Machine
 from ark.progress import SILENT
 from ark.repository.crypto import MasterKey
-from ark.restore import steps
+from ark.restore.apply import steps
 from tests.support.inprocess import call
 
 MIB = 2**20

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_state_machine_as_test
 
-from ark.hermes.layout import BRAIN
+from ark.hermes.brain import BRAIN
 from tests.faults.faulty import SOAK, restored, state
 from tests.support import folding, homes
 from tests.support.inprocess import call

@@ -61,7 +61,7 @@ def store(scratch, monkeypatch):
 
 def forge(root=None, **fields):
     """Commit a child of the newest snapshot, as a holder of the key could. Returns its id."""
-    with Machine() as machine, ChunkWriter(repository := machine.open()) as writer:
+    with Machine() as machine, ChunkWriter(repository := machine.opener.open()) as writer:
         head = open_history(machine).head
 
         def folder(name, *nodes):
@@ -132,7 +132,7 @@ def test_huge_objects_and_a_compression_bomb_are_damage_that_stops_nothing_else(
     bomb = b"".join(compressor.compress(bytes(2**20)) for _ in range(1024)) + compressor.flush()
     with Machine() as machine:
         name = f"snapshots/{'0' * 32}"
-        (store / name).write_bytes(crypto.seal(machine.open().key.sealing, name, bomb))
+        (store / name).write_bytes(crypto.seal(machine.opener.open().key.sealing, name, bomb))
     (store / "index").mkdir()
     for name in ("snapshots/", "records/keep-", "packs/meta-", "packs/data-", "index/meta-"):
         with open(store / f"{name}{'1' * 32}", "wb") as file:
@@ -147,7 +147,7 @@ def test_huge_objects_and_a_compression_bomb_are_damage_that_stops_nothing_else(
 def test_what_a_later_ark_wrote_is_never_written_to_or_pruned(store, scratch, what):
     first = call("list", "--json").json["snapshots"][0]["id"]
     with Machine() as machine:
-        repository = machine.open()
+        repository = machine.opener.open()
         if what == "feature":
             (snapshot,) = repository.snapshots.values()
             repository.put_snapshot(replace(snapshot, id="f" * 16, features=("holograms",)))

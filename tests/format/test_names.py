@@ -38,7 +38,7 @@ def listed():
 @pytest.mark.parametrize("copied_to", ["nowhere", "cache", "index"])
 def test_a_forget_stored_as_a_label_forgets_nothing_even_after_a_repair(store, copied_to):
     with Machine() as machine:
-        repository = machine.open()
+        repository = machine.opener.open()
         body = forget_everything(repository)
         if copied_to == "nowhere":
             repository.store.put(DISGUISE, seal_object(repository.key, DISGUISE, body))
@@ -47,7 +47,7 @@ def test_a_forget_stored_as_a_label_forgets_nothing_even_after_a_repair(store, c
         if copied_to == "index":
             repository.put_index("meta")
     if copied_to == "index":
-        shutil.rmtree(machine.folder.cache)
+        shutil.rmtree(machine.config.folder.cache)
     assert listed() == ["first"]
     assert f"{DISGUISE} is not the kind of record" in call("verify", code=3).output
     call("repair", "--write-off", "--yes", code=(0, 3))
@@ -62,7 +62,7 @@ def test_recover_finds_the_snapshots_past_such_a_record(scratch, locked_bucket, 
     call("init", "--repository", locked_bucket.url)
     call("backup")
     with Machine() as machine:
-        repository = machine.open()
+        repository = machine.opener.open()
         repository._put(DISGUISE, forget_everything(repository))
     shutil.rmtree(scratch.home)
     shutil.rmtree(scratch.ark_dir)
@@ -72,7 +72,7 @@ def test_recover_finds_the_snapshots_past_such_a_record(scratch, locked_bucket, 
 
 def test_a_label_with_the_id_of_a_keep_does_not_hide_it(store):
     with Machine() as machine:
-        repository = machine.open()
+        repository = machine.opener.open()
         (keep,) = repository.ledger.records(Keep)
         repository.put_record(Label(id=keep.id, snapshot=keep.snapshot, label="second"))
         assert len(repository.ledger.kept()) == 1
@@ -80,7 +80,7 @@ def test_a_label_with_the_id_of_a_keep_does_not_hide_it(store):
 
 def test_an_index_of_data_packs_does_not_speak_for_records(store):
     with Machine() as machine:
-        repository = machine.open()
+        repository = machine.opener.open()
         ((name, label),) = [(n, r) for n, r in repository.records.items() if type(r) is Label]
         for number in range(3):  # With fewer packs, no index is read.
             builder = pack.PackBuilder(repository.key, "data")
@@ -90,9 +90,9 @@ def test_an_index_of_data_packs_does_not_speak_for_records(store):
         sealed = seal_object(repository.key, other, model.encode(replace(label, id="x")))
         forged = model.encode(replace(label, id="x", label="forged"))
         repository._put(f"index/data-{'0' * 32}", model.encode({other: (len(sealed), forged)}))
-    shutil.rmtree(machine.folder.cache)
+    shutil.rmtree(machine.config.folder.cache)
     with Machine() as machine:
-        repository = machine.open()
+        repository = machine.opener.open()
         repository.load("data")
         repository.store.put(other, sealed)
         repository.refresh("records")
@@ -102,7 +102,7 @@ def test_an_index_of_data_packs_does_not_speak_for_records(store):
 @pytest.mark.parametrize("content", [b"", b"short", bytes(32)])
 def test_a_key_that_holds_no_master_key_or_another_is_passed_over(store, scratch, content):
     with Machine() as machine:
-        repository = machine.open()
+        repository = machine.opener.open()
         impostor = crypto.MasterKey(repository.key.secret)
         impostor.secret = content
         (genuine,) = (store / "keys").iterdir()

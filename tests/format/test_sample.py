@@ -22,7 +22,7 @@ from ark.history.choose import open_history
 from ark.machine.machine import Machine
 from ark.repository import model
 from ark.repository.records import AnyRecord
-from ark.restore.plan import Plan
+from ark.restore.model import RestorePlan
 from tests.support.homes import CONFIG, USER, get_chats, get_memory
 from tests.support.inprocess import call
 from tests.support.programs import ROOT
@@ -110,7 +110,7 @@ def test_the_sample_uses_every_feature(expected):
         assert len(repository.stats("index")) == 2
         for view in (view for view in views if view.snapshot.steps):
             steps = b"".join(map(repository.chunks.read, view.snapshot.steps))
-            assert model.decode(steps, Plan, "a plan").lines
+            assert model.decode(steps, RestorePlan, "a plan").lines
 
 
 def test_the_sample_has_a_page_map_whose_parts_overlap(expected):

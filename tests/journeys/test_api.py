@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import ark as api
-from ark.cli import plugin
 from ark.machine import inherited
+from ark.onboard import plugin
 from ark.plugin import runner
 from tests.support.homes import USER, get_memory, make_home, set_memory, write
 from tests.support.inprocess import call

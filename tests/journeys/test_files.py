@@ -10,8 +10,8 @@ import pytest
 
 from ark.history.choose import open_history
 from ark.machine.machine import Machine
-from ark.restore.applying import apply
-from ark.restore.planning import Request, plan_restore
+from ark.restore.apply.run import apply
+from ark.restore.plan.planning import Request, plan_restore
 from tests.support.homes import add_skill, contents, get_memory, set_memory, write
 from tests.support.inprocess import call
 
@@ -165,7 +165,7 @@ def test_what_the_safety_snapshot_cannot_read_is_left_alone(home):
     file = write(home / "workspace/plan.md", "newer, and soon unreadable")
     with Machine() as machine:
         history = open_history(machine)
-        plan = plan_restore(machine, history, Request("file:workspace/plan.md", "latest"))
+        plan = plan_restore(machine.config, history, Request("file:workspace/plan.md", "latest"))
         file.chmod(0)
         result = apply(machine, history, plan)
     assert "Permission denied" in call("restore", "file:workspace/plan.md", "--yes", code=3).stderr
@@ -179,7 +179,7 @@ def test_a_file_that_changes_after_the_plan_is_left_alone(home):
     file = write(home / "workspace/plan.md", "newer")
     with Machine() as machine:
         history = open_history(machine)
-        plan = plan_restore(machine, history, Request("file:workspace/plan.md", "latest"))
+        plan = plan_restore(machine.config, history, Request("file:workspace/plan.md", "latest"))
         file.write_text("newer still")
         result = apply(machine, history, plan)
     assert file.read_text() == "newer still"

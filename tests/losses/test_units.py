@@ -10,7 +10,7 @@ import pytest
 
 from ark.content import sidecars, sqlite
 from ark.content.scan import Scanner
-from ark.restore import applying
+from ark.restore.apply import run
 from tests.losses.helpers import actions, backup, restore, restore_twice, undo
 from tests.support import homes
 from tests.support.homes import contents, write
@@ -146,8 +146,8 @@ def test_a_commit_after_the_plan_leaves_the_whole_repository_alone(home, monkeyp
     commit(project := home / "workspace", "one")
     backup("--label", "one")
     commit(project, "two")
-    stage = applying._stage
-    monkeypatch.setattr(applying, "_stage", lambda *a: stage(*a) or commit(project, "three"))
+    stage = run._stage
+    monkeypatch.setattr(run, "_stage", lambda *a: stage(*a) or commit(project, "three"))
     said = call("restore", "file:workspace/.git", "one", "--yes", code=3).output
     assert "workspace/.git changed after the plan" in said
     assert commits(project) == ["three", "two", "one"]
@@ -310,10 +310,8 @@ def test_rows_that_are_committed_after_the_plan_are_not_replaced(home, monkeypat
     homes.leave_in_the_log(path := home / "workspace/app.db", NEW_TABLE)
     backup("--label", "one")
     homes.leave_in_the_log(path, "INSERT INTO t VALUES (2)")
-    stage, more = applying._stage, "INSERT INTO t VALUES (3)"
-    monkeypatch.setattr(
-        applying, "_stage", lambda *a: stage(*a) or homes.leave_in_the_log(path, more)
-    )
+    stage, more = run._stage, "INSERT INTO t VALUES (3)"
+    monkeypatch.setattr(run, "_stage", lambda *a: stage(*a) or homes.leave_in_the_log(path, more))
     call("restore", "file:workspace/app.db", "one", "--yes", code=3)
     assert rows(path) == [1, 2, 3]
 

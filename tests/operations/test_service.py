@@ -10,8 +10,8 @@ import pytest
 from ark.errors import UsageError
 from ark.machine.folder import ArkFolder
 from ark.machine.machine import Machine
-from ark.schedule import definitions, service
-from ark.schedule.definitions import Launch
+from ark.schedule import service, service_files
+from ark.schedule.service_files import Launch
 from tests.support import homes
 from tests.support.programs import require
 
@@ -22,7 +22,7 @@ HOSTILE = "a b%h$HOME${X}\"q'\\n;é\nExecStartPre=gotcha\\"
 def test_systemd_reads_any_path_as_a_path(tmp_path, name):
     python = homes.write(tmp_path / name / "python", "#!/bin/sh\n", 0o755)
     launch = Launch([str(python), "-m", "ark"], {"HERMES_HOME": f"/{name}"}, tmp_path, "ark-0")
-    unit = homes.write(tmp_path / "ark.service", definitions.systemd_unit(launch))
+    unit = homes.write(tmp_path / "ark.service", service_files.systemd_unit(launch))
     command = [require("systemd-analyze"), "verify", "--man=no", unit]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
@@ -35,16 +35,16 @@ def test_systemd_reads_any_path_as_a_path(tmp_path, name):
 def test_launchd_and_windows_read_any_path_as_a_path():
     odd = '/a b/<c>&"d"/é'
     launch = Launch([f"{odd}/python", "-m", "ark"], {"ARK_DIR": odd}, Path("/log"), "ark-0")
-    agent = plistlib.loads(definitions.launchd_agent(launch, "ark-backup"))
+    agent = plistlib.loads(service_files.launchd_agent(launch, "ark-backup"))
     assert agent["ProgramArguments"] == launch.command
     assert agent["EnvironmentVariables"] == {"ARK_DIR": odd}
-    task = ElementTree.fromstring(definitions.windows_task(launch, "PC\\a&b"))
+    task = ElementTree.fromstring(service_files.windows_task(launch, "PC\\a&b"))
     assert (
         task.findtext(".//{*}Arguments") == '-m ark "--env=ARK_DIR=/a b/<c>&\\"d\\"/é" --log=/log'
     )
     assert task.findtext(".//{*}UserId") == "PC\\a&b"
     with pytest.raises(UsageError, match="cannot name it"):
-        definitions.windows_task(Launch(["C:\\%TEMP%\\python"], {}, Path("/log"), ""), "me")
+        service_files.windows_task(Launch(["C:\\%TEMP%\\python"], {}, Path("/log"), ""), "me")
 
 
 @pytest.mark.parametrize(

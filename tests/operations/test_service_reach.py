@@ -18,8 +18,9 @@ from tests.support.inprocess import call
 # It makes no request, so a client that pointed at Amazon would send nothing there.
 DESCRIBE_CLIENT = """
 from ark.machine.machine import Machine
-from ark.store.s3_client import make_client
-client = make_client(Machine().location())
+from ark.store.s3.client import make_client, make_session
+location = Machine().config.location()
+client = make_client(make_session(location), location)
 print(client.meta.endpoint_url, client._get_credentials().secret_key)
 """
 

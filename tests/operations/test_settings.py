@@ -25,7 +25,7 @@ daily = 14
 
 def load(tmp_path, raw):
     (tmp_path / "config.toml").write_bytes(raw if isinstance(raw, bytes) else raw.encode())
-    return settings.load(ArkFolder.at(tmp_path))
+    return Machine(ArkFolder.at(tmp_path)).config.settings
 
 
 @pytest.mark.parametrize(
@@ -94,9 +94,9 @@ def test_a_bad_setting_is_refused_with_its_cause_and_no_token(tmp_path, text, ca
 )
 def test_a_rate_is_in_bytes_unless_it_says_bits(tmp_path, text, bytes_per_second):
     load(tmp_path, f'bandwidth_limit = "{text}"')
-    assert Machine(ArkFolder.at(tmp_path)).locate(settings.Remote("/far")).bytes_per_second == (
-        bytes_per_second
-    )
+    assert Machine(ArkFolder.at(tmp_path)).config.locate(
+        settings.Remote("/far")
+    ).bytes_per_second == (bytes_per_second)
 
 
 @pytest.mark.parametrize(

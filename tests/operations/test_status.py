@@ -11,8 +11,8 @@ import pytest
 
 from ark.machine.machine import Machine
 from ark.repository.records import Undone
-from ark.restore import journal
-from ark.restore.plan import Plan
+from ark.restore.apply import journal
+from ark.restore.model import RestorePlan
 from ark.text import DAY
 from tests.support import homes
 from tests.support.inprocess import call
@@ -90,8 +90,10 @@ def test_a_restore_that_cannot_be_finished_is_named_but_one_under_way_is_not(ark
     ark("backup")
     with Machine() as machine:
         record = Undone(home=machine.identity().id, restore="0", after="")
-        journal.save(machine, journal.Journal(str(home / ".ark-tmp-0"), Plan("all"), record))
-        with machine.home_lock("restore", 0):
+        journal.save(
+            machine.config, journal.Journal(str(home / ".ark-tmp-0"), RestorePlan("all"), record)
+        )
+        with machine.config.home_lock("restore", 0):
             ark("status")
     away = (scratch.ark_dir / "repository").rename(scratch.user / "away")
     assert "A restore was interrupted" in ark("status", code=3).stdout

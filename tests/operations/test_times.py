@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import pytest
 
 from ark.errors import NotFound, UsageError
+from ark.history.chain import History
 from ark.history.choose import choose_snapshot
-from ark.history.line import History
 from ark.repository.records import Label
 from ark.text import DAY, HOUR
 from ark.times import parse_period, require_period

@@ -10,9 +10,9 @@ import pytest
 
 from ark.machine.homes import Runs
 from ark.machine.settings import Remote, Settings
-from ark.schedule import children
-from ark.schedule.agenda import Agenda, Seen
-from ark.schedule.state import Record
+from ark.schedule import jobs
+from ark.schedule.agenda import Agenda, WatchedHome
+from ark.schedule.state import TaskRecord
 from ark.schedule.timing import Schedule
 from ark.text import DAY, HOUR
 
@@ -96,10 +96,10 @@ class World:
     def live(self, seconds):
         end, ran = self.now + seconds, []
         while True:
-            seen = [Seen("/home", self.runs, self.brain, self.changed_at)]
+            seen = [WatchedHome("/home", self.runs, self.brain, self.changed_at)]
             tasks = list(Agenda(self.now, self.schedule, self.settings, self.records, seen).tasks())
             for task in tasks:
-                self.records.setdefault(task.key, Record(task.kind, known_at=self.now))
+                self.records.setdefault(task.key, TaskRecord(task.kind, known_at=self.now))
             task = min(tasks, key=lambda task: task.due)
             if task.due >= end:
                 self.now = end
@@ -162,11 +162,11 @@ def test_a_brain_that_keeps_changing_gets_a_checkpoint_every_twenty_seconds():
 
 def child(code, patience=60, stopping=None):
     command = [sys.executable, "-c", code]
-    return children.run(command, os.environ, patience, stopping or threading.Event())
+    return jobs.run(command, os.environ, patience, stopping or threading.Event())
 
 
 def test_a_hung_child_is_ended_even_if_it_ignores_the_interrupt(tmp_path, monkeypatch):
-    monkeypatch.setattr(children, "INTERRUPT_SECONDS", 0.1)
+    monkeypatch.setattr(jobs, "INTERRUPT_SECONDS", 0.1)
     code = f"""import os, signal, time
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 open({str(tmp_path / "pid")!r}, "w").write(str(os.getpid()))
@@ -182,12 +182,12 @@ for _ in range(25):
     print('{"progress": {}}', file=sys.stderr, flush=True)
     time.sleep(0.1)
 print('{"unchanged": true}')"""
-    assert child(code, patience=1.5) == children.Result(0, {"unchanged": True})
+    assert child(code, patience=1.5) == jobs.JobResult(0, {"unchanged": True})
 
 
 def test_a_crash_is_a_failure_but_the_daemons_own_stop_is_none(monkeypatch):
     assert "MemoryError" in child("raise MemoryError").error
     assert "signal 9" in child("import os; os.kill(os.getpid(), 9)").error
-    monkeypatch.setattr(children, "FINISH_SECONDS", 0)
+    monkeypatch.setattr(jobs, "FINISH_SECONDS", 0)
     (stopping := threading.Event()).set()
     assert child("import time; time.sleep(600)", stopping=stopping).code is None

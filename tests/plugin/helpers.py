@@ -5,7 +5,7 @@ import os
 import sys
 from contextlib import contextmanager
 
-from ark.plugin.runner import Ark
+from ark.plugin.runner import Runner
 from tests.support.programs import ROOT
 
 ENABLED = "plugins:\n  enabled: [ark]\n"
@@ -92,7 +92,7 @@ def link(scratch, command=(sys.executable, "-m", "ark")):
         "guarded": [str(scratch.ark_dir)],
     }
     (scratch.user / "link.json").write_text(json.dumps(saved))
-    return Ark(scratch.user / "link.json")
+    return Runner(scratch.user / "link.json")
 
 
 def program(path, body):

@@ -19,7 +19,7 @@ from tests.plugin.helpers import (
 
 
 def sender(linked):
-    handler = chat.Chat(linked)
+    handler = chat.ChatCommand(linked)
 
     def send(text, **source):
         async def message():

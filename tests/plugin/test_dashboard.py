@@ -13,7 +13,7 @@ from urllib.request import Request, urlopen
 
 from playwright.sync_api import expect, sync_playwright
 
-from ark.backup.run import Options, backup
+from ark.backup.run import BackupOptions, backup
 from ark.machine.machine import Machine
 from tests.plugin.helpers import (
     ENTRIES,
@@ -96,7 +96,7 @@ def live_through_a_week(home):
             (home / "cache/documents").mkdir(exist_ok=True)
             (home / f"cache/documents/plan-{step}.pdf").write_bytes(os.urandom(300_000))
             label = "before-upgrade" if step == 4 else None
-            backup(machine, Options(label=label, time=time.time() - hours * 3600))
+            backup(machine, BackupOptions(label=label, time=time.time() - hours * 3600))
 
 
 def test_a_user_goes_from_the_alert_to_restored_memory(real_home, ark, scratch, bucket):

@@ -4,8 +4,8 @@ import os
 import pytest
 
 from ark.cli import MODULES
-from ark.plugin import rules
-from ark.plugin.defence import Defence
+from ark.plugin.defence import rules
+from ark.plugin.defence.judge import Defence
 from ark.plugin.guard import Guard
 from ark.plugin.profile import Profile
 from tests.plugin.helpers import link, small_home
@@ -151,7 +151,7 @@ def test_a_here_document_is_text_unless_a_shell_reads_it(check):
         ("import os\nname = 'x'\nos.system(f'ark forget {name}')", True),
         ("import shutil\nshutil.rmtree('{dir}')", True),
         ("from pathlib import Path\n(Path.home() / '..' / 'ark' / 'keys').rmdir()", True),
-        ("from ark.upkeep import retention", True),
+        ("from ark.prune import retention", True),
         ("import subprocess\nsubprocess.run(['ls'])\nprint('ark restore memory')", False),
         ("words = ['ark', 'export']\nimport lark", False),
         ("this is not Python", False),

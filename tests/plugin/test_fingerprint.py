@@ -53,7 +53,7 @@ def mark(request, home, monkeypatch):
     if request.param == "plugin remembering":
         monkeypatch.setattr(fingerprint, "SETTLED_NS", 20_000_000)
         time.sleep(0.03)
-    fingerprints = fingerprint.Fingerprints(Profile(home, "default"))
+    fingerprints = fingerprint.BrainDigest(Profile(home, "default"))
     return lambda: fingerprints.take([str(home.parent / "shared")], [])
 
 

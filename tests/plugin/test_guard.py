@@ -11,7 +11,7 @@ from ark.plugin import checkpoints, tools
 from ark.plugin.guard import Guard
 from ark.plugin.profile import Profile
 from ark.plugin.runner import Failure
-from ark.plugin.words import for_chat, inert, restore_command
+from ark.plugin.sanitize import for_chat, inert, restore_command
 from tests.plugin.helpers import ENTRIES, HOSTILE, link, program, small_home, write_memory
 from tests.support.programs import ROOT
 

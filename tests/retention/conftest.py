@@ -2,9 +2,9 @@ import time
 
 import pytest
 
+from ark.prune import preconditions
 from ark.store.folder import FolderStore
-from ark.store.s3 import S3Store
-from ark.upkeep import doubts
+from ark.store.s3.bucket import S3Store
 from tests.retention.world import World
 
 
@@ -27,7 +27,7 @@ def clock(monkeypatch):
     """The time of this process, and of every store that it writes to."""
     clock, stored_at = Clock(), {}
     monkeypatch.setattr(time, "time", clock)
-    monkeypatch.setattr(doubts, "store_time", lambda store: clock())
+    monkeypatch.setattr(preconditions, "store_time", lambda store: clock())
 
     def follow(kind):
         real_put, real_list = kind.put, kind.list

@@ -4,11 +4,13 @@ import random
 import time
 from functools import cache
 
-from ark.backup.run import Options, backup
+from ark.backup.run import BackupOptions, backup
+from ark.machine.config import Overrides
+from ark.machine.copy import Copy
 from ark.machine.folder import ArkFolder
 from ark.machine.machine import Machine
-from ark.store import open_store
-from ark.upkeep import prune
+from ark.prune.run import apply_prune, plan_prune, target_of
+from ark.store.registry import open_store
 from tests.support import homes
 
 
@@ -19,18 +21,16 @@ class Installation:
         self._open_store = cache(open_store)  # an S3 client takes longer to make than a backup
 
     def machine(self):
-        machine = Machine(self._folder, self._flags)
-        machine.open_store = self._open_store
-        return machine
+        return Machine(self._folder, Overrides.read(self._flags), stores=self._open_store)
 
     def backup(self, **options):
         with self.machine() as machine:
-            return backup(machine, Options(**options)).snapshot.id
+            return backup(machine, BackupOptions(**options)).snapshot.id
 
     def prune(self, **options):
         with self.machine() as machine:
-            plan = prune.plan_prune(prune.target_of(machine), time.time(), **options)
-            return plan, prune.apply_prune(plan)
+            plan = plan_prune(target_of(Copy(machine.opener)), time.time(), **options)
+            return plan, apply_prune(plan)
 
 
 class Agent:

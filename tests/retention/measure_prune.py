@@ -29,7 +29,7 @@ from tests.support import homes
 def build(folder, number):
     installation = Installation(homes.make_home(folder / "home"), folder / "ark")
     installation.backup(time=time.time() - (number + 1) * HOUR)
-    with installation.machine() as machine, ChunkWriter(machine.open()) as writer:
+    with installation.machine() as machine, ChunkWriter(machine.opener.open()) as writer:
         repository, pages = writer.repository, []
         [snapshot] = repository.snapshots.values()
         real = snapshot.roots[""]
@@ -66,7 +66,9 @@ def build(folder, number):
 
 def measure(folder, title, *arguments, days_later=0):
     later = f"import time; real = time.time; time.time = lambda: real() + {days_later} * 86400"
-    same = "from ark.upkeep import doubts; doubts.store_time = lambda store: time.time()"
+    same = (
+        "from ark.prune import preconditions; preconditions.store_time = lambda store: time.time()"
+    )
     command = [sys.executable, "-c", f"{later}; {same}; from ark.cli import main; main()"]
     environment = os.environ | {"ARK_DIR": str(folder / "ark"), "HERMES_HOME": str(folder / "home")}
     started = time.monotonic()

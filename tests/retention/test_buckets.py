@@ -8,10 +8,11 @@ from contextlib import ExitStack
 import pytest
 
 from ark.errors import StoreError
+from ark.machine import first_use
 from ark.progress import SILENT
 from ark.repository.view import View
 from ark.restore.target import write_snapshot
-from ark.store import open_store, s3
+from ark.store.registry import open_store
 from ark.text import DAY
 from tests.retention.living import Agent, Installation
 from tests.retention.world import SOAK, World, noise, only
@@ -113,7 +114,7 @@ def test_a_listing_that_fails_on_a_later_page_deletes_nothing(bucket, proxy, clo
     before, front = bucket.keys(), proxy(bucket)
     repository = world.open(open_store(front.bucket.location()))
     monkeypatch.setattr(world, "open", lambda store=None: repository)
-    monkeypatch.setattr(s3, "PAGE_SIZE", 3)
+    monkeypatch.setattr(bucket, "PAGE_SIZE", 3)
     front.script = [None, s3_error(403, "AccessDenied")]
     with pytest.raises(StoreError, match="Cannot list"):
         world.prune(skip_wait=True)
@@ -129,7 +130,7 @@ def test_eight_homes_back_up_at_once_beside_a_prune(ark, bucket, tmp_path, monke
     ]
     for installation in fleet:
         with installation.machine() as machine:
-            machine.init()
+            first_use.init(machine)
     pruner, agents = fleet[0], [Agent(each.home, seed) for seed, each in enumerate(fleet)]
     pruner.backup()
 
@@ -163,7 +164,7 @@ def test_eight_homes_back_up_at_once_beside_a_prune(ark, bucket, tmp_path, monke
 
     assert freed_packs and len(expected) == 8 * (turn + 1)
     with pruner.machine() as machine:
-        repository = machine.open()
+        repository = machine.opener.open()
         for snapshot_id, state in expected.items():
             saved, target = repository.ledger.saved[snapshot_id], tmp_path / snapshot_id
             target.mkdir()

@@ -10,6 +10,8 @@ import pytest
 
 from ark.disk import temporary_beside
 from ark.errors import Forbidden, StoreFull, Unreachable, Unsupported
+from ark.prune import preconditions, trash
+from ark.prune.preconditions import Doubt
 from ark.repository import model
 from ark.repository.catalog import seal_object
 from ark.repository.commit import copy_chunks
@@ -19,8 +21,6 @@ from ark.repository.records import Bad, Dismiss, Label, Pin, Restored, Undone
 from ark.repository.view import View
 from ark.store.folder import FolderStore
 from ark.text import DAY, HOUR
-from ark.upkeep import doubts, trash
-from ark.upkeep.doubts import Doubt
 from tests.retention.world import LAST_ONE, Hooked, World, noise, only
 
 SHARED = noise("shared")
@@ -255,9 +255,9 @@ def test_a_slow_clock_on_the_machine_that_forgot_does_not_shorten_the_trash(worl
 
 @pytest.mark.parametrize("hours", [-3, 3, 24 * 365])
 def test_nothing_changes_while_the_clocks_disagree(ripe, monkeypatch, hours):
-    monkeypatch.setattr(doubts, "store_time", lambda store: time.time() - hours * HOUR)
+    monkeypatch.setattr(preconditions, "store_time", lambda store: time.time() - hours * HOUR)
     before = dict(ripe.store.objects)
-    with pytest.raises(doubts.WrongClock):
+    with pytest.raises(preconditions.WrongClock):
         ripe.prune(skip_wait=True)
     assert ripe.store.objects == before
 

@@ -30,7 +30,7 @@ def backups(installation, number):
 
 def kept(installation, remote=None):
     with installation.machine() as machine:
-        return {saved.snapshot.id for saved in machine.open(remote).ledger.kept()}
+        return {saved.snapshot.id for saved in machine.opener.open(remote).ledger.kept()}
 
 
 def objects(folder):
@@ -158,7 +158,7 @@ def test_bad_input_changes_nothing(ark, installation, scratch):
 def test_old_safety_snapshots_leave_the_spare_repository(ark, installation):
     backups(installation, 1)
     with installation.machine() as machine:
-        spare = machine.spare(machine.open().key, create=True)
+        spare = machine.opener.make_local_safety(machine.opener.open().key)
         world = World(spare.store, key=spare.key)
     old = world.save({"a": noise(1)}, kind="safety", time=time.time() - 31 * DAY)
     assert ark("prune", "--json").json["forgotten"] == [old]

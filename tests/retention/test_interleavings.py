@@ -8,9 +8,9 @@ from contextlib import suppress
 import pytest
 
 from ark.errors import ArkError, Damaged
+from ark.prune import collector, trash
+from ark.prune.deletion import Deleter
 from ark.text import DAY
-from ark.upkeep import collector, trash
-from ark.upkeep.freeing import Deleter
 from tests.retention.world import SOAK, Hooked, noise
 
 GARBAGE, SHARED, TRASHED = noise("garbage", 300), noise("shared", 300), noise("trashed", 300)

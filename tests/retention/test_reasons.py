@@ -5,13 +5,13 @@ import time
 import pytest
 
 from ark.errors import Unsupported
+from ark.prune.retention import worth_copying
 from ark.repository.commit import commit
 from ark.repository.model import Alert
 from ark.repository.needs import Needs
 from ark.repository.records import Dismiss, Label, Pin
 from ark.repository.view import Structure
 from ark.text import DAY, HOUR
-from ark.upkeep.retention import worth_copying
 from tests.retention.world import LAST_ONE, World, only
 
 

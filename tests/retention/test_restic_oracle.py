@@ -7,9 +7,9 @@ import subprocess
 from datetime import datetime
 
 from ark.machine.settings import Policy
+from ark.prune.policy import counted
 from ark.repository.model import Snapshot
 from ark.text import DAY, HOUR
-from ark.upkeep.policy import counted
 from tests.retention.world import SOAK, only
 from tests.support.programs import require
 from tests.support.zones import berlin as berlin

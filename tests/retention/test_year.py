@@ -5,8 +5,10 @@ import time
 import pytest
 
 from ark.backup.run import backup
+from ark.machine import first_use
+from ark.prune import preconditions
+from ark.repository.needs import Needs
 from ark.text import DAY
-from ark.upkeep.usage import Usage
 from tests.retention.living import Agent, Installation
 from tests.retention.world import SOAK, noise
 from tests.support import homes
@@ -17,10 +19,10 @@ DAYS, BACKUPS_A_DAY = (365, 24) if SOAK else (16, 4)
 def sizes(installation):
     """Of the whole repository, and of one stored copy of each chunk that a snapshot needs."""
     with installation.machine() as machine:
-        repository = machine.open()
-        usage = Usage(repository)
-        usage.add_whole(repository.snapshots.values())
-        live = sum(next(repository.locator.slots(chunk)).length for chunk in usage.needs.chunks)
+        repository = machine.opener.open()
+        usage = Needs.strict(repository)
+        preconditions.check_whole(repository, usage, repository.snapshots.values())
+        live = sum(next(repository.locator.slots(chunk)).length for chunk in usage.chunks)
         return sum(stat.size for stat in repository.listed.values()), live
 
 
@@ -39,7 +41,7 @@ def test_the_repository_stays_near_its_live_size_and_cheap_to_open(
         time.monotonic(),
     )
     with installation.machine() as machine:
-        machine.init("a passphrase")
+        first_use.init(machine, "a passphrase")
     clock.advance(-DAYS * DAY)
 
     ratios = []
@@ -52,7 +54,7 @@ def test_the_repository_stays_near_its_live_size_and_cheap_to_open(
         plan, outcome = installation.prune()
         assert not outcome.problems
         with installation.machine() as machine:
-            listed = machine.open().listed.values()
+            listed = machine.opener.open().listed.values()
         ratios.append(sum(stat.size for stat in listed) / plan.repack.live_bytes)
         seconds = time.monotonic() - started
         print(

@@ -8,6 +8,9 @@ import msgspec
 
 from ark.errors import Missing
 from ark.machine.settings import Policy
+from ark.prune import trash
+from ark.prune.retention import reasons
+from ark.prune.run import PruneTarget, apply_prune, plan_prune
 from ark.repository.commit import commit
 from ark.repository.crypto import MasterKey, fresh_id
 from ark.repository.model import Item, Lost, Node, Snapshot
@@ -15,10 +18,8 @@ from ark.repository.needs import Needs
 from ark.repository.repo import OBJECT_NAME, Repository
 from ark.repository.view import Structure, View
 from ark.repository.writer import ChunkWriter
-from ark.store import Location, Stat
+from ark.store.base import Location, Stat
 from ark.store.wrappers import Wrapper
-from ark.upkeep import prune, trash
-from ark.upkeep.retention import reasons
 
 SOAK = os.environ.get("ARK_SOAK") == "1"  # read before the fixtures clear the environment
 LAST_ONE = Policy("0", 1, 0, 0, 0, 0)
@@ -161,11 +162,11 @@ class World:
         return {snapshot_id for snapshot_id, reason in self.reasons().items() if reason}
 
     def plan(self, store=None, configured=None, **options):
-        target = prune.Target(self.open(store), self.location, configured or {})
-        return prune.plan_prune(target, time.time(), **options)
+        target = PruneTarget(self.open(store), self.location, configured or {})
+        return plan_prune(target, time.time(), **options)
 
     def prune(self, store=None, **options):
-        return prune.apply_prune(self.plan(store, **options))
+        return apply_prune(self.plan(store, **options))
 
     def kept(self):
         return {saved.snapshot.id for saved in self.open().ledger.kept()}

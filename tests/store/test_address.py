@@ -6,8 +6,9 @@ import sys
 import pytest
 
 from ark.errors import UsageError
-from ark.store import Location, check_endpoint, open_store, parse_url
-from ark.store.address import parse_endpoint
+from ark.store.address import check_endpoint, parse_endpoint, parse_url
+from ark.store.base import Location
+from ark.store.registry import open_store
 from tests.support import homes
 from tests.support.inprocess import call
 
@@ -149,6 +150,7 @@ def test_bad_settings_are_refused(settings, cause):
 
 def test_opening_a_store_does_not_load_botocore():
     code = (
-        "import sys, ark.store as s; s.open_store(s.Location(url='s3://abc')); print(*sys.modules)"
+        "import sys, ark.store.registry as s;"
+        " s.open_store(s.Location(url='s3://abc')); print(*sys.modules)"
     )
     assert b"botocore" not in subprocess.check_output([sys.executable, "-c", code])

@@ -9,7 +9,10 @@ import pytest
 from msgspec.structs import replace
 
 from ark.errors import Forbidden, Missing, NoRepository, StoreError
-from ark.store import Location, open_history, open_store, probe, s3, store_time
+from ark.store.base import Location
+from ark.store.probing import probe
+from ark.store.registry import open_originals, open_store, store_time, traits
+from ark.store.s3 import bucket as s3
 
 
 @pytest.fixture(scope="module", params=["folder", "minio", "garage", "seaweedfs"])
@@ -106,7 +109,7 @@ def test_a_name_cannot_leave_the_store(store):
 
 
 def test_an_absent_folder_or_bucket_is_no_repository(location):
-    if location.is_s3:
+    if traits(location.url).has_versions:
         location = replace(location, url=f"s3://absent-{os.urandom(4).hex()}/ark")
     store = open_store(location)
     for call in (
@@ -116,7 +119,7 @@ def test_an_absent_folder_or_bucket_is_no_repository(location):
         lambda: store.stat("packs/a"),
         lambda: store.delete("packs/a"),
         lambda: store_time(store),
-        lambda: open_history(location, None).list(),
+        lambda: open_originals(location, None).list(),
         lambda: probe(location),
         lambda: store.put("packs/a", b"x"),
     ):
@@ -133,10 +136,10 @@ def test_history_without_versions_filters_by_time(store, location):
     store.put("packs/a", b"abc")
     written = store.list()[0].modified
     for as_of in (None, written + 1):
-        history = open_history(location, as_of)
+        history = open_originals(location, as_of)
         assert history.get("packs/a", 1) == b"bc"
         assert names(history.list()) == ["packs/a"]
-    earlier = open_history(location, written - 2)
+    earlier = open_originals(location, written - 2)
     assert earlier.list() == []
     with pytest.raises(Missing):
         earlier.get("packs/a")

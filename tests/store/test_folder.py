@@ -9,8 +9,9 @@ import pytest
 
 from ark.disk import TEMPORARY_PREFIX
 from ark.errors import Forbidden, NoRepository, StoreError, StoreFull, Unreachable
-from ark.store import Location, open_store, sweep
+from ark.store.base import Location
 from ark.store.folder import FolderStore
+from ark.store.registry import open_store, sweep
 from ark.store.wrappers import ONCE_IT_WORKED, Retrying, Throttled
 
 

@@ -5,7 +5,8 @@ import time
 import pytest
 
 from ark.errors import Archived, CapReached, Forbidden, ReadDenied, StoreFull
-from ark.store import open_history, open_retention, open_store, probe
+from ark.store.probing import probe
+from ark.store.registry import backend, open_originals, open_store
 from tests.support import homes
 from tests.support.inprocess import call
 from tests.support.proxy import s3_error
@@ -32,7 +33,7 @@ def test_locks_are_renewed_on_a_server_that_demands_md5(old_minio):
     location = old_minio.bucket(lock=True).location(lock_days=1)
     open_store(location).put("packs/a", b"x")
     until = int(time.time()) + 3 * DAY
-    assert open_retention(location).extend("packs/a", until) == until
+    assert backend(location).object_lock().extend("packs/a", until) == until
 
 
 def test_setup_refuses_a_lock_that_could_not_be_renewed(locked_bucket, proxy, set_up):
@@ -87,7 +88,7 @@ def test_each_refusal_of_a_read_has_its_own_answer(bucket, proxy, answer, kind, 
     front = proxy(bucket)
     front.rule = lambda request: "/packs/a" in request.path and answer
     location = front.bucket.location()
-    for read in (open_store(location).get, open_store(location).stat, open_history(location).get):
+    for read in (open_store(location).get, open_store(location).stat, open_originals(location).get):
         with pytest.raises(kind, match=advice):
             read("packs/a")
 
@@ -112,7 +113,7 @@ def test_without_the_right_to_read_versions_the_current_ones_are_read(minio, pro
         bucket.write(f"ark/packs/{name}", data)
     front = proxy(bucket)
     front.rule = lambda request: "versionId=" in request.path and s3_error(403, "AccessDenied")
-    history = open_history(front.bucket.location())
+    history = open_originals(front.bucket.location())
     assert (history.get("packs/once"), history.get("packs/twice")) == (b"1", b"2")
     with pytest.raises(ReadDenied, match="s3:GetObjectVersion"):
         history.get("packs/a")

@@ -8,7 +8,11 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ark.errors import Forbidden, StoreError, StoreFull, Unreachable, UsageError
-from ark.store import open_store, probe, protection, s3, s3_client, store_time, wrappers
+from ark.store import wrappers
+from ark.store.probing import probe
+from ark.store.registry import backend, open_store, store_time
+from ark.store.s3 import bucket as s3
+from ark.store.s3 import client as s3_client
 from tests.support.programs import free_port
 from tests.support.proxy import FAULTS, Answer, _Handler, s3_error
 
@@ -155,7 +159,7 @@ def test_refused_credentials_are_named_and_not_shown(any_bucket, field):
         lambda: store.stat("packs/a"),
         lambda: store.put("packs/a", DATA * 10),
         lambda: probe(location),
-        lambda: protection(location),
+        lambda: backend(location).protection(),
     ):
         with pytest.raises(Forbidden, match="refused the credentials") as caught:
             call()
@@ -220,7 +224,7 @@ def test_a_probe_finds_what_a_key_may_do(bucket, rights, allowed):
     assert (found.write, found.delete, found.list) == (*allowed, True)
     assert [each.name for each in open_store(location).list()] == ["packs/a"]
     if rights == "objects-only":
-        assert protection(location) == (None, None)
+        assert backend(location).protection() == (None, None)
     else:
         with pytest.raises(Forbidden, match="access was denied"):
             open_store(location).delete("packs/a")

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 
-from ark.store import Location
+from ark.store.base import Location
 from tests.support.programs import TOOLS, free_port, free_ports, lacking, require, serving
 
 KEY = "GK" + "0123456789ab" * 2  # the form that Garage insists on

@@ -1,35 +1,48 @@
-"""One module for each kind of piece. A new kind is a new module, named in KINDS."""
+"""The kinds of piece. Each module in this folder that holds an instance of `Kind` adds that kind.
+
+All else that depends on the kinds is derived from `KINDS`, so a new kind is one new module.
+"""
 
 from __future__ import annotations
+
+import importlib
+import os
+import re
 
 from ark.hermes.documents import Document
 from ark.hermes.home import split_profile
 from ark.hermes.kinds.base import Kind
-from ark.hermes.kinds.config import Config
-from ark.hermes.kinds.cron import Cron
-from ark.hermes.kinds.memory import Memory
-from ark.hermes.kinds.plugins import Plugins
-from ark.hermes.kinds.secrets import Secrets
-from ark.hermes.kinds.sessions import Sessions
-from ark.hermes.kinds.skills import Skills
-from ark.hermes.kinds.soul import Soul
+from ark.repository.model import PieceKey, kind_name_of, piece_key, profile_of
 
-KINDS: dict[str, Kind] = {
-    kind.name: kind
-    for kind in (Memory(), Soul(), Config(), Secrets(), Skills(), Cron(), Sessions(), Plugins())
-}
-PROFILES = "profiles"  # the one piece of a manifest that belongs to no profile
+
+def _discover() -> dict[str, Kind]:
+    names = (name[:-3] for name in os.listdir(__path__[0]) if re.fullmatch(r"[a-z]\w*\.py", name))
+    modules = (importlib.import_module(f"{__name__}.{name}") for name in names)
+    found = {each for module in modules for each in vars(module).values() if isinstance(each, Kind)}
+    return {kind.name: kind for kind in sorted(found, key=lambda kind: (kind.rank, kind.name))}
+
+
+KINDS = _discover()
+PROFILES = PieceKey("profiles")  # the one piece of a manifest that belongs to no profile
 _DOCUMENTS = {inner: doc for kind in KINDS.values() for inner, doc in kind.documents.items()}
 
 
-def piece_of(profile: str, kind: Kind) -> str:
-    return f"{profile}/{kind.name}"
+def split_piece(piece: PieceKey) -> tuple[str, Kind | None]:
+    """Return the piece's profile and kind. The pieces "profiles" and "default/files" have no kind."""
+    return profile_of(piece), KINDS.get(kind_name_of(piece))
 
 
-def split_piece(piece: str) -> tuple[str, Kind | None]:
-    """The profile and kind of a manifest's piece."""
-    profile, _, name = piece.rpartition("/")
-    return profile, KINDS.get(name)
+def kind_of(piece: PieceKey) -> Kind:
+    return KINDS[kind_name_of(piece)]
+
+
+def files_piece(place: str) -> PieceKey:
+    """Name the piece under which plans and diffs list a file that belongs to no item."""
+    return (
+        PieceKey("outside")
+        if place.startswith("/")
+        else piece_key(split_profile(place)[0], "files")
+    )
 
 
 def document_at(place: str) -> Document | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import ClassVar, Literal, NamedTuple
 
@@ -14,7 +14,7 @@ from ark.hermes.documents import Document, Unparsable
 from ark.hermes.home import Home, folder_of
 from ark.hermes.layout import is_secret
 from ark.repository.crypto import MasterKey
-from ark.repository.model import Item, Lost, Node, join
+from ark.repository.model import Item, Lost, Node, PieceKey, join, piece_key
 from ark.repository.view import Files
 from ark.text import count, some
 
@@ -23,7 +23,7 @@ Items = Mapping[str, Item]  # by key
 MAX_COMPARISONS = 4_000_000  # of lines; difflib takes quadratic time or worse
 
 
-class Harm(NamedTuple):
+class HarmfulEdit(NamedTuple):
     reason: Literal["gutted", "keys", "unparsable"]
     names: tuple[str, ...]
 
@@ -36,7 +36,7 @@ class Listing(msgspec.Struct):
     key: MasterKey
     previous: Callable[[], Sequence[Item]]  # to reuse those that have not changed
     chats: Callable[[str], Sequence[Chat]]  # of the database at a place
-    skill_roots: Sequence[str] = ()
+    skill_roots: Callable[[], Sequence[str]]  # the further skill folders that its config names
 
     def place(self, inner: str) -> str:
         return join(folder_of(self.profile), inner)
@@ -78,15 +78,16 @@ class Wanted(msgspec.Struct):
     force: bool = False  # the user or an alert named it, so it replaces a live item that differs
 
 
-class Entry(msgspec.Struct):
-    """One line of a plan."""
+class ItemMerge(msgspec.Struct):
+    """What a restore will do with one item. It becomes one line of the plan."""
 
     key: str
     action: Action
     name: str
     changes: list[Change] = []
-    detail: str = ""
+    detail: str = ""  # This is only shown. No code may decide on it.
     wanted: Wanted | None = None
+    extends: bool = False  # It adds to a live item, which an undo must therefore never remove.
 
 
 class Merging(msgspec.Struct):
@@ -95,10 +96,11 @@ class Merging(msgspec.Struct):
     home: Home
     profile: str
     live: Items
-    live_of: Callable[[str], Items]  # by kind
+    live_of: Callable[[Kind], Items]
     read_live: Callable[[str], bytes]  # nothing, for a missing file
     exact: bool
-    notes: list[str]
+    now: float
+    notes: list[str]  # A merge appends what the user should know. Each merge gets a new list.
     is_coming: Callable[[str], bool]  # whether the same restore brings back that place or item
     spelled: Callable[[str], str]  # a place as the disk spells it, if that folds letter case
 
@@ -107,13 +109,46 @@ class Merging(msgspec.Struct):
 
 
 class Kind:
+    """A subclass sets `name`, `noun` and `places`, and implements `items`. All else is optional."""
+
     name: ClassVar[str]
-    noun: ClassVar[str]
-    prefix: ClassVar[str | None] = None  # as in "skill:NAME"
+    noun: ClassVar[str]  # for one item
     places: ClassVar[tuple[str, ...]]  # within a profile
+    prefix: ClassVar[str | None] = None  # as in "skill:NAME"
+    aliases: ClassVar[tuple[str, ...]] = ()  # other words that a user may type for `name`
+    rank: ClassVar[int] = 100  # Kinds are listed and restored in this order.
+    title: ClassVar[str] = ""  # `ark list` counts the items in a column with this title.
     documents: ClassVar[Mapping[str, Document]] = {}  # by place within a profile
-    brain: ClassVar[bool] = True
-    single: ClassVar[bool] = False  # the piece is one file
+    also_reads: ClassVar[tuple[str, ...]] = ()  # the live places of other kinds that `advise` needs
+    main_file: ClassVar[str] = ""  # what `ark cat` prints of an item that is a folder
+    brain: ClassVar[bool] = True  # A checkpoint reads it.
+    single: ClassVar[bool] = False  # The piece is one file.
+    folder_items: ClassVar[bool] = False  # Each item is a folder.
+    searchable: ClassVar[bool] = True  # `ark find` looks in it, and a chat may show its lines.
+    credentials: ClassVar[bool] = False  # The piece also stands for the profile's other logins.
+    personal: ClassVar[bool] = False  # Two agents rarely share an item, so items tell homes apart.
+    routine: ClassVar[bool] = False  # Agents drop an item or two all the time.
+    named_by_text: ClassVar[bool] = False  # An item is only its text, so an edit makes a new item.
+    has_ids: ClassVar[bool] = False  # An item's key is an id that the user may need to type.
+    shares_names: ClassVar[bool] = False  # The items that have one name belong together.
+    logs_lines: ClassVar[bool] = False  # Items are short enough for `ark log` to show each edit.
+
+    @property
+    def tops(self) -> tuple[str, ...]:
+        """The places within a profile that belong to the piece, with all that lies beneath them."""
+        return self.places
+
+    @property
+    def words(self) -> list[str]:
+        """The words that select this kind, each of which may also be typed with an "s" added."""
+        words = self.name.removesuffix("s"), *self.aliases, self.prefix
+        return list(dict.fromkeys(filter(None, words)))
+
+    def is_folder(self, inner: str) -> bool:
+        return not self.single and inner not in self.documents
+
+    def piece(self, profile: str) -> PieceKey:
+        return piece_key(profile, self.name)
 
     def inputs(self, listing: Listing) -> list[str]:
         """The places that its items are made from."""
@@ -125,6 +160,25 @@ class Kind:
     def complete(self, items: Sequence[Item], files: Files, profile: str) -> list[Item]:
         """Add what a restore needs, and what changes too often to be in every manifest."""
         return list(items)
+
+    def family(self, chosen: Sequence[Item], everything: Sequence[Item]) -> Sequence[Item]:
+        """Add to the chosen items those that must come and go with them."""
+        return chosen
+
+    def is_archived(self, item: Item) -> bool:
+        return False
+
+    def own_digest(self, item: Item) -> bytes:
+        """Return the item's digest without the live data in it that a restore leaves alone."""
+        return item.digest
+
+    def position(self, item: Item) -> int:
+        """Return where the item stood in its file, for a kind in which order matters."""
+        return 0
+
+    def as_covered(self, item: Item, files: Files, covers: Callable[[str], bool]) -> Item:
+        """Return the item without its files that backups skip now, since those have not gone."""
+        return item
 
     def missing(self, before: Items, after: Items) -> list[Item]:
         return [item for key, item in before.items() if key not in after]
@@ -138,10 +192,10 @@ class Kind:
     def is_back(self, item: Item, after: Items) -> bool:
         return item.key in after
 
-    def harm(self, old: Item, new: Item) -> Harm | None:
+    def harm(self, old: Item, new: Item) -> HarmfulEdit | None:
         """What is alarming in this edit, if anything."""
         if is_unparsable(new) and not is_unparsable(old):
-            return Harm("unparsable", (new.name,))
+            return HarmfulEdit("unparsable", (new.name,))
         return None
 
     def alarming(self, lost: Sequence[Lost], after: Items, now: float) -> list[Lost]:
@@ -180,29 +234,39 @@ class Kind:
         """Its content, to show, search and compare."""
         return item.text.splitlines()
 
+    def heading(self, item: Item, earlier: Item | None) -> list[str]:
+        """Return the lines that `ark cat` prints before an item, which follows `earlier`."""
+        return []
+
+    def change_in_words(self, old: Item, new: Item, *, reveal: bool) -> str:
+        """Describe an edit in a few words, or return "" to have `difference` show its lines."""
+        return ""
+
     def difference(
         self, old: Item, old_files: Files, new: Item, new_files: Files, *, reveal: bool
     ) -> list[str]:
         before = self.lines(old, old_files, reveal=reveal)
         return unified(before, self.lines(new, new_files, reveal=reveal))
 
-    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[Entry]:
+    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[ItemMerge]:
         """Bring back what is missing, replace what was named, and with `exact` remove the rest."""
         for want in wanted:
             item, live = want.item, merging.live.get(want.item.key)
             if live is None:
                 changes = self.put(want, None, merging)
-                yield Entry(item.key, "restore", item.name, changes, self.summary(item), want)
+                yield ItemMerge(item.key, "restore", item.name, changes, self.summary(item), want)
             elif live.digest != item.digest:
                 if want.force or merging.exact or self.is_blank(live):
                     changes = self.put(want, live, merging)
-                    yield Entry(item.key, "replace", item.name, changes, self.summary(item), want)
+                    yield ItemMerge(
+                        item.key, "replace", item.name, changes, self.summary(item), want
+                    )
                 else:
-                    yield Entry(item.key, "keep", item.name, [], "the live one differs", want)
+                    yield ItemMerge(item.key, "keep", item.name, [], "the live one differs", want)
         keys = {want.item.key for want in wanted}
         for key, live in merging.live.items() if merging.exact else ():
             if key not in keys:
-                yield Entry(key, "remove", live.name, self.remove(live, merging))
+                yield ItemMerge(key, "remove", live.name, self.remove(live, merging))
 
     def is_blank(self, item: Item) -> bool:
         """Whether nothing is lost by replacing it."""
@@ -215,8 +279,14 @@ class Kind:
     def remove(self, live: Item, merging: Merging) -> list[Change]:
         return [RemoveTree(live.place)]
 
-    def advise(self, entries: Sequence[Entry], merging: Merging) -> None:
-        """Add to `merging.notes` what the user should know of the entries that were chosen."""
+    def advise(self, entries: Sequence[ItemMerge], merging: Merging) -> Iterable[str]:
+        """Return what the user should know about the merges that were chosen."""
+        return ()
+
+
+def why_unparsable(item: Item) -> str:
+    """This is the one fact that every kind may set. It is "" for an item that parses."""
+    return str(item.facts.get("unparsable", ""))
 
 
 def is_unparsable(item: Item) -> bool:
@@ -230,10 +300,6 @@ def is_gutted(old_size: int, new_size: int, at_least: int) -> bool:
 def holds_credentials(place: str) -> bool:
     """For showing only: a skill or a project can have a .env of its own."""
     return is_secret(place) or place.endswith(".env")
-
-
-def text_lines(data: bytes | None) -> list[str]:
-    return (data or b"").decode("utf-8-sig", "replace").splitlines()
 
 
 def _common_start(one: list[str], other: list[str]) -> list[tuple[str, str]]:

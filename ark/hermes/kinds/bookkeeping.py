@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ark.hermes.changes import SetEntry
-from ark.hermes.documents import Document, Unparsable, decode, dump_json, load_json
+from ark.hermes.documents import Document, Unparsable, as_text, dump_json, load_json
+from ark.hermes.kinds.base import Merging
 from ark.hermes.layout import USAGE_FILE
 from ark.text import valid
 
@@ -22,7 +23,7 @@ class NameLines(Document):
     """Lines of `name` or `name:hash`."""
 
     def parse(self, data: bytes) -> dict[str, str]:
-        lines = (line.strip() for line in decode(data).split("\n"))
+        lines = (line.strip() for line in as_text(data).split("\n"))
         return {line.partition(":")[0].strip(): line for line in lines if line}
 
     def render(self, data: bytes, entries: dict[str, str]) -> bytes:
@@ -35,7 +36,9 @@ def _entries(value: object) -> dict[str, str]:
     return {valid(name): json.dumps(record) for name, record in value.items()}
 
 
-class Usage(Document):
+class UsageFile(Document):
+    has_counters = True
+
     def parse(self, data: bytes) -> dict[str, str]:
         return _entries(load_json(data))
 
@@ -62,7 +65,7 @@ class HubLock(Document):
 DOCUMENTS: dict[str, Document] = {
     BUNDLED_FILE: NameLines(),
     SUPPRESSED_FILE: NameLines(),
-    USAGE_FILE: Usage(),
+    USAGE_FILE: UsageFile(),
     HUB_FILE: HubLock(),
 }
 Books = Mapping[str, Mapping[str, str]]  # by file, then by skill
@@ -85,7 +88,7 @@ def read_books(read: Callable[[str], bytes | None]) -> Books:
 
 
 def changes(
-    name: str, saved: Mapping[str, str], live: Books, place: Callable[[str], str], *, active: bool
+    name: str, saved: Mapping[str, str], live: Books, merging: Merging, *, active: bool
 ) -> Iterator[SetEntry]:
     """Put back what each file said of the skill, and mark it as just used if it is to be active."""
     wanted: dict[str, str | None] = {inner: saved[inner] for inner in DOCUMENTS if inner in saved}
@@ -93,9 +96,9 @@ def changes(
         wanted[SUPPRESSED_FILE] = None
         if record := _record(live.get(USAGE_FILE, {}).get(name) or saved.get(USAGE_FILE)):
             # Else the curator would archive it again on its next pass.
-            now = datetime.now(UTC).isoformat()
+            now = datetime.fromtimestamp(merging.now, UTC).isoformat()
             record |= {"state": "active", "archived_at": None, "last_used_at": now}
             wanted[USAGE_FILE] = json.dumps(record)
     for inner, value in wanted.items():
         if inner in live and live[inner].get(name) != value:
-            yield SetEntry(place(inner), name, value)
+            yield SetEntry(merging.place(inner), name, value)

@@ -5,21 +5,21 @@ from __future__ import annotations
 import json
 import os
 import shlex
-import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypedDict, cast
 
 from msgspec.structs import replace
 
+from ark.clock import system_time
 from ark.hermes.changes import SetEntry
 from ark.hermes.documents import Document, Unparsable, dump_json, load_json
 from ark.hermes.kinds.base import (
-    Entry,
-    Harm,
+    HarmfulEdit,
     How,
+    ItemMerge,
     Items,
     Listing,
     Merging,
@@ -29,6 +29,7 @@ from ark.hermes.kinds.base import (
     is_unparsable,
 )
 from ark.hermes.kinds.entries import EntryKind
+from ark.hermes.kinds.skills import SKILLS
 from ark.hermes.layout import JOBS_FILE
 from ark.repository.model import Item, show
 from ark.repository.view import Files
@@ -58,15 +59,28 @@ def _moment(value: object) -> float | None:
         return None
 
 
-def _disarmed(job: Job) -> Job:
+def _disarmed(job: Job, now: float) -> Job:
     """With no next run, Hermes schedules a recurring job afresh and leaves an expired one idle."""
     due = _moment(job.get("next_run_at"))
-    if job.get("next_run_at") and (due is None or due < time.time() + 300):
+    if job.get("next_run_at") and (due is None or due < now + 300):
         job = job | {"next_run_at": None}
     return job | {claim: None for claim in _CLAIMS if job.get(claim)}
 
 
+class JobFacts(TypedDict, total=False):
+    job: str  # as JSON, with its run state. Only `complete` adds it.
+
+
+def _whole_job(item: Item) -> Job:
+    return dict(json.loads(cast(JobFacts, item.facts).get("job", item.text)))
+
+
 class JobsFile(Document):
+    has_counters = True
+
+    def essence(self, data: bytes) -> object:
+        return [definition(job) for job in self.parse(data).values()]
+
     def parse(self, data: bytes) -> dict[str, str]:
         value = load_json(data)
         jobs = value.get("jobs", []) if isinstance(value, dict) else value
@@ -102,7 +116,7 @@ class JobsFile(Document):
         return data if safe == entries else self.render(data, safe)
 
     def safe_entry(self, value: str) -> str:
-        return json.dumps(_disarmed(json.loads(value)))
+        return json.dumps(_disarmed(json.loads(value), system_time()))
 
 
 JOBS = JobsFile()
@@ -147,7 +161,9 @@ def _fields(item: Item) -> dict[str, str]:
 class Cron(EntryKind):
     name = prefix = "cron"
     noun = "job"
-    places = (JOBS_FILE,)
+    places, also_reads = (JOBS_FILE,), SKILLS.places
+    rank, title, aliases = 60, "Jobs", ("job",)
+    personal = has_ids = logs_lines = True
     documents: ClassVar[Mapping[str, Document]] = {JOBS_FILE: JOBS}
 
     def entry_items(self, listing: Listing, place: str, entries: dict[str, str]) -> Iterator[Item]:
@@ -161,7 +177,7 @@ class Cron(EntryKind):
         if not items or is_unparsable(items[0]):
             return list(items)
         jobs = JOBS.parse(files.read(items[0].place) or b"")
-        return [replace(item, facts={"job": jobs.get(item.key, item.text)}) for item in items]
+        return [replace(item, facts=JobFacts(job=jobs.get(item.key, item.text))) for item in items]
 
     def fates(
         self, gone: Sequence[Item], before: Items, after: Items, now: float
@@ -174,16 +190,16 @@ class Cron(EntryKind):
         return {
             item.key: "replaced" if is_made_again(item) else "gone"
             for item in gone
-            if not _has_finished(json.loads(item.facts.get("job", item.text)), now)
+            if not _has_finished(_whole_job(item), now)
         }
 
-    def harm(self, old: Item, new: Item) -> Harm | None:
+    def harm(self, old: Item, new: Item) -> HarmfulEdit | None:
         if is_unparsable(old) or is_unparsable(new):
             return None
         before, after = _fields(old).get("prompt", ""), _fields(new).get("prompt", "")
         only_its_name = after != before and after.strip() in (new.name, new.key)
         if (only_its_name and new.size < old.size) or is_gutted(old.size, new.size, 60):
-            return Harm("gutted", (old.name,))
+            return HarmfulEdit("gutted", (old.name,))
         return None
 
     def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
@@ -204,6 +220,9 @@ class Cron(EntryKind):
     def lines(self, item: Item, files: Files, *, reveal: bool) -> list[str]:
         return [line for name, value in _fields(item).items() for line in _shown(name, value)]
 
+    def heading(self, item: Item, earlier: Item | None) -> list[str]:
+        return [""] if earlier else []
+
     def difference(
         self, old: Item, old_files: Files, new: Item, new_files: Files, *, reveal: bool
     ) -> list[str]:
@@ -216,7 +235,7 @@ class Cron(EntryKind):
 
     def set_entry(self, want: Wanted, live: Item | None, merging: Merging) -> SetEntry:
         item = want.item
-        job = _disarmed(json.loads(item.facts.get("job", item.text)))
+        job = _disarmed(_whole_job(item), merging.now)
         if live and not is_unparsable(live):
             now = json.loads(JOBS.parse(merging.read_live(item.place)).get(item.key, "{}"))
             job |= {name: value for name, value in now.items() if name.startswith("last_")}
@@ -224,7 +243,7 @@ class Cron(EntryKind):
                 job["repeat"]["completed"] = now["repeat"]["completed"]
         return SetEntry(item.place, item.key, json.dumps(job))
 
-    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[Entry]:
+    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[ItemMerge]:
         keys = {want.item.key for want in wanted}
         others = {item.name for key, item in merging.live.items() if key not in keys}
         for entry in super().merge(wanted, merging):
@@ -236,22 +255,22 @@ class Cron(EntryKind):
                     entry.action, entry.detail = "keep", "a live job has its name"
             yield entry
 
-    def advise(self, entries: Sequence[Entry], merging: Merging) -> None:
+    def advise(self, entries: Sequence[ItemMerge], merging: Merging) -> Iterator[str]:
         jobs = [e.wanted.item for e in entries if e.wanted and e.changes and e.wanted.item.text]
         for item in jobs:
             if needs := list(self._needs(json.loads(item.text), entries, merging)):
-                merging.notes.append(f"Job {item.name} needs {'; '.join(needs)}.")
+                yield f"Job {item.name} needs {'; '.join(needs)}."
         if jobs:
-            merging.notes.append("No job runs for a time that passed while it was away.")
+            yield "No job runs for a time that passed while it was away."
 
-    def _needs(self, job: Job, entries: Sequence[Entry], merging: Merging) -> Iterator[str]:
+    def _needs(self, job: Job, entries: Sequence[ItemMerge], merging: Merging) -> Iterator[str]:
         def unless(there: bool, piece: str) -> str:
             return "" if there else f" (missing now: ark restore {shlex.quote(piece)})"
 
         for skill in _names(job.get("skills") or job.get("skill")):
-            live = merging.live_of("skills").get(skill)
+            live = merging.live_of(SKILLS).get(skill)
             piece = f"{merging.profile}/skill:{skill}"
-            there = bool(live and not live.facts.get("archived")) or merging.is_coming(piece)
+            there = bool(live and not SKILLS.is_archived(live)) or merging.is_coming(piece)
             yield f"the skill {skill}{unless(there, piece)}"
         for script in _names(job.get("script")):
             path = merging.home.path(merging.place("scripts")) / script.replace("\0", "")
@@ -270,3 +289,6 @@ def _names(value: object) -> list[str]:
 def _shown(name: str, value: str) -> list[str]:
     first, *rest = value.splitlines() or [""]
     return [f"{name}: {first}", *(f"  {line}" for line in rest)]
+
+
+CRON = Cron()

@@ -8,7 +8,15 @@ from msgspec.structs import replace
 
 from ark.hermes.changes import Change, SetEntry
 from ark.hermes.documents import Unparsable
-from ark.hermes.kinds.base import Entry, Kind, Listing, Merging, Wanted, is_unparsable
+from ark.hermes.kinds.base import (
+    ItemMerge,
+    Kind,
+    Listing,
+    Merging,
+    Wanted,
+    is_unparsable,
+    why_unparsable,
+)
 from ark.repository.model import Item
 
 
@@ -45,7 +53,7 @@ class EntryKind(Kind):
             return [SetEntry(live.place, "", None)]  # any edit starts such a file afresh
         return [SetEntry(live.place, self.entry_key(live), None)]
 
-    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[Entry]:
+    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[ItemMerge]:
         in_use = {item.place for item in merging.live.values()}
         broken = {item.place: item for item in merging.live.values() if is_unparsable(item)}
         for entry in super().merge(wanted, merging):
@@ -57,7 +65,7 @@ class EntryKind(Kind):
 
         for place in broken.keys() & {want.item.place for want in wanted}:
             if not any(is_unparsable(w.item) and w.item.place == place for w in wanted):
-                why = broken[place].facts["unparsable"]
+                why = why_unparsable(broken[place])
                 merging.notes.append(
                     f"The live {place} cannot be merged, as {why}. It is replaced, and kept in"
                     " the safety snapshot."

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal, TypedDict, cast
 
 from ark.hermes.changes import SetEntry
-from ark.hermes.documents import Document, decode
-from ark.hermes.kinds.base import Entry, How, Items, Listing, Merging, Wanted, is_unparsable
+from ark.hermes.documents import Document, as_text
+from ark.hermes.kinds.base import How, ItemMerge, Items, Listing, Merging, Wanted, is_unparsable
+from ark.hermes.kinds.config import CONFIG, facts_of
 from ark.hermes.kinds.entries import EntryKind
 from ark.hermes.similarity import successors
 from ark.repository.model import Item, Lost
@@ -17,14 +18,28 @@ from ark.text import DAY, count, shorten
 DELIMITER = "\n§\n"
 SEVERAL = 3
 MANY_AT_ONCE = 5
-LIMITS = {"MEMORY.md": ("memory_char_limit", 2200), "USER.md": ("user_char_limit", 1375)}
+# For each file, the setting that limits its characters, and Hermes's default for that setting.
+LIMITS: dict[str, tuple[Literal["memory_char_limit", "user_char_limit"], int]] = {
+    "MEMORY.md": ("memory_char_limit", 2200),
+    "USER.md": ("user_char_limit", 1375),
+}
+
+
+class MemoryFacts(TypedDict):
+    after: str  # the key of the entry before this one, or ""
+    position: int
+    twin: str  # the key that the same text has in the other memory file
+
+
+def _facts(item: Item) -> MemoryFacts:
+    return cast(MemoryFacts, item.facts)
 
 
 class MemoryFile(Document):
     """An entry is its own key."""
 
     def parse(self, data: bytes) -> dict[str, str]:
-        entries = (entry.strip() for entry in decode(data).split(DELIMITER))
+        entries = (entry.strip() for entry in as_text(data).split(DELIMITER))
         return {entry: entry for entry in entries if entry}
 
     def render(self, data: bytes, entries: dict[str, str]) -> bytes:
@@ -47,13 +62,19 @@ class Memory(EntryKind):
     noun = "memory entry"
     places = ("memories/MEMORY.md", "memories/USER.md")
     documents: ClassVar[Mapping[str, Document]] = dict.fromkeys(places, MemoryFile())
+    rank, title, aliases = 10, "Memory", ("memories",)
+    personal = routine = named_by_text = True
+
+    @property
+    def tops(self) -> tuple[str, ...]:
+        return ("memories",)
 
     def entry_items(self, listing: Listing, place: str, entries: dict[str, str]) -> Iterator[Item]:
         previous, other_file = "", next(name for name in LIMITS if not place.endswith(name))
         for position, text in enumerate(entries):
             digest = listing.digest(place.rpartition("/")[2], text)
-            key, facts = digest.hex()[:12], {"after": previous, "position": position}
-            facts["twin"] = listing.digest(other_file, text).hex()[:12]  # its key, if it moves
+            key, twin = digest.hex()[:12], listing.digest(other_file, text).hex()[:12]
+            facts = MemoryFacts(after=previous, position=position, twin=twin)
             yield Item(key, shorten(text), digest, place, len(text), text, facts=facts)
             previous = key
 
@@ -68,7 +89,7 @@ class Memory(EntryKind):
         return fates
 
     def is_back(self, item: Item, after: Items) -> bool:
-        return item.key in after or item.facts.get("twin") in after
+        return item.key in after or _facts(item).get("twin") in after
 
     def group(self, item: Item) -> str:
         return item.place
@@ -124,14 +145,22 @@ class Memory(EntryKind):
     def summary(self, item: Item) -> str:
         return _file(item)
 
+    def position(self, item: Item) -> int:
+        return _facts(item).get("position", 0)
+
+    def heading(self, item: Item, earlier: Item | None) -> list[str]:
+        if earlier and earlier.place == item.place:
+            return ["§"]
+        return [*([""] if earlier else []), f"# {item.place}"]
+
     def entry_key(self, item: Item) -> str:
         return item.text
 
     def set_entry(self, want: Wanted, live: Item | None, merging: Merging) -> SetEntry:
         item = want.item
-        return SetEntry(item.place, item.text, item.text, None, item.facts["position"])
+        return SetEntry(item.place, item.text, item.text, None, _facts(item)["position"])
 
-    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[Entry]:
+    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[ItemMerge]:
         live = merging.live
         by_key = {want.item.key: want.item for want in wanted}
         reworded: dict[str, str] = {}
@@ -148,28 +177,33 @@ class Memory(EntryKind):
                 if item.text in reworded:
                     entry.action = "keep"
                     entry.detail = f'reworded since, as "{shorten(reworded[item.text], 40)}"'
-                elif previous := live.get(item.facts["after"]) or by_key.get(item.facts["after"]):
-                    position = item.facts["position"]
+                elif previous := live.get(_facts(item)["after"]) or by_key.get(
+                    _facts(item)["after"]
+                ):
+                    position = _facts(item)["position"]
                     entry.changes = [
                         SetEntry(item.place, item.text, item.text, previous.text, position)
                     ]
             yield entry
 
-    def advise(self, entries: Sequence[Entry], merging: Merging) -> None:
+    def advise(self, entries: Sequence[ItemMerge], merging: Merging) -> Iterator[str]:
         changes = [c for entry in entries for c in entry.changes if isinstance(c, SetEntry)]
-        config = merging.live_of("config").get("config.yaml")
+        config = merging.live_of(CONFIG).get("config.yaml")
         for place in sorted({change.place for change in changes}):
             texts = set(_texts(merging.live, place))
             texts -= {c.key for c in changes if c.place == place and c.value is None}
             texts |= {c.key for c in changes if c.place == place and c.value}
             name = place.rpartition("/")[2]
             setting, limit = LIMITS[name]
-            limit = config.facts.get(setting, limit) if config else limit
+            limit = facts_of(config).get(setting, limit) if config else limit
             if (size := len(DELIMITER.join(texts))) > limit:
-                merging.notes.append(
+                yield (
                     f"{name} will hold {size:,} characters, over Hermes's limit of {limit:,}. All"
                     " are written and read, but Hermes will refuse new entries. Choose fewer with"
                     f" --pick, or raise memory.{setting} in config.yaml."
                 )
         if changes:
-            merging.notes.append("New chats see restored memory. Resumed ones keep what they had.")
+            yield ("New chats see restored memory. Resumed ones keep what they had.")
+
+
+MEMORY = Memory()

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from ark.hermes.changes import Change, PutTree
-from ark.hermes.kinds.base import Entry, Items, Kind, Listing, Merging, Wanted
+from ark.hermes.kinds.base import ItemMerge, Items, Kind, Listing, Merging, Wanted
 from ark.repository.model import Item, Lost, Node, join
 from ark.text import size
 
@@ -21,7 +21,8 @@ class Plugins(Kind):
     name = "plugins"
     noun = prefix = "plugin"
     places = ("plugins", "plugin-data", "desktop-plugins")
-    brain = False
+    rank, brain, searchable = 80, False, False
+    folder_items = shares_names = True
 
     def items(self, listing: Listing) -> Iterator[Item]:
         for inner in self.places:
@@ -50,7 +51,7 @@ class Plugins(Kind):
             merging.notes.append(f"No snapshot holds {want.item.place} any more.")
         return [PutTree(want.item.place, node, replace=True)] if node else []
 
-    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[Entry]:
+    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[ItemMerge]:
         def as_spelled(want: Wanted) -> Wanted:
             """A plugin whose folder is merely spelled otherwise now was never lost."""
             key = keys.get(merging.spelled(want.item.place), want.item.key)
@@ -61,3 +62,6 @@ class Plugins(Kind):
         keys = {item.place: key for key, item in merging.live.items()}
         entries = super().merge([as_spelled(want) for want in wanted], merging)
         return (entry for entry in entries if entry.changes or entry.action == "keep")
+
+
+PLUGINS = Plugins()

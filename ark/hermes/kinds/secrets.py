@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ark.hermes.documents import Document
 from ark.hermes.envfile import ENV, read_entry
-from ark.hermes.kinds.base import Entry, Items, Listing, Merging, Wanted, is_unparsable
+from ark.hermes.kinds.base import ItemMerge, Items, Listing, Merging, Wanted, is_unparsable
 from ark.hermes.kinds.entries import EntryKind
 from ark.repository.model import Item
 from ark.repository.view import Files
@@ -48,6 +48,7 @@ class Secrets(EntryKind):
     name = "secrets"
     noun = "key"
     places = (".env",)
+    rank, credentials, searchable = 40, True, False
     documents: ClassVar[Mapping[str, Document]] = {".env": ENV}
 
     def entry_items(self, listing: Listing, place: str, entries: dict[str, str]) -> Iterator[Item]:
@@ -68,7 +69,7 @@ class Secrets(EntryKind):
     def is_back(self, item: Item, after: Items) -> bool:
         return item.key in after or item.key.strip("'") in after
 
-    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[Entry]:
+    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[ItemMerge]:
         live = {item.key: item for item in _as_loaded(merging.live.values())}
         return super().merge(wanted, replace(merging, live=live))
 
@@ -85,3 +86,9 @@ class Secrets(EntryKind):
 
     def lines(self, item: Item, files: Files, *, reveal: bool) -> list[str]:
         return item.text.splitlines() if reveal else [f"{item.name}=(hidden)"]
+
+    def change_in_words(self, old: Item, new: Item, *, reveal: bool) -> str:
+        return "" if reveal else "another value; --reveal shows it"
+
+
+SECRETS = Secrets()

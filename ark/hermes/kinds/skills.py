@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import ClassVar, TypedDict, cast
 
 from msgspec.structs import replace
 
 from ark.content import units
 from ark.hermes import yamlfile
 from ark.hermes.changes import Change, PutTree, RemoveTree
-from ark.hermes.documents import Document, Unparsable, decode
+from ark.hermes.documents import Document, Unparsable, as_text
 from ark.hermes.home import folder_of
 from ark.hermes.kinds import bookkeeping
 from ark.hermes.kinds.base import (
-    Entry,
-    Harm,
+    HarmfulEdit,
     How,
+    ItemMerge,
     Items,
     Kind,
     Listing,
@@ -26,12 +26,11 @@ from ark.hermes.kinds.base import (
     Wanted,
     holds_credentials,
     is_gutted,
-    text_lines,
     unified,
 )
 from ark.repository.model import Item, Lost, Node, join, show, within
 from ark.repository.view import Files
-from ark.text import DAY, shorten, valid
+from ark.text import DAY, shorten, text_lines, valid
 
 MAX_DEPTH = 5
 MANY_ARCHIVED = 8
@@ -47,8 +46,21 @@ _FRONT_MATTER = re.compile(r"---(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
 _NAME = re.compile(r"^name[ \t]*:(.*(?:\n[ \t].*)*)", re.MULTILINE)
 
 
+class SkillFacts(TypedDict, total=False):
+    unparsable: str
+    sketch: list[int]
+    archived: bool
+    files: int
+    own: bytes  # its digest without the stores and databases in it, if it has any
+    books: dict[str, str]  # what each of Hermes's records says of it. Only `complete` adds this.
+
+
+def _facts(item: Item) -> SkillFacts:
+    return cast(SkillFacts, item.facts)
+
+
 def _is_archived(item: Item) -> bool:
-    return bool(item.facts.get("archived"))
+    return _facts(item).get("archived", False)
 
 
 def _files(files: Files, item: Item) -> dict[str, Node]:
@@ -87,16 +99,16 @@ def _sketch(text: str) -> list[int]:
 
 
 def _is_renamed(old: Item, new: Item) -> bool:
-    lines = old.facts.get("sketch", ())
-    shared = len(set(lines).intersection(new.facts.get("sketch", ())))
+    lines = _facts(old).get("sketch", ())
+    shared = len(set(lines).intersection(_facts(new).get("sketch", ())))
     return shared >= max(2, RENAMED * len(lines))
 
 
 def _read(listing: Listing, place: str, folder: Node) -> Item:
-    facts: dict[str, Any] = {}
+    facts = SkillFacts()
     main, data = listing.files.structure.children(folder)["SKILL.md"], b""
     try:
-        text = decode(data := listing.read(join(place, "SKILL.md"), main))
+        text = as_text(data := listing.read(join(place, "SKILL.md"), main))
     except Unparsable as why:
         facts["unparsable"] = str(why)
         text = "\n".join(text_lines(data))  # its name may still be legible
@@ -129,17 +141,16 @@ class Skills(Kind):
     name = "skills"
     noun = prefix = "skill"
     places = ("skills",)
+    rank, title, main_file, folder_items = 50, "Skills", "SKILL.md", True
     documents: ClassVar[Mapping[str, Document]] = bookkeeping.DOCUMENTS
 
     def inputs(self, listing: Listing) -> list[str]:
-        return [listing.place(inner) for inner in ("skills", "config.yaml")] + [
-            *listing.skill_roots
-        ]
+        return [listing.place("skills"), listing.place("config.yaml"), *listing.skill_roots()]
 
     def items(self, listing: Listing) -> Iterator[Item]:
         known = {item.place: item for item in listing.previous()}
         found = []
-        for root in (listing.place("skills"), *listing.skill_roots):
+        for root in (listing.place("skills"), *listing.skill_roots()):
             top = listing.files.node(root)
             for place, folder in _find(listing.files, root, top, 0) if top else ():
                 old = known.get(place)
@@ -154,14 +165,21 @@ class Skills(Kind):
 
     def complete(self, items: Sequence[Item], files: Files, profile: str) -> list[Item]:
         books = bookkeeping.read_books(lambda inner: files.read(join(folder_of(profile), inner)))
-        return [
-            replace(
-                item,
-                facts=item.facts
-                | {"books": {f: b[item.name] for f, b in books.items() if item.name in b}},
-            )
-            for item in items
-        ]
+
+        def said_of(name: str) -> dict[str, str]:
+            return {file: book[name] for file, book in books.items() if name in book}
+
+        return [replace(item, facts=_facts(item) | {"books": said_of(item.name)}) for item in items]
+
+    def is_archived(self, item: Item) -> bool:
+        return _is_archived(item)
+
+    def own_digest(self, item: Item) -> bytes:
+        return _facts(item).get("own", item.digest)
+
+    def as_covered(self, item: Item, files: Files, covers: Callable[[str], bool]) -> Item:
+        covered = sum(covers(join(item.place, inner)) for inner in _files(files, item))
+        return replace(item, facts=_facts(item) | {"files": covered})
 
     def is_back(self, item: Item, after: Items) -> bool:
         return item.key in after and (_is_archived(item) or not _is_archived(after[item.key]))
@@ -189,11 +207,11 @@ class Skills(Kind):
                 fates[item.key] = "gone"
         return fates
 
-    def harm(self, old: Item, new: Item) -> Harm | None:
-        files_went = old.facts["files"] - new.facts["files"]
-        stripped = files_went >= 3 and files_went > new.facts["files"]
+    def harm(self, old: Item, new: Item) -> HarmfulEdit | None:
+        files_went = _facts(old)["files"] - _facts(new)["files"]
+        stripped = files_went >= 3 and files_went > _facts(new)["files"]
         gutted = stripped or is_gutted(old.size, new.size, 200)
-        return super().harm(old, new) or (Harm("gutted", (old.name,)) if gutted else None)
+        return super().harm(old, new) or (HarmfulEdit("gutted", (old.name,)) if gutted else None)
 
     def alarming(self, lost: Sequence[Lost], after: Items, now: float) -> list[Lost]:
         gone = [e for e in super().alarming(lost, after, now) if not _is_archived(e.item)]
@@ -226,7 +244,7 @@ class Skills(Kind):
                         lines += unified(text_lines(one), text_lines(other))
         return lines
 
-    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[Entry]:
+    def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[ItemMerge]:
         books = bookkeeping.read_books(lambda inner: merging.read_live(merging.place(inner)))
         at_place = {item.place: item for item in merging.live.values()}
         for want in wanted:
@@ -235,11 +253,11 @@ class Skills(Kind):
         keys = {want.item.key for want in wanted}
         for key, live in merging.live.items() if merging.exact else ():
             if key not in keys and not live.place.startswith("/"):
-                yield Entry(key, "remove", live.name, [RemoveTree(live.place)])
+                yield ItemMerge(key, "remove", live.name, [RemoveTree(live.place)])
 
     def _merge_one(
         self, want: Wanted, merging: Merging, books: bookkeeping.Books, at_place: Items
-    ) -> Entry | None:
+    ) -> ItemMerge | None:
         item, live = want.item, merging.live.get(want.item.key)
         assert item.node
         active = not _is_archived(item) or (want.force and not merging.exact)
@@ -254,7 +272,7 @@ class Skills(Kind):
             if live.digest == item.digest or not active:
                 return None
             if not want.force:
-                return Entry(item.key, "keep", item.name, [], "the live one differs", want)
+                return ItemMerge(item.key, "keep", item.name, [], "the live one differs", want)
             place = live.place
         elif merging.exact:
             if live and (live.digest, live.place) == (item.digest, place):
@@ -274,9 +292,12 @@ class Skills(Kind):
             0, PutTree(place, item.node, present or merging.exact, nested, keeps_data=True)
         )
         if not place.startswith("/"):
-            saved = item.facts.get("books", {})
-            changes += bookkeeping.changes(item.name, saved, books, merging.place, active=active)
+            saved = _facts(item).get("books", {})
+            changes += bookkeeping.changes(item.name, saved, books, merging, active=active)
         detail = show(place.rpartition("/")[0]) + detail
-        return Entry(
+        return ItemMerge(
             item.key, "replace" if present else "restore", item.name, changes, detail, want
         )
+
+
+SKILLS = Skills()

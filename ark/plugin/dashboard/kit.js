@@ -1,4 +1,6 @@
 // What the page's parts share. Text from the home reaches the page only as React text nodes.
+import KINDS from "./kinds.js";
+
 const sdk = window.__HERMES_PLUGIN_SDK__;
 export const { useState, useEffect, useCallback, useMemo, useRef } = sdk.hooks;
 export const { createElement: h, Fragment } = sdk.React;
@@ -38,21 +40,13 @@ export const Sentence = ({ text }) =>
     .split(/`(ark [^`]+)`|(?<=: )(ark [a-z][^\n]*)$/)
     .map((part, at) => (at % 3 && part ? h("code", { key: at }, part) : part));
 
-const NOUNS = {
-  memory: ["memory entry", "memory entries"],
-  skills: ["skill", "skills"],
-  cron: ["job", "jobs"],
-  sessions: ["chat", "chats"],
-  plugins: ["plugin", "plugins"],
-  files: ["file", "files"],
-  profiles: ["profile", "profiles"],
-};
-const TITLES = { cron: "Jobs", sessions: "Chats" };
+const NOUNS = { files: ["file", "files"], profiles: ["profile", "profiles"] };
+export const kindsWith = (test) => Object.keys(KINDS).filter((name) => test(KINDS[name]));
 
-export const title = (piece) => TITLES[piece] ?? plain(piece).replace(/^./, (c) => c.toUpperCase());
+export const title = (piece) => KINDS[piece]?.title || plain(piece).replace(/^./, (c) => c.toUpperCase());
 export const count = (number, one, many = `${one}s`) =>
   `${number.toLocaleString()} ${number === 1 ? one : many}`;
-export const items = (number, piece) => count(number, ...(NOUNS[piece] ?? ["item"]));
+export const items = (number, piece) => count(number, ...(KINDS[piece]?.nouns ?? NOUNS[piece] ?? ["item"]));
 
 export function grouped(list, key) {
   const groups = new Map();
@@ -65,7 +59,7 @@ export function grouped(list, key) {
 
 export const totals = (entries) =>
   grouped(entries, (entry) => entry.piece)
-    .map(([piece, some]) => (NOUNS[piece] ? items(some.length, piece) : plain(piece)))
+    .map(([piece, some]) => (KINDS[piece]?.nouns ?? NOUNS[piece] ? items(some.length, piece) : plain(piece)))
     .join(", ");
 
 export function size(bytes) {

@@ -1,16 +1,17 @@
 // The snapshots by day, and what changed in the chosen one, item by item.
-import { Bar, Button, Choice, Fragment, Panel, Quiet, Tag, Trouble, ask, clock, count, day, grouped, h, items, moment, plain, size, title, useEffect, useRef, useSome, useState } from "./kit.js";
+import { Bar, Button, Choice, Fragment, Panel, Quiet, Tag, Trouble, ask, clock, count, day, grouped, h, items, kindsWith, moment, plain, size, title, useEffect, useRef, useSome, useState } from "./kit.js";
 
 const KINDS = { backup: "Backup", checkpoint: "Checkpoint", import: "Import" };
 const VIEWS = ["What changed", "Since then"];
 const TONES = { added: "good", removed: "bad", archived: "warn" };
-const RESTORABLE = ["memory", "soul", "config", "skills", "cron", "sessions", "plugins"];
+const RESTORABLE = kindsWith((kind) => !kind.credentials);
+const COUNTED = kindsWith((kind) => kind.title);
 
 const before = (line, snapshot) =>
   line.slice(line.indexOf(snapshot) + 1).find((older) => older.kind !== "import");
 
 function Row({ snapshot, older, profile, current, choose }) {
-  const differences = ["memory", "skills", "cron", "sessions"].flatMap((piece) => {
+  const differences = COUNTED.flatMap((piece) => {
     const number = (each) => each.counts[`${profile}/${piece}`] ?? 0;
     const change = older ? number(snapshot) - number(older) : 0;
     return change ? [h("span", { key: piece, className: "ark-delta", "data-tone": change < 0 ? "bad" : "plain" }, `${change < 0 ? "−" : "+"}${items(Math.abs(change), piece)}`)] : [];

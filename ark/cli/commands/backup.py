@@ -1,0 +1,135 @@
+"""`ark backup`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+from msgspec.structs import replace
+
+from ark import text
+from ark.backup import coverage
+from ark.backup.run import BackupOptions, backup, check_label
+from ark.cli.common import PROBLEMS, Run, command, dry_run_option, mention_recovery_key
+from ark.cli.render.snapshots import show_alerts
+from ark.machine import first_use
+from ark.progress import Progress
+from ark.repository.model import Problem, show
+from ark.results import AlertResult, BackupResult, ChangeResult, ProblemResult
+from ark.times import require_period
+
+if TYPE_CHECKING:
+    from ark.copies.push import Pushed
+
+
+@command("backup")
+@click.option("--label", metavar="TEXT", help="Name the snapshot, which also keeps it.")
+@click.option("--checkpoint", is_flag=True, help="Reread only the brain.")
+@click.option("--time", "when", metavar="TIME", help='Date the snapshot, as in "2026-12-24 18:00".')
+@click.option("--no-push", is_flag=True, help="Do not copy it to the remotes.")
+@click.option("--agent", is_flag=True, hidden=True)
+@dry_run_option
+def backup_command(
+    run: Run,
+    label: str | None,
+    checkpoint: bool,
+    when: str | None,
+    no_push: bool,
+    agent: bool,
+    dry_run: bool,
+) -> int:
+    """Take a snapshot now, then push it to the remotes."""
+    machine, out = run.machine, run.out
+    dated = None if when is None else require_period(when, "--time").start
+    options = BackupOptions(checkpoint, label, agent, dated)
+    if dry_run:
+        return _preview(run)
+    first = machine.opener.is_new
+    if first:
+        check_label(label)
+        machine.config.home.require()
+        first_use.open_for_backup(
+            machine
+        )  # before any bar is drawn, as it may ask or show a secret
+    with out.progress() as progress:
+        outcome = backup(machine, options, progress)
+        pushed = [] if no_push else _push(run, progress)
+
+    snapshot, problems = outcome.snapshot, outcome.problems
+    if outcome.unchanged:
+        when = text.local_time(snapshot.time)
+        out.line(("Nothing changed", "good"), f" since snapshot {snapshot.id[:8]} of {when}.")
+    else:
+        size = text.size(snapshot.size)
+        what = "checkpoint" if snapshot.kind == "checkpoint" else "snapshot"
+        out.line(
+            ("Saved", "good"),
+            f" {what} {snapshot.id[:8]} of {machine.config.home.root}:",
+            f" {size}, of which {text.size(outcome.stored_bytes)} had to be stored.",
+        )
+    for copy in pushed:
+        if copy.error:
+            problems.append(Problem("", f"Not pushed to {copy.remote}: {copy.error}"))
+        elif copy.snapshots:
+            out.line(f"Pushed {text.count(copy.snapshots, 'snapshot')} to {copy.remote}.")
+    show_alerts(out, outcome.alerts)
+    out.problems(problems)
+    out.warn(*outcome.warnings)
+    if first and not snapshot.parent and not outcome.unchanged:
+        out.note(
+            f"This starts a new history in {machine.config.main_url}. If this home was backed up"
+            " before, go back to those backups: `ark init --repository URL`, or `ark recover URL`."
+        )
+    if first:
+        mention_recovery_key(run, machine.opener.open())
+    alerts = [replace(AlertResult.of(a), new=a in outcome.new_alerts) for a in outcome.alerts]
+    saved = snapshot.id, outcome.unchanged, outcome.stored_bytes, str(run.config.home.root)
+    out.result(BackupResult(*saved, alerts, ProblemResult.all(problems), outcome.warnings, pushed))
+    return PROBLEMS if problems else 0
+
+
+def _push(run: Run, progress: Progress) -> list[Pushed]:
+    if not run.config.settings.remotes and not run.config.settings.lock_days:
+        return []
+    from ark.copies.push import push_all
+
+    return push_all(run.machine.opener, progress)
+
+
+def _preview(run: Run) -> int:
+    from ark.cli.render.changes import show_changes
+    from ark.history.diff import differences
+
+    out, home = run.out, run.config.home
+    found = coverage.preview(run.machine)
+    changes = list(differences(found.head, found.live)) if found.head else []
+    outside = [show(place) for place in found.live.roots if place]
+    out.line(("Would back up ", "bold"), ", ".join([str(home.root), *outside]))
+    if not found.head:
+        out.line("There is no snapshot yet, so all of it would be stored.")
+    else:
+        show_changes(out, changes, brief=True)
+    for title, reasons in (("Skipped", found.skipped), ("Not covered", found.not_covered)):
+        if reasons:
+            out.line()
+            out.line((title, "bold"))
+            out.table([[path, (why, "dim")] for path, why in reasons.items()], "  ")
+    out.problems(found.problems)
+    out.warn(*found.warnings)
+    out.result(
+        {
+            "snapshot": None,
+            "dry_run": True,
+            "unchanged": bool(found.head) and not changes,
+            "stored_bytes": 0,
+            "home": str(home.root),
+            "outside": outside,
+            "changes": ChangeResult.all(changes),
+            "skipped": found.skipped,
+            "not_covered": found.not_covered,
+            "alerts": [],
+            "problems": ProblemResult.all(found.problems),
+            "warnings": found.warnings,
+        }
+    )
+    return PROBLEMS if found.problems else 0

@@ -1,0 +1,290 @@
+"""`ark list`, `show`, `ls` and `cat`."""
+
+from __future__ import annotations
+
+import base64
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ark import disk, text
+from ark.cli.commands.completion import complete_piece
+from ark.cli.common import Run, command, profile_option, reveal_option
+from ark.cli.render.tables import Styled
+from ark.content.extract import extract
+from ark.errors import NotFound, UsageError
+from ark.hermes import chats, layout
+from ark.hermes.kinds import KINDS, split_piece
+from ark.hermes.kinds.base import holds_credentials, is_unparsable
+from ark.hermes.kinds.sessions import SESSIONS
+from ark.hermes.selector import Selector, parse_selector
+from ark.hermes.yamlfile import masked_lines
+from ark.history.browse import view_holding
+from ark.history.choose import choose_snapshot
+from ark.history.items import find_items
+from ark.repository.ledger import Saved
+from ark.repository.model import Node, Snapshot, join, kind_name_of, show
+from ark.repository.view import View
+from ark.results import ProblemResult, SnapshotResult, piece_fields
+from ark.text import text_lines
+
+_COLUMNS = {name: kind.title for name, kind in KINDS.items() if kind.title}
+
+
+def _total(snapshot: Snapshot, kind: str) -> int:
+    return sum(number for piece, number in snapshot.counts.items() if kind_name_of(piece) == kind)
+
+
+def _remarks(saved: Saved) -> str:
+    snapshot = saved.snapshot
+    remarks = [
+        saved.label,
+        saved.pinned and "pinned",
+        snapshot.kind == "checkpoint" and snapshot.scope is not None and "brain only",
+        snapshot.emptied and "emptied",
+        snapshot.alerts and text.count(len(snapshot.alerts), "alert"),
+        snapshot.problems and text.count(len(snapshot.problems), "problem"),
+    ]
+    return ", ".join(str(remark) for remark in remarks if remark)
+
+
+@command("list", reads=True)
+@click.option("--trash", is_flag=True, help="List the forgotten snapshots instead.")
+def list_command(run: Run, trash: bool) -> None:
+    """List the snapshots, newest first."""
+    history = run.history()
+    listed = history.trash if trash else history.listed
+    titles = "Snapshot", "Time", "Kind", *_COLUMNS.values(), "Stored", ""
+    rows: list[list[Styled]] = [[(title, "bold") for title in titles]]
+    for saved in listed if not run.out.as_json else ():
+        snapshot = saved.snapshot
+        whole = snapshot.kind != "safety"
+        counts = [str(_total(snapshot, kind)) if whole else "" for kind in _COLUMNS]
+        start = (snapshot.id[:8], "warn"), text.local_time(snapshot.time), snapshot.kind
+        rows.append([*start, *counts, text.size(snapshot.stored_bytes) * whole, _remarks(saved)])
+    if listed:
+        run.out.table(rows)
+    else:
+        run.out.line(
+            "The trash is empty." if trash else "There are no snapshots yet. Run: ark backup"
+        )
+    name = listed[0].snapshot.home_name if listed else None
+    run.out.result({"home": name, "snapshots": [SnapshotResult.of(saved) for saved in listed]})
+
+
+@command("show", reads=True)
+@click.argument("snapshot", required=False)
+def show_command(run: Run, snapshot: str | None) -> None:
+    """Describe one snapshot."""
+    out, saved = run.out, choose_snapshot(run.history(), snapshot)
+    it, described = saved.snapshot, SnapshotResult.of(saved)
+    outside = [show(root) for root in it.roots if root]
+    facts = {
+        "Taken": f"{text.local_time(it.time)}, a {it.kind}".replace("a import", "an import"),
+        "Home": f"{it.home_name} ({it.path} on {it.host})",
+        "Size": f"{text.size(it.size)}; {text.size(it.stored_bytes)} newly stored",
+        "Parent": it.parent[:8],
+        "Remarks": _remarks(saved),
+        "Outside": ", ".join(outside),
+        "Holds only": text.some([show(place) for place in it.scope or ()], 12),
+        "Last read whole": text.local_time(it.read_at)
+        * (it.kind == "checkpoint" and it.read_at > 0),
+    }
+    out.line((f"Snapshot {it.id}", "bold"))
+    out.table([[(name, "dim"), value] for name, value in facts.items() if value], "  ")
+    _show_pieces(run, it, None)
+    for place, read_at in it.carried.items():
+        out.line(("Carried over: ", "warn"), f"{show(place)}, last read {text.local_time(read_at)}")
+    for problem in it.problems:
+        out.line(("Problem: ", "warn"), str(problem))
+    for alert in it.alerts:
+        out.line(("Alert then: ", "bad"), alert.message)
+    carried = {show(place): text.iso(at) for place, at in it.carried.items()}
+    more = {"home": it.home_name, "path": it.path, "outside": outside, "carried": carried}
+    out.result(described, more, {"problems": ProblemResult.all(it.problems)})
+
+
+def _show_pieces(run: Run, snapshot: Snapshot, profile: str | None) -> list[dict[str, Any]]:
+    rows: list[list[Styled]] = []
+    found = []
+    for piece, number in snapshot.counts.items():
+        owner, kind = split_piece(piece)
+        if profile in (None, owner):
+            rows.append([piece, text.count(number, kind.noun if kind else "profile")])
+            found.append(piece_fields(piece) | {"name": piece, "items": number})
+    run.out.line()
+    run.out.table(rows, "  ")
+    return found
+
+
+def _piece_and_view(
+    run: Run, name: str, snapshot: str | None, profile: str | None
+) -> tuple[Selector, View]:
+    piece = parse_selector(name, run.config.home, profile)
+    return piece, view_holding(run.history(), run.config.home, piece, snapshot)
+
+
+def _title(view: View) -> str:
+    return f"Snapshot {view.snapshot.id[:8]}"
+
+
+def _node(view: View, place: str) -> Node:
+    if node := view.node(place):
+        return node
+    folder, _, name = place.rpartition("/")
+    hint = text.suggestion(name, view.children(folder))
+    raise NotFound(f"{_title(view)} does not hold {show(place)}.{hint}")
+
+
+@command("ls", reads=True)
+@click.argument("piece", default="all", shell_complete=complete_piece)
+@click.argument("snapshot", required=False)
+@profile_option
+def ls_command(run: Run, piece: str, snapshot: str | None, profile: str | None) -> None:
+    """List the items or files of a piece."""
+    chosen, view = _piece_and_view(run, piece, snapshot, profile)
+    kind, out = chosen.kind, run.out
+    items = view.items(chosen.piece) if kind else []
+    if kind and chosen.name:
+        items = find_items(chosen, items, _title(view))
+    rows: list[dict[str, Any]] = []
+    if chosen.is_whole:
+        out.line((_title(view), "bold"))
+        rows = _show_pieces(run, view.snapshot, chosen.profile)
+    elif kind and not (chosen.name and kind.folder_items):
+        for item in items:
+            detail = "does not parse" if is_unparsable(item) else kind.summary(item)
+            rows.append(
+                {"key": item.key, "name": item.name, "detail": detail, "path": show(item.place)}
+            )
+    if not chosen.is_whole and (not rows or chosen.is_credentials):
+        places = [item.place for item in items] if chosen.name and kind else chosen.places_in(view)
+        rows += _file_rows(
+            view, chosen, places if not kind or chosen.name or not kind.single else []
+        )
+    if not chosen.is_whole:
+        keyed = bool(kind and kind.has_ids)
+        out.table([[*[(r["key"], "dim")] * keyed, r["name"], (r["detail"], "dim")] for r in rows])
+        if not rows:
+            out.line(f"{_title(view)} holds nothing in {chosen}.")
+    out.result({"snapshot": view.snapshot.id, "piece": str(chosen), "items": rows})
+
+
+def _file_rows(view: View, selector: Selector, places: list[str]) -> Iterator[dict[str, Any]]:
+    if selector.kind and not selector.name and not selector.is_credentials:
+        return
+    for top in places:
+        node = _node(view, top) if selector.what == "file" else view.node(top)
+        found = list(view.walk(top, node)) if node and selector.what != "file" else []
+        if node and selector.what == "file":
+            found = [(join(top, n), child) for n, child in view.structure.children(node).items()]
+            found = found if node.content.kind == "folder" else [(top, node)]
+        for place, child in found:
+            if selector.what == "file" or (
+                child.content.kind != "folder" and selector.holds(place)
+            ):
+                detail = f"link to {child.target}" if child.target else text.size(child.size)
+                name = show(place) + "/" * (child.kind == "folder")
+                row = {"key": place, "name": name, "detail": detail, "path": show(place)}
+                yield row | {"type": child.kind, "size": child.content.size}
+
+
+@command("cat", reads=True)
+@click.argument("piece", shell_complete=complete_piece)
+@click.argument("snapshot", required=False)
+@profile_option
+@reveal_option
+def cat_command(
+    run: Run, piece: str, snapshot: str | None, profile: str | None, reveal: bool
+) -> None:
+    """Print a piece, an item or a file as it was saved."""
+    chosen, view = _piece_and_view(run, piece, snapshot, profile)
+    kind, out = chosen.kind, run.out
+    if chosen.what == "file" or (kind and kind.single):
+        _cat_file(run, view, chosen.places()[0], reveal=reveal)
+        return
+    is_long = kind and (kind.folder_items or kind is SESSIONS)
+    if not kind or (kind.folder_items and not kind.main_file) or (is_long and not chosen.name):
+        raise UsageError(f"{chosen} is many things. `ark ls {piece}` lists them; name one.")
+    items = view.items(chosen.piece)
+    items = find_items(chosen, items, _title(view)) if chosen.name else items
+    if kind.main_file:
+        _cat_file(run, view, join(items[0].place, kind.main_file), reveal=reveal)
+        return
+    lines: list[str] = []
+    for earlier, item in zip([None, *items], items, strict=False):
+        lines += kind.heading(item, earlier)
+        if is_unparsable(item):
+            lines.append(f"(It does not parse. To see it: ark cat file:{item.place})")
+        elif kind is SESSIONS:
+            lines += _transcript(run, view, _node(view, item.place).content, item.key)
+        else:
+            lines += kind.lines(item, view, reveal=reveal)
+    for line in lines:
+        out.line(line)
+    out.result({"snapshot": view.snapshot.id, "text": "".join(f"{line}\n" for line in lines)})
+
+
+def _fetched(run: Run, view: View, node: Node, folder: Path, *, rebuild: bool) -> Path:
+    path = folder / "file"
+    with run.out.progress() as progress:
+        result = extract(view.repository, {str(path): node}, progress, rebuild=rebuild)
+    for error in result.failed.values():
+        raise error
+    run.out.warn(*result.warnings.values())
+    path.chmod(0o600)
+    return path
+
+
+def _transcript(run: Run, view: View, node: Node, chat_id: str) -> list[str]:
+    with disk.scratch_folder(run.config.folder.scratch) as folder:
+        messages = chats.transcript(_fetched(run, view, node, folder, rebuild=False), chat_id)
+    return [line for role, said in messages for line in (f"[{role}]", *said.splitlines(), "")]
+
+
+def _contents(run: Run, view: View, node: Node) -> Iterator[bytes]:
+    if node.kind != "database":
+        yield from map(view.repository.chunks.read, node.chunks)
+        return
+    with (
+        disk.scratch_folder(run.config.folder.scratch) as folder,
+        open(_fetched(run, view, node, folder, rebuild=True), "rb") as file,
+    ):
+        while block := file.read(2**20):
+            yield block
+
+
+def _cat_file(run: Run, view: View, place: str, *, reveal: bool) -> None:
+    """To a pipe, the very bytes. To a terminal, text in which nothing takes effect."""
+    out, node = run.out, _node(view, place).content
+    if node.kind in ("folder", "link"):
+        what = f"a link to {node.target}" if node.target else f"a folder; try: ark ls file:{place}"
+        raise UsageError(f"{show(place)} is {what}")
+    if holds_credentials(place) and not reveal:
+        raise UsageError(f"{show(place)} holds credentials. To print it, add --reveal.")
+    blocks = _contents(run, view, node)
+    if layout.is_config(place) and not reveal:
+        data = b"".join(blocks)
+        lines = masked_lines(data)
+        hidden = lines != text_lines(data)
+        if hidden:
+            out.warn("Its credentials are hidden. --reveal prints the file as it is.")
+        blocks = iter(["".join(f"{line}\n" for line in lines).encode() if hidden else data])
+    if out.as_json:
+        data = b"".join(blocks)
+        try:
+            out.result({"snapshot": view.snapshot.id, "text": data.decode()})
+        except UnicodeDecodeError:
+            out.result({"snapshot": view.snapshot.id, "base64": base64.b64encode(data).decode()})
+    elif sys.stdout.isatty():
+        if node.kind == "database" or node.size > 16 * 2**20:
+            raise UsageError(
+                f"{show(place)} is too large for a terminal. Send it to a file with >."
+            )
+        for line in text_lines(b"".join(blocks)):
+            out.line(line)
+    else:
+        sys.stdout.buffer.writelines(blocks)

@@ -1,0 +1,188 @@
+"""ark verify and ark repair."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+import click
+
+from ark.cli.common import PROBLEMS, Run, command, yes_option
+from ark.cli.render.output import Output
+from ark.errors import UsageError
+from ark.machine.copy import remote_option
+from ark.repository import model
+from ark.repository.damage_impact import Impact
+from ark.results import ProblemResult
+from ark.text import count, iso, local_time, size, some
+from ark.verify.inspection import Damage
+from ark.verify.run import verify
+
+
+@command("verify", reads=True)
+@click.option("--quick", is_flag=True, help="Check only that each chunk exists.")
+@click.option("--rolling", is_flag=True, help="Read a day's share, to cover all in a month.")
+@click.option("--drill", is_flag=True, help="Restore to scratch from the remote, and check that.")
+def verify_command(run: Run, quick: bool, rolling: bool, drill: bool) -> int:
+    """Read and check every byte, and name what any damage affects."""
+    if quick + rolling + drill > 1:
+        raise UsageError("Choose one of --quick, --rolling and --drill.")
+    if drill:
+        return _drill(run)
+    out = run.out
+    with out.progress() as progress:
+        report = verify(run.copy(), progress, quick=quick, rolling=rolling)
+    found, mode = report.findings, "quick" if quick else "rolling" if rolling else "full"
+    about = {"remote": run.remote, "url": report.url, "mode": mode, "read_bytes": report.read_bytes}
+    out.result(about | _findings_json(found))
+    if report.damage:
+        out.line(("Damage ", "bad"), f"in {report.url}: {report.damage}.")
+        _show_findings(out, found)
+        out.line()
+        out.line("To mend it: ", (f"ark repair{remote_option(run.remote)}", "command"))
+        return PROBLEMS
+    how = {
+        "quick": "Every chunk exists; their content was not read.",
+        "rolling": f"Every chunk exists, and today's share was read: {size(report.read_bytes)}.",
+        "full": f"Every byte was read: {size(report.read_bytes)}.",
+    }
+    what = f"{count(found.snapshots, 'snapshot')}, {count(found.chunks, 'chunk')}"
+    out.line(("No damage ", "good"), f"in {report.url}: {what}. {how[mode]}")
+    return 0
+
+
+def _findings_json(found: Damage) -> dict[str, Any]:
+    return {
+        "ok": not found.summary,
+        "damage": found.summary or None,
+        "snapshots": found.snapshots,
+        "chunks": found.chunks,
+        "lost_chunks": len(found.lost_chunks),
+        "objects": [{"name": name, "message": why} for name, why in found.objects.items()],
+        "affected": [
+            {
+                "snapshot": harm.snapshot.id,
+                "time": iso(harm.snapshot.time),
+                "home": harm.snapshot.home_name,
+                "pieces": harm.pieces,
+                "paths": [model.show(place) for place in sorted(harm.places)],
+            }
+            for harm in found.impacts
+        ],
+        "missing_snapshots": found.missing_snapshots,
+    }
+
+
+def _show_findings(out: Output, found: Damage) -> None:
+    for message in found.objects.values():
+        out.line(f"  {message}")
+    for name in found.missing_snapshots:
+        out.line(f"  Snapshot {name if '/' in name else name[:8]} went, and Ark did not remove it.")
+    alike: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Impact]] = defaultdict(list)
+    for harm in found.impacts:
+        alike[harm.pieces, tuple(map(model.show, sorted(harm.places)))].append(harm)
+    for (pieces, paths), harms in alike.items():
+        names = [f"{h.snapshot.id[:8]} ({local_time(h.snapshot.time)})" for h in harms]
+        out.line()
+        rows = {"Snapshots:": names, "Pieces:": pieces, "Paths:": paths}
+        out.table([[title, some(row, 12)] for title, row in rows.items() if row], indent="  ")
+
+
+def _drill(run: Run) -> int:
+    from ark.verify.drill import drill
+
+    out = run.out
+    with out.progress() as progress:
+        done = drill(run.machine, run.remote, run.home_name, progress)
+    out.result(
+        {
+            "ok": not done.problems,
+            "mode": "drill",
+            "remote": done.remote,
+            "url": done.url,
+            "home": done.snapshot.home_name,
+            "snapshot": done.snapshot.id,
+            "restored_bytes": done.restored_bytes,
+            "databases": done.databases,
+            "searches": done.searches,
+            "problems": [ProblemResult(model.show(p.place), p.message) for p in done.problems],
+            "notes": done.notes,
+        }
+    )
+    what = f"snapshot {done.snapshot.id[:8]} ({local_time(done.snapshot.time)}) from {done.url}"
+    if done.problems:
+        out.line(("The drill failed: ", "bad"), f"{what} does not restore in full.")
+        for problem in done.problems:
+            place = model.show(problem.place)
+            named = not problem.place or place in problem.message
+            out.line(f"  {problem.message}" if named else f"  {place}: {problem.message}")
+        run.remote = done.remote
+        if done.withheld:
+            again = f"ark verify --drill{remote_option(run.remote)}"
+            out.line("Once the store lets Ark read those objects: ", (again, "command"))
+        else:
+            out.line(
+                "Mend it, then drill again: ", (f"ark repair{remote_option(run.remote)}", "command")
+            )
+    else:
+        out.line(("The drill passed: ", "good"), f"{what} restores, {size(done.restored_bytes)}.")
+        out.line(f"{count(done.databases, 'database')} and the brain were checked.")
+    out.warn(*done.notes)
+    return PROBLEMS if done.problems else 0
+
+
+@command("repair")
+@click.option("--remote", metavar="NAME", help="Mend that remote.")
+@click.option("--write-off", is_flag=True, help="Then accept the loss of what cannot be mended.")
+@yes_option
+def repair_command(run: Run, remote: str | None, write_off: bool, yes: bool) -> int:
+    """Mend damage from another copy or the live home. It only adds."""
+    from ark.verify import repair
+
+    out, run.remote = run.out, remote
+    with out.progress() as progress:
+        done = repair.repair(run.copy(), progress)
+    left, mended = done.left, +done.mended
+    if not done.found.summary:
+        out.line(("No damage ", "good"), f"in {done.url}. Nothing was changed.")
+    elif mended or not left.summary:
+        what = ", ".join(count(number, noun) for noun, number in mended.items())
+        home = f" ({count(done.from_home, 'chunk')} from the live home)" * bool(done.from_home)
+        what = what or "no snapshot needed what was damaged"
+        out.line(("Mended ", "good"), f"{done.url}: {what}{home}.")
+    for url, why in done.unreachable.items():
+        out.warn(f"{url} could not help. {why}")
+    if left.summary:
+        reach = " from the copies that could be reached" * bool(done.unreachable)
+        out.line((f"Beyond recovery{reach}: ", "bad"), f"{left.summary}.")
+        _show_findings(out, left)
+        out.line()
+    if write_off and (left.objects or left.missing_snapshots):
+        out.note("Once they are written off, a prune may delete them and all that only they need.")
+        out.confirm("Write off those objects and missing snapshots?", yes=yes)
+        repair.write_off(run.copy(), left)
+        left = verify(run.copy(), quick=True).findings
+        out.line("They are written off.")
+    _advise(run, left)
+    about = {"remote": remote, "url": done.url, "found": done.found.summary or None}
+    more = {"mended": dict(mended), "from_home": done.from_home, "unreachable": done.unreachable}
+    out.result(about | more | _findings_json(left))
+    return PROBLEMS if left.summary else 0
+
+
+def _advise(run: Run, left: Damage) -> None:
+    steps = {
+        "All else in those snapshots still restores. Save the present: ": (
+            left.impacts and "ark backup"
+        ),
+        "Let a damaged snapshot go: ": left.impacts
+        and f"ark forget SNAPSHOT --now{remote_option(run.remote)}",
+        "Make a new key: ": any(name[:5] == "keys/" for name in left.objects) and "ark kit",
+        "If no other copy has the rest, accept its loss: ": (
+            (left.objects or left.missing_snapshots)
+            and f"ark repair --write-off{remote_option(run.remote)}"
+        ),
+    }
+    for text, step in steps.items():
+        if isinstance(step, str):
+            run.out.line(text, (step, "command"))

@@ -1,0 +1,1 @@
+"""How results look as text in a terminal."""

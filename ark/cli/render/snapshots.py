@@ -1,0 +1,23 @@
+"""How alerts and the titles of pieces look."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ark.cli.render.output import Output
+from ark.hermes.home import DEFAULT_PROFILE
+from ark.hermes.selector import restore_command
+from ark.repository.model import Alert, PieceKey, kind_name_of, profile_of
+
+
+def show_alerts(out: Output, alerts: Iterable[Alert]) -> None:
+    for alert in alerts:
+        out.line()
+        out.line(("Alert: ", "bad"), (alert.message, "bold"))
+        out.line("  Bring it back:  ", (restore_command(alert.restore), "command"))
+        out.line(("  Or accept it:   ", "dim"), (f"ark dismiss {alert.id}", "dim"))
+
+
+def piece_title(piece: PieceKey) -> str:
+    profile, name = profile_of(piece), kind_name_of(piece)
+    return name if profile in ("", DEFAULT_PROFILE) else f"{name} (profile {profile})"

@@ -1,0 +1,1 @@
+"""The remotes: adding them, pushing and pulling, and what this machine remembers of each copy."""

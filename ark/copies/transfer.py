@@ -1,0 +1,239 @@
+"""Copy what the other side lacks. It serves push and pull, and never deletes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import msgspec
+
+from ark.errors import Damaged, Missing, StoreError, Unsupported, Withheld
+from ark.progress import SILENT, Progress
+from ark.prune.retention import worth_copying
+from ark.repository import keys
+from ark.repository.commit import commit, copy_chunks, record_bad_chunks
+from ark.repository.damage_impact import impacts
+from ark.repository.ledger import Saved
+from ark.repository.model import KNOWN_FEATURES, Snapshot
+from ark.repository.needs import Needs
+from ark.repository.records import (
+    Bad,
+    Confirm,
+    Dismiss,
+    Drop,
+    Forget,
+    Keep,
+    Label,
+    Pin,
+    Record,
+    Restored,
+    Revoke,
+    Undone,
+)
+from ark.repository.repo import Repository
+from ark.store.base import Stat
+from ark.text import count, some
+
+# Each batch costs three listings, and an interruption loses none that went before.
+BATCH_SNAPSHOTS = 32
+_OF_A_HOME = (Dismiss, Restored, Undone, Confirm)
+
+
+@dataclass
+class Copied:
+    snapshots: int = 0
+    stored_bytes: int = 0
+    damaged: list[str] = field(default_factory=list)  # snapshots that no copy can supply whole
+    unsupported: list[str] = field(default_factory=list)  # those that need a later Ark
+    damaged_keys: list[str] = field(default_factory=list)
+    withheld: Withheld | None = None  # why the source did not give all that was wanted
+
+    @property
+    def error(self) -> str | None:
+        said = [
+            f"{count(len(names), noun)} could not be copied ({some([n[:8] for n in names])}). {why}"
+            for names, noun, why in (
+                (self.damaged, "damaged snapshot", "Run: ark repair"),
+                (self.unsupported, "snapshot", "Upgrade Ark."),
+                ([name[-16:] for name in self.damaged_keys], "damaged key", "Run: ark repair"),
+            )
+            if names
+        ]
+        if self.withheld:
+            said.append(f"Not everything could be copied. {self.withheld}")
+        return " ".join(said) or None
+
+
+def transfer(
+    source: Repository,
+    destination: Repository,
+    progress: Progress = SILENT,
+    *,
+    thorough: bool = False,
+) -> Copied:
+    """With `thorough`, snapshots that both sides hold also get back the chunks that they lack."""
+    if source.key.repository_id != destination.key.repository_id:
+        raise Unsupported(
+            f"{source.store.url} and {destination.store.url} are different repositories,"
+            " and Ark never mixes two."
+        )
+    destination.check_understood()
+    before = destination.stored_bytes
+    copied = Copied(damaged_keys=copy_keys(source, destination))
+    held = {saved.snapshot.id for saved in destination.ledger.kept()}
+    unreadable = source.unreadable
+    damaged = unreadable.keys() - source.withheld.keys()
+    lost = {keep.snapshot for keep in source.ledger.records(Keep) if keep.object in damaged}
+    copied.damaged += sorted(lost - held - source.ledger.saved.keys())
+    wanted = _wanted(source, destination)
+    copied.unsupported = [s.id for s in wanted if not KNOWN_FEATURES.issuperset(s.features)]
+    wanted = [snapshot for snapshot in wanted if snapshot.id not in copied.unsupported]
+
+    for batch in _batches(wanted, destination):
+        whole, needed = copy_content(source, destination, batch, progress)
+        ids = {snapshot.id for snapshot in whole}
+        copied.damaged += [snapshot.id for snapshot in batch if snapshot.id not in ids]
+        if whole:
+            # Before the keep records, so that no prune finds a pinned snapshot without its pin.
+            copy_records(source, destination, ids)
+            commit(destination, whole, needed, source)
+            copied.snapshots += len(ids - held)
+    copy_records(source, destination, held | {s.snapshot.id for s in destination.ledger.kept()})
+
+    for name, error in source.withheld.items():
+        # What a withheld pack keeps from being copied is not known to be damaged.
+        if name.startswith("packs/") and copied.damaged and not source.chunks.found_bad:
+            copied.damaged, copied.withheld = [], error
+        elif name.startswith("keys/") or (name in unreadable and not name.startswith("packs/")):
+            copied.withheld = error
+    if copied.snapshots:
+        _write_off_replaced(destination)
+    if thorough:
+        shared = [saved.snapshot for saved in source.ledger.kept() if saved.snapshot.id in held]
+        copy_content(source, destination, shared, progress)
+    with suppress(StoreError):  # the source may be read-only
+        record_bad_chunks(source)
+    copied.stored_bytes = destination.stored_bytes - before
+    return copied
+
+
+def _write_off_replaced(repository: Repository) -> None:
+    """A snapshot's object that somebody removed would stop each prune, though it is back."""
+    if vanished := repository.vanished():
+        back = {saved.snapshot.id for saved in repository.ledger.kept()}
+        keeps = repository.ledger.records(Keep)
+        for name in sorted(vanished & {keep.object for keep in keeps if keep.snapshot in back}):
+            if name not in repository.listed and _is_absent(repository, name):
+                repository.put_record(Bad(object=name))
+
+
+def _is_absent(repository: Repository, name: str) -> bool:
+    """Another writer may have stored it since the snapshots were listed."""
+    try:
+        repository.store.stat(name)
+    except Missing:
+        return True
+    return False
+
+
+def _wanted(source: Repository, destination: Repository) -> list[Snapshot]:
+    there = destination.ledger
+    removals: Iterable[Forget | Drop] = (*there.records(Drop), *there.records(Forget))
+    removed_at = {id_: record.time for record in removals for id_ in record.snapshots}
+    known = {record.id for record in destination.records.values()}
+    chosen: list[Snapshot] = []
+    candidates: list[Saved] = []
+    for saved in source.ledger.kept():
+        held = there.saved.get(snapshot_id := saved.snapshot.id)
+        marks = _user_marks(source, saved, known)
+        if held and held.kept:
+            # A pin goes with a keep record of its own, which a prune under way cannot cancel.
+            chosen += [saved.snapshot] * bool(marks)
+        elif snapshot_id in removed_at:
+            chosen += [saved.snapshot] * any(m.time > removed_at[snapshot_id] for m in marks)
+        elif held:  # an interrupted copy left it, and its chunks are there already
+            chosen.append(saved.snapshot)
+        else:
+            candidates.append(saved)
+    worth = worth_copying(source, destination, destination.now()) if candidates else set()
+    return chosen + [saved.snapshot for saved in candidates if saved.snapshot.id in worth]
+
+
+def _user_marks(source: Repository, saved: Saved, known: Collection[str]) -> list[Record]:
+    """The user's labels and standing pins on that snapshot, but for the `known` ones."""
+    marks: list[Record] = [label for label in saved.labels if not label.by_agent]
+    if saved.pinned:
+        marks += [pin for pin in source.ledger.records(Pin) if pin.snapshot == saved.snapshot.id]
+    return [mark for mark in marks if mark.id not in known]
+
+
+def _batches(snapshots: list[Snapshot], destination: Repository) -> Iterator[list[Snapshot]]:
+    """Each writer's newest first, then the rest from new to old.
+
+    A batch is kept from old to new, and the first finishes what an interrupted copy began. So a
+    parent that was stored before its child always counts, and verify can take it for loss if not.
+    """
+    ordered = sorted(snapshots, key=lambda snapshot: (snapshot.sequence, snapshot.time))
+    first = {s.id for s in {s.writer: s for s in ordered if s.in_chain}.values()}
+    first |= destination.ledger.saved.keys()
+    if batch := [snapshot for snapshot in ordered if snapshot.id in first]:
+        yield batch
+    rest = [snapshot for snapshot in ordered if snapshot.id not in first]
+    for end in range(len(rest), 0, -BATCH_SNAPSHOTS):
+        yield rest[max(0, end - BATCH_SNAPSHOTS) : end]
+
+
+def copy_content(
+    source: Repository, destination: Repository, snapshots: list[Snapshot], progress: Progress
+) -> tuple[list[Snapshot], set[bytes]]:
+    """Send their chunks. Returns the snapshots that are then whole, and all that those need."""
+    needs = Needs.despite_damage(source, snapshots)
+    lacking = [c for c in needs.chunks - needs.unreadable if not destination.has(c)]
+    lost = set(needs.unreadable)
+    if lacking:
+        slots = (next(source.locator.slots(c), None) for c in lacking if source.can_read(c))
+        total = sum(slot.length for slot in slots if slot)
+        progress.stage(f"Copying to {destination.store.url}", total)
+        lost.update(copy_chunks(source, destination, lacking, progress))
+    if not lost:
+        return snapshots, needs.chunks
+    hurt = {harm.snapshot.id for harm in impacts(needs, snapshots, lost)}
+    whole = [snapshot for snapshot in snapshots if snapshot.id not in hurt]
+    return whole, Needs.despite_damage(source, whole).chunks
+
+
+def copy_records(source: Repository, destination: Repository, snapshots: Collection[str]) -> None:
+    """The labels and pins of those snapshots, and all dismissals, restores and policies."""
+    known = {record.id for record in destination.records.values()}
+    for record in sorted(source.records.values(), key=lambda record: record.time):
+        marks = isinstance(record, Label | Pin) and record.snapshot in snapshots
+        if record.id not in known and (marks or isinstance(record, _OF_A_HOME)):
+            destination.put_record(record)
+            known.add(record.id)
+
+
+def copy_keys(source: Repository, destination: Repository) -> list[str]:
+    """Keys, then their removals. Returns the keys that are damaged in the source."""
+    removed = source.revoked() | destination.revoked()
+    damaged = []
+    for name in source.key_names():
+        if name not in destination.listed and name not in removed:
+            try:
+                copy_key(source, destination, name)
+            except (Damaged, Unsupported, Missing):
+                damaged.append(name)
+            except Withheld as error:
+                source.withheld[name] = error
+    for record in source.ledger.records(Revoke):
+        if record.key not in destination.revoked():
+            destination.put_record(record)
+    return damaged
+
+
+def copy_key(source: Repository, destination: Repository, name: str) -> None:
+    """A key has the same name and the same bytes in every copy."""
+    data = msgspec.json.encode(keys.read_genuine(source.store, source.key, name))
+    destination.store.put(name, data)
+    destination.listed[name] = Stat(name, len(data), destination.now())
+    destination.stored_bytes += len(data)

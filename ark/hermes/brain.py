@@ -1,0 +1,51 @@
+"""The places that a checkpoint reads, and the names that Hermes opens, derived from the kinds."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+
+from ark.hermes.home import split_profile
+from ark.hermes.kinds import KINDS
+from ark.hermes.layout import MEDIA
+from ark.repository.model import folders_above, join
+
+BRAIN_KINDS = [kind for kind in KINDS.values() if kind.brain]
+BRAIN = tuple(inner for kind in BRAIN_KINDS for inner in kind.tops)  # within a profile
+_BENEATH = tuple(f"{i}/" for kind in BRAIN_KINDS for i in kind.tops if kind.is_folder(i))
+_ABOVE = {folder for inner in BRAIN for folder in folders_above(inner)}
+_PLACES = (*(inner for kind in KINDS.values() for inner in kind.places), *MEDIA, "profiles")
+# By folder within a profile and lower-case name. The disk may spell these in other letter case.
+_USUAL_NAMES = {
+    (folder, name.lower()): name
+    for place in _PLACES
+    for folder, _, name in (each.rpartition("/") for each in (*folders_above(place), place))
+    if folder != "cache"
+}
+_USUAL_FOLDERS = {folder for folder, _ in _USUAL_NAMES}
+
+
+def is_brain(place: str) -> bool:
+    inner = split_profile(place)[1]
+    return inner.startswith(_BENEATH) or inner in BRAIN
+
+
+def leads_to_brain(place: str) -> bool:
+    """Whether a checkpoint reads this place, or something beneath it."""
+    return (
+        is_brain(place)
+        or split_profile(place)[1] in _ABOVE
+        or bool(re.fullmatch("profiles(/[^/]+)?", place))
+    )
+
+
+def respellings(folder: str, names: Collection[str]) -> dict[str, str]:
+    """Map each name in a folder that is one of Hermes's in other letter case to Hermes's spelling."""
+    if folder == "profiles":
+        return {name: name.lower() for name in names if name.isascii() and name != name.lower()}
+    inner = split_profile(join(folder, "."))[1].removesuffix(".").removesuffix("/")
+    usual = {
+        n: _USUAL_NAMES.get((inner, n.lower()), n)
+        for n in (names if inner in _USUAL_FOLDERS else ())
+    }
+    return {name: spelled for name, spelled in usual.items() if spelled != name}

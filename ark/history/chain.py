@@ -1,0 +1,176 @@
+"""One home's snapshots in order, with its open alerts and lost items."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from ark.repository.ledger import R, Saved
+from ark.repository.model import Alert, Lost, PieceKey, Snapshot
+from ark.repository.records import Dismiss, Restored, Undone
+from ark.repository.repo import Repository
+from ark.repository.view import Structure, View
+
+
+def tips(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
+    """Each writer's newest snapshot, unless another writer carried on from it. Two are a fork."""
+    newest: dict[str, Snapshot] = {}
+    for snapshot in sorted((s for s in snapshots if s.in_chain), key=lambda s: s.sequence):
+        newest[snapshot.writer] = snapshot
+    return [
+        tip
+        for tip in newest.values()
+        if not any(other.ancestry.get(tip.writer, 0) >= tip.sequence for other in newest.values())
+    ]
+
+
+class History:
+    """As `writer` sees it; with none, or one that wrote nothing, as the latest writer does.
+
+    `local_safety` holds the safety snapshots and records that could not go to the repository.
+    """
+
+    def __init__(
+        self,
+        repository: Repository,
+        home: str,
+        *writers: str,
+        local_safety: Repository | None = None,
+        head: Snapshot | None = None,
+    ) -> None:
+        self.repository = repository
+        self.home = home
+        self.local_safety = local_safety
+        self.structure = Structure(repository.chunks.read_structure)
+        self.saved = repository.ledger.kept(home) + (
+            local_safety.ledger.kept(home) if local_safety else []
+        )
+        chain = [saved for saved in self.saved if saved.snapshot.in_chain]
+        chain.sort(key=lambda saved: (saved.snapshot.sequence, saved.snapshot.time), reverse=True)
+        self.tips = tips(saved.snapshot for saved in chain)
+
+        own = (s.snapshot for writer in writers for s in chain if s.snapshot.writer == writer)
+        latest = max(self.tips, key=lambda tip: tip.time, default=None)
+        self.head: Snapshot | None = head or next(own, None) or latest
+        # The parent chain, newest first.
+        self.line = [saved for saved in chain if self.head and _leads_to(saved.snapshot, self.head)]
+
+    @property
+    def forks(self) -> list[Snapshot]:
+        """The newest snapshot of each other installation that writes this home."""
+        return [tip for tip in self.tips if self.head and tip.writer != self.head.writer]
+
+    @cached_property
+    def listed(self) -> list[Saved]:
+        """Every kept snapshot, newest first: the chain in its own order, the rest by time."""
+        in_line = {saved.snapshot.id for saved in self.line}
+        others = [saved for saved in self.saved if saved.snapshot.id not in in_line]
+        others.sort(key=lambda saved: saved.snapshot.time)
+        merged: list[Saved] = []
+        for saved in self.line:
+            while others and others[-1].snapshot.time > saved.snapshot.time:
+                merged.append(others.pop())
+            merged.append(saved)
+        return merged + others[::-1]
+
+    @cached_property
+    def versions(self) -> list[Snapshot]:
+        """What a restore may draw on unasked, newest first: the chain, and imports."""
+        in_line = {saved.snapshot.id for saved in self.line}
+        snapshots = (saved.snapshot for saved in self.listed)
+        return [s for s in snapshots if s.id in in_line or s.kind == "import"]
+
+    def find(self, snapshot_id: str) -> Saved | None:
+        """Also one in the trash."""
+        for repository in self.repositories:
+            saved = repository.ledger.saved.get(snapshot_id)
+            if saved and (saved.kept or saved.trashed):
+                return saved
+        return None
+
+    @property
+    def repositories(self) -> list[Repository]:
+        return [self.repository, *filter(None, [self.local_safety])]
+
+    @property
+    def everything(self) -> list[Saved]:
+        """List every snapshot of every home, whether kept, trashed or never kept."""
+        return [saved for each in self.repositories for saved in each.ledger.saved.values()]
+
+    @property
+    def trash(self) -> list[Saved]:
+        """List this home's forgotten snapshots, newest first."""
+        found = [s for s in self.everything if s.trashed and s.snapshot.home == self.home]
+        return sorted(found, key=lambda saved: saved.snapshot.time, reverse=True)
+
+    def holder(self, snapshot: Snapshot) -> Repository:
+        local = self.local_safety
+        return local if local and snapshot.id in local.ledger.saved else self.repository
+
+    def head_view(self) -> View | None:
+        return self.view(self.head) if self.head else None
+
+    def view(self, snapshot: Snapshot) -> View:
+        if (holder := self.holder(snapshot)) is not self.repository:
+            return View(holder, snapshot)
+        return View(self.repository, snapshot, self.structure)
+
+    def require_openable(self, snapshot: Snapshot) -> None:
+        """Raise Unreadable where not even the top folder of the snapshot's home can be listed."""
+        self.view(snapshot).children("")
+
+    def records(self, kind: type[R]) -> list[R]:
+        """Of this home, oldest first."""
+        found = [
+            record
+            for repository in self.repositories
+            for record in repository.ledger.records(kind)
+            if getattr(record, "home", None) == self.home
+        ]
+        return sorted(found, key=lambda record: record.time)
+
+    def restores(self) -> list[Restored]:
+        """Those that stand, oldest first. One made on the other side of a fork does not count."""
+        undone = {record.restore for record in self.records(Undone)}
+        elsewhere = {tip.writer for tip in self.forks}
+        in_line = {saved.snapshot.id for saved in self.line}
+        return [
+            record
+            for record in self.records(Restored)
+            if record.id not in undone
+            and (record.writer not in elsewhere or record.after in in_line - {self._head_id})
+        ]
+
+    @property
+    def _head_id(self) -> str:
+        return self.head.id if self.head else ""
+
+    def open_alerts(self) -> list[Alert]:
+        if self.head is None:
+            return []
+        undone_since = {u.restore for u in self.records(Undone) if u.after == self.head.id}
+        reopened = [a for r in self.records(Restored) if r.id in undone_since for a in r.closed]
+        closed = {alert.id for record in self.restores() for alert in record.closed}
+        closed.update(alert for record in self.records(Dismiss) for alert in record.alerts)
+        alerts = {alert.id: alert for alert in (*self.head.alerts, *reopened)}
+        return [alert for alert in alerts.values() if alert.id not in closed]
+
+    def lost(self, piece: PieceKey) -> list[Lost]:
+        """The newest snapshot's lost list for that piece, less what the user has dropped."""
+        if self.head is None:
+            return []
+        dropped = {
+            key: record.time
+            for record in self.records(Dismiss)
+            for dropped_piece, key in record.items
+            if dropped_piece == piece
+        }
+        entries = self.view(self.head).lost(piece)
+        return [entry for entry in entries if dropped.get(entry.item.key, -1) < entry.time]
+
+
+def _leads_to(snapshot: Snapshot, head: Snapshot) -> bool:
+    last = (
+        head.sequence if snapshot.writer == head.writer else head.ancestry.get(snapshot.writer, 0)
+    )
+    return snapshot.sequence <= last

@@ -1,0 +1,95 @@
+"""Installing and removing the Hermes plugin for this installation of Ark."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from ark import processes
+from ark.backup.run import BackupOptions, backup
+from ark.errors import ArkError
+from ark.hermes import plugin_setup
+from ark.hermes.plugin_setup import PluginReport
+from ark.machine import keyring
+from ark.machine.config import Config
+from ark.machine.machine import Machine
+from ark.status.plugin import note_wanted
+from ark.store.registry import traits
+
+# The plugin gives Ark these as they are now, and nothing from Hermes's own environment, where
+# the agent can set any variable through .env. They are saved in the home, so none is a secret.
+_KEPT = """
+    HOME USER LOGNAME USERNAME USERPROFILE LOCALAPPDATA APPDATA SYSTEMROOT PATH LANG LC_ALL LC_CTYPE
+    TZ XDG_CONFIG_HOME XDG_DATA_HOME XDG_CACHE_HOME CHARM_WORKSPACE_DIR LD_LIBRARY_PATH
+    SSL_CERT_FILE SSL_CERT_DIR AWS_PROFILE AWS_REGION AWS_DEFAULT_REGION AWS_CONFIG_FILE
+    AWS_SHARED_CREDENTIALS_FILE AWS_CA_BUNDLE AWS_ENDPOINT_URL AWS_ENDPOINT_URL_S3
+    AWS_EC2_METADATA_DISABLED
+"""
+_PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy")
+
+
+class PluginChange(msgspec.Struct, frozen=True):
+    report: PluginReport
+    warnings: list[str]
+    removed: bool = False
+
+
+def install_plugin(machine: Machine, hermes: str | None = None) -> PluginChange:
+    machine.config.home.require()
+    machine.config.check_apart()
+    is_enabled = set(plugin_setup.state(machine.config.home).values()) == {"enabled"}
+    warnings, config = [] if is_enabled else _save_config(machine), machine.config
+    report = plugin_setup.install(
+        config.home,
+        processes.ark_command(),
+        _environment(config),
+        data_folder=config.folder.data,
+        config_file=config.folder.config_file,
+        guarded=config.own_folders(),
+        repository="" if machine.opener.is_new else config.main_url,
+        hermes=hermes and os.path.abspath(hermes),
+    )
+    note_wanted(machine.config, True)
+    url, in_environment = (
+        config.main_url,
+        config.overrides.login or os.environ.get("AWS_ACCESS_KEY_ID"),
+    )
+    if traits(url).has_login and in_environment:
+        if not keyring.load_credentials(config.folder, url, config.settings.endpoint):
+            warnings.append(
+                "The plugin passes on no credentials from the environment, and none are saved for"
+                f" {url}. Put them in ~/.aws/credentials, or checkpoints will fail."
+            )
+    return PluginChange(report, warnings)
+
+
+def remove_plugin(machine: Machine, hermes: str | None) -> PluginChange:
+    home = machine.config.home
+    warnings = _save_config(machine) if "enabled" in plugin_setup.state(home).values() else []
+    report = plugin_setup.remove(home, hermes=hermes and os.path.abspath(hermes))
+    note_wanted(machine.config, False)
+    return PluginChange(report, warnings, removed=True)
+
+
+def _save_config(machine: Machine) -> list[str]:
+    """Hermes rewrites config.yaml to switch a plugin, and drops its comments. Returns warnings."""
+    try:
+        if not machine.opener.is_new:
+            backup(machine, BackupOptions(checkpoint=True))
+    except ArkError as error:
+        return [f"No checkpoint was made before Hermes rewrites config.yaml. {error}"]
+    return []
+
+
+def _environment(config: Config) -> dict[str, str]:
+    kept = {name: os.environ.get(name, "") for name in _KEPT.split()}
+    kept |= {name: url for name in _PROXIES if "@" not in (url := os.environ.get(name, ""))}
+    if os.environ.get("ARK_DIR", "").strip():
+        kept["ARK_DIR"] = str(config.folder.data)
+    kept |= config.variables
+    if paths := os.environ.get("PYTHONPATH"):
+        absolute = (str(Path(path).absolute()) for path in paths.split(os.pathsep))
+        kept["PYTHONPATH"] = os.pathsep.join(absolute)
+    return {name: value for name, value in kept.items() if value}

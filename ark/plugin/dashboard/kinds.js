@@ -1,0 +1,11 @@
+// `ark plugin install` writes this file anew from the kinds of piece.
+export default {
+  "memory": {"nouns": ["memory entry", "memory entries"], "title": "Memory", "words": ["memory", "memories"], "credentials": false, "private": false, "shows_lines": true, "files": ["memories/MEMORY.md", "memories/USER.md"], "folders": []},
+  "soul": {"nouns": null, "title": "", "words": ["soul"], "credentials": false, "private": false, "shows_lines": true, "files": ["SOUL.md"], "folders": []},
+  "config": {"nouns": null, "title": "", "words": ["config"], "credentials": false, "private": true, "shows_lines": false, "files": ["config.yaml"], "folders": []},
+  "secrets": {"nouns": null, "title": "", "words": ["secret"], "credentials": true, "private": true, "shows_lines": false, "files": [".env"], "folders": []},
+  "skills": {"nouns": ["skill", "skills"], "title": "Skills", "words": ["skill"], "credentials": false, "private": false, "shows_lines": true, "files": [], "folders": ["skills"]},
+  "cron": {"nouns": ["job", "jobs"], "title": "Jobs", "words": ["cron", "job"], "credentials": false, "private": false, "shows_lines": true, "files": [], "folders": []},
+  "sessions": {"nouns": ["chat", "chats"], "title": "Chats", "words": ["session", "chat"], "credentials": false, "private": false, "shows_lines": false, "files": [], "folders": []},
+  "plugins": {"nouns": ["plugin", "plugins"], "title": "", "words": ["plugin"], "credentials": false, "private": false, "shows_lines": false, "files": [], "folders": []}
+};

@@ -1,0 +1,1 @@
+"""Refusing the agent's tool calls that would harm Ark or its backups."""

@@ -1,0 +1,76 @@
+"""Starting child processes. Outside the plugin, no other module does so."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from ark import debug
+from ark.text import decode
+
+Child = subprocess.Popen[bytes]
+windows_command_line = subprocess.list2cmdline
+
+
+class Finished(NamedTuple):
+    code: int
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def said(self) -> str:
+        """What the child gave as its reason, for a message."""
+        return decode(self.stderr.strip() or self.stdout.strip(), errors="replace")
+
+
+def ark_command() -> list[str]:
+    """-P keeps a folder named ark in the working directory from standing in for Ark."""
+    return [sys.executable, "-P", "-m", "ark"]
+
+
+def start(
+    command: Sequence[str], environment: Mapping[str, str] | None = None, *, hidden: bool = False
+) -> Child:
+    """Start a child that gets no input. On Windows, a `hidden` child opens no console."""
+    return subprocess.Popen(
+        command,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0) if hidden else 0,
+    )
+
+
+def run(
+    command: Sequence[str],
+    environment: Mapping[str, str] | None = None,
+    seconds: float | None = None,
+) -> Finished:
+    """Raises OSError if the program cannot be started, and TimeoutError after `seconds`."""
+    program = os.path.basename(command[0])
+    with debug.timed("child", program=program), start(command, environment) as child:
+        try:
+            stdout, stderr = child.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            raise TimeoutError(f"{program} did not end within {seconds} seconds.") from None
+        finally:
+            child.kill()
+    return Finished(child.returncode, stdout, stderr)
+
+
+def run_in_shell(line: str) -> Finished:
+    """Run a command line that the user wrote. The command may prompt on the terminal."""
+    done = subprocess.run(line, shell=True, stdout=subprocess.PIPE, check=False)
+    return Finished(done.returncode, done.stdout, b"")
+
+
+def ends_within(child: Child, seconds: float) -> bool:
+    try:
+        child.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return False
+    return True

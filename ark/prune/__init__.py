@@ -1,0 +1,1 @@
+"""Thinning out snapshots, and freeing the space that no snapshot needs."""

@@ -1,0 +1,93 @@
+"""Tracing lost chunks to the snapshots, pieces and places that cannot be restored without them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+
+import msgspec
+
+from ark.errors import Damaged
+from ark.repository import model
+from ark.repository.model import MapPart, Node, Snapshot, join, within
+from ark.repository.needs import Needs
+from ark.repository.view import MAX_DEPTH, Structure
+
+
+class Impact(msgspec.Struct, frozen=True):
+    """What cannot be restored from one snapshot."""
+
+    snapshot: Snapshot
+    places: dict[str, Node]  # files and databases, and folders whose tree is lost
+    pieces: tuple[str, ...]  # as the manifest names them: "default/memory"
+
+
+def impacts(needs: Needs, snapshots: Iterable[Snapshot], lost: Collection[bytes]) -> list[Impact]:
+    """For those snapshots that need a lost chunk, newest first."""
+    tracer = _Tracer(needs.structure, set(lost))
+    found = filter(None, map(tracer.harm, snapshots)) if lost else ()
+    return sorted(found, key=lambda harm: harm.snapshot.time, reverse=True)
+
+
+class _Tracer:
+    """What two snapshots share is walked once."""
+
+    def __init__(self, structure: Structure, lost: set[bytes]) -> None:
+        self._structure = structure
+        self._lost = lost
+        self._beneath: dict[tuple[str, tuple[bytes, ...]], dict[str, Node] | None] = {}
+        self._parts: dict[bytes, tuple[bool, set[str]]] = {}
+
+    def harm(self, snapshot: Snapshot) -> Impact | None:
+        places: dict[str, Node] = {}
+        for place, node in snapshot.roots.items():
+            places |= self._hurt(place, node)
+        pieces = set()
+        for piece, part_id in snapshot.manifest.items():
+            hurt, item_places = self._part(part_id)
+            if hurt or any(within(a, b) for a in item_places for b in places):
+                pieces.add(piece)
+        pieces.update(piece for piece, id_ in snapshot.lost.items() if self._part(id_)[0])
+        if places or pieces or self._lost.intersection(snapshot.steps):
+            return Impact(snapshot, places, tuple(sorted(pieces)))
+        return None
+
+    def _hurt(self, place: str, node: Node, depth: int = 0) -> dict[str, Node]:
+        node = node.content
+        if self._lost.intersection(node.chunks):
+            return {place: node}
+        if node.kind not in ("folder", "database"):
+            return {}
+        if (known := (node.kind, node.chunks)) not in self._beneath:
+            self._beneath[known] = None  # which stands for all of it
+            with suppress(Damaged):
+                self._beneath[known] = self._look_into(node, depth)
+        if (beneath := self._beneath[known]) is None:
+            return {place: node}
+        return {join(place, name): child for name, child in beneath.items()}
+
+    def _look_into(self, node: Node, depth: int) -> dict[str, Node] | None:
+        found: dict[str, Node] = {}
+        if node.kind == "database":
+            for data in map(self._structure.read_chunk, node.chunks):
+                if self._lost.intersection(model.decode(data, MapPart, "a page map").chunks):
+                    return None
+        elif depth > MAX_DEPTH:
+            return None
+        for name, child in self._structure.children(node).items():
+            found |= self._hurt(name, child, depth + 1)
+        return found
+
+    def _part(self, part_id: bytes) -> tuple[bool, set[str]]:
+        """Whether the part or one of its items is hurt, and the places of its items."""
+        if part_id not in self._parts:
+            self._parts[part_id] = True, set()
+            with suppress(Damaged):
+                part = self._structure.part(part_id)
+                below = [self._part(leaf_id) for leaf_id in part.parts]
+                items = [*part.items, *(entry.item for entry in part.lost)]
+                hurt = part_id in self._lost or any(leaf[0] for leaf in below)
+                hurt = hurt or any(i.node and self._hurt(i.place, i.node) for i in items)
+                places = {item.place for item in part.items}.union(*(leaf[1] for leaf in below))
+                self._parts[part_id] = hurt, places
+        return self._parts[part_id]

@@ -1,0 +1,286 @@
+"""Applying a plan: stage, take the safety snapshot, then change the home under a journal."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ark import disk
+from ark.backup.run import BRAIN_WAIT_SECONDS
+from ark.backup.safety import take_safety
+from ark.content.scan import DAMAGED_SUFFIX
+from ark.errors import Busy, LeftAlone, NoRepository, StoreError, Unsupported
+from ark.hermes import layout
+from ark.hermes.changes import Chats
+from ark.history.chain import History
+from ark.machine.homes import Identity
+from ark.machine.machine import Machine
+from ark.machine.opener import Opener
+from ark.progress import SILENT, Progress
+from ark.repository.crypto import MasterKey
+from ark.repository.model import Problem, Snapshot, encode, within
+from ark.repository.records import Record, Restored, Undone
+from ark.repository.repo import Repository
+from ark.repository.view import View
+from ark.restore.apply import databases, journal
+from ark.restore.apply.journal import Journal
+from ark.restore.apply.omissions import (
+    ONLY_WHOLE,
+    changed_since_the_plan,
+    leave_out,
+    unstage_broken_units,
+)
+from ark.restore.apply.staging import Builder, make_durable
+from ark.restore.apply.steps import Stepper, chats_path, staged_path
+from ark.restore.model import Put, Remove, RemoveChats, RemoveFolder, RestorePlan
+from ark.text import from_os, to_os
+
+_CANNOT_WRITE = (StoreError, NoRepository, Unsupported)
+
+
+@dataclass
+class Applied:
+    safety: Snapshot | None = None
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def apply(
+    machine: Machine, history: History, plan: RestorePlan, progress: Progress = SILENT
+) -> Applied:
+    result = Applied(problems=list(plan.problems))
+    if plan.is_empty and not plan.undoes:
+        return result
+    root = machine.config.home.root
+    with machine.config.home_lock("restore", 5):
+        _finish(machine.opener)
+        created = not root.exists()
+        staging = disk.temporary_beside(root / "staging")
+        entry = Journal(from_os(str(staging)), RestorePlan(plan.selector))
+        journal.save(machine.config, entry)
+        try:
+            root.parent.mkdir(parents=True, exist_ok=True)
+            disk.private_folder(staging)
+            _stage(history, plan, staging, result, progress)
+            with machine.config.home_lock("brain", BRAIN_WAIT_SECONDS):
+                progress.stage("Saving the present state")
+                safety = _save_present(machine, history, plan, result, progress)
+                result.safety = safety.snapshot
+                entry.plan, entry.record = plan, _record(machine, history, plan, safety.snapshot)
+                entry.is_local = safety.repository is machine.opener.local_safety(
+                    history.repository.key
+                )
+                journal.save(machine.config, entry)
+                progress.stage("Restoring")
+                _carry_out(machine.opener, entry, history.repository.key, result, last_try=False)
+        finally:
+            if entry.record is None:
+                disk.remove_tree(staging)
+                journal.clear(machine.config)
+                if created:
+                    with suppress(OSError):
+                        root.rmdir()
+    return result
+
+
+def finish_interrupted(opener: Opener) -> Applied | None:
+    """Finish a restore that was cut short, or clear away one that had not begun."""
+    if not journal.pending(opener.config):
+        return None
+    try:
+        with opener.config.home_lock("restore", 0):
+            return _finish(opener)
+    except Busy:
+        return None  # it is still running
+
+
+def _finish(opener: Opener) -> Applied | None:
+    entry = journal.load(opener.config)
+    if entry is None:
+        return None
+    if entry.record is None:
+        disk.remove_tree(Path(to_os(entry.staging)))
+        journal.clear(opener.config)
+        return None
+    result = Applied()
+    if not Path(to_os(entry.staging)).is_dir():
+        entry.plan = RestorePlan(
+            entry.plan.selector
+        )  # all was done but the record; or the home went again
+    with opener.config.home_lock("brain", BRAIN_WAIT_SECONDS):
+        _carry_out(opener, entry, None, result, last_try=True)
+    return result
+
+
+def _stage(
+    history: History, plan: RestorePlan, staging: Path, result: Applied, progress: Progress
+) -> None:
+    sources = [history.find(source.snapshot) for source in plan.sources]
+    view = next((history.view(saved.snapshot) for saved in sources if saved), None)
+    repository = view.repository if view else history.repository
+    structure = view.structure if view else history.structure
+    builder, databases_only = Builder(repository, structure), Builder(repository, structure)
+    for step in plan.steps():
+        if isinstance(step, Put):
+            builder.add(step.place, step.node, str(staged_path(staging, step.place)))
+        elif isinstance(step, Chats):
+            readable = replace(step.node, mode=0o600)
+            databases_only.add(step.place, readable, str(chats_path(staging, step.node)))
+    builder.build(progress)
+    databases_only.build(progress, rebuild=False)
+    make_durable(staging, {**builder.files, **databases_only.files})
+    result.problems += builder.problems + databases_only.problems
+    broken = unstage_broken_units(plan, structure, staging, builder.failed)
+    result.problems += [Problem(place, ONLY_WHOLE) for place in broken]
+    leave_out(plan, builder.failed, only_replacing=True)
+
+
+def _save_present(
+    machine: Machine, history: History, plan: RestorePlan, result: Applied, progress: Progress
+) -> View:
+    home = machine.config.home
+    at_risk = [step for step in plan.steps() if isinstance(step, Put | Remove) and step.expect]
+    databases.require_none_open(plan, home)
+    places = {step.place for step in at_risk}
+    places.update(step.place for step in plan.steps() if isinstance(step, RemoveChats))
+    places.update(place for edit in plan.edits.values() for place in (edit.place, edit.file))
+    places.update(plan.folders)
+    if not plan.undoes:  # for their modes; an undo's folders may still hold much that stays
+        places.update(step.place for step in plan.steps() if isinstance(step, RemoveFolder))
+    identity = Identity(history.home, _home_name(history), "", _writer(machine, history))
+    pieces = {line.piece for line in plan.lines if line.action != "keep"}
+    raw = {step.place for step in at_risk if step.unit and not step.over_database}
+    # What SQLite reads through a log that is not the database's own lacks the main file's rows.
+    logged = {s.place for s in at_risk if s.over_database and databases.has_log(home.path(s.place))}
+
+    def take(repository: Repository) -> View:
+        head = history.head if repository is history.repository else None
+        steps = encode(plan)
+        return take_safety(
+            machine.config,
+            repository,
+            identity,
+            head,
+            places,
+            pieces,
+            steps,
+            progress,
+            raw_only=raw,
+            raw_too=logged,
+        )
+
+    private = not machine.config.settings.secrets and any(map(layout.is_secret, places))
+    safety = None
+    if not private:
+        with suppress(*_CANNOT_WRITE):
+            safety = take(_main(machine.opener, history.repository.key))
+    if safety is None:
+        safety = take(machine.opener.make_local_safety(history.repository.key))
+        result.notes.append(
+            f"The safety snapshot is on this machine, in {machine.config.folder.data}."
+        )
+
+    doubtful = {p.place for p in safety.snapshot.problems if not p.saved_raw}
+
+    def is_saved(place: str) -> bool:
+        found = safety.node(place) or safety.node(place + DAMAGED_SUFFIX)
+        is_doubtful = any(within(other, place) for other in doubtful)
+        return not is_doubtful and (bool(found) or not home.path(place).exists())
+
+    # A -shm file is only an index, which SQLite makes again.
+    unread = [s.place for s in at_risk if not (is_saved(s.place) or s.place.endswith("-shm"))]
+    unread_edits = [edit for edit in plan.edits.values() if not is_saved(edit.file)]
+    leave_out(plan, unread, only_replacing=False)
+    for edit in unread_edits:
+        del plan.edits[edit.place]
+    result.problems += [
+        Problem(place, "could not be read into the safety snapshot, so it was left alone.")
+        for place in (*unread, *(edit.place for edit in unread_edits))
+    ]
+    changed = changed_since_the_plan(plan, home)
+    leave_out(plan, changed, only_replacing=False)
+    result.problems += [Problem(place, str(LeftAlone())) for place in changed]
+    for step in plan.steps():
+        if isinstance(step, Put | Remove) and step.over_database and step.expect:
+            step.expect = databases.settle(home.path(step.place))
+    return safety
+
+
+def _main(opener: Opener, key: MasterKey | None) -> Repository:
+    repository = opener.open()
+    if key and repository.key.repository_id != key.repository_id:
+        raise NoRepository("The main repository is another one.")
+    return repository
+
+
+def _home_name(history: History) -> str:
+    return history.listed[0].snapshot.home_name
+
+
+def _writer(machine: Machine, history: History) -> str:
+    identity = machine.identity()
+    return identity.writer if identity and identity.id == history.home else machine.config.home_tag
+
+
+def _record(
+    machine: Machine, history: History, plan: RestorePlan, safety: Snapshot
+) -> Restored | Undone:
+    after = history.head.id if history.head else ""
+    if plan.undoes:
+        return Undone(
+            time=machine.config.now(), home=history.home, restore=plan.undoes, after=after
+        )
+    # Filling another folder from this history mends nothing in the home that it belongs to.
+    identity = machine.identity()
+    own = identity is not None and identity.id == history.home
+    return Restored(
+        time=machine.config.now(),
+        home=history.home,
+        writer=safety.writer,
+        selector=plan.selector,
+        safety=safety.id,
+        after=after,
+        pieces=tuple(sorted({line.piece for line in plan.lines if line.action != "keep"})),
+        closed=tuple(plan.closes) if own else (),
+        changed=tuple(plan.changed) if own else (),
+        left=plan.left,
+    )
+
+
+def _carry_out(
+    opener: Opener, entry: Journal, key: MasterKey | None, result: Applied, *, last_try: bool
+) -> None:
+    staging = Path(to_os(entry.staging))
+    stepper = Stepper(opener.config.home, staging, result.problems, result.notes)
+    if last_try:
+        stepper.sweep(entry.plan)
+    stepper.change_files(entry.plan)
+    stepper.change_chats(entry.plan)
+    if stepper.worth_another_try and not last_try:
+        result.notes.append("The next `ark` command tries the rest again.")
+        return
+    record: Record | None = entry.record
+    if isinstance(record, Restored) and result.problems:
+        record = entry.record = replace(record, closed=())  # the next backup sees what is back
+        journal.save(opener.config, entry)
+    disk.remove_tree(staging)
+    assert record
+    if isinstance(record, Restored) or not result.problems:  # a partial undo can be run again
+        key = key or _any_key(opener)
+        try:
+            (opener.make_local_safety(key) if entry.is_local else _main(opener, key)).put_record(
+                record
+            )
+        except _CANNOT_WRITE:
+            opener.make_local_safety(key).put_record(record)
+    journal.clear(opener.config)
+
+
+def _any_key(opener: Opener) -> MasterKey:
+    for remote in opener.config.copy_names:
+        with suppress(*_CANNOT_WRITE):
+            return opener.open(remote).key
+    return opener.open().key

@@ -1,0 +1,242 @@
+"""Carrying out the steps of a staged plan. Each can be run again after a crash."""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import os
+import shutil
+import sqlite3
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ark import disk
+from ark.content import sparse
+from ark.content.extract import set_metadata
+from ark.errors import Busy, LeftAlone, Unreadable
+from ark.hermes import chats
+from ark.hermes.changes import Chats
+from ark.hermes.home import Home
+from ark.repository.model import Node, Problem, within_any
+from ark.restore.apply import compare, databases
+from ark.restore.apply.documents import apply_edit
+from ark.restore.apply.staging import is_of_the_disk
+from ark.restore.model import (
+    MakeFolder,
+    Put,
+    Remove,
+    RemoveChats,
+    RemoveFolder,
+    RestorePlan,
+    Step,
+    stamp_of,
+    unit_of,
+)
+
+_EXPECTED = (OSError, Busy, Unreadable, sqlite3.Error)
+
+
+def staged_path(staging: Path, place: str) -> Path:
+    return staging / hashlib.sha256(place.encode()).hexdigest()[:24]
+
+
+def chats_path(staging: Path, node: Node) -> Path:
+    return staged_path(staging, b"".join(node.chunks).hex())
+
+
+@dataclass
+class Stepper:
+    home: Home
+    staging: Path
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    worth_another_try: bool = False
+    _failed_units: set[str] = field(default_factory=set)
+
+    def _report(self, place: str, error: Exception) -> None:
+        self.worth_another_try |= is_of_the_disk(error)
+        reason = getattr(error, "strerror", None) or str(error)
+        own_words = isinstance(error, LeftAlone)
+        self.problems.append(Problem(place, reason if own_words else f"was not restored: {reason}"))
+
+    def sweep(self, plan: RestorePlan) -> None:
+        """Remove the temporary files that a crash left beside those it was writing."""
+        places = [edit.file for edit in plan.edits.values()]
+        places += (step.place for step in plan.steps() if isinstance(step, Put) or unit_of(step))
+        for folder in {self.home.path(place).parent for place in places}:
+            with suppress(OSError):
+                for path in set(folder.glob(f"{disk.TEMPORARY_PREFIX}*")) - {self.staging}:
+                    disk.remove_tree(path) if path.is_dir() else path.unlink()
+
+    def change_files(self, plan: RestorePlan) -> None:
+        steps = list(plan.steps())
+        wanted = {s.place for s in steps if isinstance(s, Put) or _is_new_folder(s)}
+        removals = [s for s in steps if isinstance(s, Remove | RemoveFolder)]
+        first: list[Step] = [s for s in removals if within_any(s.place, wanted)]
+        done = set(map(id, first))
+        # After a crash, what stands at such a place may be the restored version already.
+        puts = (step.place for step in steps if isinstance(step, Put) and step.unit)
+        in_place = {p for p in puts if not os.path.lexists(staged_path(self.staging, p))}
+        first = [step for step in first if step.place not in in_place]
+        first.sort(key=lambda step: step.place, reverse=True)
+        first += sorted((s for s in steps if isinstance(s, MakeFolder)), key=lambda s: s.place)
+        for step in first:
+            self._try(step)
+        done.update(map(id, first))
+        for line in plan.lines:
+            whole = True
+            for step in line.steps:
+                # Once part of an item has failed, nothing of it is removed.
+                if id(step) not in done and (whole or not line.is_item or isinstance(step, Put)):
+                    whole &= self._try(step)
+        for edit in plan.edits.values():
+            try:
+                apply_edit(self.home, edit)
+            except _EXPECTED as error:
+                self._report(edit.place, error)
+        folders = [step for step in steps if isinstance(step, MakeFolder | RemoveFolder)]
+        for step in sorted(folders, key=lambda step: step.place, reverse=True):
+            if isinstance(step, RemoveFolder):
+                if step.place not in wanted:
+                    self._try(step)
+            elif (path := self.home.path(step.place)).is_dir():
+                try:
+                    os.chmod(path, step.mode & 0o777)
+                except OSError as error:
+                    self._report(step.place, error)
+        for folder in {self.home.path(step.place).parent for step in steps}:
+            with suppress(OSError):
+                disk.sync_folder(folder)
+
+    def _try(self, step: Step) -> bool:
+        unit = unit_of(step)
+        if unit in self._failed_units:
+            return False
+        try:
+            self._step(step)
+        except _EXPECTED as error:
+            self._report(step.place, error)
+            self._failed_units.update(filter(None, [unit]))
+            return False
+        return True
+
+    def _step(self, step: Step) -> None:
+        if isinstance(step, MakeFolder):
+            path = self.home.path(step.place)
+            path.mkdir(0o700, parents=True, exist_ok=True)
+            disk.match_owner(path, path.parent)
+        elif isinstance(step, RemoveFolder):
+            try:
+                os.rmdir(self.home.path(step.place))
+            except OSError as error:
+                if is_of_the_disk(error):  # else something new is in it, or it has gone
+                    raise
+        elif isinstance(step, Remove):
+            self._remove(step, self.home.path(step.place))
+        elif isinstance(step, Put):
+            self._put(step, self.home.path(step.place))
+
+    def _remove(self, step: Remove, path: Path) -> None:
+        is_folder = path.is_dir() and not path.is_symlink()
+        if not os.path.lexists(path) or (is_folder and not step.unit):
+            return
+        if is_folder:
+            if compare.store_stamp(path) != step.expect:
+                raise LeftAlone()
+            # One rename takes the store away, so that no crash leaves half of it.
+            disk.remove_tree(path.rename(disk.temporary_beside(path)))
+        elif step.over_database:
+            databases.remove(path, step.expect)
+        elif stamp_of(path) != step.expect:
+            raise LeftAlone()
+        else:
+            path.unlink()
+
+    def _put(self, step: Put, path: Path) -> None:
+        staged = staged_path(self.staging, step.place)
+        if not os.path.lexists(staged):  # it is in place, or could not be fetched and was reported
+            if step.node.kind == "folder" and path.is_dir():
+                set_metadata(str(path), step.node)
+            return
+        if step.over_database:
+            sound = staged if step.node.kind == "database" else None
+            aside = databases.replace(path, step.expect, sound, lambda: _move(staged, path))
+            if aside:
+                self.notes.append(f"What was left of {path} is kept beside it, as {aside}.")
+            staged.unlink(missing_ok=True)
+        elif stamp_of(path) not in (step.expect, None):
+            raise LeftAlone()
+        else:
+            _move(staged, path)
+        if step.node.kind in ("folder", "database"):
+            set_metadata(str(path), step.node)
+
+    def change_chats(self, plan: RestorePlan) -> None:
+        merges: dict[tuple[str, Path], list[str]] = defaultdict(list)
+        removals: dict[str, dict[str, int]] = defaultdict(dict)
+        for step in plan.steps():
+            if isinstance(step, Chats):
+                merges[step.place, chats_path(self.staging, step.node)] += step.ids
+            elif isinstance(step, RemoveChats):
+                removals[step.place] |= step.messages
+        for (place, saved), ids in merges.items():
+            try:
+                if saved.exists():
+                    path = self.home.path(place)
+                    chats.merge_chats(path, saved, ids, keep_log=databases.must_keep_log(path))
+            except _EXPECTED as error:
+                self._report(place, error)
+        for place, messages in removals.items():
+            try:
+                path = self.home.path(place)
+                grown = chats.remove_chats(path, messages, keep_log=databases.must_keep_log(path))
+                self.notes += [f"The chat {chat} has gone on since, so it stays." for chat in grown]
+            except _EXPECTED as error:
+                self._report(place, error)
+
+
+def _is_new_folder(step: Step) -> bool:
+    return isinstance(step, MakeFolder) and not step.existed
+
+
+def _move(staged: Path, path: Path) -> None:
+    try:
+        os.replace(staged, path)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        _copy_across(staged, path)
+    if path.lstat().st_uid != path.parent.stat().st_uid:
+        inner = path.rglob("*") if path.is_dir() and not path.is_symlink() else ()
+        for written in (*inner, path):
+            with suppress(OSError):
+                disk.match_owner(written, path.parent)
+
+
+def _copy_across(staged: Path, path: Path) -> None:
+    """To another file system: beside the destination first, so the last step is still a rename."""
+    beside = disk.temporary_beside(path)
+    is_folder = staged.is_dir() and not staged.is_symlink()
+
+    def copy(source: str | Path, target: str | Path) -> None:
+        if os.path.islink(source):
+            os.symlink(os.readlink(source), target)
+            return
+        with open(source, "rb", buffering=0) as reading, open(target, "xb") as writing:
+            os.chmod(target, 0o600)
+            sparse.copy(reading, writing)
+            writing.flush()
+            os.fsync(writing.fileno())
+        shutil.copystat(source, target)
+
+    try:
+        if is_folder:
+            shutil.copytree(staged, beside, symlinks=True, copy_function=copy)
+        else:
+            copy(staged, beside)
+        os.replace(beside, path)
+    finally:
+        for leftover in (beside, staged):
+            disk.remove_tree(leftover) if is_folder else leftover.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Deciding what a restore or an undo will do. Nothing in this package changes the home."""

@@ -1,0 +1,205 @@
+"""The items of a restore: merging them with the live ones, choosing among them, and their steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from ark.hermes.changes import Change, Chats, PutTree, SetEntry
+from ark.hermes.kinds import document_at, kind_of
+from ark.hermes.kinds.base import ItemMerge, Merging
+from ark.hermes.kinds.sessions import SESSIONS
+from ark.hermes.selector import Selector
+from ark.history.losses import by_key
+from ark.repository.model import Item, PieceKey, kind_name_of, profile_of, within
+from ark.restore.apply import documents
+from ark.restore.model import Edit, Line, Put
+from ark.restore.plan.context import Context, Merges, Planned, line_for
+from ark.restore.plan.files import file_lines
+from ark.restore.plan.tree_diff import TreePlanner
+from ark.restore.plan.walk import Walk
+from ark.restore.plan.whole_database import whole_database
+
+
+def merge_items(context: Context, trees: TreePlanner) -> tuple[Merges, list[str]]:
+    """Ask each kind what to do with its wanted items. Also returns the kinds' notes."""
+    merges: Merges = {}
+    notes: list[str] = []
+    for piece, wanted in context.choice.wanted.items():
+        kind, merging = kind_of(piece), _merging(context, trees, piece, ())
+        if kind.credentials and trees.is_protected(merging.place(kind.places[0]), ""):
+            merging.exact = False
+            wanted = [replace(want, force=False) for want in wanted]
+        elif context.selective and not kind.named_by_text:
+            wanted = [replace(want, force=True) for want in wanted]  # To choose one is to name it.
+        reworded = () if context.exact else context.choice.reworded
+        merges[piece] = [
+            replace(merge, action="keep", detail="it lives on in another form")
+            if merge.key in reworded and merge.action == "restore"
+            else merge
+            for merge in kind.merge(wanted, merging)
+        ]
+        notes += merging.notes
+    return _select(context, merges) if context.selective else merges, notes
+
+
+def plan_items(context: Context, trees: TreePlanner, merges: Merges) -> Planned:
+    parts = []
+    for piece, chosen in merges.items():
+        live = context.live_items(piece)
+        if kind_of(piece) is SESSIONS and (whole := whole_database(context, trees, piece, chosen)):
+            parts.append(whole)
+        else:
+            parts += (_plan_item(context, trees, piece, m, live.get(m.key)) for m in chosen)
+    return Planned.joined(parts)
+
+
+def advice(
+    context: Context, trees: TreePlanner, merges: Merges, lines: Sequence[Line]
+) -> Iterator[str]:
+    """This takes all the plan's lines, since what a job needs may come back with the job."""
+    for piece, chosen in merges.items():
+        shown = {line.key for line in lines if line.piece == piece and line.action != "keep"}
+        acting = [merge for merge in chosen if merge.key in shown]
+        yield from kind_of(piece).advise(acting, _merging(context, trees, piece, lines))
+
+
+def _merging(
+    context: Context, trees: TreePlanner, piece: PieceKey, lines: Sequence[Line]
+) -> Merging:
+    profile, home = profile_of(piece), context.live.home
+
+    def is_coming(what: str) -> bool:
+        coming = (x for x in lines if x.action == "restore" and profile_of(x.piece) == profile)
+        puts = (step for line in lines for step in line.steps if isinstance(step, Put))
+        named = (str(Selector(kind_name_of(x.piece), profile, x.key)) for x in coming)
+        return what in named or any(within(what, step.place) for step in puts)
+
+    return Merging(
+        home,
+        profile,
+        context.live_items(piece),
+        lambda kind: context.live_items(kind.piece(profile)),
+        lambda place: documents.read_or_none(home.path(place)) or b"",
+        context.exact and not context.selector.name,  # Else the piece's other items would go.
+        context.history.repository.now(),
+        [],
+        is_coming,
+        trees.spellings.live,
+    )
+
+
+def _select(context: Context, merges: Merges) -> Merges:
+    """An earlier form of an item comes back only if it is picked, or named in full."""
+    offered = [(piece, m) for piece, found in merges.items() for m in found if m.changes]
+
+    def is_named(key: str, title: str) -> bool:
+        return context.match in (key.casefold(), title.removesuffix("…").strip().casefold())
+
+    live = (item for piece in merges for item in context.live.files.items(piece))
+    named = [(piece, merge) for piece, merge in offered if is_named(merge.key, merge.name)]
+    if named or any(is_named(item.key, item.name) for item in live):
+        offered = named
+    else:
+        offered = [row for row in offered if context.match in _searched(*row)]
+    if context.pick:
+        lines = [line_for(piece, merge) for piece, merge in offered]
+        picked = {(line.piece, line.key) for line in context.pick(lines)} if lines else set()
+        offered = [(piece, merge) for piece, merge in offered if (piece, merge.key) in picked]
+    chosen: Merges = {}
+    for piece, merge in offered:
+        if merge.action == "keep" and (named or context.pick):
+            merge = replace(merge, action="restore", detail="an earlier form")
+        elif merge.action == "keep":
+            merge = replace(merge, detail=f"{merge.detail}; to have both: --match={merge.key}")
+        chosen.setdefault(piece, []).append(merge)
+    for piece, found in chosen.items():
+        items, everything = (
+            [m.wanted.item for m in ms if m.wanted] for ms in (found, merges[piece])
+        )
+        if (family := by_key(kind_of(piece).family(items, everything))).keys() != by_key(
+            items
+        ).keys():
+            chosen[piece] = [merge for merge in merges[piece] if merge.key in family]
+    return chosen
+
+
+def _searched(piece: PieceKey, merge: ItemMerge) -> str:
+    kind = kind_of(piece)
+    text = kind.searched(merge.wanted.item) if merge.wanted else ""
+    key = "" if kind.named_by_text else merge.key  # A number would be found in a digest by chance.
+    return f"{key}\n{merge.name}\n{' '.join(text.split())}".casefold()
+
+
+def _plan_item(
+    context: Context, trees: TreePlanner, piece: PieceKey, merge: ItemMerge, live: Item | None
+) -> Planned:
+    line, history = line_for(piece, merge), context.history
+    if merge.action == "keep":
+        return Planned([line])
+    if live and merge.action in ("replace", "remove"):
+        line.live_digest = live.digest
+    # An item whose snapshot is gone is read through the newest, which holds its chunks.
+    files = (merge.wanted and merge.wanted.files) or history.view(
+        history.head or history.versions[0]
+    )
+    walk = Walk(files, steps=line.steps)
+    for change in merge.changes:
+        line.entries += _plan_change(context, trees, change, walk)
+    put = [change.place for change in merge.changes if isinstance(change, PutTree)]
+    replaced = [place for place in put if merge.action == "replace" and not place.startswith("/")]
+    # The item's line stands for its files, but each store or database in the item gets its own.
+    lines = [unit for unit in file_lines(walk) if unit.key in walk.details]
+    if line.steps or line.entries:
+        lines.append(line)
+    elif any(action == "keep" and place not in walk.details for action, place, _ in walk.done):
+        why = f"what is there stays; name {kind_name_of(piece)} to replace it"
+        lines.append(replace(line, action="keep", detail=why))
+    return Planned(lines, folders=replaced, handled=put)
+
+
+def _plan_change(
+    context: Context, trees: TreePlanner, change: Change, walk: Walk
+) -> list[SetEntry]:
+    """Add the change's steps to the walk, and return the entries of documents that it sets."""
+    if isinstance(change, SetEntry):
+        trees.edit(change.place, walk).entries.append(change)
+        return [change]
+    if isinstance(change, Chats):
+        walk.steps.append(change)
+    elif isinstance(change, PutTree):
+        walk.replace = walk.prune = change.replace
+        walk.leave, walk.keeps_databases = change.leave, change.keeps_data and not context.exact
+        walk.names_store = lambda place: change.replace and not walk.keeps_databases
+        edited = set(trees.edits)
+        trees.put(change.place, change.node, walk)
+        return [SetEntry(place, "", None) for place in trees.edits.keys() - edited]
+    elif not (
+        context.exact and context.source and trees.spellings.is_in(context.source, change.place)
+    ):
+        walk.leave, walk.keeps_databases = change.leave, False
+        walk.names_store = lambda place: True
+        trees.remove(change.place, walk)
+    return []
+
+
+def with_saved_bytes(context: Context, edit: Edit) -> Edit:
+    """Where merging into a blank document gives just what a saved file holds, use its very bytes."""
+    document = document_at(edit.place)
+    assert document
+    live = documents.read_or_none(context.live.home.path(edit.file))
+    had = documents.entries_of(document, live)
+    if edit.whole is not None or had or (document.has_comments and had == {} and live):
+        return edit
+    merged = documents.entries_of(document, documents.edited(edit, live)) or {}
+    wanted = (want for wants in context.choice.wanted.values() for want in wants)
+    for files in {want.snapshot: want.files for want in wanted if want.files}.values():
+        node = files.node(edit.place)
+        saved = files.read(edit.place, node) if node else None
+        entries = documents.entries_of(document, saved) or {}
+        if node and entries and list(entries) == list(merged):
+            if all(document.same(entries[key], merged[key]) for key in merged):
+                mode, mtime_ns = node.content.mode & 0o777, node.content.mtime_ns
+                return replace(edit, whole=saved, mode=mode, mtime_ns=mtime_ns)
+    return edit

@@ -1,0 +1,325 @@
+"""Planning to take back a restore, while keeping whatever was written after it."""
+
+from __future__ import annotations
+
+import os
+
+from msgspec.structs import replace
+
+from ark.backup.live import Live
+from ark.content import units
+from ark.errors import Damaged, NotFound
+from ark.hermes import layout
+from ark.hermes.changes import Action, Chats, SetEntry
+from ark.hermes.kinds import document_at, files_piece, split_piece
+from ark.hermes.kinds.sessions import SESSIONS, belongs_to_parent
+from ark.hermes.selector import restore_command
+from ark.history.chain import History
+from ark.history.losses import by_key
+from ark.machine.machine import Machine
+from ark.repository import model
+from ark.repository.model import Item, Node, PieceKey, profile_of, show
+from ark.repository.view import View
+from ark.restore.apply import compare, databases, documents
+from ark.restore.apply.compare import same_content
+from ark.restore.model import (
+    Edit,
+    Line,
+    MakeFolder,
+    Put,
+    Remove,
+    RemoveChats,
+    RemoveFolder,
+    RestorePlan,
+    Source,
+    Step,
+    stamp_of,
+    unit_of,
+)
+from ark.text import DAY, from_os, local_time
+
+UNDO_SECONDS = 30 * DAY
+_REVERSED: dict[Action, Action] = {"restore": "remove", "remove": "restore", "replace": "replace"}
+_SINCE = "changed since the restore"
+
+
+def plan_undo(machine: Machine, history: History, profile: str | None = None) -> RestorePlan:
+    """Of the last restore into this home that still stands; with `profile`, into that alone."""
+    here, identity = from_os(str(machine.config.home.root)), machine.identity()
+    for record in reversed(history.restores()):
+        saved = history.find(record.safety)
+        if profile and any(profile_of(piece) != profile.lower() for piece in record.pieces):
+            continue
+        if machine.config.now() - record.time > UNDO_SECONDS:
+            break
+        ours = record.writer in (machine.config.home_tag, identity and identity.writer)
+        if not ours and not (saved and saved.snapshot.path == here and identity):
+            continue
+        if saved is None:
+            raise NotFound(f"The safety snapshot of the last restore is gone: {record.safety[:8]}.")
+        safety = history.view(saved.snapshot)
+        steps = b"".join(map(safety.repository.chunks.read, saved.snapshot.steps))
+        plan = _Undoer(machine, history, safety).reverse(
+            model.decode(steps, RestorePlan, "a restore")
+        )
+        why = f"from before {record.selector} was restored"
+        plan.sources, plan.undoes = [Source(record.safety, saved.snapshot.time, why)], record.id
+        plan.notes.insert(0, f"This takes back the restore of {local_time(record.time)}.")
+        databases.require_none_open(plan, machine.config.home)
+        return plan
+    raise NotFound("There is no restore from the last 30 days to undo.")
+
+
+class _Undoer:
+    def __init__(self, machine: Machine, history: History, safety: View) -> None:
+        self.home, self.history, self.safety = machine.config.home, history, safety
+        self.key = history.repository.key
+        self.live = Live(machine.config, self.key, None, lambda place: False)
+        self.plan = RestorePlan("undo")
+        self.cleared: set[str] = set()  # where the restore put one type of thing for another
+        self.brought: set[str] = set()
+        self.chats: dict[PieceKey, tuple[dict[str, Item], set[str]]] = {}
+
+    def reverse(self, done: RestorePlan) -> RestorePlan:
+        self.plan.selector = done.selector
+        self.cleared = {s.place for s in done.steps() if isinstance(s, Remove | RemoveFolder)}
+        self.brought = {s.place for s in done.steps() if isinstance(s, Put | MakeFolder)}
+        self.cleared &= self.brought
+        for piece in {x.piece for x in done.lines if split_piece(x.piece)[1] is SESSIONS and x.key}:
+            live = by_key(self.live.files.items(piece))
+            sizes = {x.key: x.messages for x in done.lines if x.piece == piece and x.messages}
+            grown = [i for i in live.values() if i.key in sizes and i.size > sizes[i.key]]
+            grown += [i for i in live.values() if i.key not in sizes and belongs_to_parent(i)]
+            # A chat that has gone on needs its compression chain and subagents.
+            self.chats[piece] = live, set(by_key(SESSIONS.family(grown, list(live.values()))))
+        held_back: set[tuple[str, str]] = set()  # entries of items that stay
+        reverted = {place: self._reverted_keys(edit) for place, edit in done.edits.items()}
+        files = [step for line in done.lines if not line.is_item for step in line.steps]
+        self._loose(files)
+        for line in reversed(done.lines):
+            if line.is_item and line.action != "keep" and (line.steps or line.entries):
+                if not self._item(line, reverted):
+                    held_back.update((entry.place, entry.key) for entry in line.entries)
+        self.plan.lines.reverse()
+        self._point_to_what_stays_away(done)
+        for place, edit in done.edits.items():
+            keys = [key for key in reverted[place] or () if (place, key) not in held_back]
+            self._edit(
+                edit, keys, listed=any(e.place == place for x in done.lines for e in x.entries)
+            )
+        return self.plan
+
+    def _point_to_what_stays_away(self, done: RestorePlan) -> None:
+        """A store or database that has changed since is not put back, so say how to get it."""
+        put_back = {step.place for step in self.plan.steps() if isinstance(step, Put)}
+        for step in done.exclusive_steps():
+            place = unit_of(step) or step.place
+            if place in put_back or step.place in put_back:
+                continue
+            if self.safety.node(place):
+                command = restore_command(f"file:{show(place)}", self.safety.snapshot.id[:8])
+                self.plan.notes.append(f"To have {show(place)} as it was before: {command}")
+            elif step.over_database:
+                self.plan.notes.append(
+                    f"The earlier {show(place)} was damaged, and lies beside it."
+                )
+        self.plan.notes[:] = dict.fromkeys(self.plan.notes)
+
+    def _item(self, line: Line, reverted: dict[str, list[str] | None]) -> bool:
+        steps: list[Step] = []
+        changed: list[str] = []
+        for step in reversed(line.steps):
+            if isinstance(step, Chats):
+                live, in_use = self.chats[line.piece]
+                if line.key not in live:
+                    return True
+                # The first release had no `extends`, but it counted no messages for such a line.
+                if line.extends or (not line.messages and live[line.key].size):
+                    why = "a live chat never loses messages"
+                    self.plan.lines.append(Line(line.piece, line.key, "keep", line.name, why))
+                    return False
+                if live[line.key].size != line.messages or line.key in in_use:
+                    changed.append(step.place)
+                steps.append(RemoveChats(step.place, {line.key: line.messages}))
+            else:
+                self._reverse(step, steps, changed, whole=True)
+        only_entries = not any(isinstance(step, Put | Remove | Chats) for step in line.steps)
+        if only_entries and not all(
+            reverted[e.place] is not None and (not e.key or e.key in (reverted[e.place] or ()))
+            for e in line.entries
+        ):
+            changed.append("")
+        if changed:
+            self.plan.lines.append(Line(line.piece, line.key, "keep", line.name, _SINCE))
+            return False
+        action = _REVERSED[line.action]
+        moves = action == "remove" and any(isinstance(step, Put) for step in steps)
+        detail = "back to where it was" if moves else ""
+        self.plan.lines.append(Line(line.piece, line.key, action, line.name, detail, steps))
+        return True
+
+    def _loose(self, done: list[Step]) -> None:
+        """Each file is taken back by itself, and each store or database with all its steps."""
+        groups: dict[str | int, list[Step]] = {}
+        for step in reversed(done):
+            groups.setdefault(unit_of(step) or id(step), []).append(step)
+        for group in groups.values():
+            steps: list[Step] = []
+            changed: list[str] = []
+            for step in group:
+                self._reverse(step, steps, changed, whole=False)
+            step = min(group, key=lambda other: (other.place, isinstance(other, Remove)))
+            if changed and unit_of(step):
+                steps, changed = [], [step.place]
+            piece = files_piece(step.place)
+            for place in changed:
+                self.plan.lines.append(
+                    Line(piece, place, "keep", show(place), _SINCE, is_item=False)
+                )
+            if steps:
+                puts = any(isinstance(other, Put | MakeFolder) for other in steps)
+                line = Line(piece, step.place, "remove", show(step.place), "", steps, is_item=False)
+                if puts:
+                    line.action = "replace" if isinstance(step, Put) else "restore"
+                self.plan.lines.append(line)
+
+    def _reverse(self, step: Step, steps: list[Step], changed: list[str], *, whole: bool) -> None:
+        path = self.home.path(step.place)
+        if isinstance(step, MakeFolder):
+            steps += [] if step.existed else [RemoveFolder(step.place)]
+        elif isinstance(step, RemoveFolder):
+            old = self.safety.node(step.place)
+            steps += [] if path.is_dir() else [MakeFolder(step.place, old.mode if old else 0o700)]
+        elif isinstance(step, Remove):
+            old = self._old(step.place)
+            if old and (not os.path.lexists(path) or self._makes_way(step.place, steps)):
+                steps += self._folders_above(step.place)
+                steps.append(Put(step.place, old, None, old.kind == "database", step.unit))
+            elif old and not same_content(path, old, self.key):
+                changed.append(step.place)
+        elif isinstance(step, Put) and step.node.kind == "folder":
+            self._take_away(step, steps, changed, whole=whole)
+        elif isinstance(step, Put):
+            old = self._old(step.place) if step.expect else None
+            if not os.path.lexists(path) and not step.expect:
+                return
+            if not self._is_as_left(step.place, step.node) or (step.expect and not old):
+                if not (old and same_content(path, old, self.key)):
+                    changed.append(step.place)
+                return
+            expect = databases.stamp(path) if step.over_database else stamp_of(path)
+            if old:
+                steps.append(Put(step.place, old, expect, step.over_database, step.unit))
+            else:
+                steps.append(Remove(step.place, expect, step.over_database, step.unit))
+
+    def _is_as_left(self, place: str, node: Node) -> bool:
+        """A database that Ark cannot open has also changed if it has gained a sidecar."""
+        path = self.home.path(place)
+        beside = compare.live_sidecars(path) if node.kind == "file" else ()
+        gained = {place + suffix for suffix in beside} - self.brought
+        return not gained and same_content(path, node, self.key)
+
+    def _makes_way(self, place: str, steps: list[Step]) -> bool:
+        """Whether this undo takes away what stands there."""
+        going = (s for s in (*steps, *self.plan.steps()) if isinstance(s, Remove | RemoveFolder))
+        return place in self.cleared and any(step.place == place for step in going)
+
+    def _folders_above(self, place: str) -> list[Step]:
+        trail = self.safety.trail(place)[:-1]
+        return [MakeFolder(p, n.mode) for p, n in trail if p and not self.home.path(p).is_dir()]
+
+    def _old(self, place: str) -> Node | None:
+        node = self.safety.node(place)
+        return replace(node, place="", behind=None) if node else None
+
+    def _take_away(self, step: Put, steps: list[Step], changed: list[str], *, whole: bool) -> None:
+        """A folder that the restore brought. A store or database that has changed stays whole."""
+        structure = self.history.structure
+        try:
+            is_store = units.is_saved_store(structure, step.place, step.node)
+            inside = () if is_store else units.split(structure, step.place, step.node)
+            brought = [(step.place, step.node, is_store), *inside]
+            self.brought.update(place for place, _, _ in brought)
+            found = [
+                self._take_one_away(place, node, is_unit, changed, whole)
+                for place, node, is_unit in reversed(brought)
+            ]
+        except Damaged:  # its snapshot was pruned, so there is no telling what has changed
+            changed.append(step.place)
+            return
+        staying = {units.owner_of(place) or place for place in changed}
+        steps += [step for step in filter(None, found) if unit_of(step) not in staying]
+
+    def _take_one_away(
+        self, place: str, node: Node, is_unit: bool, changed: list[str], whole: bool
+    ) -> Step | None:
+        path = self.home.path(place)
+        if not os.path.lexists(path):
+            return None
+        if node.kind == "folder" and is_unit:
+            if compare.same_store(path, node, self.history.structure, self.key):
+                return Remove(place, compare.store_stamp(path), unit=True)
+        elif node.kind == "folder" and path.is_dir():
+            names = (model.join(place, from_os(name)) for name in os.listdir(path))
+            new = [p for p in names if p not in self.brought and not layout.why_skipped(p)]
+            changed += [p for p in new if whole and not p.endswith(("-wal", "-shm"))]
+            return RemoveFolder(place)
+        elif self._is_as_left(place, node):
+            if node.kind == "database":
+                return Remove(place, databases.stamp(path), over_database=True)
+            return Remove(place, stamp_of(path), unit=is_unit)
+        changed.append(place)
+        return None
+
+    def _before(self, edit: Edit) -> bytes | None:
+        return self.safety.read(edit.file)
+
+    def _after(self, edit: Edit) -> bytes | None:
+        before = self._before(edit)
+        return documents.edited(replace(edit, expect=documents.digest(before)), before)
+
+    def _reverted_keys(self, edit: Edit) -> list[str] | None:
+        """Those that the restore changed, and that are still as it left them."""
+        document = document_at(edit.place)
+        assert document
+        before, after = self._before(edit), self._after(edit)
+        live = documents.read_or_none(self.home.path(edit.file))
+        old, new, now = (documents.entries_of(document, data) for data in (before, after, live))
+        if new is None or now is None:
+            return [""] if live == after else None
+
+        def same(one: str | None, other: str | None) -> bool:
+            return one == other or bool(one and other and document.same(one, other))
+
+        old = old or {}
+        keys = [key for key in {**old, **new} if old.get(key) != new.get(key)]
+        return [key for key in keys if same(now.get(key), new.get(key))] or [""] * (live == after)
+
+    def _edit(self, done: Edit, keys: list[str], *, listed: bool) -> None:
+        document = document_at(done.place)
+        assert document
+        before, live = self._before(done), documents.read_or_none(self.home.path(done.file))
+        piece = files_piece(done.place)
+        if not keys or before == live:
+            if not listed and before != live:
+                self.plan.lines.append(Line(piece, done.place, "keep", done.place, _SINCE))
+            return
+        old = documents.entries_of(document, before)
+        order = list(old or {})
+        edit = Edit(done.place, done.file, documents.digest(live), remove=before is None)
+        for key in keys:
+            at = order.index(key) if key in order else 0
+            after = order[at - 1] if at else None
+            value = document.safe_entry(old[key]) if old and key in old else None
+            edit.entries.append(SetEntry(done.place, key, value, after, at))
+        merged = documents.entries_of(document, documents.edited(edit, live))
+        node = self.safety.node(done.file)
+        untouched = live == self._after(done)
+        # With nothing new in it, its old bytes return.
+        if node and (untouched or (not document.has_comments and (merged or {}) == (old or {}))):
+            edit.entries = []
+            edit.whole, edit.mode, edit.mtime_ns = before, node.mode & 0o777, node.mtime_ns
+        self.plan.edits[done.place] = edit
+        if not listed:
+            self.plan.lines.append(Line(piece, done.place, "replace", done.place, is_item=False))

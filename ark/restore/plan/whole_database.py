@@ -1,0 +1,69 @@
+"""When state.db is put back whole, instead of having chats merged into it."""
+
+from __future__ import annotations
+
+from ark.hermes.changes import Chats
+from ark.hermes.home import folder_of
+from ark.hermes.kinds.base import ItemMerge
+from ark.hermes.layout import STATE_DB
+from ark.history.losses import by_key
+from ark.repository.model import PieceKey, Problem, join, profile_of
+from ark.repository.view import Files, View
+from ark.restore.apply import databases
+from ark.restore.model import Line, stamp_of
+from ark.restore.plan.context import Context, Planned, line_for
+from ark.restore.plan.tree_diff import TreePlanner
+from ark.restore.plan.walk import Walk
+from ark.text import count, local_time
+
+
+def whole_database(
+    context: Context, trees: TreePlanner, piece: PieceKey, chosen: list[ItemMerge]
+) -> Planned | None:
+    """Plan this where there is nothing sound to merge into, or --exact asks. None means to merge."""
+    place = join(folder_of(profile_of(piece)), STATE_DB)
+    path, live = context.live.home.path(place), context.live.files.items(piece)
+    merges = [m for m in chosen if m.changes and isinstance(m.changes[0], Chats)]
+    exact = context.exact and not context.selector.name and not context.selective
+    damaged = place in context.live.damaged
+    source: Files | None = context.source
+    if not exact:
+        source = merges[0].wanted.files if merges and merges[0].wanted else None
+        source = source or ((context.source or context.history.head_view()) if damaged else None)
+    node = source.node(place) if source else None
+    if node and node.content.kind == "file" and node.content.size:
+        return Planned()  # The user accepted that it is SQLite no longer, so it is a plain file.
+    if not isinstance(source, View) or node is None or node.content.kind != "database":
+        if damaged:
+            return Planned(problems=[Problem(place, "is damaged, and no snapshot has it sound.")])
+        return Planned() if exact else None
+    saved = by_key(source.items(piece))
+    if not (exact or damaged) and (stamp_of(path) or (0,))[0]:
+        asked = {merge.key for merge in merges}
+        held = not live and databases.holder([path])
+        if live or any(i.size and i.key not in asked for i in saved.values()) or held:
+            return None
+    line = Line(piece, "", "replace" if path.exists() else "restore", STATE_DB)
+    line.detail = f"whole, with {count(len(saved), 'chat')}"
+    trees.put(place, node, Walk(source, replace=True, steps=line.steps))
+    if not line.steps:
+        return Planned(handled=[place])
+    part = Planned([line], handled=[place], used=[source.snapshot.id])
+    if damaged:
+        read_at = source.snapshot.carried.get(place, source.snapshot.read_at)
+        part.notes.append(
+            f"The live {place} is damaged. It is set aside, not deleted, and the sound version"
+            f" of {local_time(read_at or source.snapshot.time)} takes its place."
+        )
+    for item in live:
+        if item.key not in saved:
+            part.lines.append(Line(piece, item.key, "remove", item.name, "it is newer"))
+        elif item.size > saved[item.key].size:
+            part.lines.append(
+                Line(piece, item.key, "replace", item.name, "loses its later messages")
+            )
+    for merge in merges:
+        if merge.key not in saved:
+            part.lines.append(later := line_for(piece, merge))
+            later.steps += (change for change in merge.changes if isinstance(change, Chats))
+    return part

@@ -1,0 +1,40 @@
+"""Whether a repository still has the data of a snapshot, judged without reading that data."""
+
+from __future__ import annotations
+
+from ark.errors import Damaged
+from ark.repository.model import Snapshot
+from ark.repository.needs import Needs
+from ark.repository.repo import Repository
+from ark.repository.view import Structure
+
+
+class Presence:
+    """Walks each snapshot's trees once, however many copies it is asked about."""
+
+    def __init__(self) -> None:
+        self._chunks: dict[str, set[bytes]] = {}
+
+    def is_whole(self, repository: Repository, snapshot: Snapshot) -> bool:
+        """Whether a pack that is listed, at the size that it had, names each chunk it needs.
+
+        This finds packs that were removed or cut short. A changed byte is for verify to find.
+        """
+        if self._has_all(repository, snapshot):
+            return True
+        # A prune may have moved chunks since the listing, or a push may have brought them.
+        repository.refresh("records", "packs")
+        return self._has_all(repository, snapshot)
+
+    def _has_all(self, repository: Repository, snapshot: Snapshot) -> bool:
+        def read(chunk_id: bytes) -> bytes:
+            if not repository.can_read(chunk_id):  # the reader would turn to the other copies
+                raise Damaged(f"A tree is missing from {repository.store.url}.")
+            return repository.chunks.read_structure(chunk_id)
+
+        if snapshot.id not in self._chunks:
+            try:
+                self._chunks[snapshot.id] = Needs(Structure(read), [snapshot]).chunks
+            except Damaged:
+                return False
+        return all(map(repository.can_read, self._chunks[snapshot.id]))

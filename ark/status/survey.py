@@ -1,0 +1,290 @@
+"""The facts that `ark status` judges, gathered without waiting for the network."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NoReturn, TypeVar
+
+from ark.copies import copy_status, expected_objects
+from ark.errors import (
+    ArkError,
+    Busy,
+    Damaged,
+    Forbidden,
+    NoRepository,
+    Unreachable,
+    UsageError,
+    WrongKey,
+)
+from ark.hermes.home import Home
+from ark.hermes.rules import HomeRules
+from ark.history.chain import History
+from ark.history.choose import WhichHome, history_in
+from ark.machine import gaps, homes, keyring, rejoining
+from ark.machine.config import Config
+from ark.machine.copy import Copy
+from ark.machine.gaps import Gaps
+from ark.machine.machine import Machine
+from ark.machine.opener import Opener
+from ark.repository import catalog
+from ark.repository.cache import Cache
+from ark.repository.crypto import MasterKey
+from ark.repository.model import Alert, Snapshot
+from ark.repository.repo import Repository, list_repository
+from ark.restore.apply import journal
+from ark.schedule import state
+from ark.status import omitted
+from ark.status.presence import Presence
+from ark.store.base import Location
+from ark.store.registry import backend, traits
+
+T = TypeVar("T")
+ANSWER_SECONDS = 3.0  # how long a main repository on S3 has to answer before the cache does
+DRIVE_SECONDS = 10.0  # how long a folder remote has, since a disk may need to spin up
+
+
+class Look(Enum):
+    """What a folder remote holds of one home."""
+
+    ABSENT = auto()
+    NO_SNAPSHOT = auto()
+    INCOMPLETE = auto()  # its newest snapshot lacks data
+    WHOLE = auto()
+
+
+@dataclass
+class Survey:
+    home: Home
+    runs: homes.Runs
+    home_name: str = ""
+    repository_id: str = ""
+    opened: bool = False
+    error: str = ""  # why the main repository could not be opened
+    offline: bool = False  # it did not answer, so what follows is as this machine last saw it
+    own: bool = False  # the history is this installation's, not merely one that it can read
+    head: Snapshot | None = None
+    snapshots: int = 0
+    alerts: list[Alert] = field(default_factory=list)
+    forks: list[Snapshot] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
+    restore_pending: bool = False
+    lacks_data: bool = False  # the repository has lost some of what `head` needs
+    unsaved: list[str] = field(default_factory=list)  # places that no backup could read yet
+    lacks_keys: bool = False  # only this machine's key file still opens the repository
+    dead_links: list[str] = field(default_factory=list)  # chats or brain, with nothing behind them
+    left_out: list[omitted.LeftOut] = field(default_factory=list)
+    gaps: Gaps = field(default_factory=Gaps)
+    looks: dict[str, Look] = field(default_factory=dict)  # at each folder remote
+
+    @property
+    def last_backup(self) -> float:
+        return self.runs.read_at or (self.head.read_at if self.head else 0.0)
+
+
+def survey(machine: Machine, *, offline: bool = False) -> Survey:
+    """Of `machine.config.home`. With `offline`, the store is known not to answer."""
+    found = Survey(machine.config.home, state.runs_of(machine.opener, machine.config.home))
+    location, identity = machine.config.location(), machine.identity()
+    found.repository_id = machine.opener.known_id(location)
+    found.home_name = identity.name if identity else ""
+    found.restore_pending = journal.pending(machine.config) and not _is_restoring(machine.config)
+    try:
+        if offline or (
+            not traits(location.url).on_disk
+            and found.repository_id
+            and not _answers(machine.opener, location)
+        ):
+            raise Unreachable(f"{location.url} does not answer.")
+        repository = machine.opener.open()
+    except (WrongKey, UsageError):
+        if not found.repository_id and not machine.keeper.remembered.memory.consulted:
+            raise
+        found.error = "This machine's key file is gone. `ark init` makes it from your passphrase."
+        return found
+    except ArkError as error:
+        if isinstance(error, NoRepository) and not found.repository_id:
+            return found
+        cached = _as_last_seen(machine.opener, location, found.repository_id)
+        if not isinstance(error, Unreachable) or cached is None:
+            found.error = str(error)
+            return found
+        repository, found.offline = cached, True
+    found.opened, found.repository_id = True, repository.key.repository_id
+    if identity is None and not found.offline and (identity := machine.identity()):
+        found.runs = homes.runs(
+            machine.config.folder, identity.id, found.repository_id
+        )  # It has moved.
+    rejoining.consult(machine, repository)
+    if not found.offline:
+        found.missing = copy_status.missing_snapshots(Copy(machine.opener), repository)
+        found.lacks_keys = not expected_objects.has_a_key(repository)
+    found.left_out = omitted.left_out(
+        machine.config.home, found.runs, machine.config.settings.exclude
+    )
+    found.gaps = gaps.load(machine.config.folder, identity.id) if identity else Gaps()
+    if history := _history(machine, repository, identity):
+        found.own = identity is not None and identity.id == history.home
+        found.head, found.snapshots = history.head, len(history.saved)
+        found.alerts = history.open_alerts()
+        found.home_name = history.head.home_name if history.head else found.home_name
+        _check_content(machine.opener, history, found)
+        if identity and found.own:
+            found.forks = _forks(machine.opener, history, identity)
+            found.passed_over = state.passed_over(machine.config.folder)
+    if not found.offline:
+        found.unreadable = sorted(repository.unreadable)
+    return found
+
+
+def _check_content(opener: Opener, history: History, found: Survey) -> None:
+    """Whether the newest snapshot holds all of the home, and each copy all of that snapshot."""
+    if (head := history.head) is None:
+        return
+    presence = Presence()
+    try:
+        found.lacks_data = not found.offline and not presence.is_whole(history.repository, head)
+        found.unsaved = [] if found.lacks_data else _unsaved(history, head, offline=found.offline)
+        with suppress(*[Damaged, Forbidden] * (found.offline or found.lacks_data)):
+            found.dead_links = list(
+                omitted.dead_links(HomeRules(opener.config.home), history.view(head))
+            )
+    except ArkError as error:
+        found.error = str(error)
+    for name in opener.config.settings.remotes:
+        if traits((location := opener.config.location(name)).url).on_disk:
+            found.looks[name] = _look(opener, location, history.repository.key, head, presence)
+
+
+def _unsaved(history: History, head: Snapshot, *, offline: bool) -> list[str]:
+    """What a backup cannot read is carried over from the one before. These never were read."""
+    view, unsaved = history.view(head), []
+    for place in sorted({*head.carried, *(problem.place for problem in head.problems)} - {""}):
+        try:
+            node = view.node(place)
+        except (Damaged, Forbidden):
+            if offline:  # the cache lacks that tree
+                continue
+            raise
+        if node is None or node.content.kind == "link":
+            unsaved.append(place)
+    return unsaved
+
+
+def _look(
+    opener: Opener, location: Location, key: MasterKey, head: Snapshot, presence: Presence
+) -> Look:
+    store = opener.open_store(location)
+    with suppress(ArkError):
+        if listing := _within(DRIVE_SECONDS, lambda: list_repository(store)):
+            remote = opener.adopt(store, key, listing)
+            newest = History(remote, head.home, head.writer, *head.ancestry).head
+            if newest is None:
+                return Look.NO_SNAPSHOT
+            whole = expected_objects.has_a_key(remote) and presence.is_whole(remote, newest)
+            return Look.WHOLE if whole else Look.INCOMPLETE
+    return Look.ABSENT
+
+
+def _is_restoring(config: Config) -> bool:
+    try:
+        with config.home_lock("restore", 0.02):
+            return False
+    except Busy:
+        return True
+
+
+def _history(
+    machine: Machine, repository: Repository, identity: homes.Identity | None
+) -> History | None:
+    """Another home's backups must never pass for this one's."""
+    if identity:
+        local_safety = machine.opener.local_safety(repository.key)
+        return History(
+            repository, identity.id, identity.writer, identity.adopted, local_safety=local_safety
+        )
+    if homes.known(machine.config.folder):
+        return None
+    try:
+        return history_in(machine, repository)
+    except WhichHome:
+        return None
+
+
+def _forks(opener: Opener, history: History, identity: homes.Identity) -> list[Snapshot]:
+    """Two machines that each have a local repository meet only at a remote."""
+    tips = list(history.forks)
+    for name in opener.config.settings.remotes:
+        remote = _as_last_seen(
+            opener, opener.config.location(name), history.repository.key.repository_id
+        )
+        if remote:
+            tips += History(remote, identity.id, identity.writer).tips
+    head = history.head
+    newest = {tip.writer: tip for tip in sorted(tips, key=lambda tip: tip.sequence)}
+    return [
+        tip
+        for tip in newest.values()
+        if head
+        and tip.writer not in (identity.writer, head.writer)
+        and tip.sequence > head.ancestry.get(tip.writer, 0)
+    ]
+
+
+def _answers(opener: Opener, location: Location) -> bool:
+    """A refusal is an answer too."""
+
+    def ask() -> bool:
+        try:
+            opener.open_store(location).list("keys")
+        except ArkError as error:
+            return not isinstance(error, Unreachable)
+        return True
+
+    backend(location).load()  # Loading a library is not the network's fault.
+
+    return bool(_within(ANSWER_SECONDS, ask))
+
+
+def _within(seconds: float, ask: Callable[[], T]) -> T | None:
+    """None if it fails or takes longer. A call that hangs on a dead mount is left behind."""
+    answers: list[T] = []
+
+    def run() -> None:
+        with suppress(ArkError):
+            answers.append(ask())
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    return answers[0] if answers else None
+
+
+def _as_last_seen(opener: Opener, location: Location, repository_id: str) -> Repository | None:
+    """A repository made of the snapshots and records that the cache holds of that store."""
+    key = keyring.load_key(opener.folder, repository_id)
+    if key is None:
+        return None
+    cache = Cache(opener.folder.cache / repository_id, key)
+    listing = catalog.last_seen(cache, key, location.url)
+    try:
+        return opener.adopt(_Away(location.url), key, listing) if listing else None
+    except Forbidden:  # another process replaced the cache's files meanwhile
+        return None
+
+
+class _Away:
+    """A store that is not to be asked."""
+
+    def __init__(self, url: str) -> None:
+        self.url = url
+
+    def _refuse(self, *arguments: object, **options: object) -> NoReturn:
+        raise Forbidden(f"{self.url} is not read while Ark is offline.")
+
+    create = put = get = stat = list = delete = _refuse

@@ -1,1 +1,0 @@
-"""Looking after repositories: copies, retention, pruning, verification and repair."""

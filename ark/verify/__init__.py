@@ -1,0 +1,1 @@
+"""Checking a copy of the repository, mending damage, and rehearsing a recovery."""
