@@ -8,8 +8,12 @@ from itertools import pairwise
 
 import pytest
 
+from ark.backup.run import BackupOptions, backup
+from ark.machine import homes
 from ark.machine.homes import Runs
+from ark.machine.machine import Machine
 from ark.machine.settings import Remote, Settings
+from ark.repository.records import Keep, Label
 from ark.schedule import jobs
 from ark.schedule.agenda import Agenda, WatchedHome
 from ark.schedule.state import TaskRecord
@@ -191,3 +195,12 @@ def test_a_crash_is_a_failure_but_the_daemons_own_stop_is_none(monkeypatch):
     monkeypatch.setattr(jobs, "FINISH_SECONDS", 0)
     (stopping := threading.Event()).set()
     assert child("import time; time.sleep(600)", stopping=stopping).code is None
+
+
+def test_snapshots_and_records_take_their_time_from_the_clock_that_is_passed_in(scratch):
+    homes.make_home(scratch.home)
+    with Machine(clock=lambda: 1_800_000_000.0) as machine:
+        snapshot = backup(machine, BackupOptions(label="then")).snapshot
+        ledger = machine.opener.open().ledger
+        records = [*ledger.records(Keep), *ledger.records(Label)]
+    assert [each.time for each in (snapshot, *records)] == [1_800_000_000.0] * 3

@@ -1,0 +1,76 @@
+"""What a released Ark promised to programs, and what it stored, still holds."""
+
+import json
+import tarfile
+import time
+
+import pytest
+from blake3 import blake3
+
+from tests.released import record
+from tests.support import homes
+from tests.support.inprocess import call
+
+
+@pytest.fixture(params=sorted(record.HERE.glob("*.json")), ids=lambda path: path.stem)
+def release(request, tmp_path, monkeypatch):
+    for name, value in record.environment(tmp_path).items():
+        monkeypatch.setenv(name, value)
+    return json.loads(request.param.read_text()) | {"archive": request.param.with_suffix(".tar.gz")}
+
+
+def test_every_command_flag_setting_function_and_route_is_still_there(release):
+    assert len(release["surface"]) > 300
+    assert set(release["surface"]) - record.surface() == set()
+
+
+def test_every_exit_code_and_json_key_is_still_there(release, tmp_path):
+    assert len(release["json"]) > 1000
+    assert set(release["json"]) - record.journey(tmp_path) == set()
+
+
+@pytest.fixture
+def installation(release, tmp_path, monkeypatch):
+    """The release's folders in a new place, an hour after it wrote them."""
+    with tarfile.open(release["archive"]) as archive:
+        archive.extractall(tmp_path, filter="tar")
+        shift = max(member.mtime for member in archive) + 3600 - time.time()
+    real = time.time
+    monkeypatch.setattr(time, "time", lambda: real() + shift)
+    monkeypatch.delenv("ARK_PASSPHRASE")  # The key file must open it.
+    old, state = release["folder"], tmp_path / "ark/state"
+    for address, held in json.loads((state / "repositories.json").read_text())[
+        "repositories"
+    ].items():
+        places = address, address.replace(old, str(tmp_path))
+        before, after = (blake3(f"{place} {held}".encode()).hexdigest(8) for place in places)
+        for file in state.glob(f"*-{before}.json"):
+            file.rename(file.with_name(file.name.replace(before, after)))
+    for file in (*state.glob("*.json"), tmp_path / "ark/config.toml"):
+        file.write_text(file.read_text().replace(old, str(tmp_path)))
+    return tmp_path / "hermes"
+
+
+def test_its_folder_and_repositories_carry_on(installation):
+    status = call("status", "--json", code=3).json
+    assert status["reasons"] == ["1 skill is gone: weather"]
+    assert [(remote["name"], remote["behind"]) for remote in status["remotes"]] == [("far", 0)]
+    call("verify"), call("verify", "--remote", "far")
+
+    call("restore", "skill:weather", "--yes")
+    assert (installation / "skills/general/weather/scripts/fetch.sh").is_file()
+    saved = call("backup", "--json").json
+    assert (saved["alerts"], saved["warnings"], saved["pushed"][0]["error"]) == ([], [], None)
+    assert call("show", "--json").json["parent"] == status["snapshot"]
+    call("status")
+
+
+def test_its_restores_can_be_undone(installation):
+    def messages():
+        return homes.sql(installation, "SELECT session_id, count(*) FROM messages GROUP BY 1")
+
+    assert messages() == [("chat-1", 2), ("chat-2", 2)]
+    assert "a live chat never loses messages" in call("undo", "--yes").stdout
+    assert messages() == [("chat-1", 2)]  # It had only made this chat whole, so the chat stays.
+    call("undo", "--yes")
+    assert homes.get_memory(installation) == ["Learned since."]
