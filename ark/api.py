@@ -28,7 +28,7 @@ _SECRETS = ("ARK_PASSPHRASE", "ARK_PASSPHRASE_FILE", "ARK_PASSPHRASE_COMMAND")
 
 
 class Failed(ArkError):
-    """`code` and `exit_code` are those of the command line."""
+    """A call failed. `code` and `exit_code` are the same as on the command line."""
 
     def __init__(self, code: str, message: str, exit_code: int) -> None:
         super().__init__(message)
@@ -59,7 +59,7 @@ class Restore(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Ark:
-    """Made by `open`."""
+    """A home and its backups. Call `open` to get an instance."""
 
     _environment: Mapping[str, str] = field(repr=False)
 
@@ -107,7 +107,7 @@ class Ark:
         return Backup(done.snapshot, done.unchanged, done.stored_bytes, alerts, problems)
 
     def snapshots(self) -> list[Snapshot]:
-        """Newest first."""
+        """List the home's snapshots, newest first."""
         return msgspec.convert(self._run("list")["snapshots"], list[Snapshot])
 
     def plan_restore(

@@ -33,7 +33,7 @@ class KeyChange:
 
 @dataclass(frozen=True)
 class Kit:
-    """It holds no storage credential."""
+    """The facts on a recovery kit. A kit holds no storage credential."""
 
     recovery_key: str = field(repr=False)
     repository_id: str
@@ -87,7 +87,9 @@ def remove_key(opener: Opener, key_id: str) -> KeyChange:
 
 
 def passphrase_to_replace(opener: Opener) -> Key | None:
-    """The one that the given secret opens; else the only one, which the user may have forgotten."""
+    """Choose the passphrase that the given secret opens, or else the only one, which may be
+    forgotten.
+    """
     main = opener.open()
     passphrases = {key.name: key for key in working_keys(main) if key.kind == "passphrase"}
     if keyring.given_secret() or len(passphrases) > 1:

@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from ark import debug
@@ -74,3 +75,10 @@ def ends_within(child: Child, seconds: float) -> bool:
     except subprocess.TimeoutExpired:
         return False
     return True
+
+
+def python_path() -> dict[str, str]:
+    """PYTHONPATH for any working directory, with the checkout if Ark was run from inside one."""
+    paths = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
+    paths += [path for path in sys.path[:1] if Path(path) == Path(__file__).parents[1]]
+    return {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, paths))} if paths else {}

@@ -39,7 +39,7 @@ class Span(NamedTuple):
 
     @property
     def average_seconds(self) -> float:
-        """For comparing two spans, and for an interval, where no date is at hand."""
+        """Return a length that needs no date, for comparing two spans and for an interval."""
         return self.months * AVERAGE_MONTH_SECONDS + self.seconds
 
     def before(self, moment: float) -> float:
@@ -63,7 +63,10 @@ class Term(NamedTuple):
 
 
 def parse_span(text: str) -> Span | None:
-    """None for what is no span. A bare m counts as minutes, so see `doubtful_m` first."""
+    """Return None for text that is no span.
+
+    A bare m counts as minutes, so ask `doubtful_m` first.
+    """
     if not (terms := _terms(text)):
         return None
     return Span(

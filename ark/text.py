@@ -64,7 +64,7 @@ def inert(text: str, *, keep: str = "") -> str:
 
 
 def cells(text: str) -> int:
-    """Its width in a terminal, where a character takes no, one or two cells."""
+    """Return the text's width in a terminal, where a character takes no, one or two cells."""
     if text.isascii():
         return len(text)
     shown = (c for c in text if unicodedata.category(c) not in ("Mn", "Me", "Cf"))

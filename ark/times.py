@@ -52,7 +52,7 @@ def parse_time(text: str, now: float | None = None) -> float | None:
 
 
 def require_period(text: str, option: str, now: float | None = None) -> Period:
-    """For the value of an option that can be nothing but a time."""
+    """Parse the value of an option that can be nothing but a time."""
     if period := parse_period(text, now):
         return period
     if parse_span(text):
@@ -61,7 +61,10 @@ def require_period(text: str, option: str, now: float | None = None) -> Period:
 
 
 def parse_period(text: str, now: float | None = None) -> Period | None:
-    """None for what is no time. Raises for a time that is invalid or can be read two ways."""
+    """Return None for text that is no time.
+
+    Raise for a time that is invalid or has two readings.
+    """
     now = now or time.time()
     # Word processors and chat programs put dashes and minus signs in the place of hyphens.
     text = re.sub("[\u2010-\u2015\u2212]", "-", " ".join(text.split()))

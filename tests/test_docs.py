@@ -96,6 +96,17 @@ def test_each_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles], anchor
 
 
+def test_the_map_of_the_code_names_each_module_and_no_other():
+    text = (ROOT / "docs/architecture.md").read_text()
+    named = {}
+    for folder, row in re.findall(r"^\| (?:`(\S+)/`|\(top\)) \| (.*)", text, re.MULTILINE):
+        named.setdefault(folder, set()).update(re.findall(r"`([a-z_]+)`", row))
+    modules = {path for path in (ROOT / "ark").rglob("*.py") if not path.name.startswith("__")}
+    mapped = {ROOT / "ark" / folder / f"{name}.py" for folder in named for name in named[folder]}
+    assert modules - mapped == set()
+    assert {path.stem for path in mapped - modules} == {"__init__", "recover", "exclude"}
+
+
 def test_the_apis_example_runs(scratch, capsys):
     make_home(scratch.home)
     call("backup")

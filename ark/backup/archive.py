@@ -39,7 +39,7 @@ def _refuse(path: Path, why: str) -> UsageError:
 
 
 def _members(path: Path, archive: zipfile.ZipFile) -> Members:
-    """By path within the home, once all are seen to be safe."""
+    """Refuse an unsafe zip, and otherwise return its members by their paths within the home."""
     infos = archive.infolist()
     expanded = sum(info.file_size for info in infos)
     if len(infos) > MAX_MEMBERS or expanded > max(
@@ -78,7 +78,7 @@ def _time(info: zipfile.ZipInfo) -> float:
 
 
 def _date(path: Path, members: Members) -> float:
-    """From the name that Hermes gave it, or else its newest file: Hermes copies each database."""
+    """Date the zip by the name that Hermes gave it, or else by its newest file."""
     found = re.search(r"\d{4}-\d\d-\d\d-\d{6}", path.name)
     try:
         named = time.mktime(time.strptime(found[0], "%Y-%m-%d-%H%M%S")) if found else 0.0

@@ -94,7 +94,7 @@ class Capture(HomeReader):
         identity: homes.Identity,
         **fields: Any,
     ) -> Snapshot:
-        """A snapshot of what was read, with a manifest of those pieces."""
+        """Describe what was read as a snapshot, whose manifest lists the given pieces."""
         listed = {piece: items for piece in pieces if (items := inventory.items(piece))}
         omitted = self.scanner.leave_index_out or (
             self.parent is not None and OMITTED_PAGES in self.parent.snapshot.features

@@ -179,7 +179,7 @@ class _BackupRun:
             return outcome
 
     def _history(self) -> History:
-        """As of now. Another run of this machine may have committed since the store was listed."""
+        """Read the history afresh, since another run may have committed after the listing."""
         repository, identity = self.repository, self.identity
         runs = homes.runs(*self.where)
         ours = [runs.head, *runs.attempted] if runs.head else runs.attempted

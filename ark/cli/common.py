@@ -36,6 +36,7 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan and change nothing.")
 profile_option = click.option("--profile", "-p", metavar="NAME", help="The Hermes profile.")
 reveal_option = click.option("--reveal", is_flag=True, help="Show credentials too.")
+remote_choice = click.option("--remote", metavar="NAME", help="Use that remote.")
 json_option = click.option("--json", is_flag=True, expose_value=False, help="Print JSON.")
 
 
@@ -46,7 +47,7 @@ class Run(msgspec.Struct):
     home_name: str | None = None
 
     def history(self) -> History:
-        """Of the home that the user means, who is asked if that is not clear."""
+        """Open the history of the home that the user means, and ask if that is not clear."""
 
         def opened(name: str | None) -> History:
             self.home_name = name
@@ -104,10 +105,10 @@ def command(
 
         made = (group.command if group else click.command)(name)(call)
         if reads:
-            made.params += [
-                click.Option(["--remote"], metavar="NAME", help="Use that remote."),
-                click.Option(["--from", "home_name"], metavar="HOME", help="Use that home."),
-            ]
+            remote_choice(made)
+            made.params.append(
+                click.Option(["--from", "home_name"], metavar="HOME", help="Use that home.")
+            )
         for setting, (metavar, text) in _SETTINGS.items():
             made.params.append(click.Option([f"--{setting}"], metavar=metavar, help=text))
         made.params.append(

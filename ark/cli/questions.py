@@ -42,7 +42,7 @@ class Questions:
         self._answers: dict[str, str] = {}
 
     def ask_where(self) -> Remote | None:
-        """None where the user wants no off-site copy."""
+        """Return the remote, or None if the user wants no off-site copy."""
         name = self._provider = self._provider or self._ask_provider()
         if name == "none":
             return None
@@ -86,7 +86,7 @@ def lacks_credentials(run: Run, remote: Remote) -> bool:
 
 
 def ask_credentials(run: Run, remote: Remote, *, refused: bool = False) -> Login | None:
-    """Asks only if there are none, or the store has `refused` those that there are."""
+    """Ask for credentials only if there are none, or the store has `refused` the present ones."""
     if not lacks_credentials(run, remote) and not (refused and traits(remote.url).has_login):
         return None
     key_id = run.out.ask("Access key id (Enter to use AWS's own settings)", "").strip()

@@ -21,11 +21,11 @@ from ark.repository import threads
 from ark.repository.writer import Sink
 
 # So many changed bytes fit in the pipeline without waiting for the store. Past that the database
-# is let go, the rest is sent unpinned, and another round sends only what differs.
+# is let go, the rest is sent unfrozen, and another round sends only what differs.
 FROZEN_BYTES = 12 * 2**20
 ROUNDS = 4
 READERS = min(threads.CORES, 4)  # they share out the structure check, which outlasts the read
-FREEZE_SECONDS = 1.0  # how long to try for the pin before copying instead
+FREEZE_SECONDS = 1.0  # how long to try to freeze the database before copying instead
 BLOCKING_SECONDS = 1.5  # without WAL a reader blocks writers, and Hermes must not wait 2 s
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE)  # a quota gives the second
 
@@ -128,8 +128,11 @@ def _require_own_log(path: str, reader: sqlite3.Connection) -> None:
         raise DatabaseDamaged("its log does not continue it")
 
 
-def _pin(readers: Readers, index: BinaryIO, log: BinaryIO) -> wal.Frames | None:
-    """Start all readers at one version, and find its frames. None if commits kept intervening."""
+def _freeze(readers: Readers, index: BinaryIO, log: BinaryIO) -> wal.Frames | None:
+    """Start all readers at one version, and find its frames.
+
+    Return None if commits keep intervening.
+    """
     deadline = time.monotonic() + FREEZE_SECONDS
     while (frames := wal.freeze(index, log, lambda: _begin(*readers))) is None:
         _let_go(readers)
@@ -142,7 +145,7 @@ def _pin(readers: Readers, index: BinaryIO, log: BinaryIO) -> wal.Frames | None:
 def _read_in_place(path: str, file: BinaryIO, reading: Reading, *, uses_wal: bool) -> bool:
     # The sidecars are closed after the connections, whose locks that would otherwise drop.
     with ExitStack() as opened, ExitStack() as connections:
-        # The last writable connection to close checkpoints the log and removes the sidecars. That
+        # The last writable connection to close folds the log in and removes the sidecars. That
         # is wanted only where Ark found none, and would leave empty ones behind. A writable
         # connection also rolls back and deletes any file that is named like a journal.
         is_alone = not (stamps.of_log(path) or os.path.lexists(f"{path}-journal"))
@@ -168,7 +171,7 @@ def _read_in_place(path: str, file: BinaryIO, reading: Reading, *, uses_wal: boo
             reading.written_ns, version = last_write_ns(path), file
             if not uses_wal:
                 _begin(reader)
-            elif (frames := _pin(readers, index, log_file)) is None:
+            elif (frames := _freeze(readers, index, log_file)) is None:
                 return False
             elif frames.offsets:
                 _require_own_log(path, reader)

@@ -7,9 +7,10 @@ import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from functools import cache
 from itertools import accumulate
+
+import msgspec
 
 from ark.content import maps, search_index, sparse, sqlite
 from ark.content.files import LONGEST_CUT_BYTES
@@ -24,11 +25,10 @@ Range = tuple[int, int, int]  # offset in the file, offset in the chunk, length
 _CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | O_BINARY
 
 
-@dataclass
-class Extracted:
+class Extracted(msgspec.Struct):
     # No file is left at a path that failed.
-    failed: dict[str, Unreadable | OSError] = field(default_factory=dict)
-    warnings: dict[str, str] = field(default_factory=dict)
+    failed: dict[str, Unreadable | OSError] = {}
+    warnings: dict[str, str] = {}
 
 
 def extract(
@@ -111,7 +111,7 @@ def extract(
 
 
 def disk_bytes(key: MasterKey, nodes: Iterable[Node]) -> int:
-    """The most room that `extract` needs for the files and databases among these nodes.
+    """Return the most room that `extract` needs for the files and databases among the nodes.
 
     A chunk of nothing but zeros needs none. A shorter hole counts as data, since only reading its
     chunk would show it.

@@ -47,7 +47,7 @@ class Map(msgspec.Struct):
                 page += run[2]
 
     def live_pages(self) -> Counter[int]:
-        """By the index of each chunk that is in use."""
+        """Count the live pages of each chunk that is in use, by the chunk's index."""
         live = [0] * (len(self.chunks) + 1)  # the last is OMITTED's
         for runs in self.runs:
             for index, _, count in runs:

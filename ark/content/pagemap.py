@@ -78,7 +78,7 @@ class PageMap:
             mask = omitted[first : first + per_extent]
             file.seek(number * EXTENT_BYTES)
             data = file.read(size)
-            if len(data) != size:  # it shrank while unpinned, and another round will follow
+            if len(data) != size:  # it shrank while unfrozen, and another round will follow
                 data = data.ljust(size, b"\0")
             digest = self._digest(data, mask)
             if digest != self.map.digests[number] or self._is_stale(number):

@@ -31,24 +31,26 @@ _TIMES = range(-(2**63), 2**64)
 
 class Rules(Protocol):
     def skip(self, place: str, is_folder: bool) -> str | None:
-        """Why this is never saved, if it is not."""
+        """Return why the place is never saved, or None if the place may be saved."""
 
     def searches(self, folder: str) -> bool:
         """Whether something in this skipped folder may be saved after all."""
 
     def reads(self, place: str) -> bool:
-        """Whether this run reads it, or something beneath it."""
+        """Whether this run reads the place, or something beneath the place."""
 
     def is_brain(self, place: str) -> bool: ...
 
     def follow(self, place: str, path: str) -> str | None:
-        """For a link whose target is saved with it, that target's place."""
+        """Return the place of a link's target, if the target is saved with the link."""
 
     def respellings(self, folder: str, names: Collection[str]) -> dict[str, str]:
-        """For each of a folder's names that is a well-known one in other letter case, that one."""
+        """Map each name that is a well-known name in other letter case to the usual spelling."""
 
     def inspector(self, place: str) -> Inspector | None:
-        """For what must be a database: what to ask of the very version that is stored."""
+        """Where a place must be a database, return the question to ask of the version that is
+        stored.
+        """
 
 
 class ScanFindings(msgspec.Struct):
@@ -430,5 +432,8 @@ class Scanner(msgspec.Struct):
 
 
 def _unless_only_touched(node: Node, old: Node | None) -> Node:
-    """Lock files move a folder's time, and checkpoints a database's. Neither is a change."""
+    """Lock files move a folder's time, and folding a log in moves a database's.
+
+    Neither is a change.
+    """
     return old if old and replace(node, mtime_ns=old.mtime_ns) == old else node

@@ -36,7 +36,7 @@ def connect(path: str | Path, mode: str = "ro", *, immutable: bool = False) -> s
 
 
 def uses_wal(file: BinaryIO) -> bool:
-    """By the header of the open database file."""
+    """Read from the open file's header whether the database uses a write-ahead log."""
     file.seek(0)
     return file.read(20)[18:] == b"\2\2"
 
@@ -50,7 +50,7 @@ def pragma(connection: sqlite3.Connection, name: str) -> int:
 
 
 def columns(connection: sqlite3.Connection, table: str, schema: str = "main") -> list[str]:
-    """Nothing, for a table that is not there."""
+    """List a table's columns. A table that is not there has none."""
     return [row[1] for row in connection.execute(f"PRAGMA {schema}.table_info({quoted(table)})")]
 
 

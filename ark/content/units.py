@@ -89,7 +89,7 @@ def is_saved_sidecar(name: str, siblings: Mapping[str, Node]) -> bool:
 
 
 def saved_logs(place: str, siblings: Mapping[str, Node]) -> dict[str, Node]:
-    """By suffix, the logs that were saved raw with a database that Ark could not open."""
+    """Return, by suffix, the logs that were saved raw with a database that Ark could not open."""
     name = place.rpartition("/")[2]
     if name not in siblings or siblings[name].content.kind != "file":
         return {}

@@ -1,8 +1,9 @@
-"""Reading a database together with its write-ahead log, without checkpointing the log.
+"""Reading a database together with its write-ahead log, without folding the log into the database.
 
-A checkpoint overwrites pages of the main file. If the log is not that file's own, it destroys the
-only copy of them, so Ark lays the log over the main file as it reads instead. SQLite documents the
-log and its index, the `-shm` file, in "WAL-mode File Format".
+Folding the log in, which SQLite calls a checkpoint, overwrites pages of the main file. If the log
+is not that file's own, it destroys the only copy of them, so Ark lays the log over the main file as
+it reads instead. SQLite documents the log and its index, the `-shm` file, in "WAL-mode File
+Format".
 """
 
 from __future__ import annotations
@@ -18,10 +19,10 @@ from typing import BinaryIO, NamedTuple
 
 from ark.content import sqlite
 
-# The index starts with two copies of its header, followed by the number of checkpointed frames.
+# The index starts with two copies of its header, followed by the number of frames folded in.
 _INDEX_HEADER = struct.Struct("=I10xHI12x8s8x")  # format, page size, committed frames, salt
 _INDEX_FORMAT = 3007000
-_CHECKPOINTED = struct.Struct("=I")
+_FOLDED_FRAMES = struct.Struct("=I")
 _LOG_HEADER_BYTES = 32
 _FRAME_HEADER = struct.Struct(">I4x8s8x")  # page number, salt
 
@@ -39,22 +40,22 @@ def _read_at(file: BinaryIO, offset: int, size: int) -> bytes:
 
 
 def freeze(index: BinaryIO, log: BinaryIO, begin: Callable[[], None]) -> Frames | None:
-    """Call `begin`, which starts read transactions, and find the frames that those see.
+    """Call `begin`, which starts read transactions, and find the frames that the transactions see.
 
-    Until they end, SQLite neither reuses these frames nor checkpoints a later one. The result is
+    Until they end, SQLite neither reuses these frames nor folds a later one in. The result is
     None if a commit fell in between, and the caller must then end them and try again.
     """
     size = _INDEX_HEADER.size
     header = _read_at(index, 0, 2 * size)
     begin()
-    checkpointed = _read_at(index, 2 * size, _CHECKPOINTED.size)
-    if not checkpointed or header != _read_at(index, 0, 2 * size) or header[:size] != header[size:]:
+    folded = _read_at(index, 2 * size, _FOLDED_FRAMES.size)
+    if not folded or header != _read_at(index, 0, 2 * size) or header[:size] != header[size:]:
         return None
     index_format, page_bytes, committed, salt = _INDEX_HEADER.unpack_from(header)
     if index_format != _INDEX_FORMAT:
         return None
     frames = Frames(65536 if page_bytes == 1 else page_bytes, {})
-    if _CHECKPOINTED.unpack(checkpointed) == (committed,):
+    if _FOLDED_FRAMES.unpack(folded) == (committed,):
         return frames  # The readers ignore the log, so a writer may start it afresh at any time.
     for number in range(committed):
         at = _LOG_HEADER_BYTES + number * (_FRAME_HEADER.size + frames.page_bytes)
@@ -67,7 +68,7 @@ def freeze(index: BinaryIO, log: BinaryIO, begin: Callable[[], None]) -> Frames 
 
 
 class Overlay(io.RawIOBase):
-    """The main file as it would be after a checkpoint of `frames`."""
+    """The main file as it would be once `frames` were folded into it."""
 
     def __init__(self, main: BinaryIO, log: BinaryIO, frames: Frames) -> None:
         self._main, self._log, self._frames = main, log, frames
@@ -110,7 +111,7 @@ def is_foreign(path: str | Path, reader: sqlite3.Connection) -> bool:
     stays, the schema's version never falls, and the size falls only with a new schema version, as
     after VACUUM, or with auto_vacuum. Nor does it shrink to tables that are all new. A foreign log
     that keeps these rules goes unnoticed.
-    `reader` must be in a transaction, so that no checkpoint takes the main file past it.
+    `reader` must be in a transaction, so that no folding takes the main file past that version.
     """
     names = "page_size", "schema_version", "page_count", "auto_vacuum"
     page_bytes, schema, pages, vacuums = (sqlite.pragma(reader, name) for name in names)
@@ -121,7 +122,7 @@ def is_foreign(path: str | Path, reader: sqlite3.Connection) -> bool:
     except sqlite3.Error as error:
         if not sqlite.is_damage(error):
             raise
-        return False  # Half way through a checkpoint, the main file is not a database by itself.
+        return False  # While a log is being folded in, the main file is not a database by itself.
     strangers = bool(own_tables and (tables := _tables(reader)) and tables.isdisjoint(own_tables))
     shrank = pages < own_pages and (strangers or (schema == own_schema and not vacuums))
     return page_bytes != own_page_bytes or schema < own_schema or shrank

@@ -91,7 +91,7 @@ def has_a_key(repository: Repository) -> bool:
 
 
 def removed_snapshots(repository: Repository) -> set[str]:
-    """Ids that were forgotten or dropped there at some time."""
+    """Return the ids of the snapshots that were forgotten or dropped in this copy at some time."""
     records: Iterable[Forget | Drop] = (
         *repository.ledger.records(Forget),
         *repository.ledger.records(Drop),
@@ -106,7 +106,7 @@ def ids_by_object(repository: Repository, seen: Expected) -> dict[str, str]:
 
 
 def missing_snapshots(repository: Repository, seen: Expected, *, settle: bool = False) -> set[str]:
-    """Ids; an object's name where nothing says which snapshot it was.
+    """Return the ids of missing snapshots, or the object's name where nothing gives the id.
 
     With `settle`, the records are read once more: a collector writes its drop record before it
     deletes, so a reading that follows the listing of snapshots has it.

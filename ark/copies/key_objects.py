@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import msgspec
 
 from ark.errors import Damaged, Missing, Unsupported
 from ark.repository import keys
 from ark.repository.repo import Repository
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(msgspec.Struct, frozen=True):
     name: str
     kind: keys.KeyKind | None  # None for one that is damaged
     created: float | None
@@ -22,7 +21,7 @@ class Key:
 
 
 def list_keys(repository: Repository) -> list[Key]:
-    """Oldest first."""
+    """List the repository's keys, oldest first."""
     found = []
     for name in repository.key_names():
         removed = name in repository.revoked()

@@ -73,7 +73,7 @@ def checked_remote(config: Config, name: str, remote: Remote) -> Remote:
     url = parse_url(remote.url)
     if traits(url).has_login:
         endpoint = remote.endpoint and check_endpoint(remote.endpoint)
-        remote = msgspec.structs.replace(remote, url=url, endpoint=endpoint)
+        remote = replace(remote, url=url, endpoint=endpoint)
     else:
         remote = Remote(url, lock_days=remote.lock_days, no_delete=remote.no_delete)
     if traits(url).on_disk:
@@ -112,7 +112,7 @@ def _check_folder(config: Config, folder: Path) -> None:
 
 
 def require_abilities(location: Location) -> Abilities:
-    """What the store lets these credentials do, if that is enough for a remote."""
+    """Try what the store lets the credentials do, and raise if that is not enough for a remote."""
     able = probe(location)
     for ability in ("write", "list", "ranged_read"):
         if ability in able.refusals:
@@ -123,7 +123,10 @@ def require_abilities(location: Location) -> Abilities:
 
 
 def listing_or_nothing(store: Store) -> list[Stat]:
-    """Nothing for an empty prefix or a folder yet to be made. A missing bucket is an error."""
+    """List the repository.
+
+    An empty prefix or unmade folder lists nothing; a missing bucket raises.
+    """
     try:
         return list_repository(store)
     except NoRepository:
@@ -205,7 +208,7 @@ def open_remote(copy: Copy, main: Repository) -> Repository:
 
 
 def remove_remote(machine: Machine, name: str) -> str:
-    """Forget it and its credentials, and return its URL. What it holds stays."""
+    """Forget the remote and its credentials, and return its URL. The backups there stay."""
     location = machine.config.location(name)
     Copy(machine.opener, name).forget_state(machine.opener.known_id())
     machine.keeper.drop_remote(name)
@@ -218,7 +221,10 @@ def remove_remote(machine: Machine, name: str) -> str:
 
 
 def keep_overrides_from_main(machine: Machine) -> None:
-    """`ark remote add` is given a remote's settings. A joined main repository keeps its saved ones."""
+    """`ark remote add` is given a remote's settings.
+
+    A joined main repository keeps its saved ones.
+    """
     config = machine.config
     saved = settings.check(machine.keeper.remembered.written, config.folder.config_file)
     main = config.locate(saved.main_as_remote(config.main_url))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 import msgspec
 
@@ -40,13 +39,12 @@ BATCH_SNAPSHOTS = 32
 _OF_A_HOME = (Dismiss, Restored, Undone, Confirm)
 
 
-@dataclass
-class Copied:
+class Copied(msgspec.Struct):
     snapshots: int = 0
     stored_bytes: int = 0
-    damaged: list[str] = field(default_factory=list)  # snapshots that no copy can supply whole
-    unsupported: list[str] = field(default_factory=list)  # those that need a later Ark
-    damaged_keys: list[str] = field(default_factory=list)
+    damaged: list[str] = []  # snapshots that no copy can supply whole
+    unsupported: list[str] = []  # those that need a later Ark
+    damaged_keys: list[str] = []
     withheld: Withheld | None = None  # why the source did not give all that was wanted
 
     @property
@@ -72,7 +70,10 @@ def transfer(
     *,
     thorough: bool = False,
 ) -> Copied:
-    """With `thorough`, snapshots that both sides hold also get back the chunks that they lack."""
+    """Copy what the destination lacks.
+
+    With `thorough`, shared snapshots also get lost chunks back.
+    """
     if source.key.repository_id != destination.key.repository_id:
         raise Unsupported(
             f"{source.store.url} and {destination.store.url} are different repositories,"
@@ -129,7 +130,7 @@ def _write_off_replaced(repository: Repository) -> None:
 
 
 def _is_absent(repository: Repository, name: str) -> bool:
-    """Another writer may have stored it since the snapshots were listed."""
+    """Ask the store itself, as another writer may have stored the object since the listing."""
     try:
         repository.store.stat(name)
     except Missing:
@@ -204,7 +205,7 @@ def copy_content(
 
 
 def copy_records(source: Repository, destination: Repository, snapshots: Collection[str]) -> None:
-    """The labels and pins of those snapshots, and all dismissals, restores and policies."""
+    """Copy the given snapshots' labels and pins, and all dismissals, restores and policies."""
     known = {record.id for record in destination.records.values()}
     for record in sorted(source.records.values(), key=lambda record: record.time):
         marks = isinstance(record, Label | Pin) and record.snapshot in snapshots

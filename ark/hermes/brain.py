@@ -40,7 +40,7 @@ def leads_to_brain(place: str) -> bool:
 
 
 def respellings(folder: str, names: Collection[str]) -> dict[str, str]:
-    """Map each name in a folder that is one of Hermes's in other letter case to Hermes's spelling."""
+    """Map each of the names that is one of Hermes's in other letter case to Hermes's spelling."""
     if folder == "profiles":
         return {name: name.lower() for name in names if name.isascii() and name != name.lower()}
     inner = split_profile(join(folder, "."))[1].removesuffix(".").removesuffix("/")

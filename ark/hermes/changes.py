@@ -35,7 +35,7 @@ class SetEntry(msgspec.Struct, frozen=True, tag=True):
 
 
 class Chats(msgspec.Struct, frozen=True, tag=True):
-    """Merge these chats from a saved database into the live one."""
+    """Merge the chats with these ids from a saved database into the live database."""
 
     place: str
     node: Node

@@ -35,7 +35,7 @@ class Chat(NamedTuple):
 
 
 def list_chats(connection: sqlite3.Connection) -> list[Chat]:
-    """Oldest first. Columns come and go between versions of Hermes, so each is optional."""
+    """List the chats, oldest first. Hermes's versions differ in columns, so each is optional."""
     present = columns(connection, "sessions")
     if "id" not in present or not {"id", "session_id"} <= {*columns(connection, "messages")}:
         return []
@@ -84,7 +84,7 @@ def _open(path: Path, mode: str) -> sqlite3.Connection:
 def _open_live(path: Path, keep_log: bool) -> Iterator[sqlite3.Connection]:
     """With `keep_log`, all that is written stays in the write-ahead log."""
     with ExitStack() as stack:
-        if keep_log:  # Only the last connection checkpoints as it closes, and this one cannot.
+        if keep_log:  # Only the last connection folds the log in as it closes, and this one cannot.
             last = stack.enter_context(closing(sqlite.connect(path)))
             last.execute("SELECT count(*) FROM sqlite_master").fetchall()
         live = stack.enter_context(closing(_open(path, "rw")))
@@ -120,7 +120,10 @@ def _exists(live: sqlite3.Connection, table: str, column: str, value: object) ->
 def merge_chats(
     live_path: Path, saved_path: Path, ids: Sequence[str], *, keep_log: bool = False
 ) -> None:
-    """Add what the live database lacks of those chats, parents first. Safe to run again."""
+    """Add what the live database lacks of the given chats, parents first.
+
+    Repeating this is safe.
+    """
     with _open_live(live_path, keep_log) as live, closing(_open(saved_path, "ro")) as saved:
         pace = _Pace()
         for chat_id in ids:

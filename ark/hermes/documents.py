@@ -29,7 +29,10 @@ class Document:
         raise NotImplementedError
 
     def render(self, data: bytes, entries: dict[str, str]) -> bytes:
-        """The file with those entries. `data` is what it holds now, for all else in it."""
+        """Return the file with exactly the given entries.
+
+        All else in the file comes from `data`.
+        """
         raise NotImplementedError
 
     def lock_file(self, path: Path) -> Path | None:
@@ -41,16 +44,16 @@ class Document:
         return one == other
 
     def make_safe(self, data: bytes) -> bytes:
-        """A saved file, as it may be put back whole."""
+        """Return a saved file in the form in which a restore may put the whole file back."""
         return data
 
     def safe_entry(self, value: str) -> str:
-        """A saved entry, as it may be put back."""
+        """Return a saved entry in the form in which a restore may put the entry back."""
         return value
 
 
 def as_text(data: bytes) -> str:
-    """As Hermes reads text, but for a byte order mark."""
+    """Decode text as Hermes does, except that a byte order mark is dropped."""
     try:
         return decode(data)
     except UnicodeDecodeError:

@@ -22,7 +22,10 @@ from ark.text import from_os, to_os
 
 
 class Fingerprints:
-    """Of one home. Each profile's config is parsed again only when it has changed."""
+    """Takes one home's fingerprints.
+
+    A profile's config is parsed again only when it has changed.
+    """
 
     def __init__(self) -> None:
         self._stamps: dict[str, stamps.Stamp] = {}
@@ -48,7 +51,9 @@ class Fingerprints:
         return digest.hexdigest()
 
     def _config(self, rules: HomeRules, profile: str) -> ConfigFacts:
-        """As in a backup, a config that does not parse leaves the last sound one in force."""
+        """A config that does not parse leaves the last sound config in force, as it does in a
+        backup.
+        """
         path = rules.home.path(join(folder_of(profile), "config.yaml"))
         with suppress(OSError, Unparsable):
             stat = path.stat()
@@ -60,7 +65,9 @@ class Fingerprints:
 
 
 def _look(rules: HomeRules, place: str, path: str) -> tuple[object, list[str]]:
-    """What stands for one place, if anything does, and the names to look at within it."""
+    """Return the mark that stands for one place, if any, and the names to look at beneath the
+    place.
+    """
     stat = os.lstat(path)
     is_folder = modes.S_ISDIR(stat.st_mode)
     if rules.skip(place, is_folder) and not (is_folder and rules.searches(place)):

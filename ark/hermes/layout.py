@@ -141,5 +141,5 @@ def is_secret(place: str) -> bool:
 
 
 def is_config(place: str) -> bool:
-    """config.yaml, or one of the copies that Hermes makes of it."""
+    """Whether the place is config.yaml, or one of Hermes's copies of that file."""
     return split_profile(place)[1].startswith("config.yaml")

@@ -81,7 +81,7 @@ def find_outside(
 
 
 def _variables(folder: Path) -> Variables:
-    """As the Hermes of that profile sees them: its .env overrides the environment."""
+    """Look variables up as that profile's Hermes does, where .env overrides the environment."""
     try:
         data = (folder / ".env").read_bytes()
     except OSError:

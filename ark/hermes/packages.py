@@ -81,7 +81,7 @@ def _owned(
 
 
 def among(folder: str, names: list[str]) -> list[str]:
-    """Those of the folder's entries that have one of these names."""
+    """Return the entries of the folder that have one of the given names."""
     return names if WHOLE in names else _owned(folder, names.__contains__, lambda inner: False)
 
 

@@ -55,7 +55,9 @@ class Patterns:
         self.at_top: Pending = frozenset((number, 0) for number in range(len(self._patterns)))
 
     def match(self, pending: Pending, name: str, is_folder: bool) -> tuple[list[Pattern], Pending]:
-        """The patterns that match this entry of a folder, in order, and those still pending."""
+        """Return the patterns that match this entry of a folder, in order, and the patterns still
+        pending.
+        """
         raw = to_os(name).encode("utf-8", "surrogateescape")
         matched, beneath = set(), set()
         for number, at in pending:
@@ -119,7 +121,7 @@ def _step(tokens: list[bytes]) -> re.Pattern[bytes]:
 
 
 def _one_of(bracket: bytes) -> bytes:
-    """As in git, a bracket that is never closed or names an unknown class matches nothing."""
+    """A bracket that is never closed or names an unknown class matches nothing, as in git."""
     if bracket == b"[":
         return _NOTHING
     negated = bracket[1] in b"!^"

@@ -171,7 +171,7 @@ def _write(target: Path, files: dict[str, bytes]) -> bool:
 
 
 def _config(home: Home, profile: str) -> dict[str, Any] | None:
-    """None if it does not parse."""
+    """Return the profile's config, or None if the config does not parse."""
     try:
         return yamlfile.load(_read(home.root / folder_of(profile) / "config.yaml"))
     except Unparsable:

@@ -21,7 +21,7 @@ MAX_SKILL_DEPTH = 3
 
 
 def only(places: Collection[str]) -> Callable[[str], bool]:
-    """Reads those places, all beneath them, and the folders that lead to them."""
+    """Make a test that accepts the given places, all beneath each, and the folders above each."""
     wanted = set(places)
     above = {folder for place in wanted for folder in folders_above(place)}
     return lambda place: place in above or within_any(place, wanted)

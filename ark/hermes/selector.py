@@ -1,4 +1,6 @@
-"""The PIECE argument, which selects pieces, an item or a file: `memory`, `work/skill:weather`, `file:notes/todo.md`."""
+"""The PIECE argument, which selects pieces, an item or a file: `memory`, `work/skill:weather`,
+`file:notes/todo.md`.
+"""
 
 from __future__ import annotations
 
@@ -49,11 +51,11 @@ class Selector(msgspec.Struct, frozen=True):
 
     @property
     def is_whole(self) -> bool:
-        """Whether it is every piece of the home, or of one profile."""
+        """Whether the selector stands for every piece of the home, or of one profile."""
         return self.what in ("all", "profile")
 
     def places(self) -> list[str]:
-        """Where its files lie. Outside roots are left out."""
+        """List the places in the home where the selected files lie. Outside roots are left out."""
         folder = folder_of(self.profile or DEFAULT_PROFILE)
         if self.what == "file":
             return [self.name or ""]
@@ -67,14 +69,17 @@ class Selector(msgspec.Struct, frozen=True):
         return [*self.places(), *outside]
 
     def holds(self, place: str) -> bool:
-        """Of what lies in its places. The default profile's folder holds the others too."""
+        """Whether a place beneath `places()` is selected.
+
+        The default profile's folder holds others too.
+        """
         if self.is_credentials and not layout.is_secret(place):
             return False
         shared = within(place, "profiles") or place == "active_profile"
         return not (shared and self.profile == DEFAULT_PROFILE)
 
     def reads(self) -> Callable[[str], bool]:
-        """What of a live home must be read to see all of it."""
+        """Make a test for the places of a live home that the selection needs read."""
         if self.what == "all":
             return lambda place: True
         config = join(folder_of(self.profile or DEFAULT_PROFILE), "config.yaml")

@@ -30,7 +30,7 @@ def _words(text: str) -> set[str]:
 
 
 def successors(old: Sequence[str], new: Sequence[str], gone: Collection[str]) -> dict[str, str]:
-    """For each entry of `gone` that lives on in other words, the new entry that it became."""
+    """Map each entry of `gone` that lives on in other words to the entry that it became."""
     known = set(old)
     added = [entry for entry in new if entry not in known]
     if not added or not gone or len(added) * len(gone) > MOST_PAIRS:

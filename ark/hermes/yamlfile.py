@@ -30,7 +30,10 @@ _NOT_SECRET = ("", '""', "null", "~", "true", "false", "[]")
 
 
 def _check_size(text: str, loader: Any) -> None:
-    """By events, which need no recursion, before anything is built."""
+    """Refuse YAML that is too large, before anything is built.
+
+    Parsing events needs no recursion.
+    """
     import yaml
 
     total, weights = 0, dict[str | None, int]()
@@ -75,7 +78,7 @@ def load(data: bytes) -> dict[Any, Any]:
 
 
 def flatten(config: dict[Any, Any]) -> dict[str, Any]:
-    """By dotted key. A list of plain values is one value."""
+    """Return the values by dotted key. A list of plain values counts as one value."""
     flat: dict[str, Any] = {}
     waiting: list[tuple[str, Any]] = [("", config)]
     room = MAX_EXPANDED
@@ -99,7 +102,7 @@ def flatten(config: dict[Any, Any]) -> dict[str, Any]:
 
 
 def values(data: bytes) -> dict[str, str]:
-    """Each as JSON, by dotted key."""
+    """Return each value as JSON, by dotted key."""
     return {
         key: valid(json.dumps(value, ensure_ascii=False, default=str))
         for key, value in flatten(load(data)).items()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import msgspec
 
 from ark.errors import NotFound, UsageError
 from ark.hermes.kinds import split_piece
@@ -14,7 +14,9 @@ from ark.text import shorten, suggestion
 
 
 def all_lost(history: History, profile: str | None = None) -> list[tuple[PieceKey, Lost]]:
-    """Newest first, without what a restore has brought back since the newest snapshot."""
+    """List the lost items, newest first, less what a restore has brought back since the last
+    backup.
+    """
     head = history.head
     back = {name for r in history.restores() if head and r.after == head.id for name in r.left}
     found = [
@@ -62,8 +64,7 @@ def dismiss(history: History, *names: str) -> list[Alert]:
     return chosen
 
 
-@dataclass
-class Dropped:
+class Dropped(msgspec.Struct):
     piece: PieceKey
     entry: Lost
     holders: list[Snapshot]  # those that still have it, as an item or on their lost list

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+
+import msgspec
 
 from ark.errors import NotFound
 from ark.hermes.home import Home, folder_of
@@ -37,8 +38,7 @@ def view_holding(history: History, home: Home, selector: Selector, snapshot: str
     return chosen
 
 
-@dataclass
-class Match:
+class Match(msgspec.Struct):
     piece: PieceKey
     item: Item
     excerpt: str
@@ -77,7 +77,7 @@ def _held(history: History) -> Iterator[tuple[PieceKey, Item, Snapshot, str, flo
 
 
 def find_text(history: History, text: str, profile: str | None = None) -> list[Match]:
-    """For each item that ever held the text, the newest version that does."""
+    """Find the newest version that holds the text, for each item that ever held the text."""
     needle = " ".join(text.split()).casefold()
     held = [row for row in _held(history) if profile in (None, split_piece(row[0])[0])]
     if not held:

@@ -25,7 +25,7 @@ def tips(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
 
 
 class History:
-    """As `writer` sees it; with none, or one that wrote nothing, as the latest writer does.
+    """One home's snapshots as the first of `writers` sees them, or else as the latest writer does.
 
     `local_safety` holds the safety snapshots and records that could not go to the repository.
     """
@@ -81,7 +81,7 @@ class History:
         return [s for s in snapshots if s.id in in_line or s.kind == "import"]
 
     def find(self, snapshot_id: str) -> Saved | None:
-        """Also one in the trash."""
+        """Find a snapshot by its id, even if the snapshot is in the trash."""
         for repository in self.repositories:
             saved = repository.ledger.saved.get(snapshot_id)
             if saved and (saved.kept or saved.trashed):
@@ -120,7 +120,7 @@ class History:
         self.view(snapshot).children("")
 
     def records(self, kind: type[R]) -> list[R]:
-        """Of this home, oldest first."""
+        """List this home's records of one type, oldest first."""
         found = [
             record
             for repository in self.repositories
@@ -130,7 +130,7 @@ class History:
         return sorted(found, key=lambda record: record.time)
 
     def restores(self) -> list[Restored]:
-        """Those that stand, oldest first. One made on the other side of a fork does not count."""
+        """List the restores that stand, oldest first. The other side of a fork does not count."""
         undone = {record.restore for record in self.records(Undone)}
         elsewhere = {tip.writer for tip in self.forks}
         in_line = {saved.snapshot.id for saved in self.line}

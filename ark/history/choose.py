@@ -104,7 +104,7 @@ def _is_time(text: str) -> bool:
 
 
 def choose_snapshot(history: History, text: str | None, *, trash: bool = False) -> Saved:
-    """By id or prefix, label, `latest` or time, and with `~N` the Nth before that one.
+    """Choose by id or prefix, label, `latest` or time. A suffix `~N` goes N snapshots further back.
 
     With `trash`, only among forgotten ones.
     """
@@ -166,7 +166,7 @@ def _choose_among(history: History, text: str, among: Among) -> Saved:
 
 
 def _ancestors(history: History, saved: Saved) -> list[Saved]:
-    """Those that led to it, on its own side of a fork, newest first."""
+    """List the snapshots that led to this snapshot on its own side of a fork, newest first."""
     snapshot = saved.snapshot
     if not snapshot.in_chain:
         raise UsageError(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Literal
+
+import msgspec
 
 from ark.errors import NotFound
 from ark.hermes import layout
@@ -28,13 +29,12 @@ from ark.text import size, text_lines
 Verb = Literal["added", "removed", "changed", "archived", "moved"]
 
 
-@dataclass
-class Difference:
+class Difference(msgspec.Struct):
     piece: PieceKey
     change: Verb
     name: str
     detail: str = ""
-    lines: list[str] = field(default_factory=list)  # each starts with "+", "-" or a space
+    lines: list[str] = []  # each starts with "+", "-" or a space
 
 
 def differences(
@@ -203,7 +203,7 @@ def _text_difference(
 def log(
     history: History, selector: Selector, *, reveal: bool = False
 ) -> Iterator[tuple[Snapshot, Callable[[], list[Difference]]]]:
-    """Newest first: the snapshot in which each version first appeared, and what was new in it."""
+    """Yield the snapshot in which each version first appeared, with its changes, newest first."""
     versions = history.versions
     if selector.kind:
         yield from _item_log(history, selector, reveal=reveal)

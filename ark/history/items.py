@@ -17,7 +17,7 @@ from ark.text import inert, suggestion
 def find_items(
     selector: Selector, items: Sequence[Item], where: str, prefer: Sequence[Lost] = ()
 ) -> list[Item]:
-    """The item that the piece names; for a plugin, each of its folders.
+    """Find the item that the selector names. A plugin's name gives each of the plugin's folders.
 
     Where a lost item and a live one share a name, those in `prefer` are meant.
     """

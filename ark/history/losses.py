@@ -138,7 +138,7 @@ class _Assessor:
         return self.result
 
     def _past(self, piece: PieceKey) -> tuple[Items, list[Lost]]:
-        """Its items and lost list until now. A renamed profile takes them along."""
+        """Return the piece's items and lost list until now. A renamed profile takes both along."""
         profile, kind = split_piece(piece)
         old = next((old for old, new in self.result.renamed.items() if new == profile), None)
         if old is None or kind is None or not kind.brain:

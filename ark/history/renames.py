@@ -14,7 +14,10 @@ ItemsOf = Callable[[PieceKey], Sequence[Item]]  # by piece
 
 
 def continues(before: ItemsOf, old: str, after: ItemsOf, new: str) -> bool:
-    """Whether it keeps most of what was its own. Any two profiles may share config and soul."""
+    """Whether the new profile keeps most of the old one's own items.
+
+    Config and soul may be shared.
+    """
 
     def marks(*kinds: str) -> list[set[str]]:
         return [

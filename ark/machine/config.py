@@ -1,4 +1,7 @@
-"""The configuration of one run. It is resolved once, and replaced whole when the settings change."""
+"""The configuration of one run.
+
+It is resolved once, and replaced whole when the settings change.
+"""
 
 from __future__ import annotations
 

@@ -118,7 +118,7 @@ def adopt(folder: ArkFolder, home: Home, home_id: str, name: str, writer: str) -
 
 
 def change_writer(folder: ArkFolder, identity: Identity) -> None:
-    """For when a copy of Ark's folder on another machine has written under this one's id."""
+    """Take a new writer id, as when a copy of Ark's folder has written under the old id."""
     with folder.edit("homes", _Homes) as state:
         identity.adopted, identity.writer = identity.writer, fresh_id(8)
         state.homes = [identity if old.id == identity.id else old for old in state.homes]

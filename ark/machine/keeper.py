@@ -45,7 +45,10 @@ class Keeper:
         self.reload()
 
     def reload(self) -> None:
-        """Take in Ark's own edit of config.toml. A line that such an edit removed was meant to go."""
+        """Take in Ark's own edit of config.toml.
+
+        A line that such an edit removed was meant to go.
+        """
         before = remembered.chosen(self.remembered.written)
         self.remembered.read()
         if removed := remembered.vanished(before, self.remembered.written):
@@ -114,7 +117,10 @@ class Keeper:
         return text if names else None
 
     def troubles(self) -> list[str]:
-        """List what Ark has lost of its own. Each backup and status says so until the user decides."""
+        """List what Ark has lost of its own.
+
+        Each backup and status says so until the user decides.
+        """
         found = [notice.text for notice in self.notices() if notice.serious]
         if lost := self.remembered.lost:
             found.append(

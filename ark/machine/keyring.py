@@ -27,7 +27,7 @@ def recovery_file(folder: ArkFolder, repository_id: str) -> Path:
 
 
 def load_key(folder: ArkFolder, repository_id: str) -> MasterKey | None:
-    """None also for a damaged key file: the passphrase then makes a new one."""
+    """Return None for a missing or damaged key file. The passphrase then makes a new file."""
     try:
         key = MasterKey(bytes.fromhex(key_file(folder, repository_id).read_text("ascii")))
     except (FileNotFoundError, ValueError):
@@ -82,7 +82,7 @@ def load_credentials(folder: ArkFolder, url: str, endpoint: str | None) -> tuple
 def save_credentials(
     folder: ArkFolder, url: str, endpoint: str | None, credentials: tuple[str, str] | None
 ) -> None:
-    """None forgets them."""
+    """Save the credentials for one store, or with None forget the saved credentials."""
     path = disk.private_folder(folder.keys) / "credentials.json"
     with folder.lock("credentials", 30, "Another Ark is saving credentials."):
         saved = load_json(path, _SavedCredentials)

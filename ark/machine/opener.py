@@ -52,7 +52,10 @@ class Opener(ExitStack):
         )
 
     def open(self, remote: str | None = None, *, join: bool = False) -> Repository:
-        """Open the named remote or the main repository. `join` keeps its key for unattended runs."""
+        """Open the named remote or the main repository.
+
+        `join` keeps its key for unattended runs.
+        """
         location = self.config.location(remote)
         if (name := address(location)) not in self.opened:
             expected = self.known_id(location) or (self.known_id() if remote else "")

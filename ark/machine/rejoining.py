@@ -15,7 +15,7 @@ from ark.text import from_os, inert
 
 
 def rejoin(machine: Machine, main: Repository) -> None:
-    """For a home that has no snapshot in `main` under an identity that this machine knows.
+    """Look for the earlier backups of a home that has no snapshot in `main` under a known identity.
 
     A history is carried on only if it was made at this path, on this host and of this content,
     since two homes in one history get mixed. One that is like it in only some of these ways is
@@ -33,8 +33,9 @@ def rejoin(machine: Machine, main: Repository) -> None:
                 return
     if machine.identity() is None:
         machine.news += [
-            f"{machine.config.home.root} gets a history of its own, as it is unlike {gone.name}, which has"
-            f" vanished from {gone.path}. If it is that home, run: ark init --as {gone.name}"
+            f"{machine.config.home.root} gets a history of its own, as it is unlike"
+            f" {gone.name}, which has vanished from {gone.path}. If it is that home, run:"
+            f" ark init --as {gone.name}"
             for gone in homes.vanished(machine.config.folder)
         ]
 

@@ -144,7 +144,7 @@ def _keeps_credentials_out(patterns: list[str]) -> bool:
 
 
 def chosen(values: Mapping[str, Any]) -> Values:
-    """Those that are valid and differ from the defaults, each in its one spelling."""
+    """Return the values that are valid and differ from the defaults, each in its one spelling."""
     found: Values = {}
     for name, value in values.items():
         try:
@@ -158,7 +158,10 @@ def chosen(values: Mapping[str, Any]) -> Values:
 
 
 def of_snapshot(snapshot: Snapshot, main_url: str, *, whole: bool) -> Values:
-    """The settings that it was made with. Unless `whole`, only those that keep things out."""
+    """Return the snapshot's settings.
+
+    Unless `whole`, return only the settings that keep things out.
+    """
     saved = dict(snapshot.settings)
     if not whole:
         return chosen({name: saved[name] for name in ("exclude", "secrets") if name in saved})
@@ -213,7 +216,10 @@ def without(values: Values, gone: Values) -> Values:
 
 
 def names(values: Values) -> list[str]:
-    """For a message. It shows no value, because a URL of `notify` holds a token."""
+    """Name the settings for a message.
+
+    No value is shown, because a URL of `notify` holds a token.
+    """
     found = [
         f"the remote {name}" if "url" in fields else f"{', '.join(fields)} of the remote {name}"
         for name, fields in values.get("remotes", {}).items()

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 import msgspec
+from msgspec.structs import replace
 
 from ark import disk
 from ark.errors import UsageError
@@ -79,7 +80,7 @@ class Policy(msgspec.Struct, frozen=True):
 
     @property
     def within_span(self) -> Span | None:
-        """None if `within` is no span. One that can be read two ways gives the longer."""
+        """Return None if `within` is no span. A span that can be read two ways gives the longer."""
         if self.within in ("", "0"):
             return Span()
         if self.within.strip().lower() in _UNLIMITED_WORDS:
@@ -236,7 +237,7 @@ def _hint(text: str, error: Exception) -> str:
 
 
 def read_values(folder: ArkFolder) -> dict[str, Any]:
-    """What config.toml says, once it is checked. Where it is invalid, what FALLBACK's file says."""
+    """Read and check config.toml. Where that file is invalid, read the file that FALLBACK names."""
     try:
         return _valid_values(folder.config_file)
     except (UsageError, OSError):
@@ -262,7 +263,7 @@ def from_values(
         given["repository"] = parse_url(given["repository"])
     if "endpoint" in given:
         given["endpoint"] = _endpoint(given["endpoint"])
-    return msgspec.structs.replace(settings, **given)
+    return replace(settings, **given)
 
 
 def check(values: dict[str, Any], path: Path) -> Settings:
@@ -355,9 +356,9 @@ def _checked(settings: Settings) -> Settings:
         if not REMOTE_NAME.fullmatch(name):
             raise UsageError(f'"{name}" cannot name a remote. Use letters, digits, - and _.')
         url, endpoint = _url(remote.url), _endpoint(remote.endpoint)
-        remotes[name] = msgspec.structs.replace(remote, url=url, endpoint=endpoint)
+        remotes[name] = replace(remote, url=url, endpoint=endpoint)
     repository = settings.repository and _url(settings.repository)
-    return msgspec.structs.replace(
+    return replace(
         settings, repository=repository, endpoint=_endpoint(settings.endpoint), remotes=remotes
     )
 
@@ -385,7 +386,7 @@ def _require_absolute(path: str) -> None:
 
 
 def read_text(path: Path) -> str:
-    """The same text however an editor saved it."""
+    """Read config.toml to the same text, however an editor saved the file."""
     try:
         raw = path.read_bytes()
     except FileNotFoundError:

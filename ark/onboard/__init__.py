@@ -1,1 +1,1 @@
-"""From a bare machine to a protected one: setup, and recovery."""
+"""Taking a bare machine to a protected state, by setup or by recovery."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -31,14 +30,13 @@ from ark.store.registry import backend, traits
 DEFAULT_NAME = "offsite"
 
 
-@dataclass(frozen=True)
-class Aside:
+class Aside(msgspec.Struct, frozen=True):
     """An unrelated main repository, and the remotes that are copies of it."""
 
     folder: Path
     moved_to: Path
     key_file: Path
-    remotes: dict[str, str] = field(default_factory=dict)  # URLs by name
+    remotes: dict[str, str] = {}  # URLs by name
 
 
 def locate(config: Config, remote: Remote, credentials: Login | None) -> Location:
@@ -49,7 +47,7 @@ def locate(config: Config, remote: Remote, credentials: Login | None) -> Locatio
 
 
 def configured_name(config: Config, url: str, endpoint: str) -> str | None:
-    """Of the remote at that URL, if there is one. No endpoint matches any."""
+    """Return the name of the remote at that URL, if there is one. An empty endpoint matches any."""
     known = config.settings.remotes.items()
     return next((n for n, r in known if r.url == url and endpoint in ("", r.endpoint)), None)
 
@@ -135,7 +133,10 @@ def keep_main(machine: Machine, *, for_service: bool = True) -> None:
 
 
 def settle_in(machine: Machine, repository: Repository, home_name: str | None) -> str | None:
-    """Finish `ark init`. Returns the name of the history that the home carries on, if it was told."""
+    """Finish `ark init`.
+
+    Returns the name of the history that the home carries on, if it was told.
+    """
     if "repository" in machine.config.overrides.flags:  # Later commands then need no flag.
         keep_main(machine, for_service=False)
     if not home_name:

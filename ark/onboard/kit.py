@@ -18,7 +18,7 @@ class _Kits(msgspec.Struct):
 
 
 def due(opener: Opener) -> Kit | None:
-    """Nothing, if an earlier kit names every copy.
+    """Return the kit to hand over, or None if an earlier kit names every copy.
 
     The key that was made with the repository serves while it is still in its file.
     """

@@ -23,7 +23,10 @@ from ark.text import DAY, count
 def copy_snapshots(
     source: Repository, destination: Repository, snapshots: list[Snapshot], progress: Progress
 ) -> list[Snapshot]:
-    """Have the destination keep these, whatever it said of them before. Returns the damaged."""
+    """Have the destination keep the snapshots, even if it forgot them.
+
+    Return the damaged snapshots.
+    """
     held = {saved.snapshot.id for saved in destination.ledger.kept()}
     understood = [s for s in snapshots if KNOWN_FEATURES.issuperset(s.features)]
     whole, needed = copy_content(source, destination, understood, progress)
@@ -93,7 +96,7 @@ def _put_back(store: Store, originals: Store, past: Repository, progress: Progre
 
 
 def lock_days_of(location: Location, past: Repository) -> int:
-    """For how long the newest snapshot object is locked, where no snapshot says what was set."""
+    """Where no setting says, tell the days of the lock by the newest snapshot object."""
     with suppress(StoreError, Unsupported, Damaged):
         newest = max(past.stats("snapshots"), key=lambda stat: stat.modified)
         if until := backend(location).object_lock().until(newest.name):

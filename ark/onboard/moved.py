@@ -34,7 +34,7 @@ class OldPath(NamedTuple):
 
 
 def old_paths(home: Home, snapshots: Iterable[Snapshot]) -> list[OldPath]:
-    """Those under a home or user folder of these snapshots, and others that lead nowhere here.
+    """Find paths under the snapshots' home or user folder, and other paths that lead nowhere here.
 
     The skills that come with Hermes are full of examples, so only the first kind counts in them.
     """
@@ -84,7 +84,7 @@ def _places(home: Home) -> Iterator[tuple[str, bool]]:
 
 
 def _lines(path: Path) -> list[str]:
-    """Nothing, for what is not a text file of an ordinary size. A link is its target's path."""
+    """Read a text file of ordinary size, and nothing else. A dead link gives its target's path."""
     with suppress(OSError):
         if path.is_symlink() and not path.exists():
             return [os.readlink(path)]

@@ -33,7 +33,7 @@ class _DirectUrl(msgspec.Struct):
 
 
 def install_steps() -> list[str]:
-    """Lines for the recovery kit. Those that are indented are commands."""
+    """Return the lines for the recovery kit. The indented lines are commands."""
     running_from = Path(__file__).resolve().parents[2]
     if (running_from / "scripts/rescue.py").is_file():
         return [*_from_folder(running_from), _BY_NO_NAME]
@@ -93,7 +93,7 @@ def _cloning(url: str, commit: str, inner: str) -> list[str]:
 
 
 def _is_elsewhere(url: str) -> bool:
-    """As git reads it: a colon before any slash names a host, unless it follows a drive letter."""
+    """To git, a colon before any slash names a host, unless the colon follows a drive letter."""
     before, colon, _ = url.partition(":")
     return bool(colon) and len(before) > 1 and "/" not in before and before != "file"
 
@@ -108,7 +108,7 @@ def _without_credentials(url: str) -> str:
 
 
 def _git(folder: Path, *arguments: str) -> str:
-    """Nothing where git fails or is not installed."""
+    """Return git's answer, or "" where git fails or is not installed."""
     command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
     try:
         done = processes.run(command, seconds=20)

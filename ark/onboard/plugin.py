@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 
 import msgspec
 
@@ -14,20 +13,22 @@ from ark.hermes import plugin_setup
 from ark.hermes.plugin_setup import PluginReport
 from ark.machine import keyring
 from ark.machine.config import Config
+from ark.machine.inherited import BASICS, SURROUNDINGS
 from ark.machine.machine import Machine
+from ark.processes import python_path
 from ark.status.plugin import note_wanted
 from ark.store.registry import traits
 
 # The plugin gives Ark these as they are now, and nothing from Hermes's own environment, where
 # the agent can set any variable through .env. They are saved in the home, so none is a secret.
-_KEPT = """
-    HOME USER LOGNAME USERNAME USERPROFILE LOCALAPPDATA APPDATA SYSTEMROOT PATH LANG LC_ALL LC_CTYPE
-    TZ XDG_CONFIG_HOME XDG_DATA_HOME XDG_CACHE_HOME CHARM_WORKSPACE_DIR LD_LIBRARY_PATH
-    SSL_CERT_FILE SSL_CERT_DIR AWS_PROFILE AWS_REGION AWS_DEFAULT_REGION AWS_CONFIG_FILE
-    AWS_SHARED_CREDENTIALS_FILE AWS_CA_BUNDLE AWS_ENDPOINT_URL AWS_ENDPOINT_URL_S3
-    AWS_EC2_METADATA_DISABLED
-"""
-_PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy")
+_AWS = "PROFILE REGION DEFAULT_REGION CONFIG_FILE SHARED_CREDENTIALS_FILE CA_BUNDLE ENDPOINT_URL"
+_KEPT = (
+    *BASICS,
+    *SURROUNDINGS,
+    "LD_LIBRARY_PATH",
+    "AWS_ENDPOINT_URL_S3",
+    *(f"AWS_{n}" for n in _AWS.split()),
+)
 
 
 class PluginChange(msgspec.Struct, frozen=True):
@@ -84,12 +85,9 @@ def _save_config(machine: Machine) -> list[str]:
 
 
 def _environment(config: Config) -> dict[str, str]:
-    kept = {name: os.environ.get(name, "") for name in _KEPT.split()}
-    kept |= {name: url for name in _PROXIES if "@" not in (url := os.environ.get(name, ""))}
+    """A proxy's address is left out where it holds a login."""
+    kept = {name: value for name in _KEPT if (value := os.environ.get(name))}
+    kept = {n: v for n, v in kept.items() if not (n.upper().endswith("_PROXY") and "@" in v)}
     if os.environ.get("ARK_DIR", "").strip():
         kept["ARK_DIR"] = str(config.folder.data)
-    kept |= config.variables
-    if paths := os.environ.get("PYTHONPATH"):
-        absolute = (str(Path(path).absolute()) for path in paths.split(os.pathsep))
-        kept["PYTHONPATH"] = os.pathsep.join(absolute)
-    return {name: value for name, value in kept.items() if value}
+    return kept | config.variables | python_path()

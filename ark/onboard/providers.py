@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 import msgspec
+from msgspec.structs import replace
 
 from ark.errors import UsageError
 from ark.machine.settings import Remote
@@ -14,8 +14,7 @@ from ark.store.address import parse_endpoint, parse_url
 from ark.store.registry import traits
 
 
-@dataclass(frozen=True)
-class Provider:
+class Provider(msgspec.Struct, frozen=True):
     title: str
     question: str  # asks for the one thing that differs between its customers
     endpoint: str = ""  # with {} for that answer
@@ -84,9 +83,7 @@ def describe(url: str, endpoint: str = "", region: str = "", name: str | None = 
     named = found.groupdict().get("region") if found else None
     # R2's dashboard shows the endpoint with the bucket after it, and these hosts take no path.
     endpoint = f"{parts.scheme}://{parts.netloc}"
-    return msgspec.structs.replace(
-        remote, endpoint=endpoint, region=region or named or provider.region
-    )
+    return replace(remote, endpoint=endpoint, region=region or named or provider.region)
 
 
 def provider_of(remote: Remote) -> Provider | None:

@@ -1,12 +1,12 @@
-"""From a repository's URL to a home that goes on backing up into the same history."""
+"""Recovering a home from a repository's URL, so that its backups go on in the same history."""
 
 from __future__ import annotations
 
 import shlex
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 import msgspec
+from msgspec.structs import replace
 
 from ark.copies import remotes
 from ark.errors import ArkError, NotFound, Unreadable, Unsupported
@@ -33,8 +33,7 @@ from ark.verify.recoverable import Chosen, Unread
 from ark.verify.rescue import Past
 
 
-@dataclass(frozen=True)
-class Recovery:
+class Recovery(msgspec.Struct, frozen=True):
     """What a recovery will do. Nothing has changed yet."""
 
     remote: Remote
@@ -54,14 +53,13 @@ class Recovery:
         return self.chosen.snapshot
 
 
-@dataclass
-class Recovered:
+class Recovered(msgspec.Struct):
     remote_name: str | None = None
     safety: str | None = None
-    problems: list[Problem] = field(default_factory=list)  # with the home's content
-    troubles: list[str] = field(default_factory=list)  # with the store: pushes will fail
-    notes: list[str] = field(default_factory=list)
-    unread: Unread = field(default_factory=Unread)
+    problems: list[Problem] = []  # with the home's content
+    troubles: list[str] = []  # with the store: pushes will fail
+    notes: list[str] = []
+    unread: Unread = msgspec.field(default_factory=Unread)
 
     @property
     def is_whole(self) -> bool:
@@ -78,7 +76,10 @@ def plan(
     snapshot_text: str | None,
     options: list[str],
 ) -> Recovery:
-    """`options` are those of the command line that a further attempt needs too."""
+    """Plan a recovery.
+
+    `options` are the command line's options that a further attempt needs too.
+    """
     machine.config.check_apart(remote.url)
     try:
         home = choose_home(past, home_name).home
@@ -102,7 +103,7 @@ def plan(
     words = ["ark", "recover", remote.url, *filter(None, [named[:8]]), *options]
     attempt = UnfinishedRecovery(shlex.join(words), named, now, now)
     if earlier:
-        attempt = msgspec.structs.replace(earlier, command=attempt.command)
+        attempt = replace(earlier, command=attempt.command)
     is_main = address(machine.config.location()) == address(location)
     aside = None if is_main else joining.plan_aside(machine.opener, past.key.repository_id)
     return Recovery(remote, location, past, chosen, is_main, aside, attempt)
@@ -115,7 +116,7 @@ def carry_out(
     past, snapshot, done = recovery.past, recovery.snapshot, Recovered()
     head = recovery.history.head or snapshot
     remote = _as_it_was(recovery, lock_days)
-    location = msgspec.structs.replace(recovery.location, lock_days=remote.lock_days)
+    location = replace(recovery.location, lock_days=remote.lock_days)
     wanted = _worth_having(recovery)
 
     def mend() -> None:
@@ -162,7 +163,7 @@ def carry_out(
     done.problems = list(dict.fromkeys([*recovery.chosen.problems, *result.problems]))
     done.unread = recoverable.unread_objects(machine.opener, location, past, snapshot)
     done.notes += [*result.notes, *done.unread.notes]
-    left = msgspec.structs.replace(
+    left = replace(
         recovery.attempt,
         wrote_at=machine.config.now() if recovery.chosen.exact else recovery.attempt.wrote_at,
         places=sorted({problem.place for problem in done.problems} - {""}),
@@ -200,7 +201,7 @@ def _left_behind(lost: list[Snapshot], wanted: list[Snapshot], chosen: Snapshot)
 
 
 def _worth_having(recovery: Recovery) -> list[Snapshot]:
-    """This home's snapshots, less those that retention had let go: the past still shows them."""
+    """List this home's snapshots, less what retention let go and the store's past still shows."""
     history = recovery.history
     snapshots = [saved.snapshot for saved in history.saved]
     with suppress(Unreadable, Unsupported):
@@ -218,7 +219,7 @@ def _adopt(config: Config, head: Snapshot, *, is_new: bool) -> None:
 
 
 def _saved_remotes(snapshot: Snapshot) -> dict[str, Remote]:
-    """By name. The main repository, where that was on S3, has none."""
+    """Return the saved remotes by name. A main repository that was on S3 has the name ""."""
     with suppress(msgspec.ValidationError, TypeError):
         saved = dict(snapshot.settings.get("remotes", {}))
         saved |= {"": main} if (main := snapshot.settings.get("main")) else {}
@@ -241,11 +242,11 @@ def _as_it_was(recovery: Recovery, lock_days: int | None) -> Remote:
         lock_days = mending.lock_days_of(recovery.location, recovery.past)
     elif lock_days is None:
         lock_days = old.lock_days
-    return msgspec.structs.replace(remote, lock_days=lock_days, no_delete=old.no_delete)
+    return replace(remote, lock_days=lock_days, no_delete=old.no_delete)
 
 
 def _set(machine: Machine, values: dict[str, object]) -> None:
-    """What is at its default stays out of the file."""
+    """Write the values into config.toml. A value that is at its default stays out of the file."""
     defaults = msgspec.json.decode(msgspec.json.encode(Settings()))
     with machine.keeper.edit() as document:
         for name, value in values.items():

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ark.copies import remotes
 from ark.errors import Forbidden, StoreError, UsageError
@@ -39,12 +40,12 @@ class Destination(msgspec.Struct, frozen=True):
 def inspect(
     opener: Opener, remote: Remote, credentials: tuple[str, str] | None, lock_days: int | None
 ) -> Destination:
-    """Raises if the store cannot serve, or its repository cannot be opened."""
+    """Try the remote, and raise if the store cannot serve or its repository cannot be opened."""
     name = joining.name_for(opener.config, remote)
     if known := opener.config.settings.remotes.get(name):
-        remote = msgspec.structs.replace(known, region=remote.region or known.region)
+        remote = replace(known, region=remote.region or known.region)
     if lock_days is not None:
-        remote = msgspec.structs.replace(remote, lock_days=lock_days)
+        remote = replace(remote, lock_days=lock_days)
     opener.config.check_apart(remote.url)
     location = joining.locate(opener.config, remote, credentials)
     if address(location) == address(opener.config.location()):
@@ -65,7 +66,7 @@ def inspect(
     able = remotes.require_abilities(location)
     notes = [provider.note] if (provider := providers.provider_of(remote)) else []
     if not able.delete:
-        remote = msgspec.structs.replace(remote, no_delete=True)
+        remote = replace(remote, no_delete=True)
         notes.append("These credentials cannot delete. Backups work, but nothing there is freed.")
     elif able.versioning:
         notes.append(

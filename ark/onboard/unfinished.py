@@ -20,7 +20,7 @@ from ark.verify.recoverable import Chosen, preview
 def find(
     machine: Machine, history: History, snapshot_text: str | None
 ) -> UnfinishedRecovery | None:
-    """The recovery that this one carries on. Naming another snapshot starts a new one."""
+    """Find the recovery that this run carries on. Naming another snapshot starts a new recovery."""
     identity = machine.identity()
     if identity is None or identity.id != history.home or not machine.config.home.root.is_dir():
         return None
@@ -32,7 +32,7 @@ def find(
 
 
 def history_before(machine: Machine, history: History, earlier: UnfinishedRecovery) -> History:
-    """As it is without this machine's backups of the partial home."""
+    """Return the history without this machine's backups of the partial home."""
     identity = machine.identity()
     snapshots = (saved.snapshot for saved in history.saved)
     before = tips(

@@ -34,7 +34,7 @@ class BrainDigest:
         self._skills = _SkillsWalk(())
 
     def take(self, skill_folders: Iterable[str], files: Iterable[str]) -> str:
-        """Of the whole home's brain, with further `skill_folders` and `files`.
+        """Digest the whole home's brain, with further `skill_folders` and `files`.
 
         A shell can reach any profile. Of the others' skills only the categories are looked at,
         which shows that one came or went, so that many profiles cost little more than one.
@@ -137,12 +137,12 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 
 
 def _skill_entries(folder: str) -> list[os.DirEntry[str]]:
-    """Without the usage counters and Hermes's other bookkeeping."""
+    """List a skills folder without the usage counters and Hermes's other bookkeeping."""
     return [e for e in _entries(folder) if e.name[0] != "." or e.name == ".archive"]
 
 
 def _jobs(path: Path) -> object:
-    """What the jobs are, without when they ran."""
+    """Return what the jobs are, without the times at which the jobs ran."""
     try:
         saved = json.loads(path.read_bytes()) if path.is_file() else []
         return [_definition(job) for job in (saved["jobs"] if isinstance(saved, dict) else saved)]

@@ -10,12 +10,12 @@ PIECES = tuple(name for name, kind in KINDS.items() if not kind["credentials"])
 
 
 def own(items: list[Json], profile: Profile) -> list[Json]:
-    """Those of that profile, and of the home as a whole."""
+    """Keep the items of the given profile, and the items of the home as a whole."""
     return [item for item in items if item.get("profile") in (profile.name, None)]
 
 
 def recent_changes(ark: Runner, profile: Profile, since: str, piece: str | None) -> list[Json]:
-    """From that snapshot until now.
+    """List the changes from the snapshot `since` until now.
 
     With none named, the latest change: checkpoints keep the newest snapshot equal to the home.
     """

@@ -38,7 +38,10 @@ def _answer(ask: Callable[[], Json]) -> Json:
 
 
 class Work:
-    """One change at a time. It outlives its request, so a reload finds it again."""
+    """Runs one change at a time.
+
+    The change outlives its request, so a reloaded page finds it again.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

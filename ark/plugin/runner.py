@@ -77,7 +77,9 @@ class Runner:
         return self.link
 
     def _search(self, profile: Profile) -> Link:
-        """After Ark moved, or the home did: an `ark` on PATH that already backs up this home."""
+        """Find an `ark` on PATH that already backs up this home, for when Ark or the home has
+        moved.
+        """
         old = self.link
         basics = {name: os.environ[name] for name in _BASICS if name in os.environ}
         places = [basics.get("PATH", os.defpath), os.path.expanduser("~/.local/bin")]

@@ -44,7 +44,9 @@ def _masked(line: str) -> str:
 
 
 def for_chat(text: object, width: int = 60) -> str:
-    """Also defuses what the gateway acts on in a reply: attachments, links and mentions."""
+    """Make text inert, and defuse what the gateway acts on in a reply: attachments, links,
+    mentions.
+    """
     line = re.sub(r"(?i)(media):", r"\1∶", inert(text, width))
     line = line.replace("](", "] (").replace("[[", "[ [")
     line = re.sub(r"(?<!\w)@(?=\w)", "＠", line)

@@ -82,7 +82,7 @@ class Collector:
         self._deleter.delete(name for name, r in retires.items() if gone.issuperset(r.packs))
 
     def _list_snapshots(self) -> set[bytes]:
-        """Step 4. Returns every chunk that they need."""
+        """Step 4 lists the snapshots. Return every chunk that any listed snapshot needs."""
         repository = self._repository
         repository.refresh("snapshots", "packs")
         preconditions.check_readable(repository)
@@ -97,7 +97,7 @@ class Collector:
         return self._needs.chunks
 
     def _secure(self, needed: set[bytes], doomed: set[str]) -> None:
-        """Step 5."""
+        """Step 5 sees that a pack which stays holds a sound copy of each needed chunk."""
         repository = self._repository
         try:
             secure(repository, needed)

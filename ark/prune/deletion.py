@@ -81,7 +81,7 @@ class Deleter:
         self.refused: dict[str, int] = {}
 
     def delete(self, names: Iterable[str]) -> set[str]:
-        """Returns those that are gone. After one refusal, the newer ones are not tried."""
+        """Return the objects that are gone. After one refusal, newer objects are not tried."""
         repository = self._repository
         wanted = set(names)
         # Even one that is not listed: the next step may count on its being gone.

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from ark.errors import Unsupported
 from ark.machine.settings import UNLIMITED, Policy
@@ -26,7 +27,7 @@ _COUNTS = ("last", *_PERIODS)
 
 
 def counted(snapshots: Iterable[Snapshot], policy: Policy) -> dict[str, str]:
-    """For each snapshot that a count rule keeps, the first such rule.
+    """Map each snapshot that a count rule keeps to the first such rule.
 
     As in restic: a rule keeps the newest of each period that has a snapshot, in local time, and
     the oldest of all while it has a count left. One snapshot can serve several rules.
@@ -128,7 +129,7 @@ def _read(saved: Mapping[str, Any], head: Snapshot) -> Policy:
     try:
         policy = msgspec.convert(saved, Policy)
         if policy.ambiguity:
-            policy = msgspec.structs.replace(policy, within=spell_m(policy.within, "mo"))
+            policy = replace(policy, within=spell_m(policy.within, "mo"))
         if policy.within_span is not None and set(saved) <= set(Policy.__struct_fields__):
             return policy
     except msgspec.ValidationError:

@@ -6,8 +6,9 @@ No choice made here can lose data. Whatever is retired is secured again before i
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, field
 from functools import partial
+
+import msgspec
 
 from ark.progress import Progress
 from ark.repository import pack
@@ -31,8 +32,7 @@ MOST_MERGED = 1000  # of each group in one run, which bounds its time and memory
 BATCH_BYTES = pack.PACK_BYTES // 2  # meta chunks are held in memory, to be put in order
 
 
-@dataclass(slots=True)
-class _Pack:
+class _Pack(msgspec.Struct):
     name: str
     size: int
     modified: float
@@ -40,15 +40,14 @@ class _Pack:
     damaged: bool
     used_bytes: int = 0  # of needed chunks, wherever else they are too
     live_bytes: int = 0  # of those that this pack is chosen to keep
-    live: list[bytes] = field(default_factory=list)
+    live: list[bytes] = []
 
     @property
     def dead_share(self) -> float:
         return 1 - self.live_bytes / self.chunk_bytes if self.chunk_bytes else 1.0
 
 
-@dataclass(frozen=True)
-class Repack:
+class Repack(msgspec.Struct, frozen=True):
     dead: tuple[str, ...]  # packs with nothing to copy
     moves: dict[str, list[bytes]]  # the live chunks of the others, oldest pack first
     aged: frozenset[str]  # those of them in which most of what will die is dead already

@@ -34,7 +34,7 @@ class Retained(NamedTuple):
 
 
 def reasons(repository: Repository, now: float) -> dict[str, str | None]:
-    """For every kept snapshot, why it stays, or None."""
+    """Map every kept snapshot to the reason why the snapshot stays, or to None."""
     return decide(repository, now).reasons
 
 
@@ -88,7 +88,7 @@ def decide(
 
 
 def worth_copying(source: Repository, destination: Repository, now: float) -> set[str]:
-    """Ids of the source's kept snapshots that the destination lacks, and would keep.
+    """Return the ids of the source's kept snapshots that the destination lacks, and would keep.
 
     Retention judges the two as one. What the user forgot at the destination is left out.
     """

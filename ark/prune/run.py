@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import partial
+
+import msgspec
+from msgspec.structs import replace
 
 from ark import debug
 from ark.errors import ArkError, Damaged, StoreFull, UsageError
@@ -28,19 +30,17 @@ from ark.store.registry import sweep
 from ark.text import size
 
 
-@dataclass(frozen=True)
-class PruneTarget:
+class PruneTarget(msgspec.Struct, frozen=True):
     """A repository to prune, and what this machine knows beyond it."""
 
     repository: Repository
     location: Location
-    configured: Mapping[str, Policy] = field(default_factory=dict)  # by writer
+    configured: Mapping[str, Policy] = {}  # by writer
     confirmed: Sequence[Confirm] = ()  # in the main repository
     is_local_safety: bool = False  # holds only safety snapshots, and in the end none
 
 
-@dataclass(frozen=True)
-class PrunePlan:
+class PrunePlan(msgspec.Struct, frozen=True):
     target: PruneTarget
     now: float
     skip_wait: bool
@@ -64,21 +64,20 @@ class PrunePlan:
         return math.inf if self.skip_wait else self.now - collector.RETIRED_SECONDS
 
 
-@dataclass
-class Pruned:
-    forgotten: list[str] = field(default_factory=list)
-    deleted: list[str] = field(default_factory=list)
+class Pruned(msgspec.Struct):
+    forgotten: list[str] = []
+    deleted: list[str] = []
     packs_deleted: int = 0
     packs_retired: int = 0
     repacked_bytes: int = 0
     freed_bytes: int = 0  # less what was written in its place
     waiting_bytes: int = 0  # in retired packs, for a later prune
     unfreed_bytes: int = 0  # no longer needed, and kept by the store
-    notes: list[str] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
+    notes: list[str] = []
+    problems: list[str] = []
 
     def add(self, other: Pruned) -> None:
-        for name, value in vars(other).items():
+        for name, value in msgspec.structs.asdict(other).items():
             setattr(self, name, getattr(self, name) + value)
 
 
@@ -237,7 +236,10 @@ def foresee(plan: PrunePlan) -> Pruned:
 
 
 def apply_prune(plan: PrunePlan, progress: Progress = SILENT) -> Pruned:
-    """Raises at the first doubt. Each step before it is complete in itself."""
+    """Carry the plan out, and raise at the first doubt.
+
+    Each step until then is complete in itself.
+    """
     repository, limits = plan.target.repository, plan.limits
     outcome = Pruned(forgotten=[saved.snapshot.id for saved in plan.forget])
     if limits.deletes:
@@ -313,7 +315,7 @@ def _collector(plan: PrunePlan, deleter: Deleter, progress: Progress) -> collect
 
 
 def _collect(plan: PrunePlan, deleter: Deleter, outcome: Pruned, progress: Progress) -> None:
-    """Steps 2 to 6.
+    """Run the collector's steps 2 to 6.
 
     Packs that an earlier run retired go first. That makes room for the copies, and a store that
     will not let them go is given no more.

@@ -21,7 +21,7 @@ LASTING_INDEX_OBJECTS = 64  # the fewest that are worth an index which can never
 
 
 def spent_records(repository: Repository, now: float) -> tuple[set[str], set[str]]:
-    """Records that no longer say anything, and those that are spent once the first are gone.
+    """Return the records that say nothing any more, and the records that are spent once those go.
 
     The records must have been read before the snapshots and packs were listed. Drop, confirm
     and revoke records are never spent.
@@ -76,7 +76,9 @@ def _replaced(repository: Repository, written_off: set[str]) -> set[str]:
 
 
 def _past_history(repository: Repository, now: float) -> set[str]:
-    """Ids of the restores and dismissals that every newest snapshot has long left behind."""
+    """Return the ids of the restores and dismissals that every newest snapshot has long left
+    behind.
+    """
     ledger, past = repository.ledger, set()
     records: list[Restored | Dismiss] = [*ledger.records(Restored), *ledger.records(Dismiss)]
     old = [record for record in records if now - record.time >= HISTORY_SECONDS]

@@ -55,7 +55,9 @@ def forget(
 
 
 def undelete(repository: Repository, saved: Saved) -> None:
-    """Keep it afresh, as any writer would: a collector may be deleting it at this moment."""
+    """Keep the snapshot afresh, as any writer would, since a collector may be deleting it right
+    now.
+    """
     commit(repository, [saved.snapshot], Needs.strict(repository, [saved.snapshot]).chunks)
 
 
@@ -79,7 +81,7 @@ def _after_pins(repository: Repository, saved: Saved) -> float:
 
 
 def wrongly_trashed(saved: Saved) -> bool:
-    """Retention forgot it, and had not yet seen the user's pin or label."""
+    """Whether retention forgot the snapshot before it saw the user's pin or label."""
     return saved.trashed and not saved.forgets[-1].by_user and held_by_user(saved) is not None
 
 
@@ -114,7 +116,7 @@ def expired(repository: Repository, now: float, abandoned_seconds: float) -> Exp
 
 
 def among(repository: Repository, snapshot_ids: Iterable[str]) -> Expired:
-    """Those of them that are in the trash, however briefly."""
+    """Choose the named snapshots that are in the trash, however briefly they have been there."""
     by_object = keeps_by_object(repository)
     found = (repository.ledger.saved.get(snapshot_id) for snapshot_id in snapshot_ids)
     trash = tuple(saved for saved in found if saved and saved.trashed)
@@ -123,7 +125,10 @@ def among(repository: Repository, snapshot_ids: Iterable[str]) -> Expired:
 
 
 def drop(repository: Repository, going: Expired, deleter: Deleter) -> list[str]:
-    """Step 1. Returns the ids of the snapshots that left the trash."""
+    """Step 1 deletes expired snapshot objects.
+
+    Return the ids of the snapshots that left the trash.
+    """
     if not going.objects:
         return []
     # A drop record from an earlier, interrupted run serves as well as a new one.

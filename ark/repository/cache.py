@@ -27,7 +27,7 @@ _NEARBY = (
 
 
 class Cache:
-    """With no folder it remembers nothing."""
+    """A local, sealed cache of small objects. A cache with no folder remembers nothing."""
 
     def __init__(self, folder: Path | None, key: MasterKey) -> None:
         self._folder = folder

@@ -77,7 +77,10 @@ class Catalog:
         self.unreadable: dict[str, Damaged | Unsupported] = {}
 
     def fetch(self, stats: Sequence[Stat], indexes: Iterable[Stat]) -> dict[str, bytes]:
-        """Bodies by name. One that is unreadable is noted, and one that has just gone is not."""
+        """Return the bodies by name.
+
+        An unreadable object is noted, and a vanished object is not.
+        """
         for group in {pack.group_of(stat.name) for stat in stats}:
             self._load_cache(group)
         if self._use_index and len(lacking := self._lacking(stats)) >= INDEX_WORTH_OBJECTS:

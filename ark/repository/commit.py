@@ -30,7 +30,7 @@ def copy_chunks(
     chunk_ids: Iterable[bytes],
     progress: Progress = SILENT,
 ) -> dict[bytes, Unreadable]:
-    """Check those chunks and store them in fresh packs. Returns those that could not be read."""
+    """Check the chunks and store them in fresh packs. Return the chunks that could not be read."""
 
     def take(chunk_id: bytes, data: bytes, compressed: bytes) -> None:
         slot = next(source.locator.slots(chunk_id), None)
@@ -85,7 +85,7 @@ def commit(
 
 
 def record_bad_chunks(repository: Repository) -> None:
-    """Tell later runs of the damage that this one met, so that they stop counting on it."""
+    """Record the damage that this run met, so that later runs stop counting on bad chunks."""
     known = {(bad.object, c) for bad in repository.ledger.records(Bad) for c in bad.chunks}
     by_pack: dict[str, list[bytes]] = defaultdict(list)
     for name, chunk_id in sorted(repository.chunks.found_bad - known):

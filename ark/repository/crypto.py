@@ -112,7 +112,10 @@ def unseal(sealing_key: bytes, name: str, sealed: bytes) -> bytes:
 
 
 class MasterKey:
-    """Made from stored bytes, or by `generate`. Bytes of another length raise ValueError."""
+    """A key is made from stored bytes, or by `generate`.
+
+    Bytes of another length raise ValueError.
+    """
 
     def __init__(self, secret: bytes) -> None:
         if len(secret) != KEY_BYTES:
@@ -139,7 +142,7 @@ class MasterKey:
         return blake3(data, key=self._digest_key).digest(SHORT_DIGEST_BYTES)
 
     def digester(self) -> Callable[[bytes | memoryview], bytes]:
-        """`digest` for one thread, and a quarter faster on a database's pages."""
+        """Return a `digest` for one thread, which is a quarter faster on a database's pages."""
         hasher = blake3(key=self._digest_key)
 
         def digest(data: bytes | memoryview) -> bytes:

@@ -23,7 +23,7 @@ class Impact(msgspec.Struct, frozen=True):
 
 
 def impacts(needs: Needs, snapshots: Iterable[Snapshot], lost: Collection[bytes]) -> list[Impact]:
-    """For those snapshots that need a lost chunk, newest first."""
+    """Trace the damage in each snapshot that needs a lost chunk, newest first."""
     tracer = _Tracer(needs.structure, set(lost))
     found = filter(None, map(tracer.harm, snapshots)) if lost else ()
     return sorted(found, key=lambda harm: harm.snapshot.time, reverse=True)

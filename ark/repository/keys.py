@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Annotated, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from ark.errors import Damaged, Missing, Unreadable, Unsupported, UsageError, WrongKey
 from ark.repository import crypto
@@ -96,7 +97,7 @@ def add_key(store: Store, master: MasterKey, secret: str, kind: KeyKind) -> str:
     sealed = crypto.seal(wrapping_key, f"{name} {kind} {created}", master.secret)
     wrapped = WrappedKey(crypto.FORMAT_VERSION, kind, created, cost, salt, sealed)
     proof = crypto.seal(master.sealing, _proven_text(name, wrapped), b"")
-    wrapped = msgspec.structs.replace(wrapped, proof=proof)
+    wrapped = replace(wrapped, proof=proof)
     store.put(name, msgspec.json.encode(wrapped))
     if read_key(store, name) != wrapped:
         raise Damaged(f"{store.url} did not return {name} as it was written. Use another store.")
@@ -104,7 +105,7 @@ def add_key(store: Store, master: MasterKey, secret: str, kind: KeyKind) -> str:
 
 
 def _proven_text(name: str, wrapped: WrappedKey) -> str:
-    return f"{name} {msgspec.json.encode(msgspec.structs.replace(wrapped, proof=b'')).decode()}"
+    return f"{name} {msgspec.json.encode(replace(wrapped, proof=b'')).decode()}"
 
 
 def read_genuine(store: Store, master: MasterKey, name: str) -> WrappedKey:

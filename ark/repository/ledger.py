@@ -71,7 +71,7 @@ class Ledger:
                 self.saved[pin.snapshot].pinned = pin.pinned
 
     def records(self, kind: type[R]) -> list[R]:
-        """Oldest first."""
+        """List the records of one type, oldest first."""
         return self._by_kind.get(kind, [])  # type: ignore[return-value]
 
     def kept(self, home: str | None = None) -> list[Saved]:
@@ -82,7 +82,7 @@ class Ledger:
         ]
 
     def forgotten_by_user(self) -> set[str]:
-        """Ids of the snapshots, in the trash or deleted, that no copy should bring back."""
+        """Return the ids of the snapshots, trashed or deleted, that no copy should bring back."""
         ids = {snapshot for drop in self.records(Drop) for snapshot in drop.by_user}
         ids.update(
             s.snapshot.id for s in self.saved.values() if s.trashed and s.forgets[-1].by_user

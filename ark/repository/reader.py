@@ -73,7 +73,7 @@ class ChunkReader:
         return self._read(chunk_id)[1]
 
     def read_structure(self, chunk_id: bytes) -> bytes:
-        """A tree, page map or manifest part. Those of a remote store are cached."""
+        """Read a tree, page map or manifest part. These chunks of a remote store are cached."""
         repository = self._repository
         if not repository.is_remote:
             return self.read(chunk_id)
@@ -147,7 +147,10 @@ class ChunkReader:
         return failed
 
     def are_sound(self, copies: Mapping[bytes, Slot], progress: Progress) -> bool:
-        """Whether those very copies read back. No other stands in, and a bad one is noted."""
+        """Whether the chunks read back from the given slots.
+
+        No other slot stands in; a bad one is noted.
+        """
 
         def check(span: ReadRange) -> bool:
             try:

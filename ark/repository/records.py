@@ -26,7 +26,7 @@ class Keep(Record, frozen=True):
 
 
 class Forget(Record, frozen=True):
-    """Cancels those keep records, which puts their snapshots in the trash."""
+    """Cancels the named keep records, which puts their snapshots in the trash."""
 
     keeps: tuple[str, ...]  # ids of records
     snapshots: tuple[str, ...]
@@ -67,7 +67,7 @@ class Pin(Record, frozen=True):
 
 
 class Dismiss(Record, frozen=True):
-    """Closes alerts. Its `items` (piece and key) leave the lost list."""
+    """Closes alerts. The `items`, each a piece and a key, leave the lost list."""
 
     home: str
     alerts: tuple[str, ...] = ()
@@ -101,7 +101,7 @@ class Revoke(Record, frozen=True):
 
 
 class Confirm(Record, frozen=True):
-    """The user chose this policy in place of those saved up to that snapshot of the chain."""
+    """The user chose this policy in place of the policies saved up to that sequence."""
 
     home: str
     writer: str

@@ -169,7 +169,7 @@ class Repository:
             self.locator.add(name, model.decode(body, Table, name))
 
     def load(self, *groups: Group) -> None:
-        """Read the tables of those packs. Data packs wait until a chunk of theirs is wanted."""
+        """Read the pack tables of the groups. Data packs wait until a data chunk is wanted."""
         for group in groups:
             if group not in self._groups:
                 self._load_tables(group)
@@ -234,7 +234,7 @@ class Repository:
         return set(self.key_names()) - self.revoked()
 
     def check_none_withheld(self, *folders: str) -> None:
-        """Raise the store's own answer for an object in those folders that it would not give."""
+        """Raise the store's own answer for any object in the folders that was withheld."""
         for name, error in self.unreadable.items():
             if isinstance(error, Withheld) and name.partition("/")[0] in folders:
                 raise error
@@ -273,7 +273,10 @@ class Repository:
             self.locator.add(name, table)
 
     def put_snapshot(self, snapshot: Snapshot) -> str:
-        """Write it under a fresh name. It counts only once `commit` has kept it."""
+        """Write the snapshot under a fresh name.
+
+        A snapshot counts only once `commit` has kept it.
+        """
         name = f"snapshots/{fresh_id()}"
         self._put(name, model.encode(snapshot))
         self.snapshots[name] = snapshot

@@ -52,7 +52,10 @@ class Structure:
         self._parts: dict[bytes, Part] = {}
 
     def children(self, folder: Node | None) -> dict[str, Node]:
-        """By name. Nothing, for what is not a folder or a followed link to one."""
+        """Return the entries by name.
+
+        What is no folder, and no followed link to a folder, has none.
+        """
         if folder is None or (folder := folder.content).kind != "folder":
             return {}
         if folder.chunks not in self._trees:
@@ -143,7 +146,7 @@ class Files:
         return self._read_file(place, node.content)
 
     def walk(self, place: str, node: Node, depth: int = 0) -> Iterator[tuple[str, Node]]:
-        """`node` and all beneath it, folders first."""
+        """Yield `node` and every node beneath it, each folder before its entries."""
         if depth > MAX_DEPTH:
             raise Damaged(f"A tree is nested more than {MAX_DEPTH} deep.")
         yield place, node

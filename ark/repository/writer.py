@@ -39,7 +39,10 @@ class Sink(Protocol):
 
 
 class ChunkWriter:
-    """For one thread. Nothing is sure to be stored until `flush` returns."""
+    """Packs and stores chunks for one thread.
+
+    Nothing is sure to be stored until `flush` returns.
+    """
 
     def __init__(self, repository: Repository) -> None:
         self.repository = repository

@@ -7,8 +7,9 @@ import stat
 import time
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+
+import msgspec
 
 from ark import disk
 from ark.content import units
@@ -25,11 +26,10 @@ BATCH_BYTES = 64 * 2**20  # so much is fetched to scratch at a time, or one larg
 _ZIP_YEARS = 315_619_200, 4_354_646_400  # 1980 to 2107, with a day to spare
 
 
-@dataclass
-class Exported:
+class Exported(msgspec.Struct):
     files: int = 0
-    problems: list[Problem] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    problems: list[Problem] = []
+    warnings: list[str] = []
 
 
 def _files(view: View, result: Exported) -> Iterator[tuple[str, Node]]:

@@ -55,7 +55,7 @@ class MakeFolder(msgspec.Struct, tag=True):
 
 
 class RemoveFolder(msgspec.Struct, tag=True):
-    """Only if it is empty."""
+    """Removes a folder, but only if the folder is empty."""
 
     place: str
 
@@ -132,7 +132,7 @@ class RestorePlan(msgspec.Struct):
         return (step for line in self.lines for step in line.steps)
 
     def places(self) -> list[str]:
-        """Every place that it changes, by a step or by editing a document."""
+        """List every place that the plan changes, by a step or by editing a document."""
         return [*(step.place for step in self.steps()), *(e.file for e in self.edits.values())]
 
     @property
@@ -140,7 +140,9 @@ class RestorePlan(msgspec.Struct):
         return not self.edits and not any(line.steps for line in self.lines)
 
     def exclusive_steps(self) -> list[Put | Remove]:
-        """Those that replace or remove a live database or store, which nothing may have open."""
+        """List the steps that replace or remove a live database or store, which nothing may have
+        open.
+        """
         steps = (step for step in self.steps() if isinstance(step, Put | Remove))
         return [step for step in steps if step.expect and (step.over_database or step.unit)]
 

@@ -24,7 +24,7 @@ EXTERNAL = "_external"
 
 
 def external_place(place: str) -> str:
-    """As in the zip of `hermes backup`, a place under the user's folder is relative to that."""
+    """Place an outside file as the zip of `hermes backup` does, relative to the user's folder."""
     if place.startswith("//"):
         return f"{EXTERNAL}/_root/{place[2:].replace(':', '')}"
     return EXTERNAL + place[2:] if place.startswith("/") else place

@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+import msgspec
 
 from ark.machine.homes import Runs
 from ark.machine.settings import Settings
@@ -25,8 +26,7 @@ UPKEEP_SECONDS: dict[TaskKind, float] = {"prune": DAY, "verify": DAY, "drill": 7
 CLOCK_SLACK_SECONDS = 60.0
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(msgspec.Struct, frozen=True):
     kind: TaskKind
     key: str
     title: str
@@ -35,8 +35,7 @@ class Task:
     mark: str = ""
 
 
-@dataclass(frozen=True)
-class WatchedHome:
+class WatchedHome(msgspec.Struct, frozen=True):
     """One home as the daemon finds it."""
 
     path: str
@@ -54,8 +53,7 @@ def path_of(key: str) -> str:
     return to_os(key.split("|", 2)[2])
 
 
-@dataclass(frozen=True)
-class Agenda:
+class Agenda(msgspec.Struct, frozen=True):
     now: float
     schedule: Schedule
     settings: Settings
@@ -82,7 +80,10 @@ class Agenda:
         return self.records.get(key) or TaskRecord(known_at=self.now)
 
     def _past(self, *times: float) -> float:
-        """The latest of these. One in the future is from before the clock was set back."""
+        """Return the latest of the times.
+
+        A time in the future is from before the clock was set back.
+        """
         return max((t for t in times if t <= self.now + CLOCK_SLACK_SECONDS), default=0.0)
 
     def _retry(self, record: TaskRecord, first_seconds: float, most_seconds: float) -> float:
@@ -123,7 +124,7 @@ class Agenda:
         return " ".join(home.runs.head for home in self.homes)
 
     def _pushes(self) -> Iterator[Task]:
-        """After each new snapshot, whoever made it; and hourly, for labels, keys and locks."""
+        """Push after each new snapshot, whoever made it, and hourly for labels, keys and locks."""
         mark = self._heads
         for name in (*self.settings.remotes, *[None] * bool(self.settings.lock_days)):
             record = self._record(key := key_of("push", remote=name))
@@ -179,7 +180,7 @@ class Agenda:
         return bool(home.runs.head or self._record(key_of("backup", home.path)).failures)
 
     def _heartbeat(self) -> Task:
-        """Once each round of backups and its pushes has ended, and when trouble starts or ends.
+        """Send a heartbeat after each round of backups and pushes, and when trouble starts or ends.
 
         The daemon then asks `ark status` which signal to send. A backup or push that hangs sends
         none, and that silence is an alarm too.

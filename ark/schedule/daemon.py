@@ -45,7 +45,7 @@ class Daemon:
     def __init__(
         self, machine: Machine, schedule: Schedule | None, log: Callable[[str], None]
     ) -> None:
-        """With no `schedule`, config.toml sets it."""
+        """Where `schedule` is None, config.toml sets the schedule."""
         self.machine, self._now = machine, machine.config.now
         self.state = state.DaemonState()
         self.runs = 0
@@ -74,7 +74,7 @@ class Daemon:
         )
 
     def stop(self) -> None:
-        """Safe in a signal handler, as it takes no lock."""
+        """Ask the daemon to stop. This takes no lock, so a signal handler may call it."""
         self._stop_asked = True
         self._done.put(None)
 
@@ -134,7 +134,7 @@ class Daemon:
         try:
             text = settings.read_text(path)
             settings.parse(text, path)
-            self.machine.keeper.remembered.read()  # Even with the same text, a loss may be accepted now.
+            self.machine.keeper.remembered.read()  # A loss may be accepted with no edit.
         except (UsageError, OSError) as error:
             if (message := valid(str(error))) != self.state.config_error:
                 self._log(f"{message} Backups go on with the last valid settings.")
@@ -150,7 +150,9 @@ class Daemon:
         self._config_text = text
 
     def _hold_lock(self) -> None:
-        """Take it at the start, and again if Ark's state is deleted with the lock file in it."""
+        """Take the daemon's lock at the start, and again if the lock file is deleted with Ark's
+        state.
+        """
         folder = self.machine.config.folder
         if self.state.pid and (folder.state / f"{state.LOCK}.lock").exists():
             return
@@ -231,7 +233,7 @@ class Daemon:
             del self._armed[key]
 
     def _work(self, task: Task) -> None:
-        """On a worker's thread. Whatever happens, the main thread hears of it."""
+        """Run a task on a worker's thread. Whatever happens, the main thread gets a result."""
         started_at = self._now()
         try:
             result = JobResult(None) if self._stopping.is_set() else self._execute(task)
@@ -254,7 +256,7 @@ class Daemon:
         if self.machine.config.overrides.home:
             flags["HERMES_HOME"] = str(Home.at(self.machine.config.overrides.home).root)
         ours = {"ARK_PROGRESS": "json", settings.FALLBACK: str(self._fallback)}
-        return {**os.environ, **jobs.python_path(), **flags, **ours}
+        return {**os.environ, **processes.python_path(), **flags, **ours}
 
     def _take(self, done: tuple[Task, float, JobResult] | None) -> None:
         if done is None:
@@ -306,7 +308,7 @@ class Daemon:
 
 
 def _trouble_in(result: JobResult) -> str:
-    """By the answer of `ark status`. No answer is trouble too."""
+    """Read the trouble from the answer of `ark status`. Getting no answer is trouble too."""
     return result.value.get("heartbeat_trouble", "The backups cannot be checked.") or ""
 
 

@@ -10,10 +10,9 @@ import json
 import os
 import re
 
-from ark import disk
+from ark import disk, processes
 from ark.machine.config import Config
 from ark.machine.folder import ArkFolder, load_json
-from ark.schedule import jobs
 from ark.store.registry import traits
 
 _PATHS = (
@@ -71,7 +70,9 @@ def environment(config: Config) -> dict[str, str]:
         path for path in folders if os.path.isabs(path) and not _UNWRITABLE.search(path)
     ]:
         given["PATH"] = os.pathsep.join(dict.fromkeys(folders))
-    return given | config.variables | jobs.python_path() | {"HERMES_HOME": str(config.home.root)}
+    return (
+        given | config.variables | processes.python_path() | {"HERMES_HOME": str(config.home.root)}
+    )
 
 
 def keep_private(folder: ArkFolder) -> None:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import json
-import os
 import signal
 import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import IO, Any
+
+import msgspec
 
 from ark import processes
 from ark.text import decode, shorten, span, valid
@@ -22,18 +21,10 @@ FINISH_SECONDS = 3.0  # for a job to finish by itself when the daemon stops
 INTERRUPT_SECONDS = 4.0  # for it to tidy up once interrupted
 
 
-@dataclass(frozen=True)
-class JobResult:
+class JobResult(msgspec.Struct, frozen=True):
     code: int | None  # None when the daemon's own stop ended it
-    value: dict[str, Any] = field(default_factory=dict)
+    value: dict[str, Any] = {}
     error: str = ""
-
-
-def python_path() -> dict[str, str]:
-    """PYTHONPATH for any working directory, with the checkout if Ark was run from inside one."""
-    paths = [path for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
-    paths += [path for path in sys.path[:1] if Path(path) == Path(__file__).parents[2]]
-    return {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, paths))} if paths else {}
 
 
 def run(

@@ -8,10 +8,10 @@ import os
 import shutil
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ark import disk, processes
 from ark.errors import ArkError, Busy, Unsupported
@@ -190,7 +190,10 @@ def definition_file(folder: ArkFolder) -> Path:
 
 
 def credentials_of(location: Location) -> tuple[str, str] | None:
-    """Those to save, since a service inherits no variable. A session's would soon expire."""
+    """Return the credentials to save for a service.
+
+    A session's are left out, as they soon expire.
+    """
     key_id, secret = location.access_key_id, location.secret_access_key
     if traits(location.url).has_login and not key_id and not os.environ.get("AWS_SESSION_TOKEN"):
         key_id, secret = (
@@ -221,7 +224,7 @@ def enlist(machine: Machine) -> None:
 
 
 def install(machine: Machine) -> Installed:
-    """Safe to run again: it rewrites the definition, and restarts the daemon."""
+    """Write the service's definition and restart the daemon. Repeating this is safe."""
     system, folder = manager(), machine.config.folder
     machine.config.home.require()
     system.check()

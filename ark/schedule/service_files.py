@@ -5,9 +5,10 @@ from __future__ import annotations
 import plistlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from xml.sax.saxutils import escape
+
+import msgspec
 
 from ark import processes
 from ark.errors import UsageError
@@ -16,8 +17,7 @@ from ark.text import inert
 DESCRIPTION = "Ark: backups of Hermes"
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(msgspec.Struct, frozen=True):
     command: Sequence[str]
     environment: Mapping[str, str]  # never a secret
     log: Path  # where the system keeps no journal

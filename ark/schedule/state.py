@@ -65,7 +65,10 @@ def edit_service(folder: ArkFolder) -> AbstractContextManager[Service]:
 
 
 def passed_over(folder: ArkFolder) -> list[str]:
-    """Newest snapshots that a recovery saw and did not carry on. No machine is behind them."""
+    """List the newest snapshots that a recovery saw and did not carry on.
+
+    No machine writes there.
+    """
     return folder.load("passed-over", list[str])
 
 
@@ -75,7 +78,7 @@ def pass_over(folder: ArkFolder, snapshot_ids: Iterable[str]) -> None:
 
 
 def is_running(folder: ArkFolder) -> bool:
-    """By its lock, which ends with the process. A process id may have been given out again."""
+    """Tell by the daemon's lock, which ends with the process. A process id may have been reused."""
     if not (folder.state / f"{LOCK}.lock").exists():
         return False
     try:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
+
+import msgspec
 
 from ark.machine.settings import parse_cron, parse_every
 from ark.text import HOUR
@@ -31,8 +32,7 @@ class SystemZone(tzinfo):
         return None
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(msgspec.Struct, frozen=True):
     """A cron expression or, without one, an interval."""
 
     every: str = "1h"

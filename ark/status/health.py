@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from ark.content import files, sidecars
@@ -33,8 +33,7 @@ OLD_FORK_SECONDS = 30 * DAY  # after which it is no longer worth a warning
 DRILL_SECONDS = 15 * DAY
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(msgspec.Struct, frozen=True):
     """`tell` is the text for a notification, if it deserves one: never an error's own text."""
 
     key: str  # the same for as long as the trouble lasts
@@ -43,23 +42,20 @@ class Finding:
     tell: str = ""
 
 
-@dataclass(frozen=True)
-class Scheduler:
+class Scheduler(msgspec.Struct, frozen=True):
     running: bool
     service: state.Service
     state: DaemonState
     schedule: Schedule
 
 
-@dataclass(frozen=True)
-class HomeReport:
+class HomeReport(msgspec.Struct, frozen=True):
     survey: Survey
     findings: list[Finding]  # of this home alone, and without its alerts
     standings: dict[str | None, Standing]  # of each copy, by name
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(msgspec.Struct, frozen=True):
     protected: bool
     offsite: bool
     stranded: bool  # copies are meant to leave this machine, and none does
@@ -68,8 +64,7 @@ class Verdict:
     warnings: list[str]
 
 
-@dataclass(frozen=True)
-class Health:
+class Health(msgspec.Struct, frozen=True):
     reports: list[HomeReport]  # the chosen home first, then the other configured ones
     findings: list[Finding]  # of the machine and its repositories
     copies: list[CopyStatus]

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -22,8 +21,7 @@ from ark.text import inert
 REMEMBERED_ALERTS = 1000
 
 
-@dataclass(frozen=True)
-class Delivery:
+class Delivery(msgspec.Struct, frozen=True):
     open: dict[str, str]  # all that deserves telling, by key, whether it is new or not
     sent: int
     errors: list[str]

@@ -27,7 +27,7 @@ class LeftOut(NamedTuple):
 
 
 def left_out(home: Home, runs: Runs, exclude: Sequence[str]) -> list[LeftOut]:
-    """Of the places that a backup skipped, those where `exclude` costs chats or brain."""
+    """Find the places where a pattern of `exclude` keeps chats or the brain out of backups."""
     places = (join(folder_of(name), inner) for name in home.profiles() for inner in _CORE)
     core = [place for place in places if os.path.lexists(home.path(place))]
     patterns, found = Patterns(exclude), []

@@ -5,9 +5,10 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NoReturn, TypeVar
+
+import msgspec
 
 from ark.copies import copy_status, expected_objects
 from ark.errors import (
@@ -56,8 +57,7 @@ class Look(Enum):
     WHOLE = auto()
 
 
-@dataclass
-class Survey:
+class Survey(msgspec.Struct):
     home: Home
     runs: homes.Runs
     home_name: str = ""
@@ -68,19 +68,19 @@ class Survey:
     own: bool = False  # the history is this installation's, not merely one that it can read
     head: Snapshot | None = None
     snapshots: int = 0
-    alerts: list[Alert] = field(default_factory=list)
-    forks: list[Snapshot] = field(default_factory=list)
-    passed_over: list[str] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)
-    unreadable: list[str] = field(default_factory=list)
+    alerts: list[Alert] = []
+    forks: list[Snapshot] = []
+    passed_over: list[str] = []
+    missing: list[str] = []
+    unreadable: list[str] = []
     restore_pending: bool = False
     lacks_data: bool = False  # the repository has lost some of what `head` needs
-    unsaved: list[str] = field(default_factory=list)  # places that no backup could read yet
+    unsaved: list[str] = []  # places that no backup could read yet
     lacks_keys: bool = False  # only this machine's key file still opens the repository
-    dead_links: list[str] = field(default_factory=list)  # chats or brain, with nothing behind them
-    left_out: list[omitted.LeftOut] = field(default_factory=list)
-    gaps: Gaps = field(default_factory=Gaps)
-    looks: dict[str, Look] = field(default_factory=dict)  # at each folder remote
+    dead_links: list[str] = []  # chats or brain, with nothing behind them
+    left_out: list[omitted.LeftOut] = []
+    gaps: Gaps = msgspec.field(default_factory=Gaps)
+    looks: dict[str, Look] = {}  # at each folder remote
 
     @property
     def last_backup(self) -> float:
@@ -88,7 +88,10 @@ class Survey:
 
 
 def survey(machine: Machine, *, offline: bool = False) -> Survey:
-    """Of `machine.config.home`. With `offline`, the store is known not to answer."""
+    """Gather the facts about the machine's home.
+
+    With `offline`, the store is known not to answer.
+    """
     found = Survey(machine.config.home, state.runs_of(machine.opener, machine.config.home))
     location, identity = machine.config.location(), machine.identity()
     found.repository_id = machine.opener.known_id(location)
@@ -252,7 +255,10 @@ def _answers(opener: Opener, location: Location) -> bool:
 
 
 def _within(seconds: float, ask: Callable[[], T]) -> T | None:
-    """None if it fails or takes longer. A call that hangs on a dead mount is left behind."""
+    """Return None if the call fails or takes longer.
+
+    A call that hangs on a dead mount is left behind.
+    """
     answers: list[T] = []
 
     def run() -> None:

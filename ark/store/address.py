@@ -84,7 +84,7 @@ def require_local(text: str, advice: str = "Give a path on this machine.") -> No
 
 
 def _starts_with_host(text: str) -> bool:
-    """As "nas.lan/backups" and "s3.example.com" do, unless there is such a folder here."""
+    """Whether the text starts as "nas.lan/backups" does, with no such folder on this machine."""
     start, _, rest = text.partition("/")
     if not re.fullmatch(r"[\w-]+(\.[\w-]+)+", start) or os.path.isdir(start):
         return False
@@ -92,7 +92,7 @@ def _starts_with_host(text: str) -> bool:
 
 
 def parse_endpoint(text: str) -> str:
-    """As `check_endpoint`, of an address that may have been typed without its scheme.
+    """Check an endpoint that may have been typed without its scheme, and add the scheme.
 
     That is https, so that nothing crosses a network unencrypted unasked. A server on this machine
     seldom has a certificate, so there it is http.

@@ -14,7 +14,7 @@ _NAME = re.compile(_FOLDER.pattern + r"/[^./\\:\x00-\x1f][^/\\:\x00-\x1f]*")
 
 
 def is_listed_folder(folder: str) -> bool:
-    """Whether a listing of the whole store looks into it."""
+    """Whether a listing of the whole store looks into this folder."""
     return folder != PROBE_FOLDER and _FOLDER.fullmatch(folder) is not None
 
 

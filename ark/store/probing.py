@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
 from ark.errors import Forbidden, Missing, Unsupported
 from ark.store.base import Location
@@ -35,7 +36,7 @@ def probe(location: Location) -> Abilities:
     A trial lock lasts a minute, whatever `lock_days` says.
     """
     kind = backend(location)
-    store = open_store(msgspec.structs.replace(location, lock_days=0))
+    store = open_store(replace(location, lock_days=0))
     name, data = f"{PROBE_FOLDER}/{os.urandom(16).hex()}", os.urandom(256)
     refusals: dict[str, str] = {}
 

@@ -1,4 +1,4 @@
-"""From an address to the kind of store that serves it, and to an open store with its wrappers.
+"""Finding the kind of store that serves an address, and opening that store with its wrappers.
 
 The module or package `ark.store.SCHEME` serves "SCHEME://". That module is imported when the first
 such address is seen, and its `Backend` subclass then registers itself. Opening makes no request.

@@ -44,7 +44,7 @@ def _bodies(bundle: Bundle, names: Collection[str]) -> dict[str, bytes]:
 
 
 def lost_tables(folder: ArkFolder, repository: Repository) -> dict[str, Table]:
-    """For packs whose own table is damaged."""
+    """Find the tables of the packs whose own table is damaged."""
     damaged = repository.unreadable.keys() - repository.withheld.keys()
     names = [name for name in damaged if name.startswith("packs/")]
     bodies = remembered(folder, repository, names)

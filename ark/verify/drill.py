@@ -7,8 +7,9 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+
+import msgspec
 
 from ark import disk
 from ark.backup.live import unparsable
@@ -43,16 +44,15 @@ _WORD = re.compile(r"(?<!\S)[A-Za-z]{3,30}(?!\S)")
 _INDEX_FAULT = re.compile("index|malformed|corrupt", re.IGNORECASE)
 
 
-@dataclass
-class Drilled:
+class Drilled(msgspec.Struct):
     remote: str | None
     url: str
     snapshot: Snapshot
     restored_bytes: int
     databases: int = 0
     searches: int = 0  # rebuilt search indexes in which a word was found
-    problems: list[Problem] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # what does not fail the drill
+    problems: list[Problem] = []
+    notes: list[str] = []  # what does not fail the drill
     withheld: bool = False  # the store kept an object back, which no repair can mend
 
 
@@ -84,7 +84,8 @@ def _why_it_failed(done: Drilled) -> str:
     places = some([show(problem.place) or "its newest snapshot" for problem in done.problems], 3)
     if done.withheld:
         return f"The store kept back what it needs, at {places}. {done.problems[-1].message}"
-    return f"It found faults at {places}. `ark repair{remote_option(done.remote)}` mends what is damaged."
+    option = remote_option(done.remote)
+    return f"It found faults at {places}. `ark repair{option}` mends what is damaged."
 
 
 def _remember(opener: Opener, remote: str | None, error: str) -> None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
+
+import msgspec
 
 from ark.copies import expected_objects
 from ark.copies.expected_objects import Expected
@@ -24,18 +25,17 @@ from ark.text import count
 LOOKS = 3  # a backup or prune that runs beside a look can make a sound repository seem damaged
 
 
-@dataclass
-class Damage:
-    objects: dict[str, str] = field(default_factory=dict)  # by name: what is wrong with it
-    lost_chunks: set[bytes] = field(default_factory=set)
-    impacts: list[Impact] = field(default_factory=list)
-    missing_snapshots: list[str] = field(default_factory=list)
+class Damage(msgspec.Struct):
+    objects: dict[str, str] = {}  # by name: what is wrong with it
+    lost_chunks: set[bytes] = set()
+    impacts: list[Impact] = []
+    missing_snapshots: list[str] = []
     snapshots: int = 0  # how many were checked
     chunks: int = 0
 
     @property
     def summary(self) -> str:
-        """Nothing where all is sound."""
+        """Describe the damage in a few words, or return "" where all is sound."""
         parts = (
             (self.impacts, "snapshot", "cannot be restored in full"),
             (self.missing_snapshots, "snapshot", "went missing"),

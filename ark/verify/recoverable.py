@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
 
+import msgspec
 from msgspec.structs import replace
 
 from ark.errors import ArkError, NoRepository, NotFound, Unreadable, UsageError, Withheld
@@ -26,12 +26,11 @@ from ark.text import count, local_time
 from ark.verify.rescue import NO_VERSIONS, Past
 
 
-@dataclass
-class Chosen:
+class Chosen(msgspec.Struct):
     history: History
     snapshot: Snapshot
-    notes: list[str] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)  # better ones that cannot be read
+    notes: list[str] = []
+    problems: list[Problem] = []  # better ones that cannot be read
     exact: bool = True  # or else only what the home lacks comes back
 
     @property
@@ -100,7 +99,7 @@ def _best(history: History) -> Chosen:
 
 
 def preview(config: Config, chosen: Chosen) -> RestorePlan:
-    """Plan under the settings that will be recovered, since they say what a restore leaves alone."""
+    """Plan under the settings that will be recovered, which say what a restore leaves alone."""
     saved, _ = saved_settings(config.folder, chosen.snapshot)
     parsed = settings.check(saved, config.folder.config_file)
     recovered = replace(config.settings, **{name: getattr(parsed, name) for name in saved})
@@ -108,7 +107,7 @@ def preview(config: Config, chosen: Chosen) -> RestorePlan:
 
 
 def saved_settings(folder: ArkFolder, snapshot: Snapshot) -> tuple[dict[str, object], list[str]]:
-    """Those that are valid here, and a note for each of the others."""
+    """Return the snapshot's settings that are valid here, and a note for each of the others."""
     valid: dict[str, object] = {}
     notes = []
     for name in Settings().saved_with_snapshots():
@@ -121,12 +120,11 @@ def saved_settings(folder: ArkFolder, snapshot: Snapshot) -> tuple[dict[str, obj
     return valid, notes
 
 
-@dataclass
-class Unread:
+class Unread(msgspec.Struct):
     """The objects that a recovery could not read."""
 
-    problems: list[Problem] = field(default_factory=list)  # each has the object's name as its place
-    notes: list[str] = field(default_factory=list)
+    problems: list[Problem] = []  # each has the object's name as its place
+    notes: list[str] = []
     may_hide_a_snapshot: bool = False  # that is newer than the chosen one
 
 
@@ -169,7 +167,7 @@ def _explained(error: ArkError) -> str:
 def _as_it_is_now(
     opener: Opener, location: Location, past: Past
 ) -> tuple[Collection[str], set[str], set[str]]:
-    """The objects that are listed now, those written off, and the snapshots that have vanished."""
+    """Return the objects listed now, the objects written off, and the vanished snapshots."""
     store, names = opener.open_store(location), []
     with suppress(NoRepository):
         listing = list_repository(store)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from ark.copies import expected_objects
 from ark.copies.transfer import copy_key, copy_records
@@ -33,14 +33,15 @@ _RECORD: Any = AnyRecord
 _DISPENSABLE = ("forget", "drop", "retire", "bad", "confirm")
 
 
-@dataclass
-class Repaired:
+class Repaired(msgspec.Struct):
     url: str
     found: Damage
     left: Damage  # what is beyond recovery
-    mended: Counter[str] = field(default_factory=Counter)  # chunk, snapshot, record, key, index
+    mended: Counter[str] = msgspec.field(
+        default_factory=Counter
+    )  # chunk, snapshot, record, key, index
     from_home: int = 0  # chunks among them
-    unreachable: dict[str, str] = field(default_factory=dict)  # by URL: why it could not help
+    unreachable: dict[str, str] = {}  # by URL: why it could not help
 
 
 def repair(copy: Copy, progress: Progress = SILENT) -> Repaired:
@@ -58,7 +59,7 @@ def repair(copy: Copy, progress: Progress = SILENT) -> Repaired:
 
 
 def write_off(copy: Copy, findings: Damage) -> None:
-    """Accept that those objects and missing snapshots are lost, so that they block nothing more."""
+    """Accept the loss of the damaged objects and missing snapshots, so that none blocks a prune."""
     before = expected_objects.recall(copy, copy.open())
     with open_bare(copy) as repository:
         repository.check_understood()
@@ -143,7 +144,10 @@ class _Mender:
                         self._result.mended["key"] += 1
 
     def _recall_records(self) -> set[str]:
-        """Store again those that the cache or an index holds, and return their old names."""
+        """Store again the damaged records that the cache or an index holds.
+
+        Return their old names.
+        """
         repository = self._repository
         bodies = cached_metadata.remembered(
             self._config.folder, repository, self._damaged("records")
@@ -157,7 +161,10 @@ class _Mender:
         return set(bodies)
 
     def _fetch_records(self, damaged: set[str], returning: Collection[str]) -> list[str]:
-        """From the other copies. Returns the damaged records that are no longer needed."""
+        """Fetch records from the other copies.
+
+        Return the damaged records that are no longer needed.
+        """
         repository = self._repository
         before = set(repository.records)
         for other in self._others if damaged or returning else ():
@@ -187,7 +194,7 @@ class _Mender:
         return keeps if len(keeps) <= len(explained) else []
 
     def _find_snapshots(self, keeps_are_lost: bool) -> dict[str, Snapshot]:
-        """By id: those that should count and do not, as far as a copy of them can be found."""
+        """Find, by id, a copy of each snapshot that should count and does not."""
         repository, before = self._repository, self._inspection.before
         ledger = repository.ledger
         names = {
@@ -211,7 +218,7 @@ class _Mender:
         return {id_: available[id_] for id_ in sorted(wanted) if id_ in available}
 
     def _mend_chunks(self, snapshots: list[Snapshot]) -> set[bytes]:
-        """Returns those that no source has."""
+        """Store lost chunks again from every source, and return the chunks that no source has."""
         repository, result = self._repository, self._result
         donors = [repository, self._with_lost_tables(), *self._others]
         damaged, asked, stored = set(self._damaged("packs")), set[bytes](), set[bytes]()
@@ -283,7 +290,7 @@ class _Mender:
     def _back_into_trash(self, snapshot: Snapshot, forget: Forget) -> None:
         keep = Keep(object=self._repository.put_snapshot(snapshot), snapshot=snapshot.id)
         again = Forget(keeps=(keep.id,), snapshots=(snapshot.id,), by_user=forget.by_user)
-        self._repository.put_record(msgspec.structs.replace(again, time=forget.time))
+        self._repository.put_record(replace(again, time=forget.time))
         self._repository.put_record(keep)
 
     def _spent_packs(self, lost: set[bytes]) -> list[str]:

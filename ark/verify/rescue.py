@@ -84,7 +84,7 @@ class Past(Repository):
 def open_past(
     opener: Opener, location: Location, as_of: float | None = None, key: MasterKey | None = None
 ) -> Past:
-    """Read-only, past delete markers, overwrites and forget records, and up to `as_of`.
+    """Open a repository to read past delete markers, overwrites and forget records, up to `as_of`.
 
     It uses no cache, which would then vouch for objects that are overwritten now. It uses an
     index, which could be forged, only for an object that cannot be read itself. A forged snapshot
@@ -118,8 +118,8 @@ def open_past(
     store.hidden = {stat.name for stat in past.stats("keys")} - standing
     revokes = {name: r.key for name, r in past.records.items() if isinstance(r, Revoke)}
     # Old keys stay removed, but never the one that the user holds, and never all of them.
-    spared = {opened_by} if opened_by else set() if standing - {*revokes.values()} else standing
-    store.hidden |= {name for name, removed in revokes.items() if removed in spared}
+    exempt = {opened_by} if opened_by else set() if standing - {*revokes.values()} else standing
+    store.hidden |= {name for name, removed in revokes.items() if removed in exempt}
     store.hidden |= {name for name in past.unreadable if name.startswith("records/")}
     if store.hidden:
         past.refresh("keys", "records")
@@ -138,7 +138,7 @@ def _fill_gaps(past: Past) -> None:
 
 
 def _unlock(opener: Opener, store: Store, listing: list[Stat]) -> tuple[MasterKey, str | None]:
-    """Oldest first, so that no key or repository that was added since can stand in the way."""
+    """Try the oldest keys first, so that no key or repository added since can stand in the way."""
     found = [stat for stat in listing if keys.KEY_NAME.fullmatch(stat.name)]
     names = [stat.name for stat in sorted(found, key=lambda stat: stat.modified)]
     for repository_id in (found for name in names for found in keys.repository_ids([name])):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+
+import msgspec
 
 from ark.copies import copy_status, expected_objects
 from ark.errors import StoreError
@@ -20,15 +21,14 @@ from ark.verify.inspection import Damage, Inspection
 SHARES = 28  # a rolling verify reads one share of the packs a day
 
 
-@dataclass(frozen=True)
-class Verified:
+class Verified(msgspec.Struct, frozen=True):
     url: str
     findings: Damage
     read_bytes: int
 
     @property
     def damage(self) -> str:
-        """In a few words; nothing where all is sound."""
+        """Describe the damage in a few words, or return "" where all is sound."""
         return self.findings.summary
 
 
@@ -64,7 +64,7 @@ def verify(
 
 
 def open_bare(copy: Copy) -> Repository:
-    """Freshly listed, with no cache, no index and no other copy to fall back on."""
+    """Open the copy with a fresh listing, and no cache, index or other copy to fall back on."""
     opened = copy.open()
     return Repository(
         opened.store, opened.key, list_repository(opened.store), use_index=False, clock=opened.now
@@ -77,7 +77,7 @@ def inspect(copy: Copy, chosen: Callable[[str], bool], progress: Progress) -> In
 
 
 def record_damage(folder: ArkFolder, repository: Repository) -> None:
-    """So that the next backup or push stores those chunks again."""
+    """Record the bad chunks, so that the next backup or push stores each again."""
     # A writer that has such a table in its cache would go on counting on the pack.
     for name, table in cached_metadata.lost_tables(folder, repository).items():
         repository.chunks.found_bad.update((name, chunk_id) for chunk_id, _, _ in table.rows())

@@ -100,14 +100,14 @@ def _write_snapshots(bench, folder, count):
     start = time.time() - count * 600
     with _machine(ark) as machine:
         snapshot = backup(machine, BackupOptions(time=start)).snapshot
-        repository, identity = machine.opener.open(), machine.identity()
+        config, repository, identity = machine.config, machine.opener.open(), machine.identity()
         for number in range(1, count - 1):
             entries[number % len(entries)] += f" {number}"
             entries = [" ".join(words[:12] + words[12:][-3:]) for words in map(str.split, entries)]
             (ark.home / MEMORY_FILE).write_text("\n§\n".join(entries))
             (ark.home / "notes.txt").write_text(f"Note {number}")
             with ChunkWriter(repository) as writer:
-                capture = Capture(machine, writer, rules_for(machine), snapshot, SILENT)
+                capture = Capture(config, writer, rules_for(config), snapshot, SILENT)
                 capture.read_home(only(["memories", "notes.txt"]))
                 inventory = capture.inventory()
                 snapshot = capture.describe(
@@ -123,9 +123,7 @@ def _write_snapshots(bench, folder, count):
                 writer.flush()
             name = repository.put_snapshot(snapshot)
             repository.put_record(Keep(object=name, snapshot=snapshot.id))
-        with homes.edit_runs(
-            machine.config.folder, identity.id, repository.key.repository_id
-        ) as runs:
+        with homes.edit_runs(config.folder, identity.id, repository.key.repository_id) as runs:
             runs.head, runs.sequence = snapshot.id, snapshot.sequence
 
 

@@ -7,8 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from ark import verify
+from ark.machine.copy import Copy
 from ark.machine.machine import Machine
+from ark.progress import SILENT
 from ark.verify import drill
 from ark.verify.run import inspect
 from tests.copies.world import flip, objects
@@ -81,7 +82,7 @@ def test_a_prune_during_a_verify_is_not_taken_for_damage(world, cli):
     (world.home / "notes.bin").unlink()
     world.backup()
     with Machine() as machine:
-        inspection = inspect(machine, None, lambda _: True, verify.SILENT)
+        inspection = inspect(Copy(machine.opener, None), lambda _: True, SILENT)
         inspection.repository.load("meta", "data")
         before = set(objects(world.main, "packs/"))
         for snapshot in world.snapshots[:2]:

@@ -106,7 +106,7 @@ def test_twenty_backups_beside_a_hard_writing_hermes_hold_every_committed_row(sc
 @pytest.mark.parametrize("journal", ["WAL", "DELETE"])
 def test_a_long_upload_lets_writers_in_and_still_saves_one_version(scratch, monkeypatch, journal):
     path = make_database(scratch.home / "notes.db", 1500, journal)
-    monkeypatch.setattr(reading, "PINNED_BYTES", 2**20)
+    monkeypatch.setattr(reading, "FROZEN_BYTES", 2**20)
     add, chunks = ChunkWriter.add, []
 
     def add_beside_a_writer(writer, data, use):

@@ -36,9 +36,7 @@ def test_a_program_backs_up_lists_plans_and_restores(home, tmp_path):
 
 def test_the_api_and_the_plugin_pass_the_same_variables():
     assert inherited.BASICS == runner._BASICS
-    linked = {name for name in (*plugin._KEPT.split(), *plugin._PROXIES) if name[:4] != "AWS_"}
-    ours = {*inherited.BASICS, *inherited.SURROUNDINGS, "LD_LIBRARY_PATH"}
-    assert linked == {name for name in ours if name[:4] != "AWS_"}
+    assert {*inherited.BASICS, *inherited.SURROUNDINGS} <= {*plugin._KEPT}
 
 
 def test_settings_that_the_program_put_in_its_environment_still_count(

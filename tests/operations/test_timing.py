@@ -9,7 +9,6 @@ from itertools import pairwise
 import pytest
 
 from ark.backup.run import BackupOptions, backup
-from ark.machine import homes
 from ark.machine.homes import Runs
 from ark.machine.machine import Machine
 from ark.machine.settings import Remote, Settings
@@ -19,6 +18,7 @@ from ark.schedule.agenda import Agenda, WatchedHome
 from ark.schedule.state import TaskRecord
 from ark.schedule.timing import Schedule
 from ark.text import DAY, HOUR
+from tests.support.homes import make_home
 
 BERLIN = "CET-1CEST,M3.5.0,M10.5.0/3"
 
@@ -198,7 +198,7 @@ def test_a_crash_is_a_failure_but_the_daemons_own_stop_is_none(monkeypatch):
 
 
 def test_snapshots_and_records_take_their_time_from_the_clock_that_is_passed_in(scratch):
-    homes.make_home(scratch.home)
+    make_home(scratch.home)
     with Machine(clock=lambda: 1_800_000_000.0) as machine:
         snapshot = backup(machine, BackupOptions(label="then")).snapshot
         ledger = machine.opener.open().ledger

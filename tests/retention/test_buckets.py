@@ -114,7 +114,7 @@ def test_a_listing_that_fails_on_a_later_page_deletes_nothing(bucket, proxy, clo
     before, front = bucket.keys(), proxy(bucket)
     repository = world.open(open_store(front.bucket.location()))
     monkeypatch.setattr(world, "open", lambda store=None: repository)
-    monkeypatch.setattr(bucket, "PAGE_SIZE", 3)
+    monkeypatch.setattr("ark.store.s3.bucket.PAGE_SIZE", 3)
     front.script = [None, s3_error(403, "AccessDenied")]
     with pytest.raises(StoreError, match="Cannot list"):
         world.prune(skip_wait=True)

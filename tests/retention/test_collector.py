@@ -195,7 +195,7 @@ def test_spent_records_go_and_those_that_history_reads_stay(world, clock):
     gone = world.save()
     world.record(Label(snapshot=gone, label="x"))
     world.record(Pin(snapshot=gone))
-    restored = Restored(home="home", writer="home-writer", piece="all", safety="s", after=gone)
+    restored = Restored(home="home", writer="home-writer", selector="all", safety="s", after=gone)
     for record in (restored, Undone(home="home", restore=restored.id, after=gone)):
         world.record(record)
     world.record(Dismiss(home="home", items=(("default/skills", "weather"),)))

@@ -136,14 +136,14 @@ def test_two_writers_and_two_collectors_lose_nothing_and_block_no_later_prune(st
 
 
 def trust_the_plans_snapshots(patch):
-    patch.setattr(collector.Collector, "_list_snapshots", lambda self: self._usage.needs.chunks)
+    patch.setattr(collector.Collector, "_list_snapshots", lambda self: self._needs.chunks)
 
 
 def count_only_kept_snapshots(patch):
     def kept_only(self):
         self._repository.refresh("snapshots", "packs")
-        self._usage.add(saved.snapshot for saved in self._repository.ledger.kept())
-        return self._usage.needs.chunks
+        self._needs.add_each(saved.snapshot for saved in self._repository.ledger.kept())
+        return self._needs.chunks
 
     patch.setattr(collector.Collector, "_list_snapshots", kept_only)
 

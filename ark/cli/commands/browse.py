@@ -258,7 +258,7 @@ def _contents(run: Run, view: View, node: Node) -> Iterator[bytes]:
 
 
 def _cat_file(run: Run, view: View, place: str, *, reveal: bool) -> None:
-    """To a pipe, the very bytes. To a terminal, text in which nothing takes effect."""
+    """A pipe gets the file's very bytes. A terminal gets text in which nothing takes effect."""
     out, node = run.out, _node(view, place).content
     if node.kind in ("folder", "link"):
         what = f"a link to {node.target}" if node.target else f"a folder; try: ark ls file:{place}"

@@ -158,7 +158,7 @@ def lost_command(run: Run, drop: str | None, everything: bool, profile: str | No
 def _show_loss(
     out: Output, history: History, piece: PieceKey, entries: list[Lost], most: int
 ) -> None:
-    """What one piece lost at one stroke, and how to bring it back."""
+    """Show what one piece lost at one stroke, and the commands that bring those items back."""
     kind, first = split_piece(piece)[1], entries[0]
     what = text.count(len(entries), kind.noun if kind else "profile")
     title = f"{text.local_time(first.time)}  {piece_title(piece)}"

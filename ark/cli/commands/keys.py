@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from ark import disk, keys
-from ark.cli.common import PROBLEMS, Run, command, yes_option
+from ark.cli.common import PROBLEMS, Run, command, remote_choice, yes_option
 from ark.copies import key_objects
 from ark.copies.key_objects import Key
 from ark.errors import UsageError
@@ -19,7 +19,6 @@ from ark.machine import keyring
 from ark.repository import passphrases
 from ark.text import inert, iso, local_time
 
-_remote_option = click.option("--remote", metavar="NAME", help="Use that remote.")
 _KINDS = {"passphrase": "passphrase", "recovery": "recovery key", None: "damaged key"}
 
 
@@ -29,7 +28,7 @@ def key_command() -> None:
 
 
 @command("list", group=key_command)
-@_remote_option
+@remote_choice
 def list_keys(run: Run, remote: str | None) -> int:
     """Show the keys that open the repository."""
     found = key_objects.list_keys(run.machine.opener.open(remote))
@@ -82,7 +81,7 @@ def remove(run: Run, key_id: str, yes: bool) -> int:
 
 
 @command("check", group=key_command)
-@_remote_option
+@remote_choice
 def check(run: Run, remote: str | None) -> None:
     """Prove that a passphrase or recovery key that you hold opens the repository."""
     key, files = keys.check_key(run.machine.opener, remote)
@@ -165,7 +164,7 @@ def kit_command(run: Run, output: str | None) -> int:
 
 
 def deliver_kit(run: Run, kit: Kit, path: Path | None = None) -> dict[str, Any]:
-    """Show it on a terminal, else write it to a 0600 file. Returns what the JSON may say of it."""
+    """Show the kit on a terminal, or else write it to a 0600 file. The result holds no secret."""
     from ark.onboard.kit_page import kit_lines
 
     out, lines = run.out, kit_lines(kit)

@@ -79,7 +79,7 @@ def recover_command(
     out.line(how, f" {machine.config.home.root}. Nothing was started.")
     # A backup of a partial home would become what another machine recovers.
     if done.is_whole and not (done.troubles and recovery.is_main):
-        protector = Protector(machine, out.progress, partial(show_step, run))
+        protector = Protector(machine, out.progress, partial(show_step, out, run.config.folder))
         try:
             protector.back_up()
             protector.push()

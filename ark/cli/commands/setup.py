@@ -92,7 +92,7 @@ def setup_command(
     setup.connect(machine, destination)
     if search_index:
         setup.choose_search_index(machine, search_index)
-    protector = Protector(machine, out.progress, partial(show_step, run))
+    protector = Protector(machine, out.progress, partial(show_step, out, run.config.folder))
     protector.protect(with_service=not no_service, with_plugin=not no_plugin, hermes=hermes)
     result, kit_result = protector.result, None
     if made := kit.due(machine.opener):
@@ -140,7 +140,7 @@ def _ask_destination(run: Run, provider: str | None, lock_days: int | None) -> D
 def _inspect(
     run: Run, remote: Remote, credentials: Login | None, lock_days: int | None, *, asking: bool
 ) -> Destination:
-    """Of a remote that was named. Only credentials that the user typed are asked for again."""
+    """Inspect a remote that was named. Only credentials that the user typed are asked for again."""
 
     if not asking:
         return setup.inspect(run.machine.opener, remote, credentials, lock_days)

@@ -51,7 +51,7 @@ def show_group(out: Output, changes: Sequence[Difference], *, brief: bool = Fals
 
 
 def _show_entry(out: Output, change: Difference) -> None:
-    """One sign for each entry, however many lines it has."""
+    """Show one sign for each entry, however many lines the entry has."""
     previous = ""
     for line in change.lines:
         sign = " " if line[0] == previous else line[0]

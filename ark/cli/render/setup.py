@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from ark.backup.run import BackedUp
-from ark.cli.common import Run
 from ark.cli.render.installs import show_installed, show_plugin
+from ark.cli.render.output import Output
 from ark.cli.render.snapshots import show_alerts
 from ark.copies.push import Pushed
+from ark.machine.folder import ArkFolder
 from ark.onboard.protect import SetupStep, Skipped, Trial
 from ark.schedule.service import Installed
 from ark.text import size
 
 
-def show_step(run: Run, step: SetupStep) -> None:
-    out = run.out
+def show_step(out: Output, folder: ArkFolder, step: SetupStep) -> None:
     if isinstance(step, BackedUp):
         stored = "nothing has changed" if step.unchanged else f"{size(step.stored_bytes)} stored"
         out.line(("Backed up", "good"), f": snapshot {step.snapshot.id[:8]}, {stored}.")
@@ -25,6 +25,6 @@ def show_step(run: Run, step: SetupStep) -> None:
     elif isinstance(step, Skipped):
         (out.warn if step.is_warning else out.line)(step.why)
     elif isinstance(step, Installed):
-        show_installed(out, step, run.config.folder)
+        show_installed(out, step, folder)
     else:
         show_plugin(out, step)

@@ -28,7 +28,10 @@ _DOCUMENTS = {inner: doc for kind in KINDS.values() for inner, doc in kind.docum
 
 
 def split_piece(piece: PieceKey) -> tuple[str, Kind | None]:
-    """Return the piece's profile and kind. The pieces "profiles" and "default/files" have no kind."""
+    """Return the piece's profile and kind.
+
+    The pieces "profiles" and "default/files" have no kind.
+    """
     return profile_of(piece), KINDS.get(kind_name_of(piece))
 
 

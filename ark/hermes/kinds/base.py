@@ -151,7 +151,10 @@ class Kind:
         return piece_key(profile, self.name)
 
     def inputs(self, listing: Listing) -> list[str]:
-        """The places that its items are made from."""
+        """List the places that the items are made from.
+
+        While none changes, the items are reused.
+        """
         return [listing.place(inner) for inner in self.places]
 
     def items(self, listing: Listing) -> Iterator[Item]:
@@ -207,7 +210,7 @@ class Kind:
         return ""
 
     def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
-        """An alert's message. It holds nothing from the home but names."""
+        """Word an alert's message, which holds nothing from the home but names."""
         one = len(items) == 1
         subject = names[0] if self.single else count(len(items), self.noun)
         listed = "" if self.single else f": {some(names)}"
@@ -223,15 +226,15 @@ class Kind:
         return " ".join(name.lower().split()) in (item.key.lower(), item.name.lower())
 
     def searched(self, item: Item) -> str:
-        """What --match looks in, beside its name."""
+        """Return the text that --match looks in, beside the item's name."""
         return item.text
 
     def summary(self, item: Item) -> str:
-        """A few words beside its name in a list."""
+        """Return a few words to show beside the item's name in a list."""
         return ""
 
     def lines(self, item: Item, files: Files, *, reveal: bool) -> list[str]:
-        """Its content, to show, search and compare."""
+        """Return the item's content, to show, search and compare."""
         return item.text.splitlines()
 
     def heading(self, item: Item, earlier: Item | None) -> list[str]:
@@ -269,7 +272,7 @@ class Kind:
                 yield ItemMerge(key, "remove", live.name, self.remove(live, merging))
 
     def is_blank(self, item: Item) -> bool:
-        """Whether nothing is lost by replacing it."""
+        """Whether nothing is lost when a restore replaces the item."""
         return False
 
     def put(self, want: Wanted, live: Item | None, merging: Merging) -> list[Change]:
@@ -298,7 +301,7 @@ def is_gutted(old_size: int, new_size: int, at_least: int) -> bool:
 
 
 def holds_credentials(place: str) -> bool:
-    """For showing only: a skill or a project can have a .env of its own."""
+    """Whether to hide a file from view. A skill or a project can have a .env of its own."""
     return is_secret(place) or place.endswith(".env")
 
 

@@ -60,7 +60,10 @@ def _moment(value: object) -> float | None:
 
 
 def _disarmed(job: Job, now: float) -> Job:
-    """With no next run, Hermes schedules a recurring job afresh and leaves an expired one idle."""
+    """Clear a next run that is due.
+
+    Hermes then schedules a recurring job anew, and no other job.
+    """
     due = _moment(job.get("next_run_at"))
     if job.get("next_run_at") and (due is None or due < now + 300):
         job = job | {"next_run_at": None}

@@ -31,7 +31,7 @@ def _as_spelled(entry: str, value: str) -> str:
 
 
 def _as_loaded(items: Iterable[Item]) -> list[Item]:
-    """Under the names that Hermes gives them, and without those that it cannot load.
+    """Name the keys as Hermes does, and leave out the keys that Hermes cannot load.
 
     The first release of Ark listed KEY="open as a key, and kept the quotes of 'KEY'=x in its name.
     """

@@ -64,7 +64,7 @@ def _is_archived(item: Item) -> bool:
 
 
 def _files(files: Files, item: Item) -> dict[str, Node]:
-    """By path within the skill."""
+    """Return the skill's files by their paths within the skill."""
     walked = files.walk("", item.node) if item.node else ()
     return {path: node.content for path, node in walked if node.content.kind != "folder"}
 
@@ -81,7 +81,7 @@ def _find(files: Files, place: str, folder: Node, depth: int) -> Iterator[tuple[
 
 
 def _name_in(front_matter: str) -> str:
-    """As YAML and, like Hermes, as plain text where that fails."""
+    """Read the skill's name as YAML and, as Hermes does, as plain text where that fails."""
     found = _NAME.search(front_matter)
     text = found[1].strip() if found else ""
     if found and not re.fullmatch(r"[\w-]*", text):
@@ -93,7 +93,7 @@ def _name_in(front_matter: str) -> str:
 
 
 def _sketch(text: str) -> list[int]:
-    """A sample of its lines, by which it is known under another name."""
+    """Sample a skill's lines, so that the skill is recognised under another name."""
     lines = {line.strip() for line in text.splitlines() if not line.startswith(("name:", "# "))}
     return sorted(zlib.crc32(line.encode()) for line in lines if len(line) > 12)[:SKETCH_LINES]
 

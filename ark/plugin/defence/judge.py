@@ -49,7 +49,9 @@ _STARTS_PROGRAMS = re.compile(
     r"\b(?:subprocess|terminal|pexpect|system|popen|(?:exec|spawn)[lv]\w*)\b"
 )
 _ARK_ROUTES = re.compile(r"/api/(?:plugins|dashboard/agent-plugins)/ark(?![\w-])")
-_ARK_MODULES = re.compile(r"ark\.(?:cli|upkeep|restore|machine|repository|schedule)\b")
+_ARK_MODULES = re.compile(
+    r"ark\.(?:cli|copies|keys|machine|prune|repository|restore|schedule|status|verify)\b"
+)
 
 
 class Defence:
@@ -76,7 +78,7 @@ class Defence:
 
 
 def _own_folders(link: Link) -> list[Path]:
-    """With the folder repositories that were added since the plugin was installed."""
+    """List Ark's folders, with the folder repositories added since the plugin was installed."""
     folders = list(link.guarded)
     try:
         settings = tomllib.loads(Path(link.config_file).read_text("utf-8-sig"))

@@ -64,7 +64,7 @@ def live_sidecars(database: Path, *, even_alone: bool = False) -> list[str]:
 def same_file(
     path: Path, node: Node, logs: Mapping[str, Node], key: MasterKey, *, quick: bool = False
 ) -> bool:
-    """Like `same_content`, but a raw database must have just those logs too, by suffix."""
+    """Compare as `same_content` does. A raw database must also have just the saved `logs`."""
     if not same_content(path, node, key, quick=quick):
         return False
     for suffix in units.logs("") if node.kind == "file" else ():

@@ -18,14 +18,14 @@ from ark.restore.model import FileMark, RestorePlan, stamp_of
 
 
 def is_sqlite(path: Path) -> bool:
-    """By its header. Hermes's own database counts also when that is damaged."""
+    """Whether the file has SQLite's header. Hermes's state.db counts even with a damaged header."""
     if path.is_symlink() or not path.is_file():
         return False
     return path.name == STATE_DB or files.is_sqlite(str(path))
 
 
 def is_database(path: Path) -> bool:
-    """Also one that Ark cannot open, which is known by its name or its sidecars."""
+    """Whether the file is a database, even one that Ark knows only by its name or sidecars."""
     if path.is_symlink() or not path.is_file():
         return False
     return units.is_database_name(path.name) or bool(live_sidecars(path)) or is_sqlite(path)
@@ -71,9 +71,9 @@ def has_log(path: Path) -> bool:
 
 
 def must_keep_log(path: Path) -> bool:
-    """For a change of rows, of which no safety snapshot holds the main file.
+    """Whether a change of rows must stay in the log, as no safety snapshot holds the main file.
 
-    Only a running program vouches for a log. Any other must not be checkpointed, and a journal,
+    Only a running program vouches for a log. Any other must not be folded in, and a journal,
     which no write can leave as it is, raises Busy.
     """
     real = Path(os.path.realpath(path))
@@ -88,7 +88,7 @@ def must_keep_log(path: Path) -> bool:
 
 
 def _is_sound(path: Path) -> bool:
-    """Looks without writing, as closing a writer would checkpoint into the damage."""
+    """Looks without writing, as closing a writer would fold the log into the damage."""
     has_wal = bool(stamps.of_log(str(path)))
     if (has_wal and not path.stat().st_size) or sidecars.has_foreign_journal(str(path)):
         return False
@@ -119,7 +119,7 @@ def _alone(path: Path) -> Iterator[sqlite3.Connection | None]:
 
 
 def settle(path: Path) -> FileMark | None:
-    """Checkpoint it, for a stamp that only a later commit can change.
+    """Fold the database's log in, and return a stamp that only a later commit can change.
 
     This writes to the database, so the safety snapshot must hold it first.
     """

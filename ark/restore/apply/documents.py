@@ -45,7 +45,7 @@ def _merged(before: dict[str, str], entries: list[SetEntry], *, replace: bool) -
         elif entry.key not in values:
             if entry.after is None or entry.after not in values:
                 at = min(entry.position, len(order))
-            elif order[at : at + 1] == [entry.after]:  # as it mostly is, which spares the search
+            elif order[at : at + 1] == [entry.after]:  # as it mostly is, which saves the search
                 at += 1
             else:
                 at = order.index(entry.after) + 1
@@ -57,7 +57,7 @@ def _merged(before: dict[str, str], entries: list[SetEntry], *, replace: bool) -
 
 
 def edited(edit: Edit, live: bytes | None) -> bytes | None:
-    """What the file is to hold; None if it is to go."""
+    """Return what the file is to hold, or None if the file is to go."""
     document = document_at(edit.place)
     assert document
     expected = digest(live) == edit.expect

@@ -13,7 +13,10 @@ from ark.restore.model import RestorePlan
 
 
 class Journal(msgspec.Struct):
-    """With no record yet, the home is untouched and only the staging folder has to go."""
+    """A restore under way.
+
+    While `record` is None, the home is untouched and only staging must go.
+    """
 
     staging: str
     plan: RestorePlan

@@ -24,7 +24,7 @@ ONLY_WHOLE = (
 
 
 def leave_out(plan: RestorePlan, places: list[str], *, only_replacing: bool) -> None:
-    """Drop the steps at those places. An item that is being replaced is left wholly as it is.
+    """Drop the steps at the given places. An item that is being replaced is left wholly as it is.
 
     So is a store, or a database with its sidecars.
     """
@@ -100,7 +100,7 @@ def unstage_broken_units(
 
 
 def _unit_around(structure: Structure, step: Put, failed: str) -> Iterator[str]:
-    """The store that holds the failed place, or else its database and that one's logs."""
+    """Yield the store that holds the failed place, or else the place's database and its logs."""
     place, node = step.place, step.node
     for name in filter(None, failed[len(step.place) :].split("/")):
         try:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from ark import disk
@@ -41,11 +41,10 @@ from ark.text import from_os, to_os
 _CANNOT_WRITE = (StoreError, NoRepository, Unsupported)
 
 
-@dataclass
-class Applied:
+class Applied(msgspec.Struct):
     safety: Snapshot | None = None
-    problems: list[Problem] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    problems: list[Problem] = []
+    notes: list[str] = []
 
 
 def apply(

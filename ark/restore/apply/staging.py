@@ -7,8 +7,9 @@ import os
 import sqlite3
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+
+import msgspec
 
 from ark.content import units
 from ark.content.extract import extract, set_metadata
@@ -24,27 +25,26 @@ _OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFIL
 
 
 def is_of_the_disk(error: Exception) -> bool:
-    """Whether it has nothing to do with this one file, so that a later try may well succeed."""
+    """Whether the error is the disk's and not this file's, so that a later try may well succeed."""
     if isinstance(error, sqlite3.Error):
         return code_of(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY)
     return isinstance(error, OSError) and error.errno in _OF_THE_DISK
 
 
-@dataclass
-class Builder:
+class Builder(msgspec.Struct):
     """Collects what is to be written, so that all chunks are fetched in one pass."""
 
     repository: Repository
     structure: Structure
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[Problem] = []
     wants: Callable[[str], bool] = lambda place: True
     on_link: Callable[[Node], Node] = lambda link: link
     through_links: bool = False  # write what a followed link led to in its place
-    failed: list[str] = field(default_factory=list)  # the places that were not written
-    _files: dict[str, Node] = field(default_factory=dict)
-    _places: dict[str, str] = field(default_factory=dict)
-    _folders: list[tuple[str, Node]] = field(default_factory=list)
-    _links: list[tuple[str, Node]] = field(default_factory=list)
+    failed: list[str] = []  # the places that were not written
+    _files: dict[str, Node] = {}
+    _places: dict[str, str] = {}
+    _folders: list[tuple[str, Node]] = []
+    _links: list[tuple[str, Node]] = []
 
     def add(self, place: str, node: Node, path: str, depth: int = 0, *, into: bool = False) -> None:
         """With `into`, the folder at `path` is there already."""
@@ -117,7 +117,7 @@ class Builder:
 
 
 def make_durable(folder: Path, paths: Mapping[str, Node]) -> None:
-    """So that a power cut after a rename cannot leave a file that is neither old nor new."""
+    """Flush the files, so that a power cut after a rename leaves each wholly old or wholly new."""
     if sys.platform == "linux" and len(paths) > 32:
         import ctypes
 

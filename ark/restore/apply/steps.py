@@ -9,8 +9,9 @@ import shutil
 import sqlite3
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+
+import msgspec
 
 from ark import disk
 from ark.content import sparse
@@ -46,14 +47,13 @@ def chats_path(staging: Path, node: Node) -> Path:
     return staged_path(staging, b"".join(node.chunks).hex())
 
 
-@dataclass
-class Stepper:
+class Stepper(msgspec.Struct):
     home: Home
     staging: Path
-    problems: list[Problem] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    problems: list[Problem] = []
+    notes: list[str] = []
     worth_another_try: bool = False
-    _failed_units: set[str] = field(default_factory=set)
+    _failed_units: set[str] = set()
 
     def _report(self, place: str, error: Exception) -> None:
         self.worth_another_try |= is_of_the_disk(error)
@@ -62,7 +62,9 @@ class Stepper:
         self.problems.append(Problem(place, reason if own_words else f"was not restored: {reason}"))
 
     def sweep(self, plan: RestorePlan) -> None:
-        """Remove the temporary files that a crash left beside those it was writing."""
+        """Remove the temporary files that a crash left beside the files that the restore was
+        writing.
+        """
         places = [edit.file for edit in plan.edits.values()]
         places += (step.place for step in plan.steps() if isinstance(step, Put) or unit_of(step))
         for folder in {self.home.path(place).parent for place in places}:
@@ -216,7 +218,7 @@ def _move(staged: Path, path: Path) -> None:
 
 
 def _copy_across(staged: Path, path: Path) -> None:
-    """To another file system: beside the destination first, so the last step is still a rename."""
+    """Copy to another file system, beside the destination first, so as to end with a rename."""
     beside = disk.temporary_beside(path)
     is_folder = staged.is_dir() and not staged.is_symlink()
 

@@ -185,7 +185,7 @@ def _plan_change(
 
 
 def with_saved_bytes(context: Context, edit: Edit) -> Edit:
-    """Where merging into a blank document gives just what a saved file holds, use its very bytes."""
+    """Where merging into a blank document gives just what a saved file holds, use its bytes."""
     document = document_at(edit.place)
     assert document
     live = documents.read_or_none(context.live.home.path(edit.file))

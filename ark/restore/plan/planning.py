@@ -1,10 +1,10 @@
-"""From a request to a plan. Nothing is changed here."""
+"""Turning a request into a plan, by asking each part of the planning for its share."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from ark import debug
@@ -39,8 +39,7 @@ from ark.restore.plan.tree_diff import TreePlanner
 from ark.text import local_time, some
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(msgspec.Struct, frozen=True):
     selector: str = "all"
     snapshot: str | None = None
     exact: bool = False
@@ -99,9 +98,9 @@ def _plan(context: Context, trees: TreePlanner) -> RestorePlan:
     notes += effects.last_notes(context, lines, trees.outside)
     edits = {place: items.with_saved_bytes(context, edit) for place, edit in trees.edits.items()}
     problems = [*planned.problems, *trees.problems]
-    if choice.unread:
-        what = f"The items of {some(list(choice.unread))} cannot be read, so only whole files come back."
-        problems.append(Problem("", f"{what} {next(iter(choice.unread.values()))}"))
+    if unread := choice.unread:
+        what = f"The items of {some(list(unread))} cannot be read, so only whole files come back."
+        problems.append(Problem("", f"{what} {next(iter(unread.values()))}"))
 
     acting = (merge for found in merges.values() for merge in found if merge.action != "keep")
     used = {*planned.used, *(merge.wanted.snapshot for merge in acting if merge.wanted)}

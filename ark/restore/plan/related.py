@@ -14,7 +14,7 @@ Test = Callable[[str], bool]
 
 
 def in_profile(profile: str | None) -> Test:
-    """For a deleted profile, its folder. With None, for an emptied home, everything."""
+    """Make a test for the files of a deleted profile or, with None, of a whole emptied home."""
     return lambda place: profile is None or within(place, folder_of(profile))
 
 

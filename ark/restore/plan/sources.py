@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from itertools import islice
+
+import msgspec
 
 from ark.backup.live import Live
 from ark.errors import NotFound, Unreadable, UsageError
@@ -36,20 +37,19 @@ from ark.text import count, shorten, some, suggestion
 MOST_OLDER = 4
 
 
-@dataclass
-class Choice:
-    wanted: dict[PieceKey, list[Wanted]] = field(default_factory=lambda: defaultdict(list))
-    files: list[View] = field(default_factory=list)  # whose missing files come back
-    why: dict[str, Source] = field(default_factory=dict)  # by snapshot id
-    alerts: list[Alert] = field(default_factory=list)  # that it answers
-    older: list[Older] = field(default_factory=list)
-    reworded: set[str] = field(default_factory=set)  # keys that are offered, not merged
-    renamed: set[str] = field(default_factory=set)  # folders of profiles that live on elsewhere
-    unread: dict[PieceKey, Unreadable] = field(
+class Choice(msgspec.Struct):
+    wanted: dict[PieceKey, list[Wanted]] = msgspec.field(default_factory=lambda: defaultdict(list))
+    files: list[View] = []  # whose missing files come back
+    why: dict[str, Source] = {}  # by snapshot id
+    alerts: list[Alert] = []  # that it answers
+    older: list[Older] = []
+    reworded: set[str] = set()  # keys that are offered, not merged
+    renamed: set[str] = set()  # folders of profiles that live on elsewhere
+    unread: dict[PieceKey, Unreadable] = msgspec.field(
         default_factory=dict
     )  # pieces that come only as files
     # By snapshot id, for a source that only alerts call for: tests of which files they are about.
-    related: dict[str, list[Callable[[str], bool]]] = field(default_factory=dict)
+    related: dict[str, list[Callable[[str], bool]]] = {}
 
     def is_related(self, view: View, place: str) -> bool:
         tests = self.related.get(view.snapshot.id)
@@ -162,7 +162,9 @@ class Chooser:
         return assess(self.history, after, self.now)
 
     def oldest_source(self, more: Sequence[View]) -> Snapshot:
-        """For --exact: the oldest snapshot that `by_default` drew on."""
+        """Return the oldest snapshot among `more` and what `by_default` drew on. --exact restores
+        that.
+        """
         choice, history = self.choice, self.history
         ids = {want.snapshot for wanted in choice.wanted.values() for want in wanted}
         ids.update(view.snapshot.id for view in (*choice.files, *more))
@@ -368,7 +370,7 @@ class Chooser:
         return b"".join(kind_of(piece).own_digest(item) for item in items if item.key in keys)
 
     def _was_left(self, piece: PieceKey, keys: Collection[str]) -> bool:
-        """Whether it is as a restore left it."""
+        """Whether the items are still as a restore left them."""
         live = by_key(self.live.files.items(piece))
         left = {
             key: restored.last_left(self.history, restored.item_key(piece, key)) for key in keys
@@ -441,6 +443,6 @@ def require_covered(snapshot: Snapshot, selector: Selector) -> None:
     places = [f"{folder}/{p}".lstrip("/") for p in inner] if inner else selector.places()
     if not places or not all(any(within(p, covered) for covered in snapshot.scope) for p in places):
         raise UsageError(
-            f"Snapshot {snapshot.id[:8]} holds only part of {selector}, so --exact would remove what"
-            " it never saw. Leave --exact out, or choose another snapshot."
+            f"Snapshot {snapshot.id[:8]} holds only part of {selector}, so --exact would remove"
+            " what it never saw. Leave --exact out, or choose another snapshot."
         )

@@ -46,7 +46,7 @@ class Spellings:
             return frozenset()
 
     def name_in(self, folder: str, name: str) -> str:
-        """The name as the live folder lists it."""
+        """Return the name in the spelling that the live folder lists."""
         listed = self.names(folder)
         if not listed or name in listed:
             return name
@@ -61,7 +61,7 @@ class Spellings:
         return name
 
     def live(self, place: str) -> str:
-        """The place as the live folders list it."""
+        """Return the place in the spelling that the live folders list."""
         folder, _, name = place.rpartition("/")
         if not place or place == "/~" or folder == "/":
             return place
@@ -73,7 +73,7 @@ class Spellings:
         return other != place and self.live(other) == place
 
     def is_in(self, files: Files, live_place: str) -> bool:
-        """Whether those saved files have the live place, under any spelling that leads to it."""
+        """Whether the saved files hold the live place, under any spelling that leads there."""
         if live_place.startswith("/") or files.node(live_place):
             return files.node(live_place) is not None
         found = [""]

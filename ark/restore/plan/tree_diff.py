@@ -355,13 +355,13 @@ class TreePlanner(Resolver):
         return whole
 
     def _holds_data(self, place: str, real: str, is_folder: bool) -> bool:
-        """Whether it is a database, a store, or the working folder of a git repository."""
+        """Whether the place is a database, a store, or the working folder of a git repository."""
         if not is_folder:
             return databases.is_database(self._path(real))
         return ".git" in (names := self.spellings.names(real)) or units.is_store(place, names)
 
     def _remove(self, place: str, real: str, walk: Walk) -> bool:
-        """Returns whether all of it goes."""
+        """Plan to remove a place, and return whether everything at that place goes."""
         path = self._path(real)
         live = os.lstat(path)
         is_folder = modes.S_ISDIR(live.st_mode)
@@ -430,7 +430,7 @@ def _files_in(source: Files, place: str, node: Node) -> list[str]:
 
 
 def _is_as_saved(place: str, held: bytes | None, saved: bytes) -> bool:
-    """Also when it differs only as a restore leaves it: with no job due in the past."""
+    """Whether a document is as saved, or differs only as a restore leaves it, with no job due."""
     document = document_at(place)
     assert document
     safe = document.make_safe(saved)

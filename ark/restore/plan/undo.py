@@ -44,7 +44,7 @@ _SINCE = "changed since the restore"
 
 
 def plan_undo(machine: Machine, history: History, profile: str | None = None) -> RestorePlan:
-    """Of the last restore into this home that still stands; with `profile`, into that alone."""
+    """Plan to undo this home's last standing restore or, with `profile`, that profile's last."""
     here, identity = from_os(str(machine.config.home.root)), machine.identity()
     for record in reversed(history.restores()):
         saved = history.find(record.safety)
@@ -280,7 +280,7 @@ class _Undoer:
         return documents.edited(replace(edit, expect=documents.digest(before)), before)
 
     def _reverted_keys(self, edit: Edit) -> list[str] | None:
-        """Those that the restore changed, and that are still as it left them."""
+        """List the keys that the restore changed, and that are still as the restore left them."""
         document = document_at(edit.place)
         assert document
         before, after = self._before(edit), self._after(edit)

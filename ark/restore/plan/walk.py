@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+
+import msgspec
 
 from ark.hermes.changes import Action
 from ark.hermes.selector import restore_command
@@ -12,8 +13,7 @@ from ark.repository.view import Files
 from ark.restore.model import Step
 
 
-@dataclass
-class Walk:
+class Walk(msgspec.Struct):
     """What to do where a saved tree and the disk differ, and then the steps that do it."""
 
     source: Files
@@ -24,9 +24,9 @@ class Walk:
     # A live store is replaced or removed only if the request names it, whatever `replace` says.
     names_store: Callable[[str], bool] = lambda place: False
     keeps_databases: bool = False
-    steps: list[Step] = field(default_factory=list)
-    done: list[tuple[Action, str, int]] = field(default_factory=list)  # action, place, bytes
-    details: dict[str, str] = field(default_factory=dict)  # by place, what to say of a unit
+    steps: list[Step] = []
+    done: list[tuple[Action, str, int]] = []  # action, place, bytes
+    details: dict[str, str] = {}  # by place, what to say of a unit
 
     def keep_unit(self, place: str, what: str) -> None:
         command = restore_command(f"file:{show(place)}")

@@ -20,7 +20,10 @@ from ark.text import count, local_time
 def whole_database(
     context: Context, trees: TreePlanner, piece: PieceKey, chosen: list[ItemMerge]
 ) -> Planned | None:
-    """Plan this where there is nothing sound to merge into, or --exact asks. None means to merge."""
+    """Plan this where there is nothing sound to merge into, or --exact asks.
+
+    None means to merge.
+    """
     place = join(folder_of(profile_of(piece)), STATE_DB)
     path, live = context.live.home.path(place), context.live.files.items(piece)
     merges = [m for m in chosen if m.changes and isinstance(m.changes[0], Chats)]
