@@ -245,7 +245,7 @@ def test_unknown_modules_collations_and_functions_are_no_damage(scratch, monkeyp
     assert (restored(scratch) / "notes.db").read_bytes() == path.read_bytes()
 
 
-def test_readers_that_a_commit_fell_between_are_pinned_again(scratch):
+def test_readers_that_a_commit_fell_between_are_frozen_again(scratch):
     path = make_database(scratch.home / "notes.db", 5)
     with (
         holding(path, "SELECT count(*) FROM rows"),
@@ -260,7 +260,7 @@ def test_readers_that_a_commit_fell_between_are_pinned_again(scratch):
             add_rows(path, 1)
 
         second.set_trace_callback(commit_once)
-        assert reading._pin([first, second], index, log).offsets
+        assert reading._freeze([first, second], index, log).offsets
         add_rows(path, 1)
         for reader in (first, second):
             assert reader.execute("SELECT count(*) FROM rows").fetchone() == (6,)
