@@ -25,6 +25,10 @@ from ark.text import inert
 _log = logging.getLogger("ark")
 _NO_MATTER_OF_SETTINGS = ("plan_changed", "busy")  # codes of errors
 _SECRETS = ("ARK_PASSPHRASE", "ARK_PASSPHRASE_FILE", "ARK_PASSPHRASE_COMMAND")
+_IGNORING = (
+    "Ark ignores {} in this program's environment, which the agent can write to through .env."
+    " Give what you trust to ark.open(env=...)."
+)
 
 
 class Failed(ArkError):
@@ -85,11 +89,7 @@ class Ark:
     def _ignoring(self, inherited: Inherited) -> list[str]:
         """A sentence on the settings in os.environ that do not reach Ark, if there are any."""
         names = ", ".join(map(inert, self._ignored(inherited)))
-        sentence = (
-            f"Ark ignores {names} in this program's environment, which the agent can write to"
-            " through .env. Give what you trust to ark.open(env=...)."
-        )
-        return [sentence] if names else []
+        return [_IGNORING.format(names)] if names else []
 
     def _finds_repository(self) -> bool:
         try:
@@ -104,7 +104,7 @@ class Ark:
         done = msgspec.convert(answer, BackupResult)
         alerts = [Alert(alert.id, alert.message, alert.restore) for alert in done.alerts]
         problems = [problem.message for problem in done.problems]
-        return Backup(done.snapshot, done.unchanged, done.stored_bytes, alerts, problems)
+        return Backup(answer["snapshot"], done.unchanged, done.stored_bytes, alerts, problems)
 
     def snapshots(self) -> list[Snapshot]:
         """List the home's snapshots, newest first."""

@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from ark.errors import Busy
 
@@ -34,13 +35,14 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
-def write_atomically(path: Path, data: bytes, mode: int = 0o600, *, durable: bool = True) -> None:
-    """Leave `path` wholly old or wholly new, whatever happens."""
+@contextmanager
+def new_file(path: Path, mode: int = 0o600, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """Yield a file that then takes the place of `path`, which is never seen half written."""
     temporary = temporary_beside(path)
     try:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | O_BINARY
         with open(os.open(temporary, flags, 0o600), "wb") as file:
-            file.write(data)
+            yield file
             file.flush()
             if durable:
                 os.fsync(file.fileno())
@@ -53,6 +55,11 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600, *, durable: boo
         raise
     if durable:
         sync_folder(path.parent)
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o600, *, durable: bool = True) -> None:
+    with new_file(path, mode, durable=durable) as file:
+        file.write(data)
 
 
 def match_owner(path: str | Path, folder: Path) -> None:
@@ -138,3 +145,16 @@ def _try_lock(descriptor: int) -> bool:
     except (BlockingIOError, PermissionError):
         return False
     return True
+
+
+def read_or_empty(path: str | Path, most_bytes: int = -1) -> bytes:
+    """Read a regular file. Whatever is missing, unreadable or no such file gives no bytes."""
+    with suppress(OSError):
+        if os.path.isfile(path):  # Opening a pipe would hang.
+            with open(path, "rb") as file:
+                return file.read(most_bytes)
+    return b""
+
+
+def remove(path: Path) -> None:
+    remove_tree(path) if path.is_dir() else path.unlink()

@@ -124,3 +124,8 @@ class Unserved(Withheld):
 
 class DiskFault(Withheld):
     """The disk failed to read part of a file, as it does at a bad sector."""
+
+
+def reason_of(error: Exception) -> str:
+    """Word an error for a message that names the place itself."""
+    return getattr(error, "strerror", None) or str(error)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import os
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import msgspec
 
 from ark.copies import expected_objects, remotes
 from ark.copies.key_objects import Key, delete_revoked, list_keys, working_keys
@@ -21,14 +24,16 @@ from ark.repository.repo import Repository, list_repository
 from ark.store.base import Location
 
 
-@dataclass
-class KeyChange:
+class KeyChange(msgspec.Struct):
     added: str | None = None  # ids of keys
     removed: str | None = None
-    reached: list[str] = field(default_factory=list)  # names of remotes
-    # By the remote's name, or None for the main repository.
-    failed: dict[str | None, str] = field(default_factory=dict)
-    undeletable: list[str | None] = field(default_factory=list)  # as the user declared
+    reached: list[str] = []  # names of remotes
+    failed: dict[str | None, str] = {}  # by the remote's name, or None for the main repository
+    undeletable: list[str | None] = []  # as the user declared
+
+    @property
+    def not_reached(self) -> list[dict[str, str | None]]:
+        return [{"remote": name, "message": why} for name, why in self.failed.items()]
 
 
 @dataclass(frozen=True)
@@ -46,10 +51,7 @@ class Kit:
 def add_key(
     opener: Opener, secret: str, kind: keys.KeyKind, replaces: Key | None = None
 ) -> KeyChange:
-    with _changing(opener.folder):
-        main = opener.open()
-        main.check_understood()
-        main.refresh("keys")
+    with _changing(opener) as main:
         if len(main.stats("keys")) >= keys.MAX_KEYS:
             raise UsageError(f"A repository holds {keys.MAX_KEYS} keys at most. Remove one first.")
         name = keys.add_key(main.store, main.key, secret, kind)
@@ -76,10 +78,8 @@ def removable_key(repository: Repository, prefix: str) -> Key:
 
 
 def remove_key(opener: Opener, key_id: str) -> KeyChange:
-    with _changing(opener.folder):
-        main = opener.open()
-        main.check_understood()
-        main.refresh("keys", "records")
+    with _changing(opener) as main:
+        main.refresh("records")
         key = removable_key(main, key_id)
         if not key.removed:
             main.put_record(Revoke(key=key.name))
@@ -103,8 +103,14 @@ def passphrase_to_replace(opener: Opener) -> Key | None:
     return next(iter(passphrases.values()), None)
 
 
-def _changing(folder: ArkFolder) -> AbstractContextManager[None]:
-    return folder.lock("keys", 120, "Another Ark is changing the keys.")
+@contextmanager
+def _changing(opener: Opener) -> Iterator[Repository]:
+    """Yield the main repository with a fresh listing of keys, which no other Ark here changes."""
+    with opener.folder.lock("keys", 120, "Another Ark is changing the keys."):
+        main = opener.open()
+        main.check_understood()
+        main.refresh("keys")
+        yield main
 
 
 def _spread(opener: Opener, change: KeyChange) -> KeyChange:
@@ -184,10 +190,7 @@ def kit_for(opener: Opener, recovery_key: str, change: KeyChange) -> Kit:
         for name in (*opener.config.settings.remotes, None)
         for at in [opener.config.location(name)]
     }
-    repository_id, known = (
-        opener.open().key.repository_id,
-        homes.known(opener.folder),
-    )
+    repository_id, known = opener.open().key.repository_id, homes.known(opener.folder)
     return Kit(recovery_key, repository_id, opener.config.now(), known, places, change)
 
 

@@ -122,14 +122,25 @@ class ChangeResult(msgspec.Struct, frozen=True):
 
 
 class BackupResult(msgspec.Struct, frozen=True):
-    snapshot: str
+    snapshot: str | None  # A dry run has none.
     unchanged: bool
     stored_bytes: int
     home: str
     alerts: list[AlertResult]
     problems: list[ProblemResult]
     warnings: list[str]
-    pushed: Sequence[Any]  # of `Pushed`, which a backup with no remote does not load
+    # These are `Pushed`, which a backup with no remote does not load.
+    pushed: Sequence[Any] | msgspec.UnsetType = msgspec.UNSET
+
+
+class PreviewResult(msgspec.Struct, frozen=True):
+    """What the dry run of a backup adds to its `BackupResult`."""
+
+    outside: list[str]
+    changes: list[ChangeResult]
+    skipped: dict[str, str]
+    not_covered: dict[str, str]
+    dry_run: bool = True
 
 
 class RestoreResult(msgspec.Struct, frozen=True):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import codecs
+import itertools
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from datetime import UTC, datetime
 
 _RAW_BYTE = re.compile("[\udc80-\udcff]")
@@ -46,11 +47,8 @@ def decode(data: bytes, *, errors: str = "strict", utf16: bool = False) -> str:
     With `utf16`, a UTF-16 byte order mark selects that encoding, which PowerShell writes.
     """
     wide = utf16 and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return (
-        data.decode("utf-16" if wide else "utf-8-sig", errors)
-        .replace("\r\n", "\n")
-        .replace("\r", "\n")
-    )
+    text = data.decode("utf-16" if wide else "utf-8-sig", errors)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def text_lines(data: bytes | None) -> list[str]:
@@ -88,6 +86,12 @@ def some(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + more
 
 
+def unique_name(wish: str, taken: Container[str]) -> str:
+    """Return the first of wish, wish-2, wish-3 and so on that is not taken."""
+    numbered = (f"{wish}-{number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain([wish], numbered) if name not in taken)
+
+
 def size(number_of_bytes: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if number_of_bytes < 1000:
@@ -98,6 +102,10 @@ def size(number_of_bytes: float) -> str:
 
 def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
+def iso_or_none(seconds: float | None) -> str | None:
+    return iso(seconds) if seconds else None
 
 
 def local_time(seconds: float) -> str:

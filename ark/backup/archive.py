@@ -119,9 +119,8 @@ def import_zip(machine: Machine, path: Path, progress: Progress = SILENT) -> Sna
 
         repository = first_use.open_for_backup(machine)
         identity = first_use.register(machine, repository)
-        rules = rules_for(
-            machine.config, Home(Path(os.path.realpath(folder / "home"))), apart=False
-        )
+        home = Home(Path(os.path.realpath(folder / "home")))
+        rules = rules_for(machine.config, home, apart=False)
         with ChunkWriter(repository) as writer:
             capture = Capture(machine.config, writer, rules, None, progress)
             progress.stage("Reading")
@@ -133,7 +132,6 @@ def import_zip(machine: Machine, path: Path, progress: Progress = SILENT) -> Sna
             inventory, date = capture.inventory(), _date(path, members)
             snapshot = capture.describe(
                 inventory,
-                inventory.pieces(),
                 identity,
                 kind="import",
                 time=date,

@@ -27,6 +27,8 @@ from ark.repository.view import Structure, View
 from ark.repository.writer import ChunkWriter
 from ark.text import from_os
 
+Only = Iterable[PieceKey] | None
+
 
 class Capture(HomeReader):
     def __init__(
@@ -50,9 +52,7 @@ class Capture(HomeReader):
             is_whole=self.is_whole,
             leave_index_out=config.settings.search_index == "rebuild",
         )
-        super().__init__(
-            scanner, rules, View(repository, parent) if parent else None, config.settings.include
-        )
+        super().__init__(scanner, rules, View(repository, parent) if parent else None)
 
     def read_home(self, reads: Callable[[str], bool]) -> Node:
         """A home that cannot be read at all is an error, and never an empty snapshot."""
@@ -88,13 +88,10 @@ class Capture(HomeReader):
         return True
 
     def describe(
-        self,
-        inventory: Inventory,
-        pieces: Iterable[PieceKey],
-        identity: homes.Identity,
-        **fields: Any,
+        self, inventory: Inventory, identity: homes.Identity, only: Only = None, **fields: Any
     ) -> Snapshot:
-        """Describe what was read as a snapshot, whose manifest lists the given pieces."""
+        """Describe what was read as a snapshot. Its manifest lists all pieces, or `only` some."""
+        pieces = inventory.pieces() if only is None else only
         listed = {piece: items for piece in pieces if (items := inventory.items(piece))}
         omitted = self.scanner.leave_index_out or (
             self.parent is not None and OMITTED_PAGES in self.parent.snapshot.features

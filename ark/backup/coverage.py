@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from functools import partial
 
 import msgspec
@@ -14,7 +15,7 @@ from ark.content.scan import ScanFindings
 from ark.errors import NoRepository
 from ark.hermes.home import Home
 from ark.hermes.layout import Why
-from ark.history.chain import History
+from ark.history.choose import history_of
 from ark.machine.machine import Machine
 from ark.repository.crypto import MasterKey
 from ark.repository.model import Problem, show, within, within_any
@@ -54,33 +55,20 @@ class Preview(msgspec.Struct):
 
 
 def preview(machine: Machine) -> Preview:
-    """Writes nothing, and needs no repository."""
-    machine.config.home.require()
-    machine.config.check_apart()
-    key, head, history = MasterKey.generate(), None, None
-    if machine.config.settings.repository or machine.config.folder.joined().repositories:
-        try:
-            repository = machine.opener.open()
-        except NoRepository:
-            if machine.config.folder.joined().repositories:
-                raise
-        else:
-            key, identity = repository.key, machine.identity()
-            if identity:
-                history = History(repository, identity.id, identity.writer, identity.adopted)
-                head = history.head_view()
+    """Say what a backup would do. This writes nothing, and needs no repository."""
+    config, opener = machine.config, machine.opener
+    config.home.require()
+    config.check_apart()
+    key, history = MasterKey.generate(), None
+    if config.settings.repository or not opener.is_new:
+        with suppress(*[NoRepository] * opener.is_new):  # One that has vanished is an error.
+            repository, identity = opener.open(), machine.identity()
+            key = repository.key
+            history = history_of(opener, repository, identity) if identity else None
+    head = history.head_view() if history else None
     is_accepted = partial(is_accepted_as_file, history)
-    live = Live(
-        machine.config, key, head, lambda place: True, outside=True, is_accepted=is_accepted
-    )
-    return Preview(
-        head,
-        live.files,
-        skipped(live.scanner.findings),
-        not_covered(machine.config.home, live.scanner.findings, live.files),
-        [
-            *live.scanner.findings.problems,
-            *(Problem("", trouble) for trouble in machine.keeper.troubles()),
-        ],
-        [*live.files.unparsable(), *filter(None, [machine.config.home.split_warning()])],
-    )
+    live = Live(config, key, head, lambda place: True, outside=True, is_accepted=is_accepted)
+    findings, troubles = live.scanner.findings, machine.keeper.troubles()
+    problems = [*findings.problems, *(Problem("", trouble) for trouble in troubles)]
+    uncovered = not_covered(config.home, findings, live.files)
+    return Preview(head, live.files, skipped(findings), uncovered, problems, live.files.warnings())

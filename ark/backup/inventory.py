@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
 from ark.errors import Damaged
 from ark.hermes.chats import Chat
-from ark.hermes.home import DEFAULT_PROFILE, PROFILE_NAME, Home
+from ark.hermes.home import DEFAULT_PROFILE, PROFILE_NAME
 from ark.hermes.kinds import KINDS, PROFILES, split_piece
 from ark.hermes.kinds.base import Listing, is_unparsable, why_unparsable
 from ark.hermes.kinds.config import CONFIG, ConfigFacts, facts_of
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.outside import Outside, find_outside
+from ark.hermes.rules import HomeRules
 from ark.repository.crypto import MasterKey
-from ark.repository.model import Item, Node, PieceKey, show
-from ark.repository.view import Listed, Structure, View
+from ark.repository.model import Item, PieceKey, show
+from ark.repository.view import Files, Listed, View
 
 
 class Inventory(Listed):
@@ -23,24 +24,18 @@ class Inventory(Listed):
 
     def __init__(
         self,
-        structure: Structure,
-        roots: Mapping[str, Node],
-        read_file: Callable[[str, Node], bytes],
-        *,
-        home: Home,
+        files: Files,
+        rules: HomeRules,
         key: MasterKey,
         parent: View | None,
         chats: Callable[[str], Sequence[Chat] | None],
-        include: tuple[str, ...],
-        skipped: Callable[[], Sequence[str]],
     ) -> None:
-        super().__init__(structure, roots, read_file)
-        self._home, self._key, self._parent, self._include = home, key, parent, include
-        self._chats, self._skipped = chats, skipped
+        super().__init__(files.structure, files.roots, files.read_file)
+        self._rules, self._key, self._parent, self._chats = rules, key, parent, chats
         self._items: dict[PieceKey, list[Item]] = {}
 
     def skipped(self) -> Sequence[str]:
-        return self._skipped()
+        return self._rules.skips.marked()
 
     def profiles(self) -> list[str]:
         named = [
@@ -56,17 +51,16 @@ class Inventory(Listed):
 
     @cached_property
     def outside(self) -> Outside:
-        configs: dict[str, ConfigFacts] = {}
+        configs, include = dict[str, ConfigFacts](), self._rules.include
         for profile in self.profiles():
             items = self.items(piece := CONFIG.piece(profile))
             if items and is_unparsable(items[0]):
                 roots = self._parent.roots if self._parent else {}
                 items = [item for item in self._previous(piece) if not is_unparsable(item)]
                 # With no readable config on either side, what was saved before still is.
-                known = tuple(show(root) for root in roots if root and not items)
-                self._include += known
+                include += tuple(show(root) for root in roots if root and not items)
             configs[profile] = facts_of(items[0]) if items else {}
-        return find_outside(self._home, configs, self._include)
+        return find_outside(self._rules.home, configs, include)
 
     def _previous(self, piece: PieceKey) -> list[Item]:
         try:
@@ -90,9 +84,8 @@ class Inventory(Listed):
         def skill_roots() -> Sequence[str]:
             return self.outside.skills.get(profile, ())
 
-        listing = Listing(
-            self, profile, self._key, lambda: self._previous(piece), chats, skill_roots
-        )
+        previous = partial(self._previous, piece)
+        listing = Listing(self, profile, self._key, previous, chats, skill_roots)
         inputs = kind.inputs(listing)
         reread = kind is SESSIONS and self._chats(inputs[0]) is not None
         if self._parent and not reread:
@@ -103,12 +96,11 @@ class Inventory(Listed):
                 pass
         return list(kind.items(listing))
 
-    def unparsable(self) -> list[str]:
-        """A sentence for each brain file that does not parse."""
+    def warnings(self) -> list[str]:
+        """Tell of each brain file that does not parse, and of a home that may be split."""
         return [
             f"{show(item.place)} cannot be understood: {why_unparsable(item)}."
             for piece in self.pieces()
             if (kind := split_piece(piece)[1]) and kind.brain
-            for item in self.items(piece)
-            if is_unparsable(item)
-        ]
+            for item in filter(is_unparsable, self.items(piece))
+        ] + list(filter(None, [self._rules.home.split_warning()]))

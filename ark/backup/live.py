@@ -49,7 +49,7 @@ class Live(HomeReader):
         scanner.is_accepted = is_accepted
         if head and trust_stamps:
             scanner.known = head.repository.cache.load(stamps_name(key, rules.home), Stamps) or {}
-        super().__init__(scanner, rules, head, config.settings.include)
+        super().__init__(scanner, rules, head)
         self.damaged: set[str] = set()  # the places of chat databases that cannot be merged into
         self._check_chats, self._listed_chats = check_chats, cache(self._chats)
         self.read_home(lambda place: reads(place) and not _is_chats(place))
@@ -73,11 +73,8 @@ class Live(HomeReader):
             try:
                 with closing(sqlite.connect(path, immutable=immutable)) as connection:
                     connection.execute("BEGIN")
-                    chats = list_chats(connection)
-                    if not self._check_chats or not (
-                        sqlite.find_damage(connection)
-                        or (not immutable and wal.is_foreign(str(path), connection))
-                    ):
+                    chats, unchecked = list_chats(connection), not self._check_chats
+                    if unchecked or wal.is_sound_together(path, connection, has_log=not immutable):
                         return chats
             except sqlite3.Error as error:
                 if not immutable and not sqlite.is_damage(error):

@@ -15,7 +15,7 @@ from ark.hermes.rules import HomeRules, only
 from ark.machine.config import Config
 from ark.repository.crypto import MasterKey
 from ark.repository.model import Node
-from ark.repository.view import Structure, View
+from ark.repository.view import Files, Structure, View
 from ark.repository.writer import Use
 
 
@@ -49,15 +49,15 @@ class HashingSink:
             raise Damaged(str(error)) from error
 
     def scanner(self, rules: HomeRules, scratch: Path) -> Scanner:
-        return Scanner(
-            self, Structure(self.read_structure), rules, scratch, carry=False, check=False
-        )
+        structure = Structure(self.read_structure)
+        return Scanner(self, structure, rules, scratch, carry=False, check=False)
 
 
 def rules_for(config: Config, home: Home | None = None, *, apart: bool = True) -> HomeRules:
     return HomeRules(
         home or config.home,
         exclude=config.settings.exclude,
+        include=config.settings.include,
         secrets=config.settings.secrets,
         own_folders=config.own_folders() if apart else (),
     )
@@ -66,17 +66,10 @@ def rules_for(config: Config, home: Home | None = None, *, apart: bool = True) -
 class HomeReader:
     """Reads beside `parent`, so that what has not changed since that snapshot is not read again."""
 
-    def __init__(
-        self,
-        scanner: Scanner,
-        rules: HomeRules,
-        parent: View | None = None,
-        include: tuple[str, ...] = (),
-    ) -> None:
+    def __init__(self, scanner: Scanner, rules: HomeRules, parent: View | None = None) -> None:
         self.scanner, self.rules, self.structure = scanner, rules, scanner.structure
         self.parent = parent and View(parent.repository, parent.snapshot, self.structure)
-        self.home, self._include = rules.home, include
-        self._old = dict(parent.roots) if parent else {}
+        self.home, self._old = rules.home, dict(parent.roots) if parent else {}
         self.roots = dict(self._old) if scanner.carry else {}
 
     def read_home(self, reads: Callable[[str], bool]) -> Node | None:
@@ -114,17 +107,8 @@ class HomeReader:
         rules.reads, self.roots = reads_before, roots
 
     def inventory(self) -> Inventory:
-        return Inventory(
-            self.structure,
-            self.roots,
-            self.read_file,
-            home=self.home,
-            key=self.scanner.sink.key,
-            parent=self.parent,
-            chats=self.chats,
-            include=self._include,
-            skipped=self.rules.skips.marked,
-        )
+        files = Files(self.structure, self.roots, self.read_file)
+        return Inventory(files, self.rules, self.scanner.sink.key, self.parent, self.chats)
 
     def chats(self, place: str) -> Sequence[Chat] | None:
         """Return None unless this run has read the database at that place."""

@@ -22,6 +22,7 @@ from ark.hermes.home import split_profile
 from ark.hermes.kinds import document_at
 from ark.hermes.kinds.skills import SKILLS
 from ark.history.chain import History
+from ark.history.choose import history_of
 from ark.history.losses import HOME, After, assess
 from ark.machine import first_use, homes
 from ark.machine.machine import Machine
@@ -85,22 +86,19 @@ def _backup(machine: Machine, options: BackupOptions, progress: Progress) -> Bac
     repository = first_use.open_for_backup(machine)
     identity = first_use.register(machine, repository)
     stored_before = repository.stored_bytes
+    attempt = partial(_BackupRun, machine, repository, identity, options, progress)
     try:
-        outcome = _BackupRun(machine, repository, identity, options, progress).run(
-            options.checkpoint
-        )
+        outcome = attempt().run(options.checkpoint)
     except Damaged:
         # Something that this run counted on is gone from the repository. Now that this is known,
         # reading the whole home stores it again, or leaves it out and says so.
         record_bad_chunks(repository)
         repository.refresh("records", "packs")
-        outcome = _BackupRun(machine, repository, identity, options, progress).run(checkpoint=False)
+        outcome = attempt().run(checkpoint=False)
     record_bad_chunks(repository)
     if options.label:
-        label = options.label.strip()
-        repository.put_record(
-            Label(snapshot=outcome.snapshot.id, label=label, by_agent=options.by_agent)
-        )
+        label, by_agent = options.label.strip(), options.by_agent
+        repository.put_record(Label(snapshot=outcome.snapshot.id, label=label, by_agent=by_agent))
     outcome.stored_bytes = repository.stored_bytes - stored_before
     outcome.problems += [
         Problem("", f"{name} in the repository cannot be read. Run: ark verify")
@@ -125,34 +123,28 @@ def _is_skills(place: str) -> bool:
     return split_profile(place)[1] in SKILLS.places
 
 
-class _BackupRun:
-    def __init__(
-        self,
-        machine: Machine,
-        repository: Repository,
-        identity: homes.Identity,
-        options: BackupOptions,
-        progress: Progress,
-    ) -> None:
-        self.machine, self.repository, self.identity = machine, repository, identity
-        self.options, self.progress = options, progress
-        self.where = machine.config.folder, identity.id, repository.key.repository_id
-        self.started = options.time or self.repository.now()
+class _BackupRun(msgspec.Struct, dict=True):
+    machine: Machine
+    repository: Repository
+    identity: homes.Identity
+    options: BackupOptions
+    progress: Progress
+
+    def __post_init__(self) -> None:
+        self.config = self.machine.config
+        self.where = self.config.folder, self.identity.id, self.repository.key.repository_id
+        self.started = self.options.time or self.repository.now()
 
     def run(self, checkpoint: bool) -> BackedUp:
         with ExitStack() as stack:
-            if not checkpoint:
-                stack.enter_context(self.machine.config.home_lock("backup", DAY / 4))
-            else:
-                stack.enter_context(self.machine.config.home_lock("brain", BRAIN_WAIT_SECONDS))
+            lock = ("brain", BRAIN_WAIT_SECONDS) if checkpoint else ("backup", DAY / 4)
+            stack.enter_context(self.config.home_lock(*lock))
             writer = stack.enter_context(ChunkWriter(self.repository))
             history = self._history()
             parent = history.head
-            capture = Capture(
-                self.machine.config, writer, rules_for(self.machine.config), parent, self.progress
-            )
+            capture = Capture(self.config, writer, rules_for(self.config), parent, self.progress)
             capture.scanner.is_accepted = partial(former_databases.is_accepted_as_file, history)
-            cache, name = self.repository.cache, stamps_name(writer.key, self.machine.config.home)
+            cache, name = self.repository.cache, stamps_name(writer.key, self.config.home)
             known = capture.scanner.known = cache.load(name, Stamps) or {}
 
             size = parent and not checkpoint and parent.size
@@ -163,7 +155,7 @@ class _BackupRun:
                 capture.read_outside(everything=True)
                 writer.flush_data()
                 capture.scanner.known = known | capture.scanner.seen
-                stack.enter_context(self.machine.config.home_lock("brain", BRAIN_WAIT_SECONDS))
+                stack.enter_context(self.config.home_lock("brain", BRAIN_WAIT_SECONDS))
             history = self._history()
             history.structure = capture.structure
             if history.head and history.head != parent:
@@ -185,18 +177,14 @@ class _BackupRun:
         ours = [runs.head, *runs.attempted] if runs.head else runs.attempted
         if not all(snapshot_id in repository.ledger.saved for snapshot_id in ours):
             repository.refresh("snapshots", "records", "packs")
-        local_safety = self.machine.opener.local_safety(repository.key)
-        history = History(
-            repository, identity.id, identity.writer, identity.adopted, local_safety=local_safety
-        )
+        history = history_of(self.machine.opener, repository, identity)
         last, head = history.find(runs.head), history.head
         if last and last.kept and head and head.id not in ours and head.sequence >= runs.sequence:
             if head.writer == identity.writer == last.snapshot.writer:
-                homes.change_writer(self.machine.config.folder, identity)
+                homes.change_writer(self.config.folder, identity)
             if head.writer == identity.adopted == last.snapshot.writer:
-                return History(
-                    repository, identity.id, local_safety=local_safety, head=last.snapshot
-                )
+                local = history.local_safety
+                return History(repository, identity.id, local_safety=local, head=last.snapshot)
         return history
 
     def _finish(self, capture: Capture, history: History, checkpoint: bool) -> BackedUp:
@@ -215,11 +203,7 @@ class _BackupRun:
             snapshot = capture.commit(snapshot)
 
         saved = parent if parent and unchanged else snapshot
-        problems = list(dict.fromkeys(findings.problems))
-        warnings = [
-            *inventory.unparsable(),
-            *filter(None, [self.machine.config.home.split_warning()]),
-        ]
+        problems, warnings = list(dict.fromkeys(findings.problems)), inventory.warnings()
         with homes.edit_runs(*self.where) as runs:
             runs.head, runs.sequence, runs.attempted = saved.id, saved.sequence, []
             runs.checked_at, runs.problems = self.repository.now(), list(snapshot.problems)
@@ -228,13 +212,9 @@ class _BackupRun:
                 runs.excluded = sorted({*(runs.excluded or ()), *coverage.excluded(findings)})
             else:
                 runs.read_at, runs.error, runs.failures = self.started, "", 0
-                runs.skipped, runs.excluded = (
-                    coverage.skipped(findings),
-                    coverage.excluded(findings),
-                )
-                runs.not_covered = coverage.not_covered(
-                    self.machine.config.home, findings, inventory
-                )
+                runs.skipped = coverage.skipped(findings)
+                runs.excluded = coverage.excluded(findings)
+                runs.not_covered = coverage.not_covered(self.config.home, findings, inventory)
         ours = History(repository, saved.home, saved.writer)
         warnings += [
             f"This home has forked: {tip.host} also backs it up, last at {local_time(tip.time)}."
@@ -288,16 +268,12 @@ class _BackupRun:
                 read_at = parent.time if brain.is_brain(place) else parent.read_at
                 carried[place] = min(earlier, default=read_at)
             problems += [p for p in parent.problems if p.place and not was_read(p.place)]
-        sequences = [
-            saved.snapshot.sequence
-            for saved in self.repository.ledger.saved.values()
-            if saved.snapshot.writer == self.identity.writer
-        ]
+        every = (saved.snapshot for saved in self.repository.ledger.saved.values())
+        sequences = [each.sequence for each in every if each.writer == self.identity.writer]
         ancestry = parent.ancestry | {parent.writer: parent.sequence} if parent else {}
         ancestry.pop(self.identity.writer, None)
         snapshot = capture.describe(
             inventory,
-            inventory.pieces(),
             self.identity,
             time=now,
             kind="checkpoint" if checkpoint else "backup",

@@ -7,6 +7,7 @@ cannot be written.
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from ark.backup.capture import Capture
 from ark.hermes.home import folder_of
@@ -23,29 +24,27 @@ from ark.repository.writer import ChunkWriter
 STEP_CHUNK_BYTES = 2**20
 
 
+class AtRisk(NamedTuple):
+    """What a restore is about to change."""
+
+    places: Collection[str]
+    raw_only: Collection[str]  # The databases within these places are saved as plain files.
+    raw_too: Collection[str]  # The databases at these places are saved in both ways.
+    pieces: Collection[PieceKey]
+    steps: bytes  # the encoded plan
+
+
 def take_safety(
     config: Config,
     repository: Repository,
     identity: Identity,
     head: Snapshot | None,
-    places: Collection[str],
-    pieces: Collection[PieceKey],
-    steps: bytes,
+    at_risk: AtRisk,
     progress: Progress,
-    *,
-    raw_only: Collection[str] = (),
-    raw_too: Collection[str] = (),
 ) -> View:
-    """Reads every byte of `places`, whatever a backup would skip. `head` only saves uploads.
-
-    The databases within `raw_only` are saved as files, and those at `raw_too` in both ways.
-    """
-    rules = HomeRules(
-        config.home,
-        exclude=["!*"],
-        own_folders=config.own_folders(),
-        respells=False,
-    )
+    """Read every byte of the places, whatever a backup would skip. `head` only saves uploads."""
+    places, raw_only, raw_too, pieces, steps = at_risk
+    rules = HomeRules(config.home, exclude=["!*"], own_folders=config.own_folders(), respells=False)
     inside = {place for place in places if not place.startswith("/")}
     listed = []
     for piece in pieces:
@@ -69,8 +68,8 @@ def take_safety(
                 capture.roots[folder] = node
         snapshot = capture.describe(
             capture.inventory(),
-            listed,
             identity,
+            listed,
             kind="safety",
             scope=tuple(sorted({*inside, *outside})),
             steps=tuple(

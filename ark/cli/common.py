@@ -106,14 +106,10 @@ def command(
         made = (group.command if group else click.command)(name)(call)
         if reads:
             remote_choice(made)
-            made.params.append(
-                click.Option(["--from", "home_name"], metavar="HOME", help="Use that home.")
-            )
+            click.option("--from", "home_name", metavar="HOME", help="Use that home.")(made)
         for setting, (metavar, text) in _SETTINGS.items():
-            made.params.append(click.Option([f"--{setting}"], metavar=metavar, help=text))
-        made.params.append(
-            click.Option(["--verbose"], is_flag=True, help="Show a debug log. [ARK_LOG]")
-        )
+            click.option(f"--{setting}", metavar=metavar, help=text)(made)
+        click.option("--verbose", is_flag=True, help="Show a debug log. [ARK_LOG]")(made)
         return json_option(made)
 
     return decorate
@@ -150,3 +146,11 @@ def mention_recovery_key(run: Run, repository: Repository) -> str | None:
         " backups. Keep a copy somewhere else, then run: ark key check"
     )
     return str(path)
+
+
+lock_option = click.option(
+    "--lock-days",
+    type=click.IntRange(0, 36_500),
+    metavar="N",
+    help="Keep every object locked for N days. The bucket needs Object Lock.",
+)

@@ -12,7 +12,7 @@ import click
 from ark.cli.common import Run
 from ark.cli.render.output import Output
 from ark.errors import UsageError
-from ark.machine.config import Login
+from ark.machine.keyring import Login
 from ark.machine.settings import Remote
 from ark.onboard import providers
 from ark.store.registry import traits
@@ -25,12 +25,6 @@ provider_option = click.option(
     "--provider",
     type=click.Choice(list(providers.PROVIDERS), case_sensitive=False),
     help="Works out the endpoint from --region.",
-)
-lock_option = click.option(
-    "--lock-days",
-    type=click.IntRange(0, 36_500),
-    metavar="N",
-    help="Keep every object locked for N days. The bucket needs Object Lock.",
 )
 
 

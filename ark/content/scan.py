@@ -7,7 +7,7 @@ import stat as modes
 import time
 from collections.abc import Callable, Collection, Container, Iterator
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from ark.progress import SILENT, Progress
 from ark.repository.model import Node, Problem, join, within_any
 from ark.repository.repo import Repository
 from ark.repository.view import MAX_DEPTH, Structure
-from ark.repository.writer import Sink
+from ark.repository.writer import Sink, Use
 from ark.text import DAY, from_os
 
 DAMAGED_SUFFIX = ".ark-damaged"
@@ -74,6 +74,15 @@ class _OpenFolder(msgspec.Struct):
     sidecars: set[str] = set()  # the entries that were dealt with beside their database
 
 
+class _Found(NamedTuple):
+    """One entry on the disk."""
+
+    place: str
+    name: str
+    path: str
+    stat: os.stat_result
+
+
 class Scanner(msgspec.Struct):
     """What cannot be read, or is not read in this run, is carried over from the old node."""
 
@@ -99,7 +108,7 @@ class Scanner(msgspec.Struct):
         """The node for a root, which may be reached through a link. None if it is not there."""
         real = os.path.realpath(path)
         try:
-            nodes = self._entry(place, "", real, os.lstat(real), old, None, 0)
+            nodes = self._entry(_Found(place, "", real, os.lstat(real)), old, None, 0)
         except FileNotFoundError:
             return None
         except OSError as error:
@@ -131,23 +140,14 @@ class Scanner(msgspec.Struct):
         except Damaged:
             return {}  # so all of it is read again
 
-    def _entry(
-        self,
-        place: str,
-        name: str,
-        path: str,
-        stat: os.stat_result,
-        old: Node | None,
-        old_damage: Node | None,
-        depth: int,
-    ) -> list[Node]:
-        if modes.S_ISREG(stat.st_mode):
-            return self._regular(place, name, path, stat, old, old_damage)
-        if modes.S_ISLNK(stat.st_mode):
-            return [self._link(place, name, path, stat, old, depth)]
-        if modes.S_ISDIR(stat.st_mode):
-            return [self._folder(place, name, path, stat, old, depth)]
-        self.findings.skipped[place] = "a socket, pipe or device"
+    def _entry(self, at: _Found, old: Node | None, damage: Node | None, depth: int) -> list[Node]:
+        if modes.S_ISREG(at.stat.st_mode):
+            return self._regular(at, old, damage)
+        if modes.S_ISLNK(at.stat.st_mode):
+            return [self._link(at, old, depth)]
+        if modes.S_ISDIR(at.stat.st_mode):
+            return [self._folder(at, old, depth)]
+        self.findings.skipped[at.place] = "a socket, pipe or device"
         return []
 
     def _node(self, place: str, name: str, kind: Any, stat: os.stat_result, *rest: Any) -> Node:
@@ -157,9 +157,8 @@ class Scanner(msgspec.Struct):
             mtime_ns = 0
         return Node(name, kind, modes.S_IMODE(stat.st_mode), mtime_ns, *rest)
 
-    def _folder(
-        self, place: str, name: str, path: str, stat: os.stat_result, old: Node | None, depth: int
-    ) -> Node:
+    def _folder(self, at: _Found, old: Node | None, depth: int) -> Node:
+        place, name, path, stat = at
         if depth >= MAX_DEPTH - 8:
             raise OSError(f"it lies more than {MAX_DEPTH - 8} folders deep")
         with os.scandir(path) as listing:
@@ -193,17 +192,17 @@ class Scanner(msgspec.Struct):
     def _child(self, folder: _OpenFolder, key: str) -> list[Node]:
         place, entry, old = join(folder.place, key), folder.entries[key], folder.before.get(key)
         try:
-            stat = os.lstat(entry.path)
-            is_folder = modes.S_ISDIR(stat.st_mode)
+            at = _Found(place, key, entry.path, os.lstat(entry.path))
+            is_folder = modes.S_ISDIR(at.stat.st_mode)
             why = self.rules.skip(place, is_folder)
             if why and is_folder and self.rules.searches(place):
-                return self._kept_within(folder, key, stat, why)
+                return self._kept_within(at, old, folder.depth + 1, why)
             if why:
                 self.findings.skipped[place] = why
                 return []
             self.findings.skipped.pop(place, None)  # an earlier pass did not know every root
             old_damage = folder.before.get(key + DAMAGED_SUFFIX)
-            return self._entry(place, key, entry.path, stat, old, old_damage, folder.depth + 1)
+            return self._entry(at, old, old_damage, folder.depth + 1)
         except FileNotFoundError:
             if not os.path.lexists(entry.path):
                 return []
@@ -212,17 +211,14 @@ class Scanner(msgspec.Struct):
             kept = self.unreadable(place, error, old)
         return [kept] if kept else []
 
-    def _kept_within(
-        self, folder: _OpenFolder, key: str, stat: os.stat_result, why: str
-    ) -> list[Node]:
+    def _kept_within(self, at: _Found, old: Node | None, depth: int, why: str) -> list[Node]:
         """A skipped folder is saved with what is asked for in it. With nothing, it is one skip."""
-        place, path = join(folder.place, key), folder.entries[key].path
         listed, self.findings.skipped = self.findings.skipped, {}
         try:
-            node = self._folder(place, key, path, stat, folder.before.get(key), folder.depth + 1)
+            node = self._folder(at, old, depth)
         finally:
             within, self.findings.skipped = self.findings.skipped, listed
-        listed |= within if node.chunks else {place: why}
+        listed |= within if node.chunks else {at.place: why}
         return [node] if node.chunks else []
 
     def _with_sidecars(self, folder: _OpenFolder, key: str) -> list[Node]:
@@ -279,9 +275,8 @@ class Scanner(msgspec.Struct):
         kept = (self._carried(join(folder.place, name), folder.before[name]) for name in ours)
         return [*nodes, *filter(None, kept)]
 
-    def _link(
-        self, place: str, name: str, path: str, stat: os.stat_result, old: Node | None, depth: int
-    ) -> Node:
+    def _link(self, at: _Found, old: Node | None, depth: int) -> Node:
+        place, name, path, stat = at
         link = self._node(place, name, "link", stat, 0, (), (), from_os(os.readlink(path)))
         target_place = self.rules.follow(place, path)
         if target_place is None:
@@ -291,7 +286,7 @@ class Scanner(msgspec.Struct):
         if before and before.kind == "link":
             before = None
         try:
-            found = self._entry(place, "", real, os.lstat(real), before, None, depth + 1)
+            found = self._entry(_Found(place, "", real, os.lstat(real)), before, None, depth + 1)
             behind = found[0] if found and found[0].kind != "link" else None
         except OSError as error:
             gone = isinstance(error, FileNotFoundError)
@@ -300,15 +295,8 @@ class Scanner(msgspec.Struct):
             behind = self.unreadable(place, "what it links to is gone" if gone else error, before)
         return replace(link, place=target_place, behind=behind) if behind else link
 
-    def _regular(
-        self,
-        place: str,
-        name: str,
-        path: str,
-        stat: os.stat_result,
-        old: Node | None,
-        old_damage: Node | None,
-    ) -> list[Node]:
+    def _regular(self, at: _Found, old: Node | None, old_damage: Node | None) -> list[Node]:
+        place, name, path, stat = at
         if self.raw_only and within_any(place, self.raw_only):
             return [self._file(place, name, path)]
         was_database = old is not None and old.kind == "database"
@@ -366,10 +354,8 @@ class Scanner(msgspec.Struct):
             return maps.Map()
 
     def _file(self, place: str, name: str, path: str, *, sniff: bool = False) -> Node:
-        brain = self.rules.is_brain(place)
-        content = files.read_file(
-            path, self.sink, "brain" if brain else "data", self.progress, sniff=sniff
-        )
+        use: Use = "brain" if self.rules.is_brain(place) else "data"
+        content = files.read_file(path, self.sink, use, self.progress, sniff=sniff)
         if not content.steady:
             self._problem(place, "kept changing while it was read. The saved copy may be torn.")
         if content.stamp:
@@ -389,15 +375,8 @@ class Scanner(msgspec.Struct):
                 repository.chunks.read_many(pages.unhashed(file), pages.learn)
             small = os.fstat(file.fileno()).st_size <= ALWAYS_CHECKED_BYTES
             check = self.check and (small or not trusted or abs(time.time() - checked[0][0]) > DAY)
-            reading = Reading(
-                pages,
-                self.sink,
-                self.progress,
-                self.scratch,
-                self.rules.inspector(place),
-                check,
-                self.leave_index_out,
-            )
+            inspect, omit = self.rules.inspector(place), self.leave_index_out
+            reading = Reading(pages, self.sink, self.progress, self.scratch, inspect, check, omit)
             read_database(path, file, reading)
             stat = os.fstat(file.fileno())
         chunks = maps.write(pages.map, self.sink)

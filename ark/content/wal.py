@@ -128,6 +128,11 @@ def is_foreign(path: str | Path, reader: sqlite3.Connection) -> bool:
     return page_bytes != own_page_bytes or schema < own_schema or shrank
 
 
+def is_sound_together(path: str | Path, reader: sqlite3.Connection, *, has_log: bool) -> bool:
+    """Whether a database passes the structure check, and any log beside it is its own."""
+    return not (sqlite.find_damage(reader) or (has_log and is_foreign(path, reader)))
+
+
 def _tables(connection: sqlite3.Connection) -> set[str]:
     return {name for (name,) in connection.execute("SELECT tbl_name FROM sqlite_master")}
 

@@ -69,9 +69,7 @@ def _device(folder: str | Path) -> int | None:
 def copies(opener: Opener) -> list[CopyStatus]:
     """List the main repository, and then each remote."""
     repository_id, folder, found = opener.known_id(), opener.folder, []
-    made = [
-        (home, homes.runs(folder, home.id, repository_id).sequence) for home in homes.known(folder)
-    ]
+    made = [(h, homes.runs(folder, h.id, repository_id).sequence) for h in homes.known(folder)]
     for copy in all_copies(opener):
         name, location, state = copy.name, copy.location, load(copy, repository_id)
         behind = sum(
@@ -84,10 +82,8 @@ def copies(opener: Opener) -> list[CopyStatus]:
         if not name and opener.config.settings.remotes:
             state.drill_error = ""  # No drill reads the main repository now, so none could pass.
         same_disk = name is not None and shares_a_disk(opener.config, location.url)
-        fields = msgspec.structs.asdict(state)
-        found.append(
-            CopyStatus(**fields, name=name, url=location.url, behind=behind, same_disk=same_disk)
-        )
+        fields, url = msgspec.structs.asdict(state), location.url
+        found.append(CopyStatus(**fields, name=name, url=url, behind=behind, same_disk=same_disk))
     return found
 
 

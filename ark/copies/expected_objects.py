@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -11,22 +10,9 @@ import msgspec
 from ark.machine import homes
 from ark.machine.config import address
 from ark.machine.copy import Copy, all_copies
-from ark.repository.records import (
-    Confirm,
-    Dismiss,
-    Drop,
-    Forget,
-    Keep,
-    Label,
-    Pin,
-    Restored,
-    Revoke,
-    Undone,
-)
+from ark.repository.records import LASTING, Keep
 from ark.repository.repo import Repository
 from ark.text import DAY
-
-_LASTING = (Label, Pin, Dismiss, Restored, Undone, Confirm, Revoke)
 
 
 class Mark(NamedTuple):
@@ -53,25 +39,24 @@ def recall(copy: Copy, repository: Repository) -> Expected:
     # --repository may name a remote, which need not hold the newest backup yet.
     remotes = {address(other.location) for other in all_copies(copy.opener)[1:]}
     if address(copy.location) not in remotes:
-        seen.heads = {homes.runs(folder, i.id, repository_id).head for i in homes.known(folder)} - {
-            ""
-        }
+        heads = (homes.runs(folder, home.id, repository_id).head for home in homes.known(folder))
+        seen.heads = set(filter(None, heads))
     return seen
 
 
 def note(copy: Copy, repository: Repository) -> None:
     """Add what the repository holds now, and let go of what Ark itself has removed."""
-    ledger, removed = repository.ledger, removed_snapshots(repository)
+    ledger, removed = repository.ledger, set(repository.ledger.removed_at())
     settled = repository.written_off()
     with edit(copy, repository.key.repository_id) as seen:
         seen.snapshots |= {k.object: s.snapshot.id for s in ledger.kept() for k in s.keeps}
-        kept = {saved.snapshot.id for saved in ledger.kept()}
+        kept = ledger.kept_ids()
         gone = (removed | seen.given_up) - kept
         seen.snapshots = {name: id_ for name, id_ in seen.snapshots.items() if id_ not in gone}
         found = {
             record.id: Mark(name, getattr(record, "snapshot", ""), record.time)
             for name, record in repository.records.items()
-            if isinstance(record, _LASTING) and name not in settled
+            if isinstance(record, LASTING) and name not in settled
         }
         found |= {id_: mark for id_, mark in seen.records.items() if mark.name not in settled}
         seen.records = {
@@ -88,15 +73,6 @@ def _should_last(mark: Mark, kept: set[str], now: float) -> bool:
 def has_a_key(repository: Repository) -> bool:
     """Whether the listing shows a key that a passphrase or recovery key could still open."""
     return any(repository.listed[name].size for name in repository.standing_keys())
-
-
-def removed_snapshots(repository: Repository) -> set[str]:
-    """Return the ids of the snapshots that were forgotten or dropped in this copy at some time."""
-    records: Iterable[Forget | Drop] = (
-        *repository.ledger.records(Forget),
-        *repository.ledger.records(Drop),
-    )
-    return {snapshot_id for record in records for snapshot_id in record.snapshots}
 
 
 def ids_by_object(repository: Repository, seen: Expected) -> dict[str, str]:
@@ -125,13 +101,13 @@ def missing_snapshots(repository: Repository, seen: Expected, *, settle: bool = 
             names = (name for name in parent.objects if name not in dropped)
             if any(repository.listed[name].modified < born for name in names):
                 expected.add(parent.snapshot.id)
-    counting = {id_ for id_, saved in ledger.saved.items() if saved.kept or saved.trashed}
-    return (orphans | (expected - removed_snapshots(repository))) - counting - seen.given_up
+    counting = {id_ for id_, saved in ledger.saved.items() if saved.counts}
+    return (orphans | (expected - repository.ledger.removed_at().keys())) - counting - seen.given_up
 
 
 def missing_records(repository: Repository, seen: Expected) -> set[str]:
     """The names of labels, pins and the like that went, and that no prune would remove."""
     present = {record.id for record in repository.records.values()}
-    kept = {saved.snapshot.id for saved in repository.ledger.kept()}
+    kept = repository.ledger.kept_ids()
     marks = (mark for record_id, mark in seen.records.items() if record_id not in present)
     return {mark.name for mark in marks if _should_last(mark, kept, repository.now())}

@@ -10,6 +10,7 @@ import msgspec
 from ark.errors import Missing
 from ark.machine.copy import Copy
 from ark.progress import SILENT, Progress
+from ark.prune.spent_records import superseded_indexes
 from ark.repository.needs import Needs
 from ark.repository.repo import Repository
 from ark.repository.threads import in_parallel
@@ -69,9 +70,7 @@ def _needed(repository: Repository) -> Iterator[str]:
     """Every pack counts, even one that holds nothing live: the next snapshot may reuse it."""
     trashed = (saved for saved in repository.ledger.saved.values() if saved.trashed)
     unneeded = repository.revoked().union(*(saved.objects for saved in trashed))
-    for group in ("meta", "data"):
-        indexes = [s for s in repository.stats("index") if s.name.startswith(f"index/{group}-")]
-        unneeded.update(stat.name for stat in sorted(indexes, key=lambda s: s.modified)[:-1])
+    unneeded.update(superseded_indexes(repository))
     return (name for name in repository.listed if name not in unneeded)
 
 

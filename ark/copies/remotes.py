@@ -12,7 +12,7 @@ from ark.copies.transfer import copy_keys
 from ark.errors import ArkError, Damaged, Forbidden, NoRepository, Unsupported, UsageError
 from ark.machine import first_use, keyring, settings
 from ark.machine.config import Config, address
-from ark.machine.copy import Copy
+from ark.machine.copy import Copy, all_copies
 from ark.machine.machine import Machine
 from ark.machine.opener import Opener
 from ark.machine.settings import REMOTE_NAME, Remote
@@ -52,7 +52,7 @@ def add_remote(
 
     key = _join(machine.opener, store, listing) if listing else _start(machine, store)
     if credentials and traits(location.url).has_login:
-        keyring.save_credentials(machine.config.folder, remote.url, remote.endpoint, credentials)
+        keyring.save_credentials(machine.config.folder, remote, credentials)
     machine.opener.remember(location, key)
     defaults = msgspec.structs.asdict(Remote(""))
     fields = {k: v for k, v in msgspec.structs.asdict(remote).items() if v != defaults[k]}
@@ -192,9 +192,8 @@ def open_remote(copy: Copy, main: Repository) -> Repository:
     if not (listing := listing_or_nothing(store)):
         if known:
             raise vanished(name, location)
-        if traits(
-            location.url
-        ).on_disk:  # only written into config.toml, and it may be a bare mount point
+        # A folder that was only written into config.toml may be a bare mount point.
+        if traits(location.url).on_disk:
             raise NoRepository(
                 f"There is no repository at {location.url}. Plug in its drive or, to start one"
                 f" there, run: ark remote add {name} URL"
@@ -209,13 +208,12 @@ def open_remote(copy: Copy, main: Repository) -> Repository:
 
 def remove_remote(machine: Machine, name: str) -> str:
     """Forget the remote and its credentials, and return its URL. The backups there stay."""
-    location = machine.config.location(name)
+    location, folder = machine.config.location(name), machine.config.folder
     Copy(machine.opener, name).forget_state(machine.opener.known_id())
     machine.keeper.drop_remote(name)
-    still_used = {address(machine.config.location(other)) for other in machine.config.copy_names}
-    if address(location) not in still_used:
-        if keyring.load_credentials(machine.config.folder, location.url, location.endpoint):
-            keyring.save_credentials(machine.config.folder, location.url, location.endpoint, None)
+    if all(address(copy.location) != address(location) for copy in all_copies(machine.opener)):
+        if keyring.load_credentials(folder, location):
+            keyring.save_credentials(folder, location, None)
         machine.opener.forget(location)
     return location.url
 
@@ -230,7 +228,6 @@ def keep_overrides_from_main(machine: Machine) -> None:
     main = config.locate(saved.main_as_remote(config.main_url))
     if traits(main.url).has_login and machine.opener.known_id(main):
         names = ("endpoint", "region")
-        has_own = bool(keyring.load_credentials(config.folder, main.url, main.endpoint))
-        machine.keeper.override(
-            config.overrides.without(names, names if saved.region else names[:1], login=has_own)
-        )
+        has_own = bool(keyring.load_credentials(config.folder, main))
+        variables = names if saved.region else names[:1]
+        machine.keeper.override(config.overrides.without(names, variables, login=has_own))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 
 import msgspec
@@ -16,27 +16,13 @@ from ark.repository.damage_impact import impacts
 from ark.repository.ledger import Saved
 from ark.repository.model import KNOWN_FEATURES, Snapshot
 from ark.repository.needs import Needs
-from ark.repository.records import (
-    Bad,
-    Confirm,
-    Dismiss,
-    Drop,
-    Forget,
-    Keep,
-    Label,
-    Pin,
-    Record,
-    Restored,
-    Revoke,
-    Undone,
-)
+from ark.repository.records import OF_A_HOME, Bad, Keep, Label, Pin, Record, Revoke
 from ark.repository.repo import Repository
 from ark.store.base import Stat
 from ark.text import count, some
 
 # Each batch costs three listings, and an interruption loses none that went before.
 BATCH_SNAPSHOTS = 32
-_OF_A_HOME = (Dismiss, Restored, Undone, Confirm)
 
 
 class Copied(msgspec.Struct):
@@ -82,7 +68,7 @@ def transfer(
     destination.check_understood()
     before = destination.stored_bytes
     copied = Copied(damaged_keys=copy_keys(source, destination))
-    held = {saved.snapshot.id for saved in destination.ledger.kept()}
+    held = destination.ledger.kept_ids()
     unreadable = source.unreadable
     damaged = unreadable.keys() - source.withheld.keys()
     lost = {keep.snapshot for keep in source.ledger.records(Keep) if keep.object in damaged}
@@ -100,7 +86,7 @@ def transfer(
             copy_records(source, destination, ids)
             commit(destination, whole, needed, source)
             copied.snapshots += len(ids - held)
-    copy_records(source, destination, held | {s.snapshot.id for s in destination.ledger.kept()})
+    copy_records(source, destination, held | destination.ledger.kept_ids())
 
     for name, error in source.withheld.items():
         # What a withheld pack keeps from being copied is not known to be damaged.
@@ -122,8 +108,7 @@ def transfer(
 def _write_off_replaced(repository: Repository) -> None:
     """A snapshot's object that somebody removed would stop each prune, though it is back."""
     if vanished := repository.vanished():
-        back = {saved.snapshot.id for saved in repository.ledger.kept()}
-        keeps = repository.ledger.records(Keep)
+        back, keeps = repository.ledger.kept_ids(), repository.ledger.records(Keep)
         for name in sorted(vanished & {keep.object for keep in keeps if keep.snapshot in back}):
             if name not in repository.listed and _is_absent(repository, name):
                 repository.put_record(Bad(object=name))
@@ -139,9 +124,7 @@ def _is_absent(repository: Repository, name: str) -> bool:
 
 
 def _wanted(source: Repository, destination: Repository) -> list[Snapshot]:
-    there = destination.ledger
-    removals: Iterable[Forget | Drop] = (*there.records(Drop), *there.records(Forget))
-    removed_at = {id_: record.time for record in removals for id_ in record.snapshots}
+    there, removed_at = destination.ledger, destination.ledger.removed_at()
     known = {record.id for record in destination.records.values()}
     chosen: list[Snapshot] = []
     candidates: list[Saved] = []
@@ -209,7 +192,7 @@ def copy_records(source: Repository, destination: Repository, snapshots: Collect
     known = {record.id for record in destination.records.values()}
     for record in sorted(source.records.values(), key=lambda record: record.time):
         marks = isinstance(record, Label | Pin) and record.snapshot in snapshots
-        if record.id not in known and (marks or isinstance(record, _OF_A_HOME)):
+        if record.id not in known and (marks or isinstance(record, OF_A_HOME)):
             destination.put_record(record)
             known.add(record.id)
 
@@ -226,10 +209,14 @@ def copy_keys(source: Repository, destination: Repository) -> list[str]:
                 damaged.append(name)
             except Withheld as error:
                 source.withheld[name] = error
+    copy_revokes(source, destination)
+    return damaged
+
+
+def copy_revokes(source: Repository, destination: Repository) -> None:
     for record in source.ledger.records(Revoke):
         if record.key not in destination.revoked():
             destination.put_record(record)
-    return damaged
 
 
 def copy_key(source: Repository, destination: Repository, name: str) -> None:

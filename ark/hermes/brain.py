@@ -32,11 +32,9 @@ def is_brain(place: str) -> bool:
 
 def leads_to_brain(place: str) -> bool:
     """Whether a checkpoint reads this place, or something beneath it."""
-    return (
-        is_brain(place)
-        or split_profile(place)[1] in _ABOVE
-        or bool(re.fullmatch("profiles(/[^/]+)?", place))
-    )
+    if is_brain(place) or split_profile(place)[1] in _ABOVE:
+        return True
+    return bool(re.fullmatch("profiles(/[^/]+)?", place))
 
 
 def respellings(folder: str, names: Collection[str]) -> dict[str, str]:
@@ -44,8 +42,6 @@ def respellings(folder: str, names: Collection[str]) -> dict[str, str]:
     if folder == "profiles":
         return {name: name.lower() for name in names if name.isascii() and name != name.lower()}
     inner = split_profile(join(folder, "."))[1].removesuffix(".").removesuffix("/")
-    usual = {
-        n: _USUAL_NAMES.get((inner, n.lower()), n)
-        for n in (names if inner in _USUAL_FOLDERS else ())
-    }
-    return {name: spelled for name, spelled in usual.items() if spelled != name}
+    if inner not in _USUAL_FOLDERS:
+        return {}
+    return {n: usual for n in names if (usual := _USUAL_NAMES.get((inner, n.lower()), n)) != n}

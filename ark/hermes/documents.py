@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ark import disk
 from ark.text import decode
 
 MAX_DEPTH = 100  # far enough below the recursion limit that whatever loads can be written again
@@ -81,3 +83,11 @@ def load_json(data: bytes) -> Any:
 def dump_json(value: object) -> bytes:
     text = json.dumps(value, indent=2, ensure_ascii=False)
     return text.encode("utf-8", "backslashreplace")  # a lone surrogate becomes its JSON escape
+
+
+def json_object(path: str | Path) -> dict[str, Any]:
+    """Read another program's JSON file. Whatever is not a readable object counts as empty."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(disk.read_or_empty(path, 16 * 2**20)), dict):
+            return value
+    return {}

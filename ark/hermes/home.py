@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from ark.disk import read_or_empty
 from ark.errors import Damaged, NotFound
 from ark.text import decode, from_os, to_os
 
@@ -62,10 +63,7 @@ class Home(msgspec.Struct, frozen=True):
         """The profile that Hermes itself would use."""
         if self.named_profile:
             return self.named_profile
-        try:
-            name = decode((self.root / "active_profile").read_bytes(), errors="replace").strip()
-        except OSError:
-            return DEFAULT_PROFILE
+        name = decode(read_or_empty(self.root / "active_profile"), errors="replace").strip()
         return name if PROFILE_NAME.fullmatch(name) else DEFAULT_PROFILE
 
     def profiles(self) -> list[str]:

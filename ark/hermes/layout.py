@@ -143,3 +143,8 @@ def is_secret(place: str) -> bool:
 def is_config(place: str) -> bool:
     """Whether the place is config.yaml, or one of Hermes's copies of that file."""
     return split_profile(place)[1].startswith("config.yaml")
+
+
+def holds_credentials(place: str) -> bool:
+    """Whether to hide a file from view. A skill or a project can have a .env of its own."""
+    return is_secret(place) or place.endswith(".env")

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
+from ark import disk
 from ark.hermes import envfile
+from ark.hermes.documents import json_object
 from ark.hermes.home import Home, folder_of
 from ark.hermes.kinds.config import ConfigFacts
 from ark.hermes.layout import Why
+from ark.repository import model
 from ark.repository.model import join, within
 from ark.text import to_os
 
@@ -41,8 +42,7 @@ class Outside(msgspec.Struct):
     not_covered: dict[str, str] = {}
 
     def outermost(self) -> list[str]:
-        outside = [place for place in self.roots if place.startswith("/")]
-        return [p for p in outside if not any(p != o and within(p, o) for o in outside)]
+        return model.outermost(place for place in self.roots if place.startswith("/"))
 
     def skill_roots(self) -> list[str]:
         return [root for roots in self.skills.values() for root in roots]
@@ -82,10 +82,7 @@ def find_outside(
 
 def _variables(folder: Path) -> Variables:
     """Look variables up as that profile's Hermes does, where .env overrides the environment."""
-    try:
-        data = (folder / ".env").read_bytes()
-    except OSError:
-        data = b""
+    data = disk.read_or_empty(folder / ".env")
     inherited = {**os.environ, "HERMES_HOME": str(folder)}
 
     def variable(name: str) -> str | None:
@@ -104,35 +101,23 @@ def _expand(text: str, variables: Variables) -> str:
     return os.path.expanduser(text.replace("\0", ""))
 
 
-def _json(path: Path) -> dict[str, Any]:
-    try:
-        value = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
-
-
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, dict):
-        yield from (entry for entry in value.values() if isinstance(entry, str) and entry)
-
-
 def _add_signet(home: Home, variables: Variables, found: Outside) -> None:
     url = variables("SIGNET_DAEMON_URL")
     if url and not re.match(r"\w+://(127\.|localhost|\[::1\])", url):
         found.not_covered["signet"] = "its daemon runs on another host"
         return
     choice = Path.home() / ".config/signet/workspace.json"
-    named = variables("SIGNET_PATH") or _json(choice).get("workspace") or "~/.agents"
+    named = variables("SIGNET_PATH") or json_object(choice).get("workspace") or "~/.agents"
     workspace = Path(_expand(str(named), variables))
     place = home.place(workspace)
     found.roots[place] = "Signet's workspace"
     found.roots[home.place(choice)] = "Signet's choice of workspace"
-    layout = _json(workspace / "workspace-layout.json")
+    layout = json_object(workspace / "workspace-layout.json")
     skipped = _SIGNET_SKIPPED | ({"cache": Why.REGENERABLE} if layout.get("version") == 2 else {})
     found.skipped |= {join(place, inner): why for inner, why in skipped.items()}
-    for moved in _strings(layout.get("overrides")):
-        found.roots[home.place(workspace / _expand(moved, variables))] = (
-            "part of Signet's workspace"
-        )
+    overrides = layout.get("overrides")
+    for moved in overrides.values() if isinstance(overrides, dict) else ():
+        if isinstance(moved, str) and moved:
+            place = home.place(workspace / _expand(moved, variables))
+            found.roots[place] = "part of Signet's workspace"
     found.not_covered["signet"] = "the key to its secrets, which stays with this machine"

@@ -10,9 +10,9 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any
 
-import msgspec
+from ark.disk import read_or_empty
+from ark.hermes.documents import json_object
 
 WHOLE = ""
 CACHE_TAG = "CACHEDIR.TAG"
@@ -38,29 +38,11 @@ _NODE_BOOKKEEPING = re.compile(
 )
 
 
-def _read(path: str, most_bytes: int = _MOST_READ_BYTES) -> bytes:
-    """Evidence that cannot be read is no evidence, so the folder is then saved."""
-    try:
-        if not os.path.isfile(path):  # opening a pipe would hang
-            return b""
-        with open(path, "rb") as file:
-            return file.read(most_bytes)
-    except OSError:
-        return b""
-
-
 def _names(folder: str) -> list[str]:
     try:
         return os.listdir(folder)
     except OSError:
         return []
-
-
-def _object(path: str) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(_read(path).removeprefix(b"\xef\xbb\xbf"), type=dict[str, Any])
-    except (msgspec.MsgspecError, UnicodeError, RecursionError):
-        return {}
 
 
 def _owned(
@@ -86,7 +68,7 @@ def among(folder: str, names: list[str]) -> list[str]:
 
 
 def has_cache_tag(folder: str) -> bool:
-    return _read(f"{folder}/{CACHE_TAG}", len(_CACHE_SIGNATURE)) == _CACHE_SIGNATURE
+    return read_or_empty(f"{folder}/{CACHE_TAG}", len(_CACHE_SIGNATURE)) == _CACHE_SIGNATURE
 
 
 def is_environment(folder: str) -> bool:
@@ -103,7 +85,7 @@ def in_environment(folder: str) -> list[str]:
 
     def owns(inner: str) -> bool:
         if inner == ".gitignore":
-            return _read(f"{folder}/{inner}").split()[-1:] == [b"*"]
+            return read_or_empty(f"{folder}/{inner}", _MOST_READ_BYTES).split()[-1:] == [b"*"]
         if inner == "lib64":
             return os.path.islink(f"{folder}/{inner}")
         if _ENVIRONMENT.fullmatch(inner):
@@ -121,14 +103,14 @@ def _recorded_outside(environment: str) -> Iterator[str]:
         packages = f"{environment}/{library}/site-packages"
         for name in _names(packages):
             if name.endswith(".dist-info"):
-                record = b"\n" + _read(f"{packages}/{name}/RECORD")
+                record = b"\n" + read_or_empty(f"{packages}/{name}/RECORD", _MOST_READ_BYTES)
                 yield from map(os.fsdecode, _RECORDED_OUTSIDE.findall(record))
 
 
 def in_node_modules(folder: str) -> list[str]:
     """The packages that the package.json beside the folder asks for, directly or through others."""
     project = folder.removesuffix("/node_modules")
-    if not (manifest := _object(f"{project}/package.json")):
+    if not (manifest := json_object(f"{project}/package.json")):
         return []
     names = _names(folder)
     names += [f"{s}/{name}" for s in names if s[0] == "@" for name in _names(f"{folder}/{s}")]
@@ -151,7 +133,7 @@ def _dependencies(roots: set[str], project: str) -> set[str]:
     found, waiting = set(roots), list(roots)
     while waiting:
         package = waiting.pop()
-        manifest = _object(f"{package}/package.json")
+        manifest = json_object(f"{package}/package.json")
         # A package's own development tools are not installed with it.
         keys = [key for key in _DEPENDENCIES if package in roots or key != "devDependencies"]
         tables = [table for key in keys if isinstance(table := manifest.get(key), dict)]
@@ -171,7 +153,7 @@ def _dependencies(roots: set[str], project: str) -> set[str]:
 
 def in_tool_store(folder: str) -> list[str]:
     """Hermes's package manager lists what it has put in tools/ in facts.json."""
-    packages = _object(f"{folder}/facts.json").get("packages")
+    packages = json_object(f"{folder}/facts.json").get("packages")
     facts = packages.values() if isinstance(packages, dict) else ()
     named = (fact.get("entry") for fact in facts if isinstance(fact, dict))
     entries = [entry for entry in named if isinstance(entry, str) and entry]

@@ -6,16 +6,16 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 import msgspec
 
 from ark import disk, processes
+from ark.disk import read_or_empty
 from ark.errors import ArkError, NotFound
 from ark.hermes import plugin_table, yamlfile
-from ark.hermes.documents import Unparsable
+from ark.hermes.documents import Unparsable, json_object
 from ark.hermes.home import Home, folder_of
 from ark.text import shorten
 
@@ -51,38 +51,27 @@ def state(home: Home) -> dict[str, PluginState]:
 
 def is_current(home: Home, profile: str) -> bool:
     """Whether the profile holds this Ark's own files."""
-    return all(_read(folder(home, profile) / name) == data for name, data in _files().items())
+    return not _stale(folder(home, profile), _files())
 
 
 def read_link(home: Home, profile: str) -> dict[str, Any]:
-    try:
-        link = json.loads(_read(folder(home, profile) / LINK))
-    except (ValueError, RecursionError):
-        return {}
-    return link if isinstance(link, dict) else {}
+    return json_object(folder(home, profile) / LINK)
 
 
-def install(
-    home: Home,
-    ark_command: list[str],
-    environment: dict[str, str],
-    *,
-    data_folder: Path,
-    config_file: Path,
-    guarded: Sequence[Path] = (),
-    repository: str = "",
-    hermes: str | None = None,
-) -> PluginReport:
-    """One profile's failure does not stop the others. `environment` must hold no secret."""
+class PluginLink(TypedDict):
+    """What the plugin reads from link.json. That file lies in the home, and holds no secret."""
+
+    command: list[str]
+    environment: dict[str, str]
+    folder: str
+    config_file: str
+    guarded: list[str]  # the folders that the agent may not touch
+    repository: str  # This shows that there were backups, should Ark's folder be lost.
+
+
+def install(home: Home, link: PluginLink, hermes: str | None = None) -> PluginReport:
+    """One profile's failure does not stop the others."""
     home.require()
-    link = {
-        "command": ark_command,
-        "environment": environment,
-        "folder": str(data_folder),
-        "config_file": str(config_file),
-        "guarded": sorted(set(map(str, guarded))),
-        "repository": repository,  # shows that there were backups, should Ark's folder be lost
-    }
     files = {LINK: json.dumps(link, indent=2).encode() + b"\n", **_files()}
     changed, problems = [], []
     for profile in home.profiles():
@@ -98,9 +87,7 @@ def install(
         except ArkError as error:
             problems.append(ProfileProblem(profile, str(error)))
         except OSError as error:
-            problems.append(
-                ProfileProblem(profile, f"{target} cannot be written: {error.strerror}.")
-            )
+            problems.append(ProfileProblem(profile, _cannot(target, "written", error)))
     return PluginReport(state(home), list(dict.fromkeys(changed)), problems)
 
 
@@ -122,10 +109,12 @@ def remove(home: Home, *, hermes: str | None = None) -> PluginReport:
                 target.unlink() if target.is_symlink() else shutil.rmtree(target)
                 changed.append(profile)
         except OSError as error:
-            problems.append(
-                ProfileProblem(profile, f"{target} cannot be removed: {error.strerror}.")
-            )
+            problems.append(ProfileProblem(profile, _cannot(target, "removed", error)))
     return PluginReport(state(home), list(dict.fromkeys(changed)), problems)
+
+
+def _cannot(target: Path, verb: str, error: OSError) -> str:
+    return f"{target} cannot be {verb}: {error.strerror}."
 
 
 def find_hermes(home: Home) -> str | None:
@@ -143,15 +132,9 @@ def _files() -> dict[str, bytes]:
     return files | {plugin_table.FILE: plugin_table.render()}
 
 
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes() if path.is_file() else b""
-    except OSError:
-        return b""
-
-
 def _is_ours(target: Path) -> bool:
-    return SIGNATURE in _read(target / MANIFEST) or b'"guarded"' in _read(target / LINK)
+    manifest, link = read_or_empty(target / MANIFEST), read_or_empty(target / LINK)
+    return SIGNATURE in manifest or b'"guarded"' in link
 
 
 def _is_foreign(target: Path) -> bool:
@@ -160,9 +143,12 @@ def _is_foreign(target: Path) -> bool:
     return not target.is_dir() or any(path.name != "__pycache__" for path in target.iterdir())
 
 
+def _stale(target: Path, files: dict[str, bytes]) -> dict[str, bytes]:
+    return {name: data for name, data in files.items() if read_or_empty(target / name) != data}
+
+
 def _write(target: Path, files: dict[str, bytes]) -> bool:
-    stale = {name: data for name, data in files.items() if _read(target / name) != data}
-    for name, data in stale.items():
+    for name, data in (stale := _stale(target, files)).items():
         disk.private_folder((target / name).parent)
         disk.write_atomically(target / name, data, 0o600 if name == LINK else 0o644)
     for name in _FORMER_FILES:
@@ -173,14 +159,14 @@ def _write(target: Path, files: dict[str, bytes]) -> bool:
 def _config(home: Home, profile: str) -> dict[str, Any] | None:
     """Return the profile's config, or None if the config does not parse."""
     try:
-        return yamlfile.load(_read(home.root / folder_of(profile) / "config.yaml"))
+        return yamlfile.load(read_or_empty(home.root / folder_of(profile) / "config.yaml"))
     except Unparsable:
         return None
 
 
 def _state(home: Home, profile: str) -> PluginState:
     target = folder(home, profile)
-    if SIGNATURE not in _read(target / MANIFEST) or not (target / "__init__.py").is_file():
+    if SIGNATURE not in read_or_empty(target / MANIFEST) or not (target / "__init__.py").is_file():
         return "missing"
     plugins = (_config(home, profile) or {}).get("plugins")
 

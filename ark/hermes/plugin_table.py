@@ -14,10 +14,8 @@ FILE = "dashboard/kinds.js"
 def render() -> bytes:
     """Write a JavaScript module that holds only JSON, which the plugin's Python reads too."""
     rows = (f"  {json.dumps(name)}: {json.dumps(_row(kind))}" for name, kind in KINDS.items())
-    head = (
-        "// `ark plugin install` writes this file anew from the kinds of piece.\nexport default {\n"
-    )
-    return (head + ",\n".join(rows) + "\n};\n").encode()
+    head = "// `ark plugin install` writes this file anew from the kinds of piece.\n"
+    return (head + "export default {\n" + ",\n".join(rows) + "\n};\n").encode()
 
 
 def _row(kind: Kind) -> dict[str, object]:

@@ -33,6 +33,7 @@ class HomeRules:
         home: Home,
         *,
         exclude: Collection[str] = (),
+        include: tuple[str, ...] = (),
         secrets: bool = True,
         own_folders: Iterable[Path] = (),
         respells: bool = True,
@@ -40,7 +41,7 @@ class HomeRules:
     ) -> None:
         """Without `respells`, names are saved as the disk spells them, and not as Hermes does."""
         self._respells, self._follows_links = respells, follows_links
-        self.home = home
+        self.home, self.include = home, include
         self.reads: Callable[[str], bool] = lambda place: True
         self.skill_roots: list[str] = []
         self._own = {home.place(folder) for folder in own_folders}

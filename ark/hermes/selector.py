@@ -46,6 +46,11 @@ class Selector(msgspec.Struct, frozen=True):
         return piece_key(self.profile or DEFAULT_PROFILE, self.what)
 
     @property
+    def folder(self) -> str:
+        """The place of the selected profile."""
+        return folder_of(self.profile or DEFAULT_PROFILE)
+
+    @property
     def is_credentials(self) -> bool:
         return bool(self.kind and self.kind.credentials)
 
@@ -56,13 +61,12 @@ class Selector(msgspec.Struct, frozen=True):
 
     def places(self) -> list[str]:
         """List the places in the home where the selected files lie. Outside roots are left out."""
-        folder = folder_of(self.profile or DEFAULT_PROFILE)
         if self.what == "file":
             return [self.name or ""]
         if self.is_credentials or self.is_whole:
-            return [folder]
+            return [self.folder]
         inner = self.kind.tops if self.kind else layout.MEDIA if self.what == "media" else ()
-        return [join(folder, place) for place in inner]
+        return [join(self.folder, place) for place in inner]
 
     def places_in(self, files: Files) -> list[str]:
         outside = [root for root in files.roots if root] if self.what in ("all", "outside") else []
@@ -82,13 +86,12 @@ class Selector(msgspec.Struct, frozen=True):
         """Make a test for the places of a live home that the selection needs read."""
         if self.what == "all":
             return lambda place: True
-        config = join(folder_of(self.profile or DEFAULT_PROFILE), "config.yaml")
         places = self.places()
         if self.what == "outside" or any(place.startswith("/") for place in places):
             return brain.leads_to_brain
         if "" in places:
             return lambda place: self.what == "file" or not within(place, "profiles")
-        return only([*places, config])
+        return only([*places, join(self.folder, "config.yaml")])
 
     def __str__(self) -> str:
         if self.what == "file":
@@ -137,6 +140,7 @@ def parse_selector(text: str, home: Home, profile: str | None = None) -> Selecto
 
 def _place(name: str, home: Home, profile: str | None) -> str:
     path = Path(os.path.normpath(os.path.expanduser(name)))
+    folder = folder_of(profile or DEFAULT_PROFILE)
     if path.is_absolute():
         inside = path.is_relative_to(home.root)
         place = path.relative_to(home.root).as_posix() if inside else None
@@ -144,13 +148,9 @@ def _place(name: str, home: Home, profile: str | None) -> str:
     elif ".." in path.parts:
         raise UsageError(f"file:{name} leads out of the home. Give a path within it.")
     else:
-        place = join(folder_of(profile or DEFAULT_PROFILE), path.as_posix())
+        place = join(folder, path.as_posix())
     place = "" if place == "." else place.removesuffix("/.")
-    folder = folder_of(profile or DEFAULT_PROFILE)
-    if profile and (
-        place.startswith("/") or (not folder and place.split("/")[0] in ("", "profiles"))
-    ):
-        raise UsageError(f"file:{name} is not within the profile {profile}.")
-    if profile and folder and not (place + "/").startswith(folder + "/"):
+    is_shared = not folder and place.split("/")[0] in ("", "profiles")
+    if profile and (is_shared or not within(place, folder)):
         raise UsageError(f"file:{name} is not within the profile {profile}.")
     return place

@@ -33,13 +33,12 @@ def all_lost(history: History, profile: str | None = None) -> list[tuple[PieceKe
 
 
 def _named(alerts: list[Alert], name: str) -> list[Alert]:
-    chosen = [
-        a for a in alerts if name.lower() == "all" or (name and a.id.startswith(name.lower()))
-    ]
+    word = name.lower()
+    chosen = [alert for alert in alerts if word == "all" or (word and alert.id.startswith(word))]
     if not chosen:
         hint = f"Open: {', '.join(a.id for a in alerts)}." if alerts else "None is open."
         raise NotFound(f"There is no open alert {name}. {hint}")
-    if len(chosen) > 1 and name.lower() != "all":
+    if len(chosen) > 1 and word != "all":
         raise UsageError(f"{name} starts several alerts' ids: {', '.join(a.id for a in chosen)}.")
     return chosen
 
@@ -53,15 +52,14 @@ def dismiss(history: History, *names: str) -> list[Alert]:
     if history.head and not all("/" in piece for piece in pieces):
         times = {alert.time for alert in chosen}
         pieces.update(piece for piece, entry in all_lost(history) if entry.time in times)
-    history.repository.check_understood()
-    history.repository.put_record(
-        Dismiss(
-            home=history.home,
-            alerts=tuple(alert.id for alert in chosen),
-            items=tuple((piece, "") for piece in sorted(pieces)),
-        )
-    )
+    _record(history, chosen, [(piece, "") for piece in sorted(pieces)])
     return chosen
+
+
+def _record(history: History, alerts: list[Alert], items: list[tuple[PieceKey, str]]) -> None:
+    history.repository.check_understood()
+    ids = tuple(alert.id for alert in alerts)
+    history.repository.put_record(Dismiss(home=history.home, alerts=ids, items=tuple(items)))
 
 
 class Dropped(msgspec.Struct):
@@ -99,11 +97,8 @@ def drop(history: History, name: str, profile: str | None = None) -> Dropped:
         raise UsageError(f"{name} could be any of these. Name one, maybe with --profile:{rows}")
     piece, entry = found[0]
     key = entry.item.key
-    only_this = tuple(a.id for a in history.open_alerts() if (a.piece, a.keys) == (piece, (key,)))
-    history.repository.check_understood()
-    history.repository.put_record(
-        Dismiss(home=history.home, alerts=only_this, items=((piece, key),))
-    )
+    only_this = [a for a in history.open_alerts() if (a.piece, a.keys) == (piece, (key,))]
+    _record(history, only_this, [(piece, key)])
 
     def holds(snapshot: Snapshot) -> bool:
         view = history.view(snapshot)

@@ -8,10 +8,10 @@ from contextlib import suppress
 import msgspec
 
 from ark.errors import NotFound
-from ark.hermes.home import Home, folder_of
-from ark.hermes.kinds import split_piece
-from ark.hermes.kinds.base import holds_credentials
+from ark.hermes.home import Home
+from ark.hermes.kinds import kind_of, split_piece
 from ark.hermes.kinds.skills import MAX_DIFFED_BYTES
+from ark.hermes.layout import holds_credentials
 from ark.hermes.selector import Selector
 from ark.history.chain import History
 from ark.history.choose import choose_snapshot
@@ -33,7 +33,7 @@ def view_holding(history: History, home: Home, selector: Selector, snapshot: str
                 with suppress(NotFound):
                     find_items(selector, view.items(selector.piece), "")
                     return view
-            elif view.node(selector.name or folder_of(selector.profile or "")):
+            elif view.node(selector.name or selector.folder):
                 return view
     return chosen
 
@@ -102,11 +102,9 @@ def find_text(history: History, text: str, profile: str | None = None) -> list[M
     if failed:
         raise next(iter(failed.values()))
     matches: dict[tuple[PieceKey, str], Match] = {}
-    for (piece, item, snapshot, snapshot_id, time, lost), chunks in zip(
-        held, chunks_of, strict=True
-    ):
-        kind = split_piece(piece)[1]
-        own = "\n".join(kind.lines(item, view, reveal=False)) if kind and item.text else ""
+    for row, chunks in zip(held, chunks_of, strict=True):
+        piece, item, snapshot, snapshot_id, time, lost = row
+        own = "\n".join(kind_of(piece).lines(item, view, reveal=False)) if item.text else ""
         found = _excerpt(own, needle) or next((excerpts[c] for c in chunks if c in excerpts), "")
         if found := found or _excerpt(item.name, needle):
             current = snapshot is history.head and not lost

@@ -42,9 +42,7 @@ class History:
         self.home = home
         self.local_safety = local_safety
         self.structure = Structure(repository.chunks.read_structure)
-        self.saved = repository.ledger.kept(home) + (
-            local_safety.ledger.kept(home) if local_safety else []
-        )
+        self.saved = [saved for each in self.repositories for saved in each.ledger.kept(home)]
         chain = [saved for saved in self.saved if saved.snapshot.in_chain]
         chain.sort(key=lambda saved: (saved.snapshot.sequence, saved.snapshot.time), reverse=True)
         self.tips = tips(saved.snapshot for saved in chain)
@@ -54,17 +52,22 @@ class History:
         self.head: Snapshot | None = head or next(own, None) or latest
         # The parent chain, newest first.
         self.line = [saved for saved in chain if self.head and _leads_to(saved.snapshot, self.head)]
+        self._in_line = {saved.snapshot.id for saved in self.line}
 
     @property
     def forks(self) -> list[Snapshot]:
         """The newest snapshot of each other installation that writes this home."""
         return [tip for tip in self.tips if self.head and tip.writer != self.head.writer]
 
+    @property
+    def newest(self) -> Snapshot:
+        """Return the head or, for a home that has only imports, the newest import."""
+        return self.head or self.versions[0]
+
     @cached_property
     def listed(self) -> list[Saved]:
         """Every kept snapshot, newest first: the chain in its own order, the rest by time."""
-        in_line = {saved.snapshot.id for saved in self.line}
-        others = [saved for saved in self.saved if saved.snapshot.id not in in_line]
+        others = [saved for saved in self.saved if saved.snapshot.id not in self._in_line]
         others.sort(key=lambda saved: saved.snapshot.time)
         merged: list[Saved] = []
         for saved in self.line:
@@ -76,15 +79,14 @@ class History:
     @cached_property
     def versions(self) -> list[Snapshot]:
         """What a restore may draw on unasked, newest first: the chain, and imports."""
-        in_line = {saved.snapshot.id for saved in self.line}
         snapshots = (saved.snapshot for saved in self.listed)
-        return [s for s in snapshots if s.id in in_line or s.kind == "import"]
+        return [s for s in snapshots if s.id in self._in_line or s.kind == "import"]
 
     def find(self, snapshot_id: str) -> Saved | None:
         """Find a snapshot by its id, even if the snapshot is in the trash."""
         for repository in self.repositories:
             saved = repository.ledger.saved.get(snapshot_id)
-            if saved and (saved.kept or saved.trashed):
+            if saved and saved.counts:
                 return saved
         return None
 
@@ -121,29 +123,17 @@ class History:
 
     def records(self, kind: type[R]) -> list[R]:
         """List this home's records of one type, oldest first."""
-        found = [
-            record
-            for repository in self.repositories
-            for record in repository.ledger.records(kind)
-            if getattr(record, "home", None) == self.home
-        ]
-        return sorted(found, key=lambda record: record.time)
+        found = (record for each in self.repositories for record in each.ledger.records(kind))
+        own = (record for record in found if getattr(record, "home", None) == self.home)
+        return sorted(own, key=lambda record: record.time)
 
     def restores(self) -> list[Restored]:
         """List the restores that stand, oldest first. The other side of a fork does not count."""
         undone = {record.restore for record in self.records(Undone)}
         elsewhere = {tip.writer for tip in self.forks}
-        in_line = {saved.snapshot.id for saved in self.line}
-        return [
-            record
-            for record in self.records(Restored)
-            if record.id not in undone
-            and (record.writer not in elsewhere or record.after in in_line - {self._head_id})
-        ]
-
-    @property
-    def _head_id(self) -> str:
-        return self.head.id if self.head else ""
+        before_head = self._in_line - {self.head.id if self.head else ""}
+        standing = (record for record in self.records(Restored) if record.id not in undone)
+        return [r for r in standing if r.writer not in elsewhere or r.after in before_head]
 
     def open_alerts(self) -> list[Alert]:
         if self.head is None:
@@ -170,7 +160,5 @@ class History:
 
 
 def _leads_to(snapshot: Snapshot, head: Snapshot) -> bool:
-    last = (
-        head.sequence if snapshot.writer == head.writer else head.ancestry.get(snapshot.writer, 0)
-    )
-    return snapshot.sequence <= last
+    reached = head.ancestry | {head.writer: head.sequence}
+    return snapshot.sequence <= reached.get(snapshot.writer, 0)

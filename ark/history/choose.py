@@ -8,7 +8,9 @@ from typing import Literal
 
 from ark.errors import NoRepository, NotFound, UsageError
 from ark.history.chain import History
+from ark.machine import homes
 from ark.machine.machine import Machine
+from ark.machine.opener import Opener
 from ark.repository.ledger import Saved
 from ark.repository.model import Snapshot
 from ark.repository.repo import Repository
@@ -83,6 +85,12 @@ def history_in(machine: Machine, repository: Repository, home_name: str | None =
         home = choose_home(repository, home_name).home
     writers = (identity.writer, identity.adopted) if identity and identity.id == home else ()
     return History(repository, home, *writers, local_safety=local_safety)
+
+
+def history_of(opener: Opener, repository: Repository, identity: homes.Identity) -> History:
+    """Open this machine's own history of a home, even one with no snapshot yet."""
+    writers, local_safety = (identity.writer, identity.adopted), opener.local_safety(repository.key)
+    return History(repository, identity.id, *writers, local_safety=local_safety)
 
 
 def split_snapshots(history: History, arguments: Iterable[str]) -> list[str]:
@@ -173,9 +181,7 @@ def _ancestors(history: History, saved: Saved) -> list[Saved]:
             f"Snapshot {snapshot.id[:8]} ({snapshot.kind}) stands outside the home's chain, so ~"
             " cannot count back from it. `ark list` shows the others."
         )
-    line = History(
-        history.repository, history.home, local_safety=history.local_safety, head=snapshot
-    ).line
+    line = History(history.repository, history.home, head=snapshot).line
     return [each for each in line if each.snapshot.id != snapshot.id]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from typing import Literal
 
 import msgspec
@@ -12,12 +13,14 @@ from ark.errors import NotFound
 from ark.hermes import layout
 from ark.hermes.home import split_profile
 from ark.hermes.kinds import KINDS, document_at, files_piece, split_piece
-from ark.hermes.kinds.base import Kind, holds_credentials, is_unparsable, unified, why_unparsable
+from ark.hermes.kinds.base import Kind, Side, is_unparsable, why_unparsable
 from ark.hermes.kinds.entries import EntryKind
 from ark.hermes.kinds.skills import MAX_DIFFED_BYTES
+from ark.hermes.layout import holds_credentials
 from ark.hermes.rules import only
 from ark.hermes.selector import Selector
 from ark.hermes.similarity import successors
+from ark.hermes.textdiff import unified
 from ark.hermes.yamlfile import masked_lines
 from ark.history.chain import History
 from ark.history.items import find_items
@@ -52,9 +55,7 @@ def differences(
             )
             owned.update(item.place for item in (*before, *after) if kind)
             if selector.name:
-                keys = {
-                    item.key for item in find_items(selector, [*before, *after], "Neither version")
-                }
+                keys = by_key(find_items(selector, [*before, *after], "Neither version"))
                 before, after = ([i for i in side if i.key in keys] for side in (before, after))
             yield from item_changes(name, before, old, after, new, reveal=reveal)
     if not selector.kind or selector.is_credentials:
@@ -108,7 +109,7 @@ def item_changes(
             words = kind.change_in_words(earlier, item, reveal=reveal)
             change = Difference(name, "changed", item.name, words)
             if not words and not brief:
-                change.lines = kind.difference(earlier, old, item, new, reveal=reveal)
+                change.lines = kind.difference(Side(earlier, old), Side(item, new), reveal=reveal)
             yield change
     for item in added:
         yield Difference(name, "added", item.name, kind.summary(item) if kind else "")
@@ -126,21 +127,15 @@ def _text_changes(
         return [sign + line for line in text.splitlines()]
 
     for place in dict.fromkeys(item.place for item in (*gone, *added)):
-        old, new, went = (
-            [item.text for item in side if item.place == place] for side in (before, after, gone)
-        )
+        old, new, went = ([i.text for i in s if i.place == place] for s in (before, after, gone))
         reworded = successors(old, new, went)
         for item in (item for item in gone if item.place == place):
-            heir = reworded.get(item.text)
-            lines = signed("-", item.text) + signed("+", heir or "")
-            yield Difference(
-                name, "changed" if heir else "removed", item.name, kind.summary(item), lines
-            )
-        for item in (item for item in added if item.place == place):
-            if item.text not in reworded.values():
-                yield Difference(
-                    name, "added", item.name, kind.summary(item), signed("+", item.text)
-                )
+            heir = reworded.get(item.text, "")
+            lines = signed("-", item.text) + signed("+", heir)
+            verb: Verb = "changed" if heir else "removed"
+            yield Difference(name, verb, item.name, kind.summary(item), lines)
+        for item in (i for i in added if i.place == place and i.text not in reworded.values()):
+            yield Difference(name, "added", item.name, kind.summary(item), signed("+", item.text))
 
 
 def _file_changes(
@@ -152,17 +147,13 @@ def _file_changes(
     *,
     reveal: bool,
 ) -> Iterator[Difference]:
-    places = [*selector.places(), *(root for root in {**old.roots, **new.roots} if root)]
-    places = places if selector.what in ("all", "outside") else selector.places()
+    places = {*selector.places_in(old), *selector.places_in(new)}
 
     def is_wanted(place: str) -> bool:
-        is_item = selector.what != "file" and (
-            document_at(place)
-            or split_profile(place)[1] == layout.STATE_DB
-            or within_any(place, owned)
-        )
+        is_chats = split_profile(place)[1] == layout.STATE_DB
+        is_item = document_at(place) or is_chats or within_any(place, owned)
         asked = any(within(place, other) for other in places) and selector.holds(place)
-        return asked and covered(place) and not is_item
+        return asked and covered(place) and (selector.what == "file" or not is_item)
 
     for top, one, two in old.changed_places(new):
         before = _leaves(old, top, one, two)
@@ -175,9 +166,8 @@ def _file_changes(
                     lines = _text_difference(place, old, was, new, now, reveal=reveal)
                     yield Difference(name, "changed", show(place), size(now.size), lines)
                 elif was.mode != now.mode:
-                    yield Difference(
-                        name, "changed", show(place), f"mode {was.mode:o} to {now.mode:o}"
-                    )
+                    modes = f"mode {was.mode:o} to {now.mode:o}"
+                    yield Difference(name, "changed", show(place), modes)
             elif node := was or now:
                 yield Difference(name, "removed" if was else "added", show(place), size(node.size))
 
@@ -204,13 +194,11 @@ def log(
     history: History, selector: Selector, *, reveal: bool = False
 ) -> Iterator[tuple[Snapshot, Callable[[], list[Difference]]]]:
     """Yield the snapshot in which each version first appeared, with its changes, newest first."""
-    versions = history.versions
     if selector.kind:
         yield from _item_log(history, selector, reveal=reveal)
         return
-    views = [history.view(snapshot) for snapshot in versions]
-    nothing = None
-    for view, earlier in zip(views, [*views[1:], nothing], strict=True):
+    views = [history.view(snapshot) for snapshot in history.versions]
+    for view, earlier in zip_longest(views, views[1:]):
         if earlier is None:
             if any(view.node(place) for place in selector.places() or view.roots):
                 yield view.snapshot, list
@@ -228,15 +216,13 @@ def _item_log(
     kind, versions = KINDS[selector.what], history.versions
     firsts = [
         snapshot
-        for snapshot, earlier in zip(versions, [*versions[1:], None], strict=True)
+        for snapshot, earlier in zip_longest(versions, versions[1:])
         if earlier is None or snapshot.manifest.get(name) != earlier.manifest.get(name)
     ]
     keys: set[str] | None = None
     for snapshot in firsts if selector.name else ():
         with suppress(NotFound):
-            keys = {
-                item.key for item in find_items(selector, history.view(snapshot).items(name), "")
-            }
+            keys = set(by_key(find_items(selector, history.view(snapshot).items(name), "")))
             break
     if selector.name and keys is None:
         newest = history.view(versions[0]).items(name) if versions else []
@@ -247,11 +233,10 @@ def _item_log(
         return [item for item in items if keys is None or item.key in keys]
 
     brief = not (selector.name or kind.single or kind.logs_lines)
-    for snapshot, earlier in zip(firsts, [*firsts[1:], None], strict=True):
+    for snapshot, earlier in zip_longest(firsts, firsts[1:]):
         after, before = state(snapshot), state(earlier)
-        if {(i.key, i.digest, i.place) for i in after} != {
-            (i.key, i.digest, i.place) for i in before
-        }:
+        now, then = ({(i.key, i.digest, i.place) for i in side} for side in (after, before))
+        if now != then:
             old, new = history.view(earlier or snapshot), history.view(snapshot)
             found = item_changes(name, before, old, after, new, reveal=reveal, brief=brief)
             yield snapshot, lambda found=found: list(found)  # type: ignore[misc]

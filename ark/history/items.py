@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from ark.errors import NotFound, UsageError
-from ark.hermes.home import DEFAULT_PROFILE, Home, folder_of
+from ark.hermes.home import DEFAULT_PROFILE, Home
 from ark.hermes.kinds import split_piece
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.selector import Selector
 from ark.history.chain import History
-from ark.repository.model import Item, Lost, PieceKey, Snapshot
+from ark.repository.model import Item, Lost, PieceKey, Snapshot, profile_of
 from ark.text import inert, suggestion
 
 
@@ -66,13 +66,9 @@ def require_profile(history: History, home: Home, selector: Selector) -> None:
     profile = selector.profile
     if profile in (None, DEFAULT_PROFILE) or profile in home.profiles():
         return
-    pieces = {
-        name for saved in history.saved for name in (*saved.snapshot.manifest, *saved.snapshot.lost)
-    }
-    known = {split_piece(name)[0] for name in pieces} - {""}
-    if profile not in known and not (
-        history.head and history.view(history.head).node(folder_of(profile))
-    ):
+    snapshots, head = (saved.snapshot for saved in history.saved), history.head_view()
+    known = {profile_of(piece) for s in snapshots for piece in (*s.manifest, *s.lost)} - {""}
+    if profile not in known and not (head and head.node(selector.folder)):
         hint = suggestion(profile, known) or f" There are: {', '.join(sorted(known))}."
         raise NotFound(f"There is no profile named {profile}.{hint}")
 

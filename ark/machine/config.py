@@ -19,13 +19,12 @@ from ark.errors import NotFound, UsageError
 from ark.hermes.home import Home, charm_root, default_root
 from ark.machine import keyring
 from ark.machine.folder import ArkFolder
+from ark.machine.keyring import Login
 from ark.machine.rates import parse_rate
 from ark.machine.settings import ENVIRONMENT, Remote, Settings
 from ark.store.base import Location
 from ark.store.registry import traits
 from ark.text import from_os, suggestion
-
-Login = tuple[str, str]  # an access key's id, and its secret
 
 
 class Overrides(msgspec.Struct, frozen=True):
@@ -119,6 +118,9 @@ class Config(msgspec.Struct, frozen=True):
         busy = f"Another Ark is still at work on {self.home.root}. Try again when it has finished."
         return self.folder.lock(f"{purpose}-{self.home_tag}", wait_seconds, busy)
 
+    def is_restoring(self) -> bool:
+        return self.folder.is_locked(f"restore-{self.home_tag}")
+
     def all_homes(self) -> list[Home]:
         """List the homes that the daemon looks after: the configured ones, and a named one."""
         found = [Home.at(path).root for path in self.settings.homes]
@@ -149,7 +151,7 @@ class Config(msgspec.Struct, frozen=True):
         )
         if not traits(remote.url).has_login:
             return location
-        saved = keyring.load_credentials(self.folder, remote.url, remote.endpoint)
+        saved = keyring.load_credentials(self.folder, remote)
         given = self.overrides.login
         key_id, secret = login or (prefer_given and given) or saved or given or (None, None)
         return replace(
@@ -163,11 +165,8 @@ class Config(msgspec.Struct, frozen=True):
 
     def own_folders(self, *more_urls: str) -> list[Path]:
         """List Ark's folders and its repositories on this machine. No backup may hold these."""
-        urls = [
-            self.settings.repository,
-            *(r.url for r in self.settings.remotes.values()),
-            *more_urls,
-        ]
+        remotes = (remote.url for remote in self.settings.remotes.values())
+        urls = [self.settings.repository, *remotes, *more_urls]
         stores = [url for url in urls if url and traits(url).on_disk]
         return [Path(os.path.realpath(path)) for path in (*map(str, self.folder.all), *stores)]
 

@@ -30,9 +30,8 @@ class Copy:
 
     def state_name(self, subject: str, repository_id: str) -> str:
         """Name a file of state. Another repository at the same address gets other files."""
-        return (
-            f"{subject}-{blake3(f'{address(self.location)} {repository_id}'.encode()).hexdigest(8)}"
-        )
+        digest = blake3(f"{address(self.location)} {repository_id}".encode())
+        return f"{subject}-{digest.hexdigest(8)}"
 
     def load(self, subject: str, kind: type[T], repository_id: str) -> T:
         return self.opener.folder.load(self.state_name(subject, repository_id), kind)

@@ -28,16 +28,11 @@ def init(
         try:
             listing = list_repository(store)
             keyless = not keys.repository_ids(stat.name for stat in listing)
-            key, created = (
-                opener.unlock(store, listing, opener.known_id() if keyless else ""),
-                False,
-            )
+            expected = opener.known_id() if keyless else ""
+            key, created = opener.unlock(store, listing, expected), False
         except NoRepository:
-            key, created = (
-                _create(opener, store, passphrase or keyring.given_secret(), show_key),
-                True,
-            )
-        if created:
+            secret = passphrase or keyring.given_secret()
+            key, created = _create(opener, store, secret, show_key), True
             _note_start(machine, key)  # Once it is remembered, other processes use the repository.
         opener.remember(location, key)
     if not machine.keeper.is_scratch:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from ark import disk
-from ark.errors import ArkError
+from ark.errors import ArkError, Busy
 from ark.store.address import require_local
 
 T = TypeVar("T")
@@ -65,6 +65,12 @@ class ArkFolder(msgspec.Struct, frozen=True):
 
     def lock(self, name: str, wait_seconds: float, busy: str) -> AbstractContextManager[None]:
         return disk.locked(disk.private_folder(self.state) / f"{name}.lock", wait_seconds, busy)
+
+    def is_locked(self, name: str) -> bool:
+        """Another look like this one holds the lock only briefly, and so does not count."""
+        with suppress(Busy), self.lock(name, 0.02, ""):
+            return False
+        return True
 
     def load(self, name: str, kind: type[T]) -> T:
         """The state of that name, or `kind()` if there is none yet."""

@@ -10,10 +10,11 @@ from contextlib import AbstractContextManager
 import msgspec
 
 from ark.hermes.home import Home
+from ark.machine.config import Config
 from ark.machine.folder import ArkFolder
 from ark.repository.crypto import fresh_id
 from ark.repository.model import Problem
-from ark.text import from_os, to_os
+from ark.text import from_os, to_os, unique_name
 
 
 class Identity(msgspec.Struct):
@@ -41,9 +42,8 @@ class Runs(msgspec.Struct):
 
     def __post_init__(self) -> None:
         if self.excluded is None:  # The first release stored only this wording.
-            self.excluded = [
-                p for p, why in self.skipped.items() if why == "excluded in config.toml"
-            ]
+            wording = "excluded in config.toml"
+            self.excluded = [place for place, why in self.skipped.items() if why == wording]
 
 
 class _Homes(msgspec.Struct):
@@ -60,20 +60,17 @@ def vanished(folder: ArkFolder) -> list[Identity]:
 
 
 def find(
-    folder: ArkFolder,
-    home: Home,
-    configured: Collection[str] = (),
-    resembles: Callable[[str], bool] = lambda home_id: False,
+    config: Config, home: Home, resembles: Callable[[str], bool] = lambda home_id: False
 ) -> Identity | None:
     """The identity at the home's path, or else that of the one vanished home which it continues.
 
     `resembles` compares the home's content with the history of that id. A vanished path alone
     proves nothing, since its home may have been lost, or be on a drive that is unplugged.
     """
-    path = from_os(str(home.root))
+    folder, path = config.folder, from_os(str(home.root))
     if identity := next((other for other in known(folder) if other.path == path), None):
         return identity
-    still_wanted = {from_os(str(Home.at(other).root)) for other in configured}
+    still_wanted = {from_os(str(Home.at(other).root)) for other in config.settings.homes}
     moved = [
         identity
         for identity in vanished(folder)
@@ -82,19 +79,15 @@ def find(
     return moved[0] if len(moved) == 1 else None
 
 
-def register(
-    folder: ArkFolder,
-    home: Home,
-    taken: Collection[str],
-    configured: Collection[str] = (),
-    resembles: Callable[[str], bool] = lambda home_id: False,
-) -> Identity:
-    """The home's identity, made on first use with a name that is not among `taken`."""
-    path = from_os(str(home.root))
-    identity = find(folder, home, configured, resembles)
+def register(config: Config, identity: Identity | None, taken: Collection[str]) -> Identity:
+    """Note the home's present path in the identity that `find` gave.
+
+    A home that has none gets a new identity, with a name that is not among `taken`.
+    """
+    home, path = config.home, from_os(str(config.home.root))
     if identity and identity.path == path:
         return identity
-    with folder.edit("homes", _Homes) as state:
+    with config.folder.edit("homes", _Homes) as state:
         # Another Ark may have registered this path since.
         candidates = (other for other in state.homes if other.path == path or other == identity)
         identity = min(candidates, key=lambda other: other.path != path, default=None)
@@ -105,10 +98,10 @@ def register(
     return identity
 
 
-def adopt(folder: ArkFolder, home: Home, home_id: str, name: str, writer: str) -> Identity:
+def adopt(config: Config, home_id: str, name: str, writer: str) -> Identity:
     """Carry on the history that `writer` wrote, under a writer id of this machine's own."""
-    identity = Identity(home_id, name, from_os(str(home.root)), adopted=writer)
-    with folder.edit("homes", _Homes) as state:
+    identity = Identity(home_id, name, from_os(str(config.home.root)), adopted=writer)
+    with config.folder.edit("homes", _Homes) as state:
         for old in state.homes:
             if old.id == home_id and writer in (old.writer, old.adopted):
                 identity.writer, identity.adopted = old.writer, old.adopted
@@ -134,8 +127,7 @@ def _free_name(home: Home, taken: Collection[str]) -> str:
     usual = home.root.name.lstrip(".") == "hermes"
     words = f"{host_name()}-{'' if usual else home.root.name}".lower()
     base = re.sub(r"[^a-z0-9]+", "-", words).strip("-") or "home"
-    names = (base if number == 1 else f"{base}-{number}" for number in range(1, len(taken) + 2))
-    return next(name for name in names if name not in taken)
+    return unique_name(base, taken)
 
 
 def runs(folder: ArkFolder, home_id: str, repository_id: str) -> Runs:
@@ -144,3 +136,7 @@ def runs(folder: ArkFolder, home_id: str, repository_id: str) -> Runs:
 
 def edit_runs(folder: ArkFolder, home_id: str, repository_id: str) -> AbstractContextManager[Runs]:
     return folder.edit(f"runs-{home_id}-{repository_id}", Runs)
+
+
+def forget_runs(folder: ArkFolder, home_id: str, repository_id: str) -> None:
+    (folder.state / f"runs-{home_id}-{repository_id}.json").unlink(missing_ok=True)

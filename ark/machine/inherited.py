@@ -11,11 +11,11 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
 import psutil
 
+from ark.disk import read_or_empty
 from ark.hermes import envfile
 from ark.hermes.documents import Unparsable
 from ark.hermes.home import Home, charm_root, default_root, folder_of
@@ -115,6 +115,5 @@ def _named_in_env_files(home: Home) -> set[str]:
     for profile in home.profiles():
         for file in (".env", ".op.env"):
             path = home.root / folder_of(profile) / file
-            with suppress(OSError):
-                names.update(_named_in(path.read_bytes()) if path.is_file() else ())
+            names.update(_named_in(read_or_empty(path)))
     return {name.upper() for name in names} if sys.platform == "win32" else names

@@ -29,9 +29,8 @@ class Keeper:
         if given is None:
             self.remembered.read()
         in_force = given or self._in_force(overrides)
-        self.config = Config(
-            folder, overrides, in_force, choose_home_folder(overrides, in_force), clock
-        )
+        home = choose_home_folder(overrides, in_force)
+        self.config = Config(folder, overrides, in_force, home, clock)
 
     @contextmanager
     def edit(self) -> Iterator[Any]:
@@ -93,9 +92,8 @@ class Keeper:
         started = self.remembered.memory.started_over
         if not started or self.remembered.written.get("repository"):
             return False
-        return (
-            self.folder.joined().repositories.get(from_os(str(self.folder.repository))) == started
-        )
+        default = from_os(str(self.folder.repository))
+        return self.folder.joined().repositories.get(default) == started
 
     def notices(self) -> list[remembered.HistoryNotice]:
         """List the notices that still apply. A notice ends when its home takes another identity."""

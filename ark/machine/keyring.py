@@ -10,11 +10,14 @@ import msgspec
 from ark import disk
 from ark.errors import UsageError
 from ark.machine.folder import ArkFolder, load_json
+from ark.machine.settings import Remote
 from ark.repository.crypto import MasterKey
 from ark.repository.keys import is_recovery_key_alone
+from ark.store.base import Location
 from ark.text import decode
 
-_SavedCredentials = dict[str, tuple[str, str]]  # by endpoint and URL: access key id and secret
+Login = tuple[str, str]  # an access key's id, and its secret
+_SavedCredentials = dict[str, Login]  # by endpoint and URL
 
 
 def key_file(folder: ArkFolder, repository_id: str) -> Path:
@@ -73,20 +76,20 @@ def _secret_in(raw: bytes, source: str) -> str:
     return line
 
 
-def load_credentials(folder: ArkFolder, url: str, endpoint: str | None) -> tuple[str, str] | None:
-    return load_json(folder.keys / "credentials.json", _SavedCredentials).get(
-        f"{endpoint or ''} {url}"
-    )
+def _name_of(store: Location | Remote) -> str:
+    return f"{store.endpoint or ''} {store.url}"
 
 
-def save_credentials(
-    folder: ArkFolder, url: str, endpoint: str | None, credentials: tuple[str, str] | None
-) -> None:
+def load_credentials(folder: ArkFolder, store: Location | Remote) -> Login | None:
+    return load_json(folder.keys / "credentials.json", _SavedCredentials).get(_name_of(store))
+
+
+def save_credentials(folder: ArkFolder, store: Location | Remote, login: Login | None) -> None:
     """Save the credentials for one store, or with None forget the saved credentials."""
     path = disk.private_folder(folder.keys) / "credentials.json"
     with folder.lock("credentials", 30, "Another Ark is saving credentials."):
         saved = load_json(path, _SavedCredentials)
-        saved.pop(name := f"{endpoint or ''} {url}", None)
-        if credentials:
-            saved[name] = credentials
+        saved.pop(_name_of(store), None)
+        if login:
+            saved[_name_of(store)] = login
         disk.write_atomically(path, msgspec.json.encode(saved))

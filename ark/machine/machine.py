@@ -34,12 +34,10 @@ class Machine(ExitStack):
         clock: Clock = system_time,
     ) -> None:
         super().__init__()
-        self.keeper = Keeper(
-            folder or ArkFolder.find(), overrides or Overrides.read(), given, clock
-        )
-        self.opener = self.enter_context(
-            Opener(self.keeper, prompts or Prompts(), stores or open_store)
-        )
+        folder, overrides = folder or ArkFolder.find(), overrides or Overrides.read()
+        self.keeper = Keeper(folder, overrides, given, clock)
+        self.opener = Opener(self.keeper, prompts or Prompts(), stores or open_store)
+        self.enter_context(self.opener)
         self.news: list[str] = []  # what this run did about lost state, for its output
         self._likeness: dict[str, bool] = {}  # of the home to a history, by that history's id
 
@@ -53,15 +51,12 @@ class Machine(ExitStack):
         return Machine(self.config.folder, overrides, clock=self.config.now)
 
     def identity(self) -> homes.Identity | None:
-        config = self.config
-        return homes.find(config.folder, config.home, config.settings.homes, self._resembles)
+        return homes.find(self.config, self.config.home, self._resembles)
 
     def find_or_make_identity(self, repository: Repository) -> homes.Identity:
         """A new identity gets a name that is free in that repository."""
-        config, taken = self.config, {each.home_name for each in repository.snapshots.values()}
-        return homes.register(
-            config.folder, config.home, taken, config.settings.homes, self._resembles
-        )
+        taken = {each.home_name for each in repository.snapshots.values()}
+        return homes.register(self.config, self.identity(), taken)
 
     def _resembles(self, home_id: str) -> bool:
         """Only the repositories that are open are asked, so that nothing waits for a store here."""

@@ -47,9 +47,8 @@ class Opener(ExitStack):
 
     def known_id(self, location: Location | None = None) -> str:
         """Return the id of the repository that was joined there, by default the main one, or ""."""
-        return self.folder.joined().repositories.get(
-            address(location or self.config.location()), ""
-        )
+        name = address(location or self.config.location())
+        return self.folder.joined().repositories.get(name, "")
 
     def open(self, remote: str | None = None, *, join: bool = False) -> Repository:
         """Open the named remote or the main repository.
@@ -76,9 +75,8 @@ class Opener(ExitStack):
                     " with `ark recover`; `ark init` starts anew."
                 ) from error
             with debug.timed("open", remote=bool(remote), objects=len(listing)):
-                self.opened[name] = self.adopt(
-                    store, self.unlock(store, listing, expected), listing
-                )
+                key = self.unlock(store, listing, expected)
+                self.opened[name] = self.adopt(store, key, listing)
             self.opened[name].fallbacks = lambda: self._other_copies(remote)
         if join:
             self.remember(location, self.opened[name].key)
@@ -90,9 +88,8 @@ class Opener(ExitStack):
 
     def cached(self, store: Store, key: MasterKey, listing: list[Stat]) -> Repository:
         """Open a listed store with this machine's cache. The caller closes the result."""
-        return Repository(
-            store, key, listing, self.folder.cache / key.repository_id, clock=self.config.now
-        )
+        cache_folder = self.folder.cache / key.repository_id
+        return Repository(store, key, listing, cache_folder, clock=self.config.now)
 
     def _other_copies(self, remote: str | None) -> Iterator[Repository]:
         for name in self.config.copy_names:

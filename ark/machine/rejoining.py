@@ -51,10 +51,7 @@ def _strangers(config: Config, repository: Repository) -> list[Snapshot]:
 
 
 def _was_made_here(config: Config, snapshot: Snapshot) -> bool:
-    return (snapshot.host, snapshot.path) == (
-        homes.host_name(),
-        from_os(str(config.home.root)),
-    )
+    return (snapshot.host, snapshot.path) == (homes.host_name(), from_os(str(config.home.root)))
 
 
 def _settle(
@@ -62,9 +59,7 @@ def _settle(
 ) -> None:
     root, same = machine.config.home.root, alike and _was_made_here(machine.config, newest)
     if same and remote is None:
-        identity = homes.adopt(
-            machine.config.folder, machine.config.home, newest.home, newest.home_name, newest.writer
-        )
+        identity = homes.adopt(machine.config, newest.home, newest.home_name, newest.writer)
         text = f"Ark's record of {root} was lost. It carries on the history {newest.home_name}."
     else:
         identity = machine.find_or_make_identity(repository)
@@ -76,9 +71,8 @@ def _settle(
             f" run {pull}`ark init --as {newest.home}`. To keep the two apart: ark settings accept"
         )
     recall_settings(machine, newest)
-    notice = HistoryNotice(
-        identity.id, machine.config.now(), inert(text), serious=same and remote is not None
-    )
+    serious = same and remote is not None
+    notice = HistoryNotice(identity.id, machine.config.now(), inert(text), serious)
     with machine.keeper.remembered.change() as memory:
         memory.notices = [*(n for n in memory.notices if n.home != identity.id), notice]
     if not notice.serious:

@@ -123,11 +123,8 @@ class Remembered:
     def note(self) -> None:
         """Remember the settings that are in force. As a rule they are known, and this is free."""
         unsaved = (self._saved or _NOTHING) != msgspec.json.encode(self.memory)
-        if (
-            unsaved
-            or (self.memory.holding and not self.lost)
-            or self._in_force() != self.memory.values
-        ):
+        is_back = self.memory.holding and not self.lost
+        if unsaved or is_back or self._in_force() != self.memory.values:
             with self.change():
                 pass
 

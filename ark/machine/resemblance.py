@@ -34,9 +34,7 @@ def resembles(home: Home, repository: Repository, home_id: str) -> bool:
         return False
     view = View(repository, max(full, key=lambda snapshot: (snapshot.sequence, snapshot.time)))
     try:
-        sides = [
-            (_saved(view, kind), _live(home, kind)) for kind in KINDS.values() if kind.personal
-        ]
+        sides = [(_saved(view, k), _live(home, k)) for k in KINDS.values() if k.personal]
         souls = [
             path.is_file() and view.read(item.place, item.node) == path.read_bytes()
             for item in view.items(SOUL.piece(DEFAULT_PROFILE))

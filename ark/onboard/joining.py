@@ -14,9 +14,9 @@ from ark.copies import remotes
 from ark.errors import UsageError
 from ark.history.choose import choose_home
 from ark.machine import homes, keyring, rejoining
-from ark.machine.config import Config, Login
+from ark.machine.config import Config
 from ark.machine.copy import Copy
-from ark.machine.folder import ArkFolder
+from ark.machine.keyring import Login
 from ark.machine.machine import Machine
 from ark.machine.opener import Opener
 from ark.machine.settings import Remote
@@ -26,6 +26,7 @@ from ark.repository.repo import Repository
 from ark.schedule.service import credentials_of
 from ark.store.base import Location
 from ark.store.registry import backend, traits
+from ark.text import unique_name
 
 DEFAULT_NAME = "offsite"
 
@@ -40,10 +41,8 @@ class Aside(msgspec.Struct, frozen=True):
 
 
 def locate(config: Config, remote: Remote, credentials: Login | None) -> Location:
-    location = config.locate(
-        remote, credentials, prefer_given=remote.url == config.settings.repository
-    )
-    return backend(location).location
+    is_main = remote.url == config.settings.repository
+    return backend(config.locate(remote, credentials, prefer_given=is_main)).location
 
 
 def configured_name(config: Config, url: str, endpoint: str) -> str | None:
@@ -53,11 +52,8 @@ def configured_name(config: Config, url: str, endpoint: str) -> str | None:
 
 
 def name_for(config: Config, remote: Remote, wish: str = DEFAULT_NAME) -> str:
-    taken = config.settings.remotes
-    free = (
-        name for n in range(1, len(taken) + 2) if (name := wish + f"-{n}" * (n > 1)) not in taken
-    )
-    return configured_name(config, remote.url, remote.endpoint) or next(free)
+    known = configured_name(config, remote.url, remote.endpoint)
+    return known or unique_name(wish, config.settings.remotes)
 
 
 def plan_aside(opener: Opener, repository_id: str) -> Aside | None:
@@ -99,17 +95,11 @@ def join(machine: Machine, source: Repository, aside: Aside | None) -> bool:
         # What this machine remembers of an earlier one here would read as missing snapshots.
         Copy(machine.opener).forget_state(repository_id)
         for identity in homes.known(machine.config.folder):
-            forget_runs(machine.config.folder, identity.id, repository_id)
+            homes.forget_runs(machine.config.folder, identity.id, repository_id)
     if not keys.repository_ids(stat.name for stat in listing):
         remotes.start_copy(source, store)
     machine.opener.remember(main, source.key)
     return not listing
-
-
-def forget_runs(folder: ArkFolder, home_id: str, repository_id: str) -> None:
-    with homes.edit_runs(folder, home_id, repository_id) as runs:
-        for name, value in msgspec.structs.asdict(homes.Runs()).items():
-            setattr(runs, name, value)
 
 
 def keep_main(machine: Machine, *, for_service: bool = True) -> None:
@@ -125,11 +115,9 @@ def keep_main(machine: Machine, *, for_service: bool = True) -> None:
         for name in ("repository", "endpoint", "region") if has_login else ("repository",):
             if (value := getattr(given, name)) and document.get(name) != value:
                 document[name] = value
-    login = has_login and (
-        credentials_of(location) if for_service else machine.config.overrides.login
-    )
-    if login:
-        keyring.save_credentials(machine.config.folder, location.url, location.endpoint, login)
+    overrides = machine.config.overrides
+    if has_login and (login := credentials_of(location) if for_service else overrides.login):
+        keyring.save_credentials(machine.config.folder, location, login)
 
 
 def settle_in(machine: Machine, repository: Repository, home_name: str | None) -> str | None:
@@ -142,8 +130,8 @@ def settle_in(machine: Machine, repository: Repository, home_name: str | None) -
     if not home_name:
         rejoining.consult(machine, repository)
         return None
-    newest, config = choose_home(repository, home_name, "--as"), machine.config
-    homes.adopt(config.folder, config.home, newest.home, newest.home_name, newest.writer)
+    newest = choose_home(repository, home_name, "--as")
+    homes.adopt(machine.config, newest.home, newest.home_name, newest.writer)
     rejoining.recall_settings(machine, newest)
     return newest.home_name
 
@@ -166,9 +154,9 @@ def describe_remote(
     if traits(remote.url).has_login and "repository" not in given:
         machine.keeper.override(overrides.without(names, names, login=False))
         main = machine.config.location()
-        if keyring.load_credentials(machine.config.folder, main.url, main.endpoint):
+        if keyring.load_credentials(machine.config.folder, main):
             machine.keeper.override(overrides.without(names, names, login=True))
     known = configured_name(machine.config, remote.url, remote.endpoint)
-    return machine.config.settings.remotes[
-        known
-    ] if known and not remote.endpoint else remote, login
+    if known and not remote.endpoint:
+        remote = machine.config.settings.remotes[known]
+    return remote, login

@@ -29,11 +29,7 @@ def due(opener: Opener) -> Kit | None:
         return None
     try:
         secret = keyring.recovery_file(opener.folder, repository_id).read_text("ascii").strip()
-        _, name = unlock(
-            main.store,
-            main.standing_keys(),
-            secret,
-        )
+        _, name = unlock(main.store, main.standing_keys(), secret)
     except (FileNotFoundError, UnicodeError, WrongKey):
         return keys.make_kit(opener)
     return keys.kit_for(opener, secret, keys.KeyChange(added=name[-16:]))

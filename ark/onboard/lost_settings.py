@@ -52,7 +52,7 @@ def _accept_gaps(machine: Machine) -> list[str]:
     if (identity := machine.identity()) is None:
         return []
     runs = state.runs_of(machine.opener, machine.config.home)
-    left_out = omitted.left_out(machine.config.home, runs, machine.config.settings.exclude)
+    left_out = omitted.left_out(machine.config, runs)
     with gaps.edit(machine.config.folder, identity.id) as known:
         new = [each for each in left_out if not each.is_named and each.place not in known.accepted]
         names = [show(place) for each in new for place in each.hidden]

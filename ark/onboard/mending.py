@@ -27,7 +27,7 @@ def copy_snapshots(
 
     Return the damaged snapshots.
     """
-    held = {saved.snapshot.id for saved in destination.ledger.kept()}
+    held = destination.ledger.kept_ids()
     understood = [s for s in snapshots if KNOWN_FEATURES.issuperset(s.features)]
     whole, needed = copy_content(source, destination, understood, progress)
     ids = {snapshot.id for snapshot in whole}
@@ -47,13 +47,11 @@ def mend(
 ) -> list[str]:
     """Only adds, and writes nothing to a store that is intact. Returns what there is to tell."""
     store, notes = opener.open_store(location), []
-    if traits(location.url).has_versions and (
-        number := _put_back(store, open_originals(location), past, progress)
-    ):
+    has_versions = traits(location.url).has_versions
+    if has_versions and (number := _put_back(store, open_originals(location), past, progress)):
         notes.append(f"{count(number, 'object')} in {store.url} had been deleted or overwritten.")
     with Repository(store, past.key, list_repository(store), clock=past.now) as present:
-        kept = {saved.snapshot.id for saved in present.ledger.kept()}
-        newest = History(present, snapshots[0].home).tips
+        kept, newest = present.ledger.kept_ids(), History(present, snapshots[0].home).tips
         state.pass_over(opener.folder, (tip.id for tip in newest))
         if notes or not kept.issuperset(essential):
             copy_snapshots(past, present, snapshots, progress)
@@ -80,9 +78,7 @@ def _put_back(store: Store, originals: Store, past: Repository, progress: Progre
     """
     present = {stat.name: stat for stat in remotes.listing_or_nothing(store)}
     names = past.standing_keys() - present.keys()
-    rewritten = [
-        stat for stat in originals.list() if stat.name in present and present[stat.name] != stat
-    ]
+    rewritten = [stat for stat in originals.list() if present.get(stat.name, stat) != stat]
     progress.stage(f"Mending {store.url}", sum(stat.size for stat in rewritten))
     for name in names:
         store.put(name, originals.get(name))

@@ -10,7 +10,7 @@ from ark import processes
 from ark.backup.run import BackupOptions, backup
 from ark.errors import ArkError
 from ark.hermes import plugin_setup
-from ark.hermes.plugin_setup import PluginReport
+from ark.hermes.plugin_setup import PluginLink, PluginReport
 from ark.machine import keyring
 from ark.machine.config import Config
 from ark.machine.inherited import BASICS, SURROUNDINGS
@@ -22,13 +22,8 @@ from ark.store.registry import traits
 # The plugin gives Ark these as they are now, and nothing from Hermes's own environment, where
 # the agent can set any variable through .env. They are saved in the home, so none is a secret.
 _AWS = "PROFILE REGION DEFAULT_REGION CONFIG_FILE SHARED_CREDENTIALS_FILE CA_BUNDLE ENDPOINT_URL"
-_KEPT = (
-    *BASICS,
-    *SURROUNDINGS,
-    "LD_LIBRARY_PATH",
-    "AWS_ENDPOINT_URL_S3",
-    *(f"AWS_{n}" for n in _AWS.split()),
-)
+_OF_AWS = [f"AWS_{name}" for name in (*_AWS.split(), "ENDPOINT_URL_S3")]
+_KEPT = (*BASICS, *SURROUNDINGS, "LD_LIBRARY_PATH", *_OF_AWS)
 
 
 class PluginChange(msgspec.Struct, frozen=True):
@@ -42,23 +37,20 @@ def install_plugin(machine: Machine, hermes: str | None = None) -> PluginChange:
     machine.config.check_apart()
     is_enabled = set(plugin_setup.state(machine.config.home).values()) == {"enabled"}
     warnings, config = [] if is_enabled else _save_config(machine), machine.config
-    report = plugin_setup.install(
-        config.home,
-        processes.ark_command(),
-        _environment(config),
-        data_folder=config.folder.data,
-        config_file=config.folder.config_file,
-        guarded=config.own_folders(),
+    link = PluginLink(
+        command=processes.ark_command(),
+        environment=_environment(config),
+        folder=str(config.folder.data),
+        config_file=str(config.folder.config_file),
+        guarded=sorted(set(map(str, config.own_folders()))),
         repository="" if machine.opener.is_new else config.main_url,
-        hermes=hermes and os.path.abspath(hermes),
     )
+    report = plugin_setup.install(config.home, link, hermes and os.path.abspath(hermes))
     note_wanted(machine.config, True)
-    url, in_environment = (
-        config.main_url,
-        config.overrides.login or os.environ.get("AWS_ACCESS_KEY_ID"),
-    )
+    url, main = config.main_url, config.settings.main_as_remote(config.main_url)
+    in_environment = config.overrides.login or os.environ.get("AWS_ACCESS_KEY_ID")
     if traits(url).has_login and in_environment:
-        if not keyring.load_credentials(config.folder, url, config.settings.endpoint):
+        if not keyring.load_credentials(config.folder, main):
             warnings.append(
                 "The plugin passes on no credentials from the environment, and none are saved for"
                 f" {url}. Put them in ~/.aws/credentials, or checkpoints will fail."

@@ -107,13 +107,11 @@ class Protector:
             with self._progress() as progress:
                 # Reading all of a shared bucket costs money, and the drill reads this home's part.
                 report = verify(main, progress, quick=not traits(main.location.url).on_disk)
-                if report.damage:
-                    found.append(f"Damage in {report.url}: {report.damage}. Run: ark repair")
+                if damage := report.findings.summary:
+                    found.append(f"Damage in {report.url}: {damage}. Run: ark repair")
                 for done in (drill(self._machine, name, None, progress) for name in names):
-                    found += [
-                        f"Drill from {done.url}: {show(p.place)}: {p.message}"
-                        for p in done.problems
-                    ]
+                    source = f"Drill from {done.url}"
+                    found += [f"{source}: {show(p.place)}: {p.message}" for p in done.problems]
         except ArkError as error:
             found.append(f"The backup could not be verified. {error}")
         if not found:

@@ -152,9 +152,8 @@ def carry_out(
         done.notes += [*misfits, *settings.ambiguities(machine.config.settings)]
 
     # A snapshot that could not be copied whole still gives what it can.
-    source = History(
-        past, head.home, head.writer, local_safety=machine.opener.local_safety(past.key)
-    )
+    local_safety = machine.opener.local_safety(past.key)
+    source = History(past, head.home, head.writer, local_safety=local_safety)
     if not recovery.is_main and snapshot not in lost:
         source = history_in(machine, machine.opener.open(), head.home)
     planned = plan_restore(machine.config, source, recovery.chosen.request)
@@ -212,7 +211,7 @@ def _worth_having(recovery: Recovery) -> list[Snapshot]:
 
 def _adopt(config: Config, head: Snapshot, *, is_new: bool) -> None:
     before = {identity.writer for identity in homes.known(config.folder)}
-    identity = homes.adopt(config.folder, config.home, head.home, head.home_name, head.writer)
+    identity = homes.adopt(config, head.home, head.home_name, head.writer)
     if is_new and identity.writer in before:
         # Its newest snapshots may be gone with the old repository, and no number is used twice.
         homes.change_writer(config.folder, identity)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 from pathlib import Path
 
@@ -11,9 +10,11 @@ from msgspec.structs import replace
 
 from ark.copies import remotes
 from ark.errors import Forbidden, StoreError, UsageError
+from ark.hermes.layout import STATE_DB
 from ark.history.choose import homes_in
 from ark.machine import first_use, homes
 from ark.machine.config import Config, address
+from ark.machine.keyring import Login
 from ark.machine.machine import Machine
 from ark.machine.opener import Opener
 from ark.machine.settings import Remote
@@ -23,6 +24,7 @@ from ark.repository.repo import Repository
 from ark.schedule.service import credentials_of
 from ark.store.base import Location
 from ark.store.registry import traits
+from ark.text import unique_name
 
 
 class Destination(msgspec.Struct, frozen=True):
@@ -38,7 +40,7 @@ class Destination(msgspec.Struct, frozen=True):
 
 
 def inspect(
-    opener: Opener, remote: Remote, credentials: tuple[str, str] | None, lock_days: int | None
+    opener: Opener, remote: Remote, credentials: Login | None, lock_days: int | None
 ) -> Destination:
     """Try the remote, and raise if the store cannot serve or its repository cannot be opened."""
     name = joining.name_for(opener.config, remote)
@@ -107,10 +109,7 @@ def _take_free_name(machine: Machine, shared: Repository) -> None:
     taken = {each.home_name for each in homes_in(shared) if each.home != own.id}
     if own.name in taken and not shared.ledger.kept(own.id):
         taken |= {identity.name for identity in homes.known(machine.config.folder)}
-        name = next(
-            n for number in itertools.count(2) if (n := f"{own.name}-{number}") not in taken
-        )
-        homes.adopt(machine.config.folder, machine.config.home, own.id, name, own.writer)
+        homes.adopt(machine.config, own.id, unique_name(own.name, taken), own.writer)
 
 
 def other_homes(machine: Machine, destination: Destination | None) -> list[str]:
@@ -123,18 +122,13 @@ def other_homes(machine: Machine, destination: Destination | None) -> list[str]:
 
 
 def chats_bytes(config: Config) -> int:
-    paths = (
-        config.home.root / "state.db",
-        *config.home.root.glob("profiles/*/state.db"),
-    )
+    paths = config.home.root / STATE_DB, *config.home.root.glob(f"profiles/*/{STATE_DB}")
     return sum(path.stat().st_size for path in paths if path.is_file())
 
 
 def search_index_is_chosen(machine: Machine) -> bool:
-    return (
-        "search_index" in machine.keeper.remembered.written
-        or machine.config.settings.search_index != "store"
-    )
+    is_written = "search_index" in machine.keeper.remembered.written
+    return is_written or machine.config.settings.search_index != "store"
 
 
 def choose_search_index(machine: Machine, choice: str) -> None:

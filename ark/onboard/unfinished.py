@@ -34,17 +34,10 @@ def find(
 def history_before(machine: Machine, history: History, earlier: UnfinishedRecovery) -> History:
     """Return the history without this machine's backups of the partial home."""
     identity = machine.identity()
-    snapshots = (saved.snapshot for saved in history.saved)
-    before = tips(
-        snapshot
-        for snapshot in snapshots
-        if not (
-            identity and snapshot.writer == identity.writer and snapshot.time > earlier.began_at
-        )
-    )
-    found = History(
-        history.repository, history.home, head=max(before, key=lambda tip: tip.time, default=None)
-    )
+    writer, snapshots = identity and identity.writer, (saved.snapshot for saved in history.saved)
+    before = tips(s for s in snapshots if s.writer != writer or s.time <= earlier.began_at)
+    head = max(before, key=lambda tip: tip.time, default=None)
+    found = History(history.repository, history.home, head=head)
     found.tips = before
     return found
 

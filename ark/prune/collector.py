@@ -13,6 +13,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+import msgspec
+
 from ark.errors import Busy
 from ark.progress import Progress
 from ark.prune import preconditions
@@ -41,22 +43,13 @@ def due(repository: Repository, before: float) -> dict[str, Retire]:
     return {name: r for name, r in records if isinstance(r, Retire) and r.time <= before}
 
 
-class Collector:
-    def __init__(
-        self,
-        repository: Repository,
-        needs: Needs,
-        deleter: Deleter,
-        progress: Progress,
-        *,
-        may_be_empty: bool = False,
-    ) -> None:
-        self._repository = repository
-        self._needs = needs
-        self._deleter = deleter
-        self._progress = progress
-        self._may_be_empty = may_be_empty
-        self.written: set[str] = set()  # packs that this run has stored, and need not read back
+class Collector(msgspec.Struct):
+    _repository: Repository
+    _needs: Needs
+    _deleter: Deleter
+    _progress: Progress
+    _may_be_empty: bool = False
+    written: set[str] = set()  # packs that this run has stored, and need not read back
 
     def collect(self, before: float) -> None:
         """Delete the packs that were retired by then."""
@@ -104,7 +97,7 @@ class Collector:
         except ChunksLost as lost:
             record_bad_chunks(repository)
             ledger = repository.ledger
-            kept_first = sorted(ledger.saved.values(), key=lambda s: not (s.kept or s.trashed))
+            kept_first = sorted(ledger.saved.values(), key=lambda s: not s.counts)
             snapshots = [saved.snapshot for saved in kept_first]
             raise self._lost(first_to_need(repository, snapshots, lost.chunks)) from lost
         preconditions.check_readable(repository)
@@ -121,7 +114,7 @@ class Collector:
         if not saved or None in saved:  # another collector has deleted it meanwhile
             self._needs = Needs.strict(repository)
             return _Overtaken()
-        if counting := [s.snapshot.id for s in saved if s and (s.kept or s.trashed)]:
+        if counting := [s.snapshot.id for s in saved if s and s.counts]:
             return preconditions.missing_chunks(repository, counting)
         return WriterAtWork(
             "a backup or copy is under way, or was interrupted less than a day ago."

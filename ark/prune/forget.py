@@ -37,9 +37,8 @@ def forget(copy: Copy, history: History, chosen: list[Saved], *, skip_trash: boo
         if deleter.refused:
             limits = refused(location)
         if not limits.frees:
-            (done.notes if limits.declared else done.problems).append(
-                f"The store still has it: {limits.why}"
-            )
+            told = done.notes if limits.declared else done.problems
+            told.append(f"The store still has it: {limits.why}")
     if copy.name:
         done.notes.append(
             f"Only {copy.name} was changed. Every other repository keeps its own copy."

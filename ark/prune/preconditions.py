@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from ark.errors import ArkError, Damaged, Missing, Unsupported
 from ark.prune.retention import CLOCK_SLACK_SECONDS
 from ark.repository import model
-from ark.repository.catalog import Bundle, read_object
+from ark.repository.catalog import read_index
 from ark.repository.model import Snapshot
 from ark.repository.needs import Needs, first_to_need
 from ark.repository.records import Keep
@@ -82,13 +82,10 @@ def check_none_vanished(repository: Repository) -> None:
 
 def check_never_kept(repository: Repository, objects: Collection[str]) -> None:
     """A snapshot also looks never kept when a listing lacks its keep record. The index knows."""
-    indexes = [stat for stat in repository.stats("index") if stat.name.startswith("index/meta-")]
-    if not objects or not indexes:
+    if not objects or not (indexes := repository.indexes("meta")):
         return
-    newest = max(indexes, key=lambda stat: stat.modified)
     try:
-        body = read_object(repository.store, repository.key, newest)
-        bundle = model.decode(body, Bundle, newest.name)
+        bundle = read_index(repository.store, repository.key, indexes[-1])
     except (Damaged, Missing, Unsupported):
         return
     for name, (_, body) in bundle.items():

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ark.errors import Unreadable, Unsupported
+from ark.grouping import grouped
 from ark.hermes.kinds import split_piece
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.history.chain import History, tips
@@ -13,7 +14,7 @@ from ark.machine.settings import Policy
 from ark.prune.policy import Binding, binding, counted
 from ark.repository.ledger import Saved
 from ark.repository.model import Snapshot
-from ark.repository.records import Confirm
+from ark.repository.records import UNDO_SECONDS, Confirm
 from ark.repository.repo import Repository
 from ark.repository.view import Structure
 from ark.text import DAY, HOUR
@@ -21,7 +22,6 @@ from ark.text import DAY, HOUR
 AGENT_LABELS = 20  # the agent can label without end, so only its newest labels hold
 ALERT_SECONDS = 90 * DAY
 LOST_CHAT_SECONDS = 30 * DAY
-UNDO_SECONDS = 30 * DAY
 UNDELETED_SECONDS = 30 * DAY  # or the next prune would put it straight back in the trash
 CLOCK_SLACK_SECONDS = HOUR
 
@@ -51,14 +51,9 @@ def decide(
     """
     ledger = repository.ledger
     kept = ledger.kept()
-    found: dict[str, str] = {}
-    for saved in kept:
-        if reason := _own_reason(saved, now):
-            found[saved.snapshot.id] = reason
+    found = {saved.snapshot.id: reason for saved in kept if (reason := _own_reason(saved, now))}
 
-    by_home: dict[str, list[Snapshot]] = {}
-    for saved in kept:
-        by_home.setdefault(saved.snapshot.home, []).append(saved.snapshot)
+    by_home = grouped((saved.snapshot for saved in kept), lambda snapshot: snapshot.home)
     bindings = []
     judged: set[str] = set()
     for home, snapshots in by_home.items():
@@ -93,8 +88,8 @@ def worth_copying(source: Repository, destination: Repository, now: float) -> se
     Retention judges the two as one. What the user forgot at the destination is left out.
     """
     refused = destination.ledger.forgotten_by_user()
-    lacking = {saved.snapshot.id for saved in source.ledger.kept()} - refused
-    lacking -= {saved.snapshot.id for saved in destination.ledger.kept()}
+    lacking = source.ledger.kept_ids() - refused
+    lacking -= destination.ledger.kept_ids()
     if not lacking:
         return lacking
     both = Repository(source.store, source.key, [])

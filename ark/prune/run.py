@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -38,6 +38,13 @@ class PruneTarget(msgspec.Struct, frozen=True):
     configured: Mapping[str, Policy] = {}  # by writer
     confirmed: Sequence[Confirm] = ()  # in the main repository
     is_local_safety: bool = False  # holds only safety snapshots, and in the end none
+
+
+class PruneOptions(NamedTuple):
+    skip_wait: bool = False
+    purge: bool = False  # This skips the wait too.
+    confirm: bool = False  # Plan as if the user had agreed to shorter policies.
+    dry_run: bool = False
 
 
 class PrunePlan(msgspec.Struct, frozen=True):
@@ -100,40 +107,25 @@ def prune_local_safety(opener: Opener, plan: PrunePlan) -> Pruned:
         return Pruned()
     target = PruneTarget(local, Location(url=local.store.url), is_local_safety=True)
     try:
-        return apply_prune(plan_prune(target, plan.now, skip_wait=plan.skip_wait))
+        return apply_prune(plan_prune(target, plan.now, PruneOptions(plan.skip_wait)))
     except ArkError as error:
         return Pruned(problems=[str(error)])
 
 
 def plan_prune(
-    target: PruneTarget,
-    now: float,
-    *,
-    skip_wait: bool = False,
-    purge: bool = False,
-    confirm: bool = False,
-    dry_run: bool = False,
-    progress: Progress = SILENT,
+    target: PruneTarget, now: float, options: PruneOptions, progress: Progress = SILENT
 ) -> PrunePlan:
-    """Changes nothing. With `confirm`, it plans as if the user agreed to shorter policies."""
+    """Plan a prune. This changes nothing."""
     preconditions.check_clock(target.repository, now)
     # A listing made while another collector moves a chunk can miss both of its packs.
-    attempt = partial(_plan, target, now, skip_wait or purge, purge, confirm, dry_run, progress)
     with suppress(preconditions.MissingData):
-        return attempt()
-    return attempt()
+        return _plan(target, now, options, progress)
+    return _plan(target, now, options, progress)
 
 
-def _plan(
-    target: PruneTarget,
-    now: float,
-    skip_wait: bool,
-    purge: bool,
-    confirm: bool,
-    dry_run: bool,
-    progress: Progress,
-) -> PrunePlan:
-    repository = target.repository
+def _plan(target: PruneTarget, now: float, options: PruneOptions, progress: Progress) -> PrunePlan:
+    repository, purge = target.repository, options.purge
+    skip_wait = options.skip_wait or purge
     repository.refresh("records", "snapshots", "packs", "index")
     repository.load("meta", "data")
     preconditions.check_readable(repository)
@@ -146,7 +138,7 @@ def _plan(
     confirmations = [record for record in target.confirmed if record.id not in stored]
     decision = _decide(target, now, confirmations)
     shorter = [bound for bound in decision.bindings if bound.waits]
-    if shorter and confirm:
+    if shorter and options.confirm:
         confirmations += [bound.confirmation(now) for bound in shorter]
         decision = _decide(target, now, confirmations)
     saved = list(repository.ledger.saved.values())
@@ -161,9 +153,7 @@ def _plan(
     needs = Needs.strict(repository)
     needs.add_each(bound.head for bound in decision.bindings)
     newest = frozenset(needs.structure_chunks)
-    preconditions.check_whole(
-        repository, needs, [s.snapshot for s in staying if s.kept or s.trashed]
-    )
+    preconditions.check_whole(repository, needs, [s.snapshot for s in staying if s.counts])
     needs.add_each(s.snapshot for s in staying)  # one that is not kept yet may still lack chunks
 
     settled = now - abandoned_seconds
@@ -183,7 +173,7 @@ def _plan(
     limits = Limits()
     if not idle:
         preconditions.check_no_strangers(repository)
-        limits = limits_of(repository, target.location, try_delete=not dry_run)
+        limits = limits_of(repository, target.location, try_delete=not options.dry_run)
     if not limits.worth_rewriting:
         repack = repacking.choose(repository, needs.chunks, settled, rewrite=False)
     debug.log("prune", snapshots=len(saved), forget=len(forget), moves=len(repack.moves), idle=idle)
@@ -264,9 +254,8 @@ def apply_prune(plan: PrunePlan, progress: Progress = SILENT) -> Pruned:
     if deleter.refused:
         limits = refused(plan.target.location)
     changed = [name for name in listed_before ^ repository.listed.keys() if name[:6] != "index/"]
-    for group in spent_records.stale_indexes(
-        repository, changed, lasting=not limits.worth_rewriting
-    ):
+    lasting = not limits.worth_rewriting
+    for group in spent_records.stale_indexes(repository, changed, lasting=lasting):
         with suppress(StoreFull):  # an index only saves requests
             spent_records.renew_index(repository, group, deleter if limits.deletes else None)
     if deleter.refused:
@@ -281,7 +270,7 @@ def apply_prune(plan: PrunePlan, progress: Progress = SILENT) -> Pruned:
 
 
 def _retain(plan: PrunePlan, deleter: Deleter) -> list[str]:
-    """Retention's records, then step 1. Returns the ids of the snapshots that were deleted."""
+    """Write retention's records and empty the trash. Return the ids of the deleted snapshots."""
     repository = plan.target.repository
     for record in plan.confirm:
         repository.put_record(record)
@@ -293,9 +282,9 @@ def _retain(plan: PrunePlan, deleter: Deleter) -> list[str]:
 
 
 def _with_survivors(plan: PrunePlan) -> PrunePlan:
-    """A snapshot that step 1 did not delete is still live.
+    """A snapshot that could not be deleted from the trash is still live.
 
-    If its packs were retired, step 5 would copy them, every day anew.
+    If its packs were retired, the collector would copy them, every day anew.
     """
     repository = plan.target.repository
     survivors = plan.expired.objects & repository.snapshots.keys()
@@ -308,14 +297,12 @@ def _with_survivors(plan: PrunePlan) -> PrunePlan:
 
 
 def _collector(plan: PrunePlan, deleter: Deleter, progress: Progress) -> collector.Collector:
-    target = plan.target
-    return collector.Collector(
-        target.repository, plan.needs, deleter, progress, may_be_empty=target.is_local_safety
-    )
+    repository, may_be_empty = plan.target.repository, plan.target.is_local_safety
+    return collector.Collector(repository, plan.needs, deleter, progress, may_be_empty)
 
 
 def _collect(plan: PrunePlan, deleter: Deleter, outcome: Pruned, progress: Progress) -> None:
-    """Run the collector's steps 2 to 6.
+    """Repack and retire packs, and have the collector delete the packs that are due.
 
     Packs that an earlier run retired go first. That makes room for the copies, and a store that
     will not let them go is given no more.
@@ -345,11 +332,9 @@ def _collect(plan: PrunePlan, deleter: Deleter, outcome: Pruned, progress: Progr
 def _copy_out(
     plan: PrunePlan, steps: collector.Collector, outcome: Pruned, progress: Progress
 ) -> bool:
-    repository = plan.target.repository
+    repository, repack = plan.target.repository, plan.repack
     try:
-        steps.written = repacking.copy_out(
-            repository, plan.repack, plan.needs, plan.newest, progress
-        )
+        steps.written = repacking.copy_out(repository, repack, plan.needs, plan.newest, progress)
     except StoreFull:
         outcome.problems.append(
             "There is no room to repack, so only wholly unused packs can go. Prune again then."
@@ -358,7 +343,7 @@ def _copy_out(
     except ChunksLost as lost:
         record_bad_chunks(repository)
         repository.refresh("records", "snapshots")
-        counting = [s.snapshot for s in repository.ledger.saved.values() if s.kept or s.trashed]
+        counting = [s.snapshot for s in repository.ledger.saved.values() if s.counts]
         if needing := first_to_need(repository, counting, lost.chunks):
             raise preconditions.missing_chunks(repository, needing) from lost
         return False  # another collector has been here since the plan was made

@@ -10,7 +10,7 @@ from ark.prune import preconditions
 from ark.prune.deletion import Deleter
 from ark.repository import pack
 from ark.repository.catalog import INDEX_WORTH_OBJECTS
-from ark.repository.pack import Group
+from ark.repository.pack import GROUPS, Group
 from ark.repository.records import Bad, Dismiss, Drop, Forget, Keep, Label, Pin, Restored, Undone
 from ark.repository.repo import Repository
 from ark.text import DAY
@@ -88,9 +88,8 @@ def _past_history(repository: Repository, now: float) -> set[str]:
         reached = min((head.time for head in heads), default=0)
         for record in (record for record in old if record.home == home):
             if isinstance(record, Restored):
-                needed = record.safety in ledger.saved or any(
-                    a.id in carried for a in record.closed
-                )
+                closed = (alert.id for alert in record.closed)
+                needed = record.safety in ledger.saved or not carried.isdisjoint(closed)
             else:
                 needed = not carried.isdisjoint(record.alerts)
             if not needed and reached - record.time >= HISTORY_SECONDS:
@@ -118,9 +117,9 @@ def stale_indexes(repository: Repository, changed: Iterable[str], *, lasting: bo
     touched = {pack.group_of(name) for name in changed}
     written_off = repository.written_off()
     stale: list[Group] = []
-    for group in ("meta", "data"):
+    for group in GROUPS:
         ours = [stat for name, stat in repository.listed.items() if pack.group_of(name) == group]
-        indexes = [stat for stat in ours if stat.name.startswith("index/")]
+        indexes = repository.indexes(group)
         made = max((stat.modified for stat in indexes if stat.name not in written_off), default=0)
         bundled = (s for s in ours if s.name.startswith(("snapshots/", "records/", "packs/")))
         newer = Counter(stat.modified > made for stat in bundled)
@@ -136,14 +135,12 @@ def stale_indexes(repository: Repository, changed: Iterable[str], *, lasting: bo
 
 def superseded_indexes(repository: Repository) -> list[str]:
     """All but the newest of each group. An interrupted prune, or one that could not, left them."""
-    stats = sorted(repository.stats("index"), key=lambda stat: (stat.modified, stat.name))
-    newest = {pack.group_of(stat.name): stat.name for stat in stats}
-    return [stat.name for stat in stats if stat.name not in newest.values()]
+    return [stat.name for group in GROUPS for stat in repository.indexes(group)[:-1]]
 
 
 def renew_index(repository: Repository, group: Group, deleter: Deleter | None) -> None:
     # Only those seen before the new one is stored, so that two prunes leave at least one.
-    old = [stat.name for stat in repository.stats("index") if pack.group_of(stat.name) == group]
+    old = [stat.name for stat in repository.indexes(group)]
     repository.put_index(group)
     if deleter:
         deleter.delete(old)

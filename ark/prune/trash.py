@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from ark.grouping import grouped
 from ark.prune import preconditions
 from ark.prune.deletion import Deleter
 from ark.prune.retention import held_by_user
@@ -29,10 +29,8 @@ class Expired(NamedTuple):
 
 
 def keeps_by_object(repository: Repository) -> dict[str, list[str]]:
-    found = defaultdict(list)
-    for keep in repository.ledger.records(Keep):
-        found[keep.object].append(keep.id)
-    return dict(found)
+    by_object = grouped(repository.ledger.records(Keep), lambda keep: keep.object)
+    return {name: [keep.id for keep in keeps] for name, keeps in by_object.items()}
 
 
 def forget(
@@ -42,7 +40,10 @@ def forget(
     by_user: bool = False,
     skip_trash: bool = False,
 ) -> None:
-    """Cancels only the keeps that `snapshots` were seen with, so a later pin or undelete wins."""
+    """Put the snapshots in the trash, by cancelling the keep records that they were seen with.
+
+    A later pin or undelete writes a new keep record, and so wins.
+    """
     repository.check_understood()
     keeps = [keep.id for saved in snapshots for keep in saved.keeps]
     if trashed := [saved for saved in snapshots if not saved.kept]:
@@ -75,7 +76,10 @@ def unpin(repository: Repository, saved: Saved) -> None:
 
 
 def _after_pins(repository: Repository, saved: Saved) -> float:
-    """The latest pin record decides, and an earlier one may come from a clock that ran ahead."""
+    """Return a time after every pin record of the snapshot, even one from a clock that ran ahead.
+
+    The latest of those records says whether the snapshot is pinned.
+    """
     pins = (p for p in repository.ledger.records(Pin) if p.snapshot == saved.snapshot.id)
     return max([repository.now(), *(record.time + 0.001 for record in pins)])
 
@@ -125,7 +129,7 @@ def among(repository: Repository, snapshot_ids: Iterable[str]) -> Expired:
 
 
 def drop(repository: Repository, going: Expired, deleter: Deleter) -> list[str]:
-    """Step 1 deletes expired snapshot objects.
+    """Delete expired snapshot objects, which is the first of the collector's six steps.
 
     Return the ids of the snapshots that left the trash.
     """
@@ -145,7 +149,10 @@ def drop(repository: Repository, going: Expired, deleter: Deleter) -> list[str]:
 
 
 def _wanted_again(repository: Repository, going: Expired) -> set[str]:
-    """Read after the drop record is stored: a writer either sees that, or is seen here."""
+    """Read the records again, and name the objects that a writer has kept meanwhile.
+
+    The drop record is stored by now, so a writer either sees that record or is seen here.
+    """
     repository.refresh("records")
     preconditions.check_readable(repository)
     ledger = repository.ledger

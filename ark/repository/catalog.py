@@ -48,6 +48,10 @@ def read_object(store: Store, key: MasterKey, stat: Stat) -> bytes:
     return body
 
 
+def read_index(store: Store, key: MasterKey, stat: Stat) -> Bundle:
+    return model.decode(read_object(store, key, stat), Bundle, stat.name)
+
+
 def _cache_prefix(key: MasterKey, url: str) -> str:
     return "catalog-" + key.digest(url.encode("utf-8", "replace")).hex()[:12]
 
@@ -141,8 +145,7 @@ class Catalog:
             return
         self._indexes_read.add(newest.name)
         try:
-            body = read_object(self._store, self._key, newest)
-            bundle = model.decode(body, Bundle, newest.name)
+            bundle = read_index(self._store, self._key, newest)
         except (Damaged, Unsupported, Missing):
             return
         self.add(newest.name, newest.size, b"")  # so that later runs do not fetch it again

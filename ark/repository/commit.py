@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from ark.errors import Busy, Damaged, Unreadable
+from ark.grouping import grouped
 from ark.progress import SILENT, Progress
 from ark.repository import pack
 from ark.repository.model import Snapshot
@@ -87,8 +87,6 @@ def commit(
 def record_bad_chunks(repository: Repository) -> None:
     """Record the damage that this run met, so that later runs stop counting on bad chunks."""
     known = {(bad.object, c) for bad in repository.ledger.records(Bad) for c in bad.chunks}
-    by_pack: dict[str, list[bytes]] = defaultdict(list)
-    for name, chunk_id in sorted(repository.chunks.found_bad - known):
-        by_pack[name].append(chunk_id)
-    for name, chunks in by_pack.items():
-        repository.put_record(Bad(object=name, chunks=tuple(chunks)))
+    found = sorted(repository.chunks.found_bad - known)
+    for name, rows in grouped(found, lambda row: row[0]).items():
+        repository.put_record(Bad(object=name, chunks=tuple(chunk_id for _, chunk_id in rows)))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 import msgspec
@@ -31,6 +31,11 @@ class Saved(msgspec.Struct):
     @property
     def trashed(self) -> bool:
         return not self.keeps and bool(self.forgets)
+
+    @property
+    def counts(self) -> bool:
+        """Whether the snapshot is kept or in the trash. A writer may not yet have kept any other."""
+        return bool(self.keeps or self.forgets)
 
     @property
     def label(self) -> str | None:
@@ -75,16 +80,18 @@ class Ledger:
         return self._by_kind.get(kind, [])  # type: ignore[return-value]
 
     def kept(self, home: str | None = None) -> list[Saved]:
-        return [
-            saved
-            for saved in self.saved.values()
-            if saved.keeps and home in (None, saved.snapshot.home)
-        ]
+        return [s for s in self.saved.values() if s.keeps and home in (None, s.snapshot.home)]
+
+    def kept_ids(self) -> set[str]:
+        return {saved.snapshot.id for saved in self.kept()}
+
+    def removed_at(self) -> dict[str, float]:
+        """Map each snapshot that was ever forgotten or dropped here to the time of that record."""
+        removals: Iterable[Forget | Drop] = (*self.records(Drop), *self.records(Forget))
+        return {id_: record.time for record in removals for id_ in record.snapshots}
 
     def forgotten_by_user(self) -> set[str]:
         """Return the ids of the snapshots, trashed or deleted, that no copy should bring back."""
         ids = {snapshot for drop in self.records(Drop) for snapshot in drop.by_user}
-        ids.update(
-            s.snapshot.id for s in self.saved.values() if s.trashed and s.forgets[-1].by_user
-        )
-        return ids - {saved.snapshot.id for saved in self.kept()}
+        ids.update(id_ for id_, s in self.saved.items() if s.trashed and s.forgets[-1].by_user)
+        return ids - self.kept_ids()

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, NewType, TypeVar
 import msgspec
 
 from ark.errors import Unsupported
+from ark.text import local_time
 
 T = TypeVar("T")
 Size = Annotated[int, msgspec.Meta(ge=0, le=2**50)]
@@ -160,6 +161,16 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def in_chain(self) -> bool:
         return self.kind in ("backup", "checkpoint")
+
+    @property
+    def dated(self) -> str:
+        """Name the snapshot in a sentence, as in "1a2b3c4d of 2026-12-24 18:00"."""
+        return f"{self.id[:8]} of {local_time(self.time)}"
+
+    @property
+    def tagged(self) -> str:
+        """Name the snapshot in a list, as in "1a2b3c4d (2026-12-24 18:00)"."""
+        return f"{self.id[:8]} ({local_time(self.time)})"
 
     @property
     def size(self) -> int:

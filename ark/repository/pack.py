@@ -34,6 +34,7 @@ _SMALL_PACK_BYTES = 16 * 1024  # cheaper to fetch whole than in three requests
 
 # "meta" packs hold trees, page maps, manifests and brain files; "data" packs hold the rest.
 Group = Literal["meta", "data"]
+GROUPS: tuple[Group, ...] = ("meta", "data")
 
 # Level 3 with a quarter of its hash tables, which then fit in a core's own cache.
 _ZSTD = zstandard.ZstdCompressionParameters(compression_level=3, hash_log=15, chain_log=14)

@@ -7,11 +7,12 @@ Damaged. Nothing is ever noted as bad for being withheld.
 from __future__ import annotations
 
 import threading
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Protocol
 
 from ark.errors import ArkError, Damaged, DiskFault, Missing, Unreadable, Withheld
+from ark.grouping import grouped
 from ark.progress import Progress
 from ark.repository import pack
 from ark.repository.cache import Cache
@@ -275,10 +276,7 @@ class ChunkReader:
 
 def _spans(located: ReadRange, most_large_chunks: int) -> Iterator[ReadRange]:
     """Runs of neighbouring chunks, each to be fetched in one request."""
-    by_pack: dict[str, ReadRange] = defaultdict(list)
-    for slot, chunk_id in located:
-        by_pack[slot.pack].append((slot, chunk_id))
-    for name, entries in by_pack.items():
+    for name, entries in grouped(located, lambda entry: entry[0].pack).items():
         # A data chunk may expand to megabytes, however small it is stored.
         most = most_large_chunks * (1 if pack.group_of(name) == "data" else 16)
         span: ReadRange = []

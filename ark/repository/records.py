@@ -5,12 +5,15 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from typing import Any
 
 import msgspec
 
 from ark.repository.crypto import fresh_id
 from ark.repository.model import Alert, LeftKey, PieceKey, Time
+from ark.text import DAY
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, tag=str.lower):
@@ -88,6 +91,9 @@ class Restored(Record, frozen=True):
     left: dict[LeftKey, bytes] = {}
 
 
+UNDO_SECONDS = 30 * DAY  # A restore can be undone for this long, so its safety snapshot stays.
+
+
 class Undone(Record, frozen=True):
     home: str
     restore: str  # id of the record
@@ -109,20 +115,9 @@ class Confirm(Record, frozen=True):
     policy: dict[str, Any]
 
 
-AnyRecord = (
-    Keep
-    | Forget
-    | Drop
-    | Retire
-    | Bad
-    | Label
-    | Pin
-    | Dismiss
-    | Restored
-    | Undone
-    | Revoke
-    | Confirm
-)
+ANY_RECORD: Any = functools.reduce(operator.or_, Record.__subclasses__())
+OF_A_HOME = (Dismiss, Restored, Undone, Confirm)  # Every copy gets these.
+LASTING = (*OF_A_HOME, Label, Pin, Revoke)  # Only a prune may remove these, and only much later.
 
 
 class _Typed(msgspec.Struct):

@@ -20,7 +20,7 @@ from ark.repository.locator import Locator
 from ark.repository.model import KNOWN_FEATURES, Snapshot
 from ark.repository.pack import Group, Table
 from ark.repository.reader import ChunkReader
-from ark.repository.records import AnyRecord, Bad, Drop, Keep, Record, Retire, Revoke
+from ark.repository.records import ANY_RECORD, Bad, Drop, Keep, Record, Retire, Revoke
 from ark.repository.withheld import Sparing
 from ark.store.base import Stat, Store
 from ark.store.registry import traits
@@ -29,7 +29,6 @@ OBJECT_NAME = re.compile(
     r"snapshots/[0-9a-f]{32}|records/[a-z]+-[0-9a-f]{32}"
     rf"|(packs|index)/(meta|data)-[0-9a-f]{{32}}|{keys.KEY_NAME.pattern}"
 )
-_RECORD: Any = AnyRecord
 
 
 def list_repository(store: Store) -> list[Stat]:
@@ -107,15 +106,16 @@ class Repository:
         prefix = folder + "/"
         return [stat for name, stat in self.listed.items() if name.startswith(prefix)]
 
+    def indexes(self, group: Group) -> list[Stat]:
+        """List the group's index objects, oldest first."""
+        found = (stat for stat in self.stats("index") if pack.group_of(stat.name) == group)
+        return sorted(found, key=lambda stat: (stat.modified, stat.name))
+
     def refresh(self, *folders: str) -> None:
         """List these folders again, each after the one before has been read."""
         for folder in folders:
-            fresh = [
-                stat
-                for stat in self.store.list(folder)
-                if stat.name in self.listed or OBJECT_NAME.fullmatch(stat.name)
-            ]
-            prefix = folder + "/"
+            prefix, found = folder + "/", self.store.list(folder)
+            fresh = [s for s in found if s.name in self.listed or OBJECT_NAME.fullmatch(s.name)]
             others = {name: s for name, s in self.listed.items() if not name.startswith(prefix)}
             self.listed = others | {stat.name: stat for stat in fresh}
             self._absorb(folder)
@@ -130,7 +130,7 @@ class Repository:
             self.snapshots = self._decoded(folder, self.snapshots, Snapshot)
             self._ledger = None
         elif folder == "records":
-            self.records = self._decoded(folder, self.records, _RECORD)
+            self.records = self._decoded(folder, self.records, ANY_RECORD)
             self._ledger = None
             self._apply_records()
 
@@ -160,11 +160,8 @@ class Repository:
         self.locator.retired = retired
 
     def _load_tables(self, group: Group) -> None:
-        new = [
-            stat
-            for stat in self.stats("packs")
-            if stat.name not in self.locator.tables and pack.group_of(stat.name) == group
-        ]
+        new = [stat for stat in self.stats("packs") if stat.name not in self.locator.tables]
+        new = [stat for stat in new if pack.group_of(stat.name) == group]
         for name, body in self.catalog.fetch(new, self.stats("index")).items():
             self.locator.add(name, model.decode(body, Table, name))
 

@@ -28,6 +28,7 @@ ITEMS_PER_PART = 48
 NODES_PER_CHUNK = 512
 MAX_PARSED_BYTES = 32 * 2**20  # the most that Ark reads into memory to understand a file
 _NOT_NAMES = frozenset({"", ".", ".."})
+ReadFile = Callable[[str, Node], bytes]  # by a file's place and node
 
 
 def _split(entries: Sequence[T], name_of: Callable[[T], str], average: int) -> list[list[T]]:
@@ -107,15 +108,8 @@ class Structure:
 class Files:
     """A set of roots, read by place. Followed links are looked through."""
 
-    def __init__(
-        self,
-        structure: Structure,
-        roots: Mapping[str, Node],
-        read_file: Callable[[str, Node], bytes],
-    ) -> None:
-        self.structure = structure
-        self.roots = roots
-        self._read_file = read_file
+    def __init__(self, structure: Structure, roots: Mapping[str, Node], read: ReadFile) -> None:
+        self.structure, self.roots, self.read_file = structure, roots, read
 
     def trail(self, place: str) -> list[tuple[str, Node]]:
         """Each place and node from a root down to `place`; nothing if it is not there."""
@@ -143,7 +137,7 @@ class Files:
         node = node or self.node(place)
         if node is None or node.content.kind != "file" or node.content.size > MAX_PARSED_BYTES:
             return None
-        return self._read_file(place, node.content)
+        return self.read_file(place, node.content)
 
     def walk(self, place: str, node: Node, depth: int = 0) -> Iterator[tuple[str, Node]]:
         """Yield `node` and every node beneath it, each folder before its entries."""

@@ -68,24 +68,16 @@ def export_zip(view: View, path: Path, scratch: Path, progress: Progress = SILEN
         raise UsageError(f"{path} exists already. Name a new file.")
     if not path.parent.is_dir():
         raise UsageError(f"There is no folder {path.parent}.")
-    result, temporary = Exported(), disk.temporary_beside(path)
+    result = Exported()
     if view.snapshot.scope is not None:
         result.warnings.append("This snapshot holds only part of the home.")
     for place, read_at in view.snapshot.carried.items():
         result.warnings.append(f"{show(place)} is as of {local_time(read_at)}.")
     progress.stage("Writing the zip", sum(root.size for root in view.roots.values()))
-    try:
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | disk.O_BINARY
-        with open(os.open(temporary, flags, 0o600), "wb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                for batch in _batches(_files(view, result)):
-                    with disk.scratch_folder(scratch) as folder:
-                        _write_batch(view, batch, folder, archive, result, progress)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with disk.new_file(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for batch in _batches(_files(view, result)):
+            with disk.scratch_folder(scratch) as folder:
+                _write_batch(view, batch, folder, archive, result, progress)
     return result
 
 

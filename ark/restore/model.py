@@ -135,6 +135,10 @@ class RestorePlan(msgspec.Struct):
         """List every place that the plan changes, by a step or by editing a document."""
         return [*(step.place for step in self.steps()), *(e.file for e in self.edits.values())]
 
+    def pieces(self) -> tuple[PieceKey, ...]:
+        """List the pieces that the plan changes."""
+        return tuple(sorted({line.piece for line in self.lines if line.action != "keep"}))
+
     @property
     def is_empty(self) -> bool:
         return not self.edits and not any(line.steps for line in self.lines)

@@ -69,9 +69,8 @@ class Daemon:
 
     @property
     def schedule(self) -> Schedule:
-        return self._schedule or Schedule(
-            self.machine.config.settings.every, self.machine.config.settings.cron
-        )
+        chosen = self.machine.config.settings
+        return self._schedule or Schedule(chosen.every, chosen.cron)
 
     def stop(self) -> None:
         """Ask the daemon to stop. This takes no lock, so a signal handler may call it."""
@@ -85,9 +84,8 @@ class Daemon:
         folder = self.machine.config.folder
         with self._locks:
             self._hold_lock()
-            self.state = state.DaemonState(
-                os.getpid(), self._now(), records=state.load(folder).records
-            )
+            records = state.load(folder).records
+            self.state = state.DaemonState(os.getpid(), self._now(), records=records)
             # A task is armed again once its result is in, which can be just before APScheduler has
             # counted that run as ended. So a second instance must be allowed.
             self._scheduler = BackgroundScheduler(
@@ -172,11 +170,9 @@ class Daemon:
             runs = state.runs_of(self.machine.opener, home)
         except ArkError:
             runs = homes.Runs()  # the backup meets the same trouble, and reports it
-        armed = self._armed.get(key_of("backup", str(home.root)))
+        armed = self._armed.get(key_of("backup", path := str(home.root)))
         backing_up = armed is not None and armed.due <= now
-        return WatchedHome(
-            str(home.root), runs, watcher.fingerprint, watcher.changed_at, backing_up
-        )
+        return WatchedHome(path, runs, watcher.fingerprint, watcher.changed_at, backing_up)
 
     def _plan(self) -> None:
         now, records = self._now(), self.state.records
@@ -190,16 +186,9 @@ class Daemon:
             wanted = self.machine.config.all_homes()
         seen = [self._see(home, now) for home in wanted]
         self._watchers = {home: self._watchers[home] for home in wanted}
-        agenda = Agenda(
-            now,
-            self.schedule,
-            self.machine.config.settings,
-            records,
-            seen,
-            self.state.config_error,
-            bool(self.machine.keeper.remembered.lost),
-            self._found,
-        )
+        chosen, is_lost = self.machine.config.settings, bool(self.machine.keeper.remembered.lost)
+        error = self.state.config_error
+        agenda = Agenda(now, self.schedule, chosen, records, seen, error, is_lost, self._found)
         tasks = {task.key: task for task in agenda.tasks()}
         for key in [key for key in self._armed if tasks.get(key) != self._armed[key]]:
             self._disarm(key)
@@ -213,16 +202,8 @@ class Daemon:
 
     def _arm(self, task: Task, now: float) -> None:
         lane, due = task.kind if task.kind in WORKERS else "upkeep", max(task.due, now)
-        run_date = datetime.fromtimestamp(due, UTC)
-        self._scheduler.add_job(
-            self._work,
-            "date",
-            [task],
-            id=task.key,
-            executor=lane,
-            run_date=run_date,
-            replace_existing=True,
-        )
+        options = {"id": task.key, "executor": lane, "run_date": datetime.fromtimestamp(due, UTC)}
+        self._scheduler.add_job(self._work, "date", [task], replace_existing=True, **options)
         self._armed[task.key] = task
 
     def _disarm(self, key: str) -> None:
@@ -271,21 +252,18 @@ class Daemon:
         record = self.state.records[task.key]
         if error := _failure(task, result):
             self.failures += 1
-            record.failures, record.failed_at, record.error = (
-                record.failures + 1,
-                self._now(),
-                error,
-            )
+            record.failures += 1
+            record.failed_at, record.error = self._now(), error
             self._log(f"The {task.title} failed: {error}")
         else:
             record.started_at, record.mark = started_at, task.mark
             if task.kind == "prune":
                 left = (*result.value.get("waiting", ()), *result.value.get("problems", ()))
                 record.notice = valid(" ".join(left))
-            self._mended(record)
+            record.failures, record.error = 0, ""
             checkpoint = self.state.records.get(key_of("checkpoint", path_of(task.key)))
             if task.kind == "backup" and checkpoint:
-                self._mended(checkpoint)  # the backup saved the brain, so there is nothing to retry
+                checkpoint.failures, checkpoint.error = 0, ""  # The backup has saved the brain.
             if task.kind not in ("check", "heartbeat"):
                 self.runs += 1
                 self._log(f"The {task.title} {_summary(task, result)}")
@@ -296,10 +274,6 @@ class Daemon:
                 if key not in self._said:
                     self._log(f"Needs attention: {text}")
             self._said = set(notified["open"])
-
-    @staticmethod
-    def _mended(record: TaskRecord) -> None:
-        record.failures, record.error = 0, ""
 
     def _save(self) -> None:
         if (encoded := msgspec.json.encode(self.state)) != self._saved:

@@ -65,14 +65,11 @@ def environment(config: Config) -> dict[str, str]:
         if value := os.environ.get(name, "").strip():
             given[name] = os.path.abspath(os.path.expanduser(value))
     # A profile's credential_process is looked up on PATH.
-    folders = os.environ.get("PATH", "").split(os.pathsep)
-    if folders := [
-        path for path in folders if os.path.isabs(path) and not _UNWRITABLE.search(path)
-    ]:
-        given["PATH"] = os.pathsep.join(dict.fromkeys(folders))
-    return (
-        given | config.variables | processes.python_path() | {"HERMES_HOME": str(config.home.root)}
-    )
+    folders = filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep))
+    if usable := [path for path in folders if not _UNWRITABLE.search(path)]:
+        given["PATH"] = os.pathsep.join(dict.fromkeys(usable))
+    given |= config.variables | processes.python_path()
+    return given | {"HERMES_HOME": str(config.home.root)}
 
 
 def keep_private(folder: ArkFolder) -> None:

@@ -208,7 +208,7 @@ def prepare(machine: Machine) -> None:
     for name in machine.config.copy_names:
         place = machine.config.location(name)
         if credentials := credentials_of(place):
-            keyring.save_credentials(machine.config.folder, place.url, place.endpoint, credentials)
+            keyring.save_credentials(machine.config.folder, place, credentials)
     enlist(machine)
 
 

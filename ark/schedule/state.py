@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 
 import msgspec
 
-from ark.errors import ArkError, Busy
+from ark.errors import ArkError
 from ark.hermes.home import Home
 from ark.machine import homes
 from ark.machine.config import Config
@@ -79,17 +79,11 @@ def pass_over(folder: ArkFolder, snapshot_ids: Iterable[str]) -> None:
 
 def is_running(folder: ArkFolder) -> bool:
     """Tell by the daemon's lock, which ends with the process. A process id may have been reused."""
-    if not (folder.state / f"{LOCK}.lock").exists():
-        return False
-    try:
-        with folder.lock(LOCK, 0.02, ""):  # another look like this one holds it only briefly
-            return False
-    except Busy:
-        return True
+    return (folder.state / f"{LOCK}.lock").exists() and folder.is_locked(LOCK)
 
 
 def runs_of(opener: Opener, home: Home) -> homes.Runs:
-    identity = homes.find(opener.folder, home, opener.config.settings.homes)
+    identity = homes.find(opener.config, home)
     if identity is None or not (repository_id := opener.known_id()):
         return homes.Runs()
     return homes.runs(opener.folder, identity.id, repository_id)

@@ -17,8 +17,8 @@ from ark.machine.copy import remote_option
 from ark.machine.machine import Machine
 from ark.repository.model import Alert, show
 from ark.schedule import state
-from ark.schedule.agenda import key_of
-from ark.schedule.state import DaemonState
+from ark.schedule.agenda import TaskKind, key_of
+from ark.schedule.state import DaemonState, TaskRecord
 from ark.schedule.timing import Schedule
 from ark.status.offsite import BEHIND_SECONDS, Standing, standing
 from ark.status.survey import Look, Survey, survey
@@ -47,6 +47,9 @@ class Scheduler(msgspec.Struct, frozen=True):
     service: state.Service
     state: DaemonState
     schedule: Schedule
+
+    def record(self, kind: TaskKind, path: str = "", remote: str | None = None) -> TaskRecord:
+        return self.state.records.get(key_of(kind, path, remote), TaskRecord())
 
 
 class HomeReport(msgspec.Struct, frozen=True):
@@ -124,7 +127,7 @@ def assess(machine: Machine, now: float) -> Health:
 
 def _with_crashes(copy: CopyStatus, scheduler: Scheduler) -> CopyStatus:
     """A push that crashed or hung noted no error itself, but the daemon saw it."""
-    record = scheduler.state.records.get(key_of("push", remote=copy.name), state.TaskRecord())
+    record = scheduler.record("push", remote=copy.name)
     if copy.error or record.failed_at <= (copy.pushed_at or 0.0):
         return copy
     return replace(copy, error=record.error)
@@ -141,16 +144,21 @@ def _warning(key: str, text: str, tell: str = "") -> Finding:
     return Finding(key, text, unhealthy=False, tell=tell)
 
 
+def _told(key: str, text: str, *, urgent: bool = True) -> Finding:
+    """An urgent finding is also sent as a notification, word for word."""
+    return Finding(key, text, unhealthy=urgent, tell=text if urgent else "")
+
+
 def _of_home(found: Survey, scheduler: Scheduler, now: float) -> Iterator[Finding]:
     root, runs = found.home.root, found.runs
     if not root.is_dir():
         text = f"The home {root} is missing. If it was lost, bring it back: ark restore all"
         if not found.home_name:
             text = f"There is no Hermes home at {root}. Check --home, HERMES_HOME and `homes`."
-        yield Finding("no-home", text, tell=text)
+        yield _told("no-home", text)
     if found.restore_pending:
         text = "A restore was interrupted, and cannot be finished yet. Each command tries again."
-        yield Finding("restore", text, tell=text)
+        yield _told("restore", text)
     if recovery := found.gaps.recovery:
         tell = "The recovery of this home is not finished."
         places = some([show(place) for place in recovery.places], 3)
@@ -162,7 +170,7 @@ def _of_home(found: Survey, scheduler: Scheduler, now: float) -> Iterator[Findin
     yield from _of_age(found, scheduler, now)
     yield from _of_content(found)
 
-    record = scheduler.state.records.get(key_of("backup", str(root)), state.TaskRecord())
+    record = scheduler.record("backup", str(root))
     scheduled = record.failures if scheduler.running or record.failed_at > runs.read_at else 0
     if failures := max(runs.failures, scheduled):
         what = "The last backup" if failures == 1 else f"The last {failures} backups"
@@ -182,7 +190,7 @@ def _of_home(found: Survey, scheduler: Scheduler, now: float) -> Iterator[Findin
             text = f"{other} forked this home, and stopped on {local_time(tip.time)}. {kept}"
         else:
             text = f"{other} backs up this home too: a fork. {kept} Switch one of the two off."
-            yield Finding(f"fork-{tip.writer}", text, tell=text)
+            yield _told(f"fork-{tip.writer}", text)
             continue
         if quiet < OLD_FORK_SECONDS:
             yield _warning(f"quiet-fork-{tip.writer}", text)
@@ -194,10 +202,8 @@ def _of_home(found: Survey, scheduler: Scheduler, now: float) -> Iterator[Findin
     problems = runs.problems if runs.head else found.head.problems if found.head else ()
     for problem in problems[:5]:
         yield _warning("problem", f"{show(problem.place)}: {problem.message}")
-    if len(problems) > 5:
-        yield _warning(
-            "problem", f"The last backup met {count(len(problems) - 5, 'more problem')}."
-        )
+    if more := problems[5:]:
+        yield _warning("problem", f"The last backup met {count(len(more), 'more problem')}.")
     if warning := found.home.split_warning():
         yield _warning("split", warning)
 
@@ -228,12 +234,11 @@ def _of_age(found: Survey, scheduler: Scheduler, now: float) -> Iterator[Finding
         when = f"as of {local_time(since)}" if since else "missing"
         text = f"The last backup could not read {some(places)}. The saved copy is {when}."
         old = bool(since) and is_stale(since) and not is_stale(last)
-        yield Finding("carried", text, unhealthy=old, tell=text * old)
+        yield _told("carried", text, urgent=old)
     if others := [place for place in found.unsaved if not _is_vital(found.home, place)]:
         since = min((carried[place] for place in others if carried.get(place)), default=last)
         old = is_stale(since) and not is_stale(last)
-        text = _never_saved(others)
-        yield Finding("unsaved-files", text, unhealthy=old, tell=text * old)
+        yield _told("unsaved-files", _never_saved(others), urgent=old)
 
 
 def _of_content(found: Survey) -> Iterator[Finding]:
@@ -242,15 +247,15 @@ def _of_content(found: Survey) -> Iterator[Finding]:
             "Data that the newest snapshot needs is gone from the main repository. `ark backup`"
             " stores again what the home still has. To see what is affected: ark verify"
         )
-        yield Finding("data", text, tell=text)
+        yield _told("data", text)
     if vital := [place for place in found.unsaved if _is_vital(found.home, place)]:
-        yield Finding("unsaved", _never_saved(vital), tell=_never_saved(vital))
+        yield _told("unsaved", _never_saved(vital))
     if links := [show(place) for place in found.dead_links if place not in found.unsaved]:
         text = (
             f"No backup holds {some(links)}: the last one found a link there that led nowhere."
             " Mount its drive, or mend or remove the link. Then run: ark backup"
         )
-        yield Finding("dead-links", text, tell=text)
+        yield _told("dead-links", text)
     # Leaving these out is the user's right, but a pattern such as *.db may not mean to.
     meant: list[str] = []
     doubted: list[str] = []
@@ -262,7 +267,7 @@ def _of_content(found: Survey) -> Iterator[Finding]:
             f"Backups leave out {some(doubted)}, because of a pattern in `exclude`. Narrow it and"
             " run `ark backup`. If you meant that, run: ark settings accept"
         )
-        yield Finding("left-out", text, tell=text)
+        yield _told("left-out", text)
     if meant:
         yield _warning("excluded", f"Backups leave out {some(meant)}, as `exclude` asks.")
 
@@ -287,7 +292,7 @@ def _is_vital(home: Home, place: str) -> bool:
 def _of_settings(machine: Machine) -> Iterator[Finding]:
     """Their texts name settings, homes and paths, but no URL of `notify` or `heartbeat_url`."""
     for text in machine.keeper.troubles():
-        yield Finding(text, text, tell=text)  # The text is the key, so a further loss is told too.
+        yield _told(text, text)  # The text is the key, so a further loss is told too.
     if deletion := machine.keeper.deletion():
         yield _warning(deletion, deletion, tell=deletion)
     for notice in machine.keeper.notices():
@@ -310,14 +315,14 @@ def _of_repository(config: Config, found: Survey) -> Iterator[Finding]:
             "The main repository has lost its keys, so no passphrase or recovery key opens it on"
             f" another machine.{fetch} To make a new one: ark kit"
         )
-        yield Finding("keys", text, tell=text)
+        yield _told("keys", text)
     if found.missing:
         ids = some([snapshot[:8] for snapshot in found.missing])
         text = f"{count(len(found.missing), 'snapshot')} went missing ({ids}). Run: ark verify"
-        yield Finding("missing", text, tell=text)
+        yield _told("missing", text)
     if found.unreadable:
         text = f"{count(len(found.unreadable), 'stored object')} cannot be read. Run: ark verify"
-        yield Finding("unreadable", text, tell=text)
+        yield _told("unreadable", text)
     files = sorted(config.folder.keys.glob("recovery-kit-*.txt"))
     if files or found.repository_id in config.folder.joined().unchecked:
         file = keyring.recovery_file(config.folder, found.repository_id)
@@ -336,7 +341,7 @@ def _of_scheduler(scheduler: Scheduler, now: float) -> Iterator[Finding]:
         elif service.file or (saved.started_at and not saved.stopped_at):
             text = "The scheduler is not running, so no backups are made. Start it: ark "
             text += "service install" if service.file else "daemon"
-            yield Finding("scheduler", text, tell=text)
+            yield _told("scheduler", text)
         else:
             text = "The scheduler was stopped" if saved.stopped_at else "No backups are scheduled"
             yield _warning("scheduler", f"{text}. To run them unattended: ark service install")
@@ -359,7 +364,7 @@ def _of_standings(standings: dict[str | None, Standing]) -> Iterator[Finding]:
     for name, how in standings.items():
         if name and how is Standing.INCOMPLETE:
             text = f"{name} has lost data of this home. To send it again: ark push {name}"
-            yield Finding(f"incomplete-{name}", text, tell=text)
+            yield _told(f"incomplete-{name}", text)
     if Standing.OFFSITE in standings.values():
         return
     risk = "so losing this machine loses the backups too."
@@ -388,7 +393,7 @@ def _of_copies(
             yield Finding(f"drill-{copy.name}", text, tell=f"{failed} See why: ark status")
         if copy.locked_until and copy.locked_until < now:
             text = f"A lock in {name} ran out on {local_time(copy.locked_until)}. Run: ark push"
-            yield Finding(f"lock-{copy.name}", text, tell=text)
+            yield _told(f"lock-{copy.name}", text)
         drilled = scheduler.running and (copy.name or len(known) == 1)
         if drilled and copy.drilled_at and now - copy.drilled_at > DRILL_SECONDS:
             text = f"The last drill of {name} is {span(now - copy.drilled_at)} old."
@@ -403,11 +408,11 @@ def _of_absence(copy: CopyStatus, now: float) -> Iterator[Finding]:
     """A drive that is away is a fault only once it has missed a day's backups."""
     text = f"The remote {copy.name} cannot be read at {copy.url}. Plug in or mount its drive."
     long_ago = bool(copy.behind) and now - (copy.pushed_at or 0.0) > BEHIND_SECONDS
-    yield Finding(f"push-{copy.name}", text, unhealthy=long_ago, tell=text * long_ago)
+    yield _told(f"push-{copy.name}", text, urgent=long_ago)
 
 
 def _of_push(copy: CopyStatus, scheduler: Scheduler, now: float) -> Iterator[Finding]:
-    record = scheduler.state.records.get(key_of("push", remote=copy.name), state.TaskRecord())
+    record = scheduler.record("push", remote=copy.name)
     pushed_at, error = copy.pushed_at or 0.0, copy.error
     if copy.name is None:
         if error:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ark.hermes import brain
@@ -11,6 +11,7 @@ from ark.hermes.home import Home, folder_of, split_profile
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.patterns import Patterns
 from ark.hermes.rules import MAX_SKILL_DEPTH, HomeRules
+from ark.machine.config import Config
 from ark.machine.homes import Runs
 from ark.repository.model import join, within
 from ark.repository.view import View
@@ -26,11 +27,11 @@ class LeftOut(NamedTuple):
     is_named: bool  # it is one of those itself, and a pattern without wildcards names it
 
 
-def left_out(home: Home, runs: Runs, exclude: Sequence[str]) -> list[LeftOut]:
+def left_out(config: Config, runs: Runs) -> list[LeftOut]:
     """Find the places where a pattern of `exclude` keeps chats or the brain out of backups."""
+    home, patterns, found = config.home, Patterns(config.settings.exclude), []
     places = (join(folder_of(name), inner) for name in home.profiles() for inner in _CORE)
     core = [place for place in places if os.path.lexists(home.path(place))]
-    patterns, found = Patterns(exclude), []
     for place in runs.excluded or ():
         if place in core or _holds_a_skill(home, place):
             found.append(LeftOut(place, [place], _is_named(patterns, home, place)))

@@ -10,10 +10,11 @@ from ark.hermes.plugin_setup import PluginState
 from ark.machine import remembered
 from ark.machine.config import Config
 from ark.machine.machine import Machine
-from ark.repository.model import Alert, show
-from ark.status.health import Health, HomeReport, assess
+from ark.repository.model import Alert, profile_of, show
+from ark.status.health import Health, HomeReport, Verdict, assess
 from ark.status.plugin import plugin_warnings
-from ark.text import iso, suggestion
+from ark.status.survey import Survey
+from ark.text import iso, iso_or_none, suggestion
 
 
 class Outlook(msgspec.Struct, frozen=True):
@@ -68,6 +69,7 @@ def status_of(machine: Machine, health: Health, alerts: list[Alert]) -> Status:
         own = [alert.message for alert in other.survey.alerts]
         if own := own + [finding.text for finding in other.findings if finding.unhealthy]:
             warnings.append(f"The home {other.survey.home.root} needs attention: {own[0]}")
+    locks = [copy.locked_until for copy in health.copies if copy.locked_until]
     return Status(
         verdict.protected,
         verdict.offsite,
@@ -78,10 +80,12 @@ def status_of(machine: Machine, health: Health, alerts: list[Alert]) -> Status:
         home_name=found.home_name or None,
         repository=config.main_url,
         offline=found.offline,
-        last_backup=_time(found.last_backup),
+        last_backup=iso_or_none(found.last_backup),
         snapshot=found.head.id if found.head else None,
         snapshots=found.snapshots,
-        carried={show(p): _time(at) for p, at in found.head.carried.items()} if found.head else {},
+        carried={show(p): iso_or_none(at) for p, at in found.head.carried.items()}
+        if found.head
+        else {},
         skipped=found.runs.skipped,
         not_covered=found.runs.not_covered,
         lost_settings=remembered.names(machine.keeper.remembered.lost),
@@ -90,13 +94,16 @@ def status_of(machine: Machine, health: Health, alerts: list[Alert]) -> Status:
         heartbeat_trouble=health.trouble() or None,
         remotes=[
             {"name": copy.name, "url": copy.url, "state": mine.standings[copy.name].value}
-            | {"pushed_at": _time(copy.pushed_at), "locked_until": _time(copy.locked_until)}
+            | {
+                "pushed_at": iso_or_none(copy.pushed_at),
+                "locked_until": iso_or_none(copy.locked_until),
+            }
             | {"behind": copy.behind, "error": copy.error or None}
             for copy in health.copies[1:]
         ],
-        locked_until=_time(min(filter(None, (c.locked_until for c in health.copies)), default=0)),
-        last_verify=_time(max(copy.verified_at or 0 for copy in health.copies)),
-        last_drill=_time(max(copy.drilled_at or 0 for copy in health.copies)),
+        locked_until=iso_or_none(min(locks, default=0)),
+        last_verify=iso_or_none(max(copy.verified_at or 0 for copy in health.copies)),
+        last_drill=iso_or_none(max(copy.drilled_at or 0 for copy in health.copies)),
         missing_snapshots=found.missing,
         forks=[{"host": t.host, "snapshot": t.id, "time": iso(t.time)} for t in found.forks],
         scheduler={
@@ -104,14 +111,16 @@ def status_of(machine: Machine, health: Health, alerts: list[Alert]) -> Status:
             "service": bool(scheduler.service.file),
             "schedule": str(scheduler.schedule),
         },
-        other_homes=[
-            {"home": str(other.survey.home.root), "last_backup": _time(other.survey.last_backup)}
-            | {"healthy": its.protected, "offsite": its.offsite, "alerts": len(other.survey.alerts)}
-            for other, its in zip(others, map(health.verdict, others), strict=True)
-        ],
+        other_homes=[_other_home(other.survey, health.verdict(other)) for other in others],
         shared_chats=config.settings.shared_chats,
         plugin=plugin_setup.state(config.home) if has_home else {},
     )
+
+
+def _other_home(found: Survey, verdict: Verdict) -> dict[str, object]:
+    about = {"home": str(found.home.root), "last_backup": iso_or_none(found.last_backup)}
+    judged = {"healthy": verdict.protected, "offsite": verdict.offsite}
+    return {**about, **judged, "alerts": len(found.alerts)}
 
 
 def alerts_of(config: Config, report: HomeReport, profile: str | None) -> list[Alert]:
@@ -120,14 +129,7 @@ def alerts_of(config: Config, report: HomeReport, profile: str | None) -> list[A
     if profile is None:
         return found.alerts
     pieces = [*(found.head.counts if found.head else ()), *(alert.piece for alert in found.alerts)]
-    known = {
-        *config.home.profiles(),
-        *(piece.split("/")[0] for piece in pieces if "/" in piece),
-    }
+    known = {*config.home.profiles(), *map(profile_of, pieces)} - {""}
     if (profile := profile.lower()) not in known:
         raise NotFound(f"There is no profile named {profile}.{suggestion(profile, known)}")
-    return [a for a in found.alerts if "/" not in a.piece or a.piece.startswith(f"{profile}/")]
-
-
-def _time(seconds: float | None) -> str | None:
-    return iso(seconds) if seconds else None
+    return [a for a in found.alerts if profile_of(a.piece) in ("", profile)]

@@ -11,22 +11,12 @@ from typing import NoReturn, TypeVar
 import msgspec
 
 from ark.copies import copy_status, expected_objects
-from ark.errors import (
-    ArkError,
-    Busy,
-    Damaged,
-    Forbidden,
-    NoRepository,
-    Unreachable,
-    UsageError,
-    WrongKey,
-)
+from ark.errors import ArkError, Damaged, Forbidden, NoRepository, Unreachable, UsageError, WrongKey
 from ark.hermes.home import Home
 from ark.hermes.rules import HomeRules
 from ark.history.chain import History
-from ark.history.choose import WhichHome, history_in
+from ark.history.choose import WhichHome, history_in, history_of
 from ark.machine import gaps, homes, keyring, rejoining
-from ark.machine.config import Config
 from ark.machine.copy import Copy
 from ark.machine.gaps import Gaps
 from ark.machine.machine import Machine
@@ -92,17 +82,15 @@ def survey(machine: Machine, *, offline: bool = False) -> Survey:
 
     With `offline`, the store is known not to answer.
     """
-    found = Survey(machine.config.home, state.runs_of(machine.opener, machine.config.home))
-    location, identity = machine.config.location(), machine.identity()
-    found.repository_id = machine.opener.known_id(location)
+    config, opener = machine.config, machine.opener
+    found = Survey(config.home, state.runs_of(opener, config.home))
+    location, identity = config.location(), machine.identity()
+    found.repository_id = opener.known_id(location)
     found.home_name = identity.name if identity else ""
-    found.restore_pending = journal.pending(machine.config) and not _is_restoring(machine.config)
+    found.restore_pending = journal.pending(config) and not config.is_restoring()
     try:
-        if offline or (
-            not traits(location.url).on_disk
-            and found.repository_id
-            and not _answers(machine.opener, location)
-        ):
+        is_far = found.repository_id and not traits(location.url).on_disk
+        if offline or (is_far and not _answers(opener, location)):
             raise Unreachable(f"{location.url} does not answer.")
         repository = machine.opener.open()
     except (WrongKey, UsageError):
@@ -120,16 +108,12 @@ def survey(machine: Machine, *, offline: bool = False) -> Survey:
         repository, found.offline = cached, True
     found.opened, found.repository_id = True, repository.key.repository_id
     if identity is None and not found.offline and (identity := machine.identity()):
-        found.runs = homes.runs(
-            machine.config.folder, identity.id, found.repository_id
-        )  # It has moved.
-    rejoining.consult(machine, repository)
+        found.runs = homes.runs(config.folder, identity.id, found.repository_id)  # It has moved.
+    rejoining.consult(machine, repository)  # This may bring lost settings back.
     if not found.offline:
         found.missing = copy_status.missing_snapshots(Copy(machine.opener), repository)
         found.lacks_keys = not expected_objects.has_a_key(repository)
-    found.left_out = omitted.left_out(
-        machine.config.home, found.runs, machine.config.settings.exclude
-    )
+    found.left_out = omitted.left_out(machine.config, found.runs)
     found.gaps = gaps.load(machine.config.folder, identity.id) if identity else Gaps()
     if history := _history(machine, repository, identity):
         found.own = identity is not None and identity.id == history.home
@@ -154,9 +138,8 @@ def _check_content(opener: Opener, history: History, found: Survey) -> None:
         found.lacks_data = not found.offline and not presence.is_whole(history.repository, head)
         found.unsaved = [] if found.lacks_data else _unsaved(history, head, offline=found.offline)
         with suppress(*[Damaged, Forbidden] * (found.offline or found.lacks_data)):
-            found.dead_links = list(
-                omitted.dead_links(HomeRules(opener.config.home), history.view(head))
-            )
+            rules = HomeRules(opener.config.home)
+            found.dead_links = list(omitted.dead_links(rules, history.view(head)))
     except ArkError as error:
         found.error = str(error)
     for name in opener.config.settings.remotes:
@@ -194,23 +177,12 @@ def _look(
     return Look.ABSENT
 
 
-def _is_restoring(config: Config) -> bool:
-    try:
-        with config.home_lock("restore", 0.02):
-            return False
-    except Busy:
-        return True
-
-
 def _history(
     machine: Machine, repository: Repository, identity: homes.Identity | None
 ) -> History | None:
     """Another home's backups must never pass for this one's."""
     if identity:
-        local_safety = machine.opener.local_safety(repository.key)
-        return History(
-            repository, identity.id, identity.writer, identity.adopted, local_safety=local_safety
-        )
+        return history_of(machine.opener, repository, identity)
     if homes.known(machine.config.folder):
         return None
     try:
@@ -221,12 +193,9 @@ def _history(
 
 def _forks(opener: Opener, history: History, identity: homes.Identity) -> list[Snapshot]:
     """Two machines that each have a local repository meet only at a remote."""
-    tips = list(history.forks)
+    tips, repository_id = list(history.forks), history.repository.key.repository_id
     for name in opener.config.settings.remotes:
-        remote = _as_last_seen(
-            opener, opener.config.location(name), history.repository.key.repository_id
-        )
-        if remote:
+        if remote := _as_last_seen(opener, opener.config.location(name), repository_id):
             tips += History(remote, identity.id, identity.writer).tips
     head = history.head
     newest = {tip.writer: tip for tip in sorted(tips, key=lambda tip: tip.sequence)}

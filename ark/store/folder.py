@@ -10,14 +10,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from ark.disk import (
-    O_BINARY,
-    TEMPORARY_PREFIX,
-    private_folder,
-    sync_folder,
-    temporary_beside,
-    write_atomically,
-)
+from ark import disk
 from ark.errors import (
     ArkError,
     DiskFault,
@@ -55,9 +48,9 @@ class FolderStore:
         root = Path(self.url)
         try:
             new = [path for path in (root, *root.parents) if not path.is_dir()]
-            private_folder(root)
+            disk.private_folder(root)
             for path in new:
-                sync_folder(path.parent)
+                disk.sync_folder(path.parent)
             self._device = root.stat().st_dev
         except (FileExistsError, NotADirectoryError):
             raise StoreError(
@@ -74,16 +67,17 @@ class FolderStore:
             if path.parent.name not in self._durable_folders or not path.parent.is_dir():
                 self._require_root()
                 path.parent.mkdir(mode=0o700, exist_ok=True)
-                sync_folder(path.parent.parent)
+                disk.sync_folder(path.parent.parent)
                 self._durable_folders.add(path.parent.name)
-            write_atomically(path, data)
+            disk.write_atomically(path, data)
         except OSError as error:
             raise self._failure(error, "write", name) from error
 
     def get(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
         names.check_range(name, offset, length)
+        path = f"{self.url}/{names.check_name(name)}"
         try:
-            descriptor = os.open(f"{self.url}/{names.check_name(name)}", os.O_RDONLY | O_BINARY)
+            descriptor = os.open(path, os.O_RDONLY | disk.O_BINARY)
             try:
                 if length is None or length > _TRUSTED_LENGTH:
                     rest = max(0, os.fstat(descriptor).st_size - offset)
@@ -134,7 +128,7 @@ class FolderStore:
         path = Path(self.url, names.check_name(name))
         try:
             path.unlink()
-            sync_folder(path.parent)  # the collector depends on the order of its deletions
+            disk.sync_folder(path.parent)  # the collector depends on the order of its deletions
         except FileNotFoundError:
             self._require_root()
         except OSError as error:
@@ -147,7 +141,7 @@ class FolderStore:
             for folder in ["", names.PROBE_FOLDER, *self._folders()]:
                 for entry in self._entries(folder):
                     with suppress(FileNotFoundError):
-                        ours = entry.name.startswith(TEMPORARY_PREFIX) and entry.is_file()
+                        ours = entry.name.startswith(disk.TEMPORARY_PREFIX) and entry.is_file()
                         if ours and entry.stat().st_mtime < cutoff:
                             os.unlink(entry.path)
                             removed += 1
@@ -158,7 +152,7 @@ class FolderStore:
     def now(self) -> float:
         """The time that a new file gets here: on a network mount, the server's."""
         self._require_root()
-        path = temporary_beside(Path(self.url, "clock"))
+        path = disk.temporary_beside(Path(self.url, "clock"))
         try:
             path.touch(0o600, exist_ok=False)
         except OSError:  # full or read-only, and a full disk must still be pruned

@@ -66,11 +66,8 @@ def probe(location: Location) -> Abilities:
     if not write and not listing:
         raise Forbidden(refusals["write"])
     ranged_read = write and works("ranged_read", lambda: store.get(name, 9, 50) == data[9:59])
-    lock = (
-        write
-        and kind.traits.has_versions
-        and works("lock", partial(kind.try_lock, name, data, _TRIAL_LOCK_SECONDS))
-    )
+    try_lock = partial(kind.try_lock, name, data, _TRIAL_LOCK_SECONDS)
+    lock = write and kind.traits.has_versions and works("lock", try_lock)
     return Abilities(
         write=write,
         ranged_read=ranged_read,

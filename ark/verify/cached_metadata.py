@@ -9,7 +9,7 @@ from ark.errors import Missing, Unreadable, Unsupported
 from ark.machine.folder import ArkFolder
 from ark.repository import model
 from ark.repository.cache import Cache
-from ark.repository.catalog import Bundle, read_object
+from ark.repository.catalog import Bundle, read_index
 from ark.repository.pack import Table
 from ark.repository.records import is_misnamed
 from ark.repository.repo import Repository
@@ -33,8 +33,7 @@ def indexed(repository: Repository, names: Collection[str]) -> dict[str, bytes]:
     for stat in repository.stats("index"):
         if len(found) < len(names):
             with suppress(Unreadable, Unsupported, Missing):
-                body = read_object(repository.store, repository.key, stat)
-                found |= _bodies(model.decode(body, Bundle, stat.name), names)
+                found |= _bodies(read_index(repository.store, repository.key, stat), names)
     return found
 
 

@@ -33,7 +33,6 @@ from ark.repository.commit import record_bad_chunks
 from ark.repository.model import Node, Problem, Snapshot, join, show
 from ark.repository.view import MAX_DEPTH, View
 from ark.restore.target import external_place, write_snapshot
-from ark.store.base import Location
 from ark.text import size, some
 from ark.verify import recoverable
 from ark.verify.rescue import open_past
@@ -68,9 +67,8 @@ def drill(
         due = min(remotes, key=lambda copy: copy_status.load(copy, known).drill_tried_at)
         with copy_status.edit(due, known) as state:  # An unplugged one must not hold up the rest.
             remote, state.drill_tried_at = due.name, machine.config.now()
-    location = machine.config.location(remote)
     try:
-        done = _recover_to_scratch(machine, remote, location, home_name, progress)
+        done = _recover_to_scratch(machine, remote, home_name, progress)
     except (Unreadable, Forbidden, CapReached) as error:  # a recovery would end just so
         _remember(machine.opener, remote, str(error))
         raise
@@ -95,19 +93,14 @@ def _remember(opener: Opener, remote: str | None, error: str) -> None:
 
 
 def _recover_to_scratch(
-    machine: Machine,
-    remote: str | None,
-    location: Location,
-    home_name: str | None,
-    progress: Progress,
+    machine: Machine, remote: str | None, home_name: str | None, progress: Progress
 ) -> Drilled:
     """Opens, chooses and plans as `ark recover` does, with the same requests and credentials.
 
     It writes the snapshot out in place of applying the plan, which reaches beyond the home.
     """
-    present = machine.opener.open(
-        remote
-    )  # refuses a copy that has vanished, or is another repository
+    # Opening refuses a copy that has vanished, or is another repository.
+    present, location = machine.opener.open(remote), machine.config.location(remote)
     with open_past(machine.opener, location, key=present.key) as past:
         own = history_in(machine, past, home_name)
         if not own.versions:

@@ -12,7 +12,7 @@ from ark.copies.expected_objects import Expected
 from ark.errors import Damaged, DiskFault, Missing, StoreError, Unsupported
 from ark.progress import Progress
 from ark.repository import keys, model, pack
-from ark.repository.catalog import Bundle, read_object
+from ark.repository.catalog import Bundle, read_index
 from ark.repository.crypto import Seal
 from ark.repository.damage_impact import Impact, impacts
 from ark.repository.needs import Needs
@@ -44,7 +44,7 @@ class Damage(msgspec.Struct):
         return "; ".join(f"{count(len(f), noun)} {end}".strip() for f, noun, end in parts if f)
 
 
-class Inspection:
+class Inspection(msgspec.Struct):
     """`repository` has no cache, index or fallback. Each object is read once, however many looks.
 
     `chosen` says which packs to read whole. Those that a record calls bad are always read.
@@ -52,20 +52,13 @@ class Inspection:
     whatever depends on it would seem lost.
     """
 
-    def __init__(
-        self,
-        repository: Repository,
-        before: Expected,
-        chosen: Callable[[str], bool],
-        progress: Progress,
-    ) -> None:
-        self.repository = repository
-        self.before = before
-        self.read_bytes = 0
-        self.faults: dict[str, str] = {}  # for each object that was read: what is wrong, if any
-        self._chosen = chosen
-        self._progress = progress
-        self._bad: set[tuple[str, bytes]] = set()  # pack and chunk id
+    repository: Repository
+    before: Expected
+    _chosen: Callable[[str], bool]
+    _progress: Progress
+    read_bytes: int = 0
+    faults: dict[str, str] = {}  # for each object that was read: what is wrong, if any
+    _bad: set[tuple[str, bytes]] = set()  # pack and chunk id
 
     def look(self) -> Damage:
         repository = self.repository
@@ -127,12 +120,8 @@ class Inspection:
         repository = self.repository
         doubted = {name for name, _ in repository.locator.bad} | repository.withheld.keys()
         doubted |= {bad.object for bad in repository.ledger.records(Bad)}
-        packs = [
-            stat
-            for stat in repository.stats("packs")
-            if stat.name in repository.locator.tables
-            and (stat.name in doubted or self._chosen(stat.name))
-        ]
+        packs = [s for s in repository.stats("packs") if s.name in repository.locator.tables]
+        packs = [stat for stat in packs if stat.name in doubted or self._chosen(stat.name)]
         stats = [*repository.stats("keys"), *repository.stats("index"), *packs]
         if not (stats := [stat for stat in stats if stat.name not in self.faults]):
             return
@@ -151,7 +140,7 @@ class Inspection:
             if stat.name.startswith("keys/"):
                 keys.read_genuine(store, key, stat.name)
             elif stat.name.startswith("index/"):
-                self._learn(model.decode(read_object(store, key, stat), Bundle, stat.name))
+                self._learn(read_index(store, key, stat))
             else:
                 return self._pack_fault(stat.name)
         except (Damaged, Unsupported, Missing) as error:

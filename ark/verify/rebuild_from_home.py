@@ -102,7 +102,7 @@ def _describe(config: Config, home: Home, sink: HashingSink) -> None:
     scanner = sink.scanner(rules, config.folder.scratch)
     scanner.carry = scanner.check = True
     scanner.leave_index_out = config.settings.search_index == "rebuild"
-    reader = HomeReader(scanner, rules, include=config.settings.include)
+    reader = HomeReader(scanner, rules)
     if reader.read_home(lambda place: True):
         reader.read_outside(everything=True)
         inventory = reader.inventory()

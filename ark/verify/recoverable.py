@@ -84,9 +84,8 @@ def _best(history: History) -> Chosen:
             continue
         chosen, head = Chosen(line, snapshot), history.head
         if first_error:
-            which = f"Snapshot {best.id[:8]} ({local_time(best.time)})"
             other = "an earlier one" if line is history else "one from the other side of a fork"
-            why = f"{which} cannot be opened, so this is {other}. {first_error}"
+            why = f"Snapshot {best.tagged} cannot be opened, so this is {other}. {first_error}"
             chosen.problems.append(Problem("", why))
         if head and head.id != best.id and best.in_chain:
             chosen.notes.append(

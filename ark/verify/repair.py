@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from ark.copies import expected_objects
-from ark.copies.transfer import copy_key, copy_records
+from ark.copies.transfer import copy_key, copy_records, copy_revokes
 from ark.errors import ArkError, Missing, Unreadable, Unsupported
 from ark.machine.copy import Copy, all_copies
 from ark.progress import SILENT, Progress
@@ -20,7 +19,7 @@ from ark.repository.commit import commit, copy_chunks
 from ark.repository.damage_impact import impacts
 from ark.repository.model import Snapshot
 from ark.repository.needs import Needs
-from ark.repository.records import AnyRecord, Bad, Drop, Forget, Keep, Retire, Revoke
+from ark.repository.records import ANY_RECORD, Bad, Drop, Forget, Keep, Retire, Revoke
 from ark.repository.repo import Repository
 from ark.repository.withheld import first_withheld
 from ark.verify import cached_metadata
@@ -28,7 +27,6 @@ from ark.verify.inspection import Damage, Inspection
 from ark.verify.rebuild_from_home import Regrower
 from ark.verify.run import inspect, open_bare, record_damage, remember
 
-_RECORD: Any = AnyRecord
 # Losing one of these only keeps more for longer.
 _DISPENSABLE = ("forget", "drop", "retire", "bad", "confirm")
 
@@ -37,9 +35,8 @@ class Repaired(msgspec.Struct):
     url: str
     found: Damage
     left: Damage  # what is beyond recovery
-    mended: Counter[str] = msgspec.field(
-        default_factory=Counter
-    )  # chunk, snapshot, record, key, index
+    # This counts by noun: chunk, snapshot, record, key or index.
+    mended: Counter[str] = msgspec.field(default_factory=Counter)
     from_home: int = 0  # chunks among them
     unreachable: dict[str, str] = {}  # by URL: why it could not help
 
@@ -148,12 +145,10 @@ class _Mender:
 
         Return their old names.
         """
-        repository = self._repository
-        bodies = cached_metadata.remembered(
-            self._config.folder, repository, self._damaged("records")
-        )
+        repository, damaged = self._repository, self._damaged("records")
+        bodies = cached_metadata.remembered(self._config.folder, repository, damaged)
         for name, body in bodies.items():
-            record = model.decode(body, _RECORD, name)
+            record = model.decode(body, ANY_RECORD, name)
             if all(record.id != known.id for known in repository.records.values()):
                 repository.put_record(record)
                 self._result.mended["record"] += 1
@@ -169,9 +164,7 @@ class _Mender:
         before = set(repository.records)
         for other in self._others if damaged or returning else ():
             copy_records(other, repository, {*repository.ledger.saved, *returning})
-            for record in other.ledger.records(Revoke):
-                if record.key not in repository.revoked():
-                    repository.put_record(record)
+            copy_revokes(other, repository)
         # Another copy has its records under other names, so only their kinds can be matched.
         supplied = Counter(map(_kind, repository.records.keys() - before))
         self._result.mended["record"] += supplied.total()
@@ -197,15 +190,11 @@ class _Mender:
         """Find, by id, a copy of each snapshot that should count and does not."""
         repository, before = self._repository, self._inspection.before
         ledger = repository.ledger
-        names = {
-            *expected_objects.ids_by_object(repository, before),
-            *(k.object for k in ledger.records(Keep)),
-        }
-        names = {*names, *self._damaged("snapshots")} - repository.snapshots.keys()
+        names = {*expected_objects.ids_by_object(repository, before), *self._damaged("snapshots")}
+        names = names.union(k.object for k in ledger.records(Keep)) - repository.snapshots.keys()
         available = {s.id: s for other in self._others for s in other.snapshots.values()}
-        for name, body in cached_metadata.remembered(
-            self._config.folder, repository, names
-        ).items():
+        bodies = cached_metadata.remembered(self._config.folder, repository, names)
+        for name, body in bodies.items():
             snapshot = model.decode(body, Snapshot, name)
             available[snapshot.id], before.snapshots[name] = snapshot, snapshot.id
         available |= {snapshot.id: snapshot for snapshot in repository.snapshots.values()}
@@ -213,7 +202,7 @@ class _Mender:
         wanted = expected_objects.missing_snapshots(repository, before)
         if keeps_are_lost:
             dropped = repository.dropped()
-            unkept = (s for s in ledger.saved.values() if not s.kept and not s.trashed)
+            unkept = (s for s in ledger.saved.values() if not s.counts)
             wanted |= {s.snapshot.id for s in unkept if not dropped.issuperset(s.objects)}
         return {id_: available[id_] for id_ in sorted(wanted) if id_ in available}
 
@@ -282,7 +271,7 @@ class _Mender:
             commit(repository, kept, needs.chunks - lost)
         self._result.mended["snapshot"] += len(returning)
 
-        counting = {id_ for id_, s in repository.ledger.saved.items() if s.kept or s.trashed}
+        counting = {id_ for id_, s in repository.ledger.saved.items() if s.counts}
         counting |= {id_ for drop in repository.ledger.records(Drop) for id_ in drop.snapshots}
         gone = repository.vanished() | set(self._damaged("snapshots"))
         return [name for name in gone if ids.get(name) in counting]

@@ -26,18 +26,9 @@ class Verified(msgspec.Struct, frozen=True):
     findings: Damage
     read_bytes: int
 
-    @property
-    def damage(self) -> str:
-        """Describe the damage in a few words, or return "" where all is sound."""
-        return self.findings.summary
-
 
 def verify(
-    copy: Copy,
-    progress: Progress = SILENT,
-    *,
-    quick: bool = False,
-    rolling: bool = False,
+    copy: Copy, progress: Progress = SILENT, *, quick: bool = False, rolling: bool = False
 ) -> Verified:
     """`quick` reads all but the content of packs, and `rolling` adds the shares that are due."""
     repository_id, now = copy.open().key.repository_id, copy.opener.config.now()
@@ -66,9 +57,8 @@ def verify(
 def open_bare(copy: Copy) -> Repository:
     """Open the copy with a fresh listing, and no cache, index or other copy to fall back on."""
     opened = copy.open()
-    return Repository(
-        opened.store, opened.key, list_repository(opened.store), use_index=False, clock=opened.now
-    )
+    listing = list_repository(opened.store)
+    return Repository(opened.store, opened.key, listing, use_index=False, clock=opened.now)
 
 
 def inspect(copy: Copy, chosen: Callable[[str], bool], progress: Progress) -> Inspection:

@@ -112,7 +112,6 @@ def _write_snapshots(bench, folder, count):
                 inventory = capture.inventory()
                 snapshot = capture.describe(
                     inventory,
-                    inventory.pieces(),
                     identity,
                     time=start + number * 600,
                     kind="backup",

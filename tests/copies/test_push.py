@@ -268,7 +268,7 @@ def test_a_remote_is_added_beside_a_main_repository_on_s3(world, cli, minio, pro
     )
     env = {"ARK_DIR": world.tmp / "s3"}
     folder = ArkFolder.at(env["ARK_DIR"])
-    keyring.save_credentials(folder, main.url, main.endpoint, (main.key, main.secret))
+    keyring.save_credentials(folder, main.location(), (main.key, main.secret))
     folder.config_file.write_text(f'repository = "{main.url}"\nendpoint = "{main.endpoint}"\n')
     cli("init", env=env)
     cli("remote", "add", "other", other.url, env=env | other.env)

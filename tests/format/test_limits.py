@@ -20,7 +20,7 @@ from ark.repository import crypto, model, pack
 from ark.repository.commit import commit
 from ark.repository.keys import read_key
 from ark.repository.model import MapPart, Node, Part, Snapshot
-from ark.repository.records import AnyRecord
+from ark.repository.records import ANY_RECORD
 from ark.repository.writer import ChunkWriter
 from ark.text import from_os, inert, to_os
 from ark.times import parse_time
@@ -213,7 +213,7 @@ BODIES = [
     (Snapshot, replace(SNAPSHOT, roots={"": NODE}, manifest={"default/memory": bytes(32)})),
     (list[Node], [NODE]),
     (Part, Part(lost=[model.Lost(model.Item("k", "n", b"d", "p", node=NODE), "gone", 1, "a")])),
-    (AnyRecord, {"type": "forget", "id": "i", "time": 1, "keeps": ["k"], "snapshots": ["s"]}),
+    (ANY_RECORD, {"type": "forget", "id": "i", "time": 1, "keeps": ["k"], "snapshots": ["s"]}),
     (MapPart, MapPart(4096, 64, bytes(16), [bytes(32)], [3], [0, 0, 2, -1, 0, 5, 0, 2, 1])),
     (MapPart, MapPart(512, 2, bytes(32), [bytes(32)], [3], [-2, 1, 0, 0, 0, 2, -2, 0, 0, 0, 1, 2])),
 ]

@@ -21,7 +21,7 @@ from ark.content import maps
 from ark.history.choose import open_history
 from ark.machine.machine import Machine
 from ark.repository import model
-from ark.repository.records import AnyRecord
+from ark.repository.records import ANY_RECORD
 from ark.restore.model import RestorePlan
 from tests.support.homes import CONFIG, USER, get_chats, get_memory
 from tests.support.inprocess import call
@@ -106,7 +106,7 @@ def test_the_sample_uses_every_feature(expected):
         assert any(v.structure.part(p).parts for v in views for p in v.snapshot.manifest.values())
         kinds = {type(record).__name__.lower() for record in repository.records.values()}
         assert kinds == set(FORMAT_1_RECORDS.split())
-        assert kinds <= {kind.__name__.lower() for kind in typing.get_args(AnyRecord)}
+        assert kinds <= {kind.__name__.lower() for kind in typing.get_args(ANY_RECORD)}
         assert len(repository.stats("index")) == 2
         for view in (view for view in views if view.snapshot.steps):
             steps = b"".join(map(repository.chunks.read, view.snapshot.steps))

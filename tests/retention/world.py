@@ -10,7 +10,7 @@ from ark.errors import Missing
 from ark.machine.settings import Policy
 from ark.prune import trash
 from ark.prune.retention import reasons
-from ark.prune.run import PruneTarget, apply_prune, plan_prune
+from ark.prune.run import PruneOptions, PruneTarget, apply_prune, plan_prune
 from ark.repository.commit import commit
 from ark.repository.crypto import MasterKey, fresh_id
 from ark.repository.model import Item, Lost, Node, Snapshot
@@ -163,7 +163,7 @@ class World:
 
     def plan(self, store=None, configured=None, **options):
         target = PruneTarget(self.open(store), self.location, configured or {})
-        return plan_prune(target, time.time(), **options)
+        return plan_prune(target, time.time(), PruneOptions(**options))
 
     def prune(self, store=None, **options):
         return apply_prune(self.plan(store, **options))

@@ -22,8 +22,7 @@ def import_command(run: Run, path: Path) -> int:
     first = run.machine.opener.is_new
     with run.out.progress() as progress:
         snapshot = import_zip(run.machine, path, progress)
-    when = text.local_time(snapshot.time)
-    run.out.line(("Imported", "good"), f" {path} as snapshot {snapshot.id[:8]} of {when}.")
+    run.out.line(("Imported", "good"), f" {path} as snapshot {snapshot.dated}.")
     run.out.problems(snapshot.problems)
     if first:
         mention_recovery_key(run, run.machine.opener.open())
@@ -47,8 +46,6 @@ def export_command(run: Run, path: Path, snapshot: str | None) -> int:
     out.warn(*result.warnings)
     out.problems(result.problems)
     problems = ProblemResult.all(result.problems)
-    out.result(
-        {"snapshot": view.snapshot.id, "path": str(path.absolute()), "files": result.files}
-        | {"warnings": result.warnings, "problems": problems}
-    )
+    about = {"snapshot": view.snapshot.id, "path": str(path.absolute())}
+    out.result(about, {"files": result.files, "warnings": result.warnings, "problems": problems})
     return PROBLEMS if problems else 0

@@ -15,7 +15,7 @@ from ark.cli.render.snapshots import show_alerts
 from ark.machine import first_use
 from ark.progress import Progress
 from ark.repository.model import Problem, show
-from ark.results import AlertResult, BackupResult, ChangeResult, ProblemResult
+from ark.results import AlertResult, BackupResult, ChangeResult, PreviewResult, ProblemResult
 from ark.times import require_period
 
 if TYPE_CHECKING:
@@ -48,25 +48,20 @@ def backup_command(
     if first:
         check_label(label)
         machine.config.home.require()
-        first_use.open_for_backup(
-            machine
-        )  # before any bar is drawn, as it may ask or show a secret
+        # This may ask for a secret or show one, so it comes before any progress bar is drawn.
+        first_use.open_for_backup(machine)
     with out.progress() as progress:
         outcome = backup(machine, options, progress)
         pushed = [] if no_push else _push(run, progress)
 
     snapshot, problems = outcome.snapshot, outcome.problems
     if outcome.unchanged:
-        when = text.local_time(snapshot.time)
-        out.line(("Nothing changed", "good"), f" since snapshot {snapshot.id[:8]} of {when}.")
+        out.line(("Nothing changed", "good"), f" since snapshot {snapshot.dated}.")
     else:
-        size = text.size(snapshot.size)
         what = "checkpoint" if snapshot.kind == "checkpoint" else "snapshot"
-        out.line(
-            ("Saved", "good"),
-            f" {what} {snapshot.id[:8]} of {machine.config.home.root}:",
-            f" {size}, of which {text.size(outcome.stored_bytes)} had to be stored.",
-        )
+        sizes = f"{text.size(snapshot.size)}, of which {text.size(outcome.stored_bytes)}"
+        which = f"{what} {snapshot.id[:8]} of {machine.config.home.root}"
+        out.line(("Saved", "good"), f" {which}: {sizes} had to be stored.")
     for copy in pushed:
         if copy.error:
             problems.append(Problem("", f"Not pushed to {copy.remote}: {copy.error}"))
@@ -116,20 +111,8 @@ def _preview(run: Run) -> int:
             out.table([[path, (why, "dim")] for path, why in reasons.items()], "  ")
     out.problems(found.problems)
     out.warn(*found.warnings)
-    out.result(
-        {
-            "snapshot": None,
-            "dry_run": True,
-            "unchanged": bool(found.head) and not changes,
-            "stored_bytes": 0,
-            "home": str(home.root),
-            "outside": outside,
-            "changes": ChangeResult.all(changes),
-            "skipped": found.skipped,
-            "not_covered": found.not_covered,
-            "alerts": [],
-            "problems": ProblemResult.all(found.problems),
-            "warnings": found.warnings,
-        }
-    )
+    unchanged, problems = bool(found.head) and not changes, ProblemResult.all(found.problems)
+    result = BackupResult(None, unchanged, 0, str(home.root), [], problems, found.warnings)
+    more = PreviewResult(outside, ChangeResult.all(changes), found.skipped, found.not_covered)
+    out.result(result, more)
     return PROBLEMS if found.problems else 0

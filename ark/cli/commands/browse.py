@@ -18,15 +18,16 @@ from ark.content.extract import extract
 from ark.errors import NotFound, UsageError
 from ark.hermes import chats, layout
 from ark.hermes.kinds import KINDS, split_piece
-from ark.hermes.kinds.base import holds_credentials, is_unparsable
+from ark.hermes.kinds.base import is_unparsable
 from ark.hermes.kinds.sessions import SESSIONS
+from ark.hermes.layout import holds_credentials
 from ark.hermes.selector import Selector, parse_selector
 from ark.hermes.yamlfile import masked_lines
 from ark.history.browse import view_holding
 from ark.history.choose import choose_snapshot
 from ark.history.items import find_items
 from ark.repository.ledger import Saved
-from ark.repository.model import Node, Snapshot, join, kind_name_of, show
+from ark.repository.model import Item, Node, Snapshot, join, kind_name_of, show
 from ark.repository.view import View
 from ark.results import ProblemResult, SnapshotResult, piece_fields
 from ark.text import text_lines
@@ -68,9 +69,8 @@ def list_command(run: Run, trash: bool) -> None:
     if listed:
         run.out.table(rows)
     else:
-        run.out.line(
-            "The trash is empty." if trash else "There are no snapshots yet. Run: ark backup"
-        )
+        none = "There are no snapshots yet. Run: ark backup"
+        run.out.line("The trash is empty." if trash else none)
     name = listed[0].snapshot.home_name if listed else None
     run.out.result({"home": name, "snapshots": [SnapshotResult.of(saved) for saved in listed]})
 
@@ -147,49 +147,47 @@ def ls_command(run: Run, piece: str, snapshot: str | None, profile: str | None) 
     """List the items or files of a piece."""
     chosen, view = _piece_and_view(run, piece, snapshot, profile)
     kind, out = chosen.kind, run.out
-    items = view.items(chosen.piece) if kind else []
-    if kind and chosen.name:
-        items = find_items(chosen, items, _title(view))
-    rows: list[dict[str, Any]] = []
     if chosen.is_whole:
         out.line((_title(view), "bold"))
         rows = _show_pieces(run, view.snapshot, chosen.profile)
-    elif kind and not (chosen.name and kind.folder_items):
-        for item in items:
-            detail = "does not parse" if is_unparsable(item) else kind.summary(item)
-            rows.append(
-                {"key": item.key, "name": item.name, "detail": detail, "path": show(item.place)}
-            )
-    if not chosen.is_whole and (not rows or chosen.is_credentials):
-        places = [item.place for item in items] if chosen.name and kind else chosen.places_in(view)
-        rows += _file_rows(
-            view, chosen, places if not kind or chosen.name or not kind.single else []
-        )
-    if not chosen.is_whole:
-        keyed = bool(kind and kind.has_ids)
+    else:
+        rows, keyed = list(_rows(view, chosen)), bool(kind and kind.has_ids)
         out.table([[*[(r["key"], "dim")] * keyed, r["name"], (r["detail"], "dim")] for r in rows])
         if not rows:
             out.line(f"{_title(view)} holds nothing in {chosen}.")
     out.result({"snapshot": view.snapshot.id, "piece": str(chosen), "items": rows})
 
 
-def _file_rows(view: View, selector: Selector, places: list[str]) -> Iterator[dict[str, Any]]:
-    if selector.kind and not selector.name and not selector.is_credentials:
-        return
-    for top in places:
-        node = _node(view, top) if selector.what == "file" else view.node(top)
-        found = list(view.walk(top, node)) if node and selector.what != "file" else []
-        if node and selector.what == "file":
-            found = [(join(top, n), child) for n, child in view.structure.children(node).items()]
-            found = found if node.content.kind == "folder" else [(top, node)]
-        for place, child in found:
-            if selector.what == "file" or (
-                child.content.kind != "folder" and selector.holds(place)
-            ):
-                detail = f"link to {child.target}" if child.target else text.size(child.size)
-                name = show(place) + "/" * (child.kind == "folder")
-                row = {"key": place, "name": name, "detail": detail, "path": show(place)}
-                yield row | {"type": child.kind, "size": child.content.size}
+def _items(view: View, selector: Selector) -> list[Item]:
+    items = view.items(selector.piece) if selector.kind else []
+    return find_items(selector, items, _title(view)) if selector.kind and selector.name else items
+
+
+def _rows(view: View, selector: Selector) -> Iterator[dict[str, Any]]:
+    """List a piece's items, the files of a named item that is a folder, or else plain files."""
+    kind, items, places = selector.kind, _items(view, selector), selector.places_in(view)
+    if kind and selector.name and kind.folder_items:
+        places = [item.place for item in items]
+    elif kind:
+        for item in items:
+            detail = "does not parse" if is_unparsable(item) else kind.summary(item)
+            yield {"key": item.key, "name": item.name, "detail": detail, "path": show(item.place)}
+        places = places if kind.credentials else []
+    for place, node in (file for top in places for file in _files(view, selector, top)):
+        detail = f"link to {node.target}" if node.target else text.size(node.size)
+        name = show(place) + "/" * (node.kind == "folder")
+        row = {"key": place, "name": name, "detail": detail, "path": show(place)}
+        yield row | {"type": node.kind, "size": node.content.size}
+
+
+def _files(view: View, selector: Selector, top: str) -> list[tuple[str, Node]]:
+    """`file:` lists one folder, as ls does. Any other selector lists each file beneath `top`."""
+    if selector.what != "file":
+        found = view.walk(top, node) if (node := view.node(top)) else ()
+        return [(p, n) for p, n in found if n.content.kind != "folder" and selector.holds(p)]
+    if (named := _node(view, top)).content.kind != "folder":
+        return [(top, named)]
+    return [(join(top, name), child) for name, child in view.children(top).items()]
 
 
 @command("cat", reads=True)
@@ -209,8 +207,7 @@ def cat_command(
     is_long = kind and (kind.folder_items or kind is SESSIONS)
     if not kind or (kind.folder_items and not kind.main_file) or (is_long and not chosen.name):
         raise UsageError(f"{chosen} is many things. `ark ls {piece}` lists them; name one.")
-    items = view.items(chosen.piece)
-    items = find_items(chosen, items, _title(view)) if chosen.name else items
+    items = _items(view, chosen)
     if kind.main_file:
         _cat_file(run, view, join(items[0].place, kind.main_file), reveal=reveal)
         return
@@ -281,9 +278,8 @@ def _cat_file(run: Run, view: View, place: str, *, reveal: bool) -> None:
             out.result({"snapshot": view.snapshot.id, "base64": base64.b64encode(data).decode()})
     elif sys.stdout.isatty():
         if node.kind == "database" or node.size > 16 * 2**20:
-            raise UsageError(
-                f"{show(place)} is too large for a terminal. Send it to a file with >."
-            )
+            advice = "Send it to a file with >."
+            raise UsageError(f"{show(place)} is too large for a terminal. {advice}")
         for line in text_lines(b"".join(blocks)):
             out.line(line)
     else:

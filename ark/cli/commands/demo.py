@@ -101,18 +101,14 @@ def _play(out: Output, machine: Machine, home: Path) -> None:
 
     entries = memory.read_bytes().decode().split(DELIMITER)
     skill = "skills/daily/weather/SKILL.md"
-    if (
-        result.problems
-        or entries != [*KNOWN, LEARNED]
-        or (home / skill).read_text() != FILES[skill]
-    ):
+    is_back = entries == [*KNOWN, LEARNED] and (home / skill).read_text() == FILES[skill]
+    if result.problems or not is_back:
         raise ArkError("The demo's restore did not bring everything back. Please report this.")
     step("5. The skill is back, and USER.md holds the old and the new:")
     for entry in entries:
         out.line(f"  {entry}")
     out.line()
-    out.line("To protect your own agent: ", ("ark setup", "command"))
+    out.suggest("To protect your own agent: ", "ark setup")
     alerts = [AlertResult.of(alert) for alert in second.alerts]
-    out.result(
-        {"snapshots": [first.snapshot.id, second.snapshot.id], "alerts": alerts, "memory": entries}
-    )
+    ids = [first.snapshot.id, second.snapshot.id]
+    out.result({"snapshots": ids, "alerts": alerts, "memory": entries})

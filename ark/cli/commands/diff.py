@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import click
 
-from ark import text
 from ark.backup.live import Live
 from ark.cli.commands.completion import complete_piece
 from ark.cli.common import Run, command, profile_option, reveal_option
@@ -49,16 +48,9 @@ def diff_command(
     changes = list(differences(old, new, chosen, reveal=reveal))
 
     def title(side: Listed) -> str:
-        if not isinstance(side, View):
-            return "the live home"
-        return f"snapshot {side.snapshot.id[:8]} of {text.local_time(side.snapshot.time)}"
+        return f"snapshot {side.snapshot.dated}" if isinstance(side, View) else "the live home"
 
     out.line((f"From {title(old)} to {title(new)}", "bold"))
     show_changes(out, changes)
-    out.result(
-        {
-            "from": old.snapshot.id,
-            "to": new.snapshot.id if isinstance(new, View) else None,
-            "changes": ChangeResult.all(changes),
-        }
-    )
+    ends = {"from": old.snapshot.id, "to": new.snapshot.id if isinstance(new, View) else None}
+    out.result(ends, {"changes": ChangeResult.all(changes)})

@@ -11,7 +11,7 @@ from ark.cli.common import PROBLEMS, Run, command
 from ark.cli.render.output import Output
 from ark.cli.render.tables import Styled
 from ark.history.chain import History
-from ark.history.choose import choose_snapshots
+from ark.history.choose import choose_snapshots, history_of
 from ark.machine.copy import remote_option
 from ark.prune import trash
 from ark.prune.forget import forget
@@ -28,11 +28,7 @@ def _history(run: Run) -> History:
     if identity and not run.home_name:
         repository = run.machine.opener.open(run.remote)
         if not repository.ledger.kept(identity.id):
-            return History(
-                repository,
-                identity.id,
-                local_safety=run.machine.opener.local_safety(repository.key),
-            )
+            return history_of(run.machine.opener, repository, identity)
     return run.history()
 
 
@@ -71,13 +67,12 @@ def forget_command(run: Run, snapshots: tuple[str, ...], skip_trash: bool, yes: 
             out.line(f"Forgot snapshot {_name(saved)}.")
         else:
             undo = f"ark undelete {saved.snapshot.id[:8]}{where}"
-            out.line(
-                f"Snapshot {_name(saved)} is in the trash for {_TRASH}. To bring it back: ",
-                (undo, "command"),
+            out.suggest(
+                f"Snapshot {_name(saved)} is in the trash for {_TRASH}. To bring it back: ", undo
             )
     if done.deleted:
         purge = f"ark prune --purge{remote_option(run.remote)}"
-        out.line("Later prunes free its space. To erase what only it held: ", (purge, "command"))
+        out.suggest("Later prunes free its space. To erase what only it held: ", purge)
     for note in done.notes:
         out.line(note)
     out.warn(*done.problems)
@@ -102,9 +97,8 @@ def undelete_command(run: Run, snapshots: tuple[str, ...]) -> None:
         out.line(f"Snapshot {_name(saved)} is back.")
         if not held_by_user(saved):
             keep = f"ark pin {saved.snapshot.id[:8]}{remote_option(run.remote)}"
-            out.line(
-                f"Prune leaves it alone for {span(UNDELETED_SECONDS)}. To keep it for good: ",
-                (keep, "command"),
+            out.suggest(
+                f"Prune leaves it alone for {span(UNDELETED_SECONDS)}. To keep it for good: ", keep
             )
     out.result(_ids_json(chosen) | {"undeleted": not all(saved.kept for saved in chosen)})
 
@@ -118,18 +112,11 @@ def _show_trash(out: Output, snapshots: Sequence[Saved]) -> None:
         who = "you" if last.by_user else "prune"
         short = saved.snapshot.id[:8]
         rows.append([short, local_time(taken), who, local_time(until), saved.label or ""])
-        entries.append(
-            {
-                "id": saved.snapshot.id,
-                "time": iso(taken),
-                "label": saved.label,
-                "by_user": last.by_user,
-                "until": iso(until),
-            }
-        )
+        about = {"id": saved.snapshot.id, "time": iso(taken), "label": saved.label}
+        entries.append(about | {"by_user": last.by_user, "until": iso(until)})
     if snapshots:
         out.table(rows)
-        out.line("To bring one back: ", ("ark undelete SNAPSHOT", "command"))
+        out.suggest("To bring one back: ", "ark undelete SNAPSHOT")
     else:
         out.line("The trash is empty.")
     out.result({"trash": entries})
@@ -160,5 +147,5 @@ def unpin_command(run: Run, snapshots: tuple[str, ...]) -> None:
         out.line(f"Snapshot {_name(saved)} is {'no longer' if saved.pinned else 'not'} pinned.")
         if any(not label.by_agent for label in saved.labels):
             let_go = f"ark forget {saved.snapshot.id[:8]}{remote_option(run.remote)}"
-            out.line("Its label still keeps it. To let it go: ", (let_go, "command"))
+            out.suggest("Its label still keeps it. To let it go: ", let_go)
     out.result(_ids_json(chosen) | {"pinned": False})

@@ -52,10 +52,8 @@ def log_command(run: Run, piece: str, limit: int, profile: str | None, reveal: b
         if len(changes) > MOST_CHANGES:
             out.line((f"    and {len(changes) - MOST_CHANGES} more", "dim"))
         out.line()
-        listed = ChangeResult.all(changes)
-        versions.append(
-            {"snapshot": snapshot.id, "time": text.iso(snapshot.time), "changes": listed}
-        )
+        listed, when = ChangeResult.all(changes), text.iso(snapshot.time)
+        versions.append({"snapshot": snapshot.id, "time": when, "changes": listed})
     more = len(found) > limit
     total = f"{text.count(len(versions), 'version')} of {chosen}."
     out.line(total, " There are older ones: raise --limit." * more)
@@ -116,9 +114,8 @@ def lost_command(run: Run, drop: str | None, everything: bool, profile: str | No
         out.result({"dropped": dropped.entry.item.name, "snapshots": ids})
         return
 
-    lost = [
-        row for row in accept.all_lost(history, profile) if everything or row[1].how != "replaced"
-    ]
+    lost = accept.all_lost(history, profile)
+    lost = [(piece, entry) for piece, entry in lost if everything or entry.how != "replaced"]
     # A deleted profile stands for all that was in it.
     profiles = {(entry.item.key, entry.time) for piece, entry in lost if piece == PROFILES}
     losses: dict[tuple[float, PieceKey], list[Lost]] = {}
@@ -164,10 +161,8 @@ def _show_loss(
     title = f"{text.local_time(first.time)}  {piece_title(piece)}"
     out.line((title, "bold"), (f"  ({what})" * (len(entries) > 1), "dim"))
     for entry, name in zip(entries, column(e.item.name for e in entries[:most]), strict=False):
-        detail = ", ".join(
-            filter(None, [_HOW[entry.how], kind.summary(entry.item) if kind else ""])
-        )
-        out.line(f"  {name}  ", (detail, "dim"))
+        words = [_HOW[entry.how], kind.summary(entry.item) if kind else ""]
+        out.line(f"  {name}  ", (", ".join(filter(None, words)), "dim"))
     if len(entries) > most:
         out.line((f"  and {len(entries) - most:,} more (--all lists them)", "dim"))
     commands = {restore_command(*item_arguments(piece, entry.item)): None for entry in entries}

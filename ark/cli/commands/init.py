@@ -16,17 +16,10 @@ def init_command(run: Run, name: str | None) -> None:
     machine, out = run.machine, run.out
     repository, created = first_use.init(machine)
     carried_on = joining.settle_in(machine, repository, name)
-    out.line(
-        ("Created" if created else "Joined", "good"), f" the repository {repository.store.url}"
-    )
+    url, repository_id = repository.store.url, repository.key.repository_id
+    out.line(("Created" if created else "Joined", "good"), f" the repository {url}")
     if carried_on:
         out.line(f"{machine.config.home.root} now carries on the history of {carried_on}.")
     out.warn(*machine.keeper.troubles())
-    out.result(
-        {
-            "repository": repository.store.url,
-            "id": repository.key.repository_id,
-            "created": created,
-            "recovery_key_file": mention_recovery_key(run, repository),
-        }
-    )
+    about = {"repository": url, "id": repository_id, "created": created}
+    out.result(about, {"recovery_key_file": mention_recovery_key(run, repository)})

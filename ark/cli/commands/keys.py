@@ -11,6 +11,7 @@ import click
 
 from ark import disk, keys
 from ark.cli.common import PROBLEMS, Run, command, remote_choice, yes_option
+from ark.cli.render.tables import Styled
 from ark.copies import key_objects
 from ark.copies.key_objects import Key
 from ark.errors import UsageError
@@ -33,18 +34,14 @@ def list_keys(run: Run, remote: str | None) -> int:
     """Show the keys that open the repository."""
     found = key_objects.list_keys(run.machine.opener.open(remote))
     run.out.result({"keys": [_key_json(key) for key in found]})
-    run.out.table(
-        [
-            [
-                (key.id, "bold"),
-                _KINDS[key.kind],
-                local_time(key.created) if key.created else "",
-                ("removed, but the store has not deleted it" * key.removed, "warn"),
-            ]
-            for key in found
-        ]
-    )
+    run.out.table([_key_row(key) for key in found])
     return PROBLEMS if any(not key.kind and not key.removed for key in found) else 0
+
+
+def _key_row(key: Key) -> list[Styled]:
+    created = local_time(key.created) if key.created else ""
+    remark = "removed, but the store has not deleted it" if key.removed else ""
+    return [(key.id, "bold"), _KINDS[key.kind], created, (remark, "warn")]
 
 
 def _key_json(key: Key) -> dict[str, Any]:
@@ -116,7 +113,9 @@ def _new_passphrase(run: Run) -> str:
 
 def _report(run: Run, change: KeyChange) -> int:
     out = run.out
-    out.result(_change_json(change) | {"master_key_changed": False})
+    done = {"added": change.added, "removed": change.removed, "reached": change.reached}
+    gaps = {"not_reached": change.not_reached, "undeletable": change.undeletable}
+    out.result(done, gaps, {"master_key_changed": False})
     also = f", here and in {', '.join(change.reached)}" if change.reached else ""
     if change.added:
         out.line(("Added ", "good"), f"the passphrase {change.added}{also}.")
@@ -128,16 +127,6 @@ def _report(run: Run, change: KeyChange) -> int:
             " start a new repository."
         )
     return _warn_of_gaps(run, change)
-
-
-def _change_json(change: KeyChange) -> dict[str, Any]:
-    return {
-        "added": change.added,
-        "removed": change.removed,
-        "reached": change.reached,
-        "not_reached": [{"remote": name, "message": why} for name, why in change.failed.items()],
-        "undeletable": change.undeletable,
-    }
 
 
 def _warn_of_gaps(run: Run, change: KeyChange) -> int:
@@ -178,7 +167,7 @@ def deliver_kit(run: Run, kit: Kit, path: Path | None = None) -> dict[str, Any]:
             path = keys.kit_file(run.config.folder, kit.change.added or "")
         disk.write_atomically(path, "".join(f"{inert(line)}\n" for line in lines).encode())
         out.line(f"The recovery kit is in {path}. Print it or copy it off this machine.")
-    out.line("Then prove that you hold its key: ", ("ark key check", "command"))
+    out.suggest("Then prove that you hold its key: ", "ark key check")
     _warn_of_gaps(run, kit.change)
-    gaps = _change_json(kit.change)["not_reached"]
+    gaps = kit.change.not_reached
     return {"key": kit.change.added, "file": path and str(path), "not_reached": gaps}

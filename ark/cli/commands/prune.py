@@ -14,6 +14,7 @@ from ark.prune import trash
 from ark.prune.policy import Binding, describe
 from ark.prune.run import (
     Pruned,
+    PruneOptions,
     PrunePlan,
     apply_prune,
     foresee,
@@ -36,13 +37,7 @@ _TRASH = span(trash.TRASH_SECONDS)
 @click.option("--remote", metavar="NAME", help="Prune that remote.")
 @click.option("--unattended", is_flag=True, hidden=True)
 def prune_command(
-    run: Run,
-    dry_run: bool,
-    skip_wait: bool,
-    purge: bool,
-    yes: bool,
-    remote: str | None,
-    unattended: bool,
+    run: Run, dry_run: bool, yes: bool, remote: str | None, unattended: bool, **haste: bool
 ) -> int:
     """Thin out old snapshots, and free the space that none needs.
 
@@ -51,15 +46,8 @@ def prune_command(
     """
     out, target = run.out, target_of(run.copy(remote))
     with out.progress() as progress:
-        plan = plan_prune(
-            target,
-            run.config.now(),
-            skip_wait=skip_wait,
-            purge=purge,
-            confirm=dry_run or not unattended,
-            dry_run=dry_run,
-            progress=progress,
-        )
+        options = PruneOptions(**haste, confirm=dry_run or not unattended, dry_run=dry_run)
+        plan = plan_prune(target, run.config.now(), options, progress)
     must_ask = bool(plan.shorter) and not (yes or unattended)
     if dry_run or must_ask:
         foreseen = foresee(plan)
@@ -133,9 +121,8 @@ def _show_outcome(out: Output, plan: PrunePlan, outcome: Pruned, *, done: bool) 
         say("Took", "take", f"{held} back out of the trash.")
     if outcome.forgotten:
         forgotten = count(len(outcome.forgotten), "snapshot")
-        say(
-            "Put", "put", f"{forgotten} in the trash, where `ark undelete` finds them for {_TRASH}."
-        )
+        where = f"in the trash, where `ark undelete` finds them for {_TRASH}"
+        say("Put", "put", f"{forgotten} {where}.")
     if outcome.deleted:
         say("Deleted", "delete", f"{count(len(outcome.deleted), 'snapshot')} from the trash.")
     if outcome.repacked_bytes:
@@ -153,28 +140,13 @@ def _show_outcome(out: Output, plan: PrunePlan, outcome: Pruned, *, done: bool) 
 
 
 def _json(
-    plan: PrunePlan,
-    outcome: Pruned,
-    *,
-    applied: bool,
-    waits: bool,
-    remote: str | None = None,
+    plan: PrunePlan, outcome: Pruned, *, applied: bool, waits: bool, remote: str | None = None
 ) -> dict[str, Any]:
     snapshots = [
-        {
-            "id": saved.snapshot.id,
-            "home": saved.snapshot.home_name,
-            "time": iso(saved.snapshot.time),
-            "label": saved.label,
-            "keep": reason is not None,
-            "reason": reason,
-        }
-        for saved, reason in _judged(plan)
+        {"id": s.snapshot.id, "home": s.snapshot.home_name, "time": iso(s.snapshot.time)}
+        | {"label": s.label, "keep": reason is not None, "reason": reason}
+        for s, reason in _judged(plan)
     ]
-    return {
-        "applied": applied,
-        **plain(outcome),
-        "live_bytes": plan.repack.live_bytes,
-        "waiting": [_waiting(bound, remote) for bound in plan.shorter if waits],
-        "snapshots": snapshots,
-    }
+    waiting = [_waiting(bound, remote) for bound in plan.shorter if waits]
+    more = {"live_bytes": plan.repack.live_bytes, "waiting": waiting, "snapshots": snapshots}
+    return plain({"applied": applied}, outcome, more)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import shlex
 from functools import partial
+from typing import Any
 
 import click
 
 from ark.cli.commands.status import show_verdict
-from ark.cli.common import PROBLEMS, Run, command, yes_option
-from ark.cli.questions import aside_steps, ask_credentials, lock_option, provider_option
+from ark.cli.common import PROBLEMS, Run, command, lock_option, yes_option
+from ark.cli.questions import aside_steps, ask_credentials, provider_option
 from ark.cli.render.recovery import show_summary
 from ark.cli.render.setup import show_step
 from ark.errors import ArkError
@@ -42,26 +43,15 @@ WARNINGS = (
 @provider_option
 @lock_option
 @yes_option
-def recover_command(
-    run: Run,
-    url: str,
-    snapshot: str | None,
-    as_of: str | None,
-    home_name: str | None,
-    provider: str | None,
-    lock_days: int | None,
-    yes: bool,
-) -> int:
+def recover_command(run: Run, lock_days: int | None, yes: bool, **where: Any) -> int:
     """On a new machine: restore a home from URL, and go on backing it up there."""
 
     machine, out = run.machine, run.out
-    recovery = _find(run, url, provider, home_name, snapshot, as_of)
+    recovery = _find(run, **where)
     chosen = recovery.snapshot
     plan = preview(run.config, recovery.chosen)
-    out.line(
-        ("Recover ", "bold"),
-        f"{chosen.home_name} as of {local_time(chosen.time)} into {machine.config.home.root}",
-    )
+    root, when = machine.config.home.root, local_time(chosen.time)
+    out.line(("Recover ", "bold"), f"{chosen.home_name} as of {when} into {root}")
     show_summary(out, plan)
     notes = [*recovery.chosen.notes, *(problem.message for problem in recovery.chosen.problems)]
     if plan.problems:
@@ -76,18 +66,17 @@ def recover_command(
     unread = [Problem("", problem.message) for problem in done.unread.problems]
     out.problems([*done.problems, *unread])
     how = ("Recovered only part of", "warn") if done.problems else ("Recovered", "good")
-    out.line(how, f" {machine.config.home.root}. Nothing was started.")
+    out.line(how, f" {root}. Nothing was started.")
     # A backup of a partial home would become what another machine recovers.
     if done.is_whole and not (done.troubles and recovery.is_main):
         protector = Protector(machine, out.progress, partial(show_step, out, run.config.folder))
+        problems = protector.result.problems
         try:
             protector.back_up()
             protector.push()
         except ArkError as error:
-            protector.result.problems.append(
-                f"The home is back, but its first backup failed: {error}"
-            )
-        done.troubles += protector.result.problems
+            problems.append(f"The home is back, but its first backup failed: {error}")
+        done.troubles += problems
     old_paths = moved.old_paths(machine.config.home, [chosen, *recovery.history.versions])
     warnings = [*WARNINGS, *plugin_warnings(machine.config)]
     for note in (*plan.notes[:MOST_NOTES], *done.notes):
@@ -106,12 +95,12 @@ def recover_command(
     option = "" if named == Overrides.read().home else f" --home {shlex.quote(named)}"
     verdict = show_verdict(run)
     if done.is_whole:
-        out.line("To back up on a schedule again: ", (f"ark setup{option}", "command"))
+        out.suggest("To back up on a schedule again: ", f"ark setup{option}")
     else:
         out.line("No backup was made, since the home is not whole.")
     out.result(
         {
-            "home": str(machine.config.home.root),
+            "home": str(root),
             "home_name": chosen.home_name,
             "snapshot": chosen.id,
             "time": iso(chosen.time),

@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from ark.cli.common import PROBLEMS, Run, command, yes_option
+from ark.cli.common import PROBLEMS, Run, command, lock_option, yes_option
 from ark.cli.render.tables import Styled
 from ark.copies import copy_status, push, remotes
 from ark.errors import UsageError
 from ark.machine.settings import Addressing, Remote
 from ark.store.address import parse_endpoint
-from ark.text import count, iso, local_time, size, span
+from ark.text import count, iso_or_none, local_time, size, span
 
 _NO_REMOTE = "There is no remote. Add one: ark remote add NAME URL"
 
@@ -25,12 +25,7 @@ def remote_command() -> None:
 @command("add", group=remote_command)
 @click.argument("name")
 @click.argument("url")
-@click.option(
-    "--lock-days",
-    type=click.IntRange(0, 36_500),
-    metavar="N",
-    help="Keep all that is needed under Object Lock for N days.",
-)
+@lock_option
 @click.option("--no-delete", is_flag=True, help="These credentials cannot delete, on purpose.")
 @click.option("--addressing", type=click.Choice(["auto", "path", "virtual"]), help="Of buckets.")
 def add(
@@ -64,10 +59,10 @@ def add(
     out.result({"remote": name, "url": url, "created": created})
     if created:
         out.line(("Added ", "good"), f"{name}, a new copy at {url}.")
-        out.line("Each backup is pushed there. To fill it now: ", ("ark push", "command"))
+        out.suggest("Each backup is pushed there. To fill it now: ", "ark push")
     else:
         out.line(("Added ", "good"), f"{name}, the copy that is at {url}.")
-        out.line("Each backup is pushed there. To fetch what it holds: ", ("ark pull", "command"))
+        out.suggest("Each backup is pushed there. To fetch what it holds: ", "ark pull")
     if copy_status.shares_a_disk(run.config, url):
         out.warn(f"{name} is on the same disk as the main repository, and would be lost with it.")
 
@@ -75,12 +70,8 @@ def add(
 @command("list", group=remote_command)
 def list_remotes(run: Run) -> None:
     """Show each remote and its last push."""
-    machine, out = run.machine, run.out
-    found = [
-        (c, machine.config.settings.remotes[c.name])
-        for c in copy_status.copies(machine.opener)
-        if c.name
-    ]
+    out, configured = run.out, run.config.settings.remotes
+    found = [(c, configured[c.name]) for c in copy_status.copies(run.machine.opener) if c.name]
     out.result({"remotes": [_remote_json(copy, remote) for copy, remote in found]})
     if not found:
         out.line(_NO_REMOTE)
@@ -113,7 +104,7 @@ def _remote_json(copy: copy_status.CopyStatus, remote: Remote) -> dict[str, Any]
         # Programs read this key for a failed drill too.
         "damage": f"{copy.damage} {copy.drill_error}".strip() or None,
         "drill_error": copy.drill_error or None,
-        **{name: (moment := getattr(copy, name)) and iso(moment) for name in times},
+        **{name: iso_or_none(getattr(copy, name)) for name in times},
     }
 
 
@@ -135,11 +126,8 @@ def push_command(run: Run, name: str | None, remote: str | None) -> int:
     if not name and not machine.config.settings.remotes and not machine.config.settings.lock_days:
         raise UsageError(_NO_REMOTE)
     with out.progress() as progress:
-        results = (
-            [push.push(run.copy(name), progress)]
-            if name
-            else push.push_all(machine.opener, progress)
-        )
+        one = [push.push(run.copy(name), progress)] if name else None
+        results = one or push.push_all(machine.opener, progress)
     behind = {copy.name for copy in copy_status.copies(machine.opener) if copy.behind}
     out.result({"pushed": results})
     for pushed in results:

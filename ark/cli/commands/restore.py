@@ -73,9 +73,8 @@ def restore_command(
     history = run.history()
     chooser = functools.partial(ask_which, run.out) if pick else None
     request = Request(piece, snapshot, exact, profile, match, pick=chooser)
-    return _carry_out(
-        run, history, plan_restore(run.config, history, request), dry_run, yes, plan_id
-    )
+    plan = plan_restore(run.config, history, request)
+    return _carry_out(run, history, plan, dry_run, yes, plan_id)
 
 
 @command("undo", reads=True)
@@ -108,26 +107,21 @@ def _carry_out(
         out.confirm("Go ahead?", yes=yes)
         with out.progress() as progress:
             result = apply(run.machine, history, plan, progress)
-    if result.safety:
-        if plan.undoes:
-            out.line(("Undone.", "good"))
-        else:
-            done = (
-                ("Restored, with problems.", "warn") if result.problems else ("Restored.", "good")
-            )
-            out.line(done, " To take it back: ", ("ark undo", "command"))
+    if result.safety and plan.undoes:
+        out.line(("Undone.", "good"))
+    elif result.safety:
+        done = ("Restored, with problems.", "warn") if result.problems else ("Restored.", "good")
+        out.line(done, " To take it back: ", ("ark undo", "command"))
     for note in result.notes:
         out.remark(note)
     if result.safety and not plan.undoes and not run.machine.identity():
         name = history.listed[0].snapshot.home_name
-        out.line("To go on backing up into this history: ", (f"ark init --as {name}", "command"))
+        out.suggest("To go on backing up into this history: ", f"ark init --as {name}")
     if borrowed := history.repository.chunks.borrowed:
         out.warn(f"{text.count(borrowed, 'chunk')} had to come from another copy. Run: ark repair")
     out.problems(result.problems)
-    safety, problems = (
-        result.safety.id if result.safety else None,
-        ProblemResult.all(result.problems),
-    )
+    safety = result.safety.id if result.safety else None
+    problems = ProblemResult.all(result.problems)
     out.result(RestoreResult(out.on_failure["plan"], bool(safety), safety, result.notes, problems))
     return PROBLEMS if result.problems else 0
 
@@ -145,18 +139,11 @@ def _to_folder(
     if not dry_run:
         with out.progress() as progress:
             problems = target.write_places(view, piece, places, folder, progress)
-    when = text.local_time(view.snapshot.time)
     verb = "Would write" if dry_run else "Wrote"
-    out.line(f"{verb} {piece} from snapshot {view.snapshot.id[:8]} of {when} to {folder}")
+    out.line(f"{verb} {piece} from snapshot {view.snapshot.dated} to {folder}")
     for place, read_at in view.snapshot.carried.items():
         out.warn(f"{show(place)} could not be read then, and is as of {text.local_time(read_at)}.")
     out.problems(problems)
-    out.result(
-        {
-            "snapshot": view.snapshot.id,
-            "target": str(folder),
-            "applied": not dry_run,
-            "problems": ProblemResult.all(problems),
-        }
-    )
+    about = {"snapshot": view.snapshot.id, "target": str(folder), "applied": not dry_run}
+    out.result(about, {"problems": ProblemResult.all(problems)})
     return PROBLEMS if problems else 0

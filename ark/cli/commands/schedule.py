@@ -8,20 +8,17 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from ark.cli.common import PROBLEMS, Run, command, json_option
 from ark.cli.render.installs import show_installed
 from ark.cli.render.output import Output
+from ark.cli.render.tables import Styled
 from ark.errors import UsageError
 from ark.machine.folder import ArkFolder
 from ark.machine.settings import every_ambiguity, parse_cron, parse_every
-from ark.text import iso, local_time
-
-if TYPE_CHECKING:
-    pass
+from ark.text import iso_or_none, local_time
 
 MAX_LOG_BYTES = 5_000_000
 
@@ -122,49 +119,27 @@ def service_status_command(out: Output) -> int:
     from ark.schedule import service, state
 
     folder, manager = ArkFolder.find(), service.manager()
-    file, running, saved = (
-        service.definition_file(folder),
-        state.is_running(folder),
-        state.load(folder),
-    )
+    file, saved = service.definition_file(folder), state.load(folder)
+    running = state.is_running(folder)
     if file.exists():
         out.line(f"Installed under {manager.name}: {file}")
         out.line(f"Log: {manager.log(file, folder)}")
     else:
-        out.line("No service is installed. To install one: ", ("ark service install", "command"))
+        out.suggest("No service is installed. To install one: ", "ark service install")
     if running:
         out.line(("Running", "good"), f" as process {saved.pid}.")
     else:
         out.line(("Not running.", "bad"))
     records = [record for record in saved.records.values() if record.started_at or record.failures]
-    out.table(
-        [
-            (
-                record.title,
-                local_time(record.failed_at if record.failures else record.started_at),
-                (f"failed: {record.error}", "bad") if record.failures else "",
-            )
-            for record in records
-        ],
-        indent="  ",
-    )
-    tasks = [
-        {
-            "task": record.title,
-            "succeeded_at": iso(record.started_at) if record.started_at else None,
-            "failures": record.failures,
-            "error": record.error or None,
-        }
-        for record in records
-    ]
-    out.result(
-        {
-            "installed": file.exists(),
-            "manager": manager.name,
-            "file": str(file) if file.exists() else None,
-            "running": running,
-            "pid": saved.pid if running else None,
-            "tasks": tasks,
-        }
-    )
+    rows, tasks = list[list[Styled]](), []
+    for record in records:
+        when = local_time(record.failed_at if record.failures else record.started_at)
+        failure = f"failed: {record.error}" if record.failures else ""
+        rows.append([record.title, when, (failure, "bad")])
+        last = {"task": record.title, "succeeded_at": iso_or_none(record.started_at)}
+        tasks.append(last | {"failures": record.failures, "error": record.error or None})
+    out.table(rows, indent="  ")
+    about = {"manager": manager.name, "file": str(file) if file.exists() else None}
+    process = {"running": running, "pid": saved.pid if running else None}
+    out.result({"installed": file.exists()}, about, process, {"tasks": tasks})
     return PROBLEMS if file.exists() and not running else 0

@@ -10,19 +10,18 @@ from msgspec.structs import replace
 from ark.cli.commands.keys import deliver_kit
 from ark.cli.commands.plugin import hermes_option
 from ark.cli.commands.status import show_verdict
-from ark.cli.common import PROBLEMS, Run, command, yes_option
+from ark.cli.common import PROBLEMS, Run, command, lock_option, yes_option
 from ark.cli.questions import (
     Questions,
     aside_steps,
     ask_credentials,
     lacks_credentials,
-    lock_option,
     provider_option,
 )
 from ark.cli.render.setup import show_step
 from ark.errors import ArkError, Forbidden, UsageError, WrongKey
 from ark.machine import keyring
-from ark.machine.config import Login
+from ark.machine.keyring import Login
 from ark.machine.settings import Remote
 from ark.onboard import joining, kit, setup
 from ark.onboard.protect import Protector

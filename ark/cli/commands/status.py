@@ -8,6 +8,7 @@ from ark.cli.common import PROBLEMS, Run, command, profile_option
 from ark.cli.render.output import Output
 from ark.cli.render.tables import Styled
 from ark.errors import ArkError
+from ark.grouping import grouped
 from ark.results import AlertResult, ProblemResult
 from ark.status import notify as notifications
 from ark.status.health import Health, assess
@@ -69,7 +70,7 @@ def _show(
     for alert in alerts:
         out.line(("  ! ", "bad"), alert.message)
         out.line("    Bring it back: ", (alert.command, "command"))
-        out.line("    Or accept it:  ", (f"ark dismiss {alert.id[:8]}", "command"))
+        out.suggest("    Or accept it:  ", f"ark dismiss {alert.id[:8]}")
     for reason in result.reasons[len(alerts) :]:
         out.line(("  ! ", "bad"), reason)
     for warning in result.warnings:
@@ -105,9 +106,7 @@ def _rows(health: Health, result: Status, now: float) -> list[tuple[str, Styled]
     rows.append(("Scheduler", running))
     if enabled := [name for name, how in result.plugin.items() if how == "enabled"]:
         rows.append(("Plugin", f"enabled in {some(enabled)}"))
-    skipped: dict[str, list[str]] = {}
-    for place, why in sorted(result.skipped.items(), key=lambda pair: len(pair[0])):
-        skipped.setdefault(why, []).append(place)
+    skipped = grouped(sorted(result.skipped, key=len), result.skipped.__getitem__)
     for number, (why, places) in enumerate(skipped.items()):
         rows.append(("" if number else "Skipped", f"{why}: {some(places, 3)}"))
     if any(len(places) > 3 for places in skipped.values()):

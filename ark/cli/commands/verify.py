@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from typing import Any
 
 import click
@@ -10,11 +9,11 @@ import click
 from ark.cli.common import PROBLEMS, Run, command, yes_option
 from ark.cli.render.output import Output
 from ark.errors import UsageError
+from ark.grouping import grouped
 from ark.machine.copy import remote_option
 from ark.repository import model
-from ark.repository.damage_impact import Impact
 from ark.results import ProblemResult
-from ark.text import count, iso, local_time, size, some
+from ark.text import count, iso, size, some
 from ark.verify.inspection import Damage
 from ark.verify.run import verify
 
@@ -35,11 +34,11 @@ def verify_command(run: Run, quick: bool, rolling: bool, drill: bool) -> int:
     found, mode = report.findings, "quick" if quick else "rolling" if rolling else "full"
     about = {"remote": run.remote, "url": report.url, "mode": mode, "read_bytes": report.read_bytes}
     out.result(about | _findings_json(found))
-    if report.damage:
-        out.line(("Damage ", "bad"), f"in {report.url}: {report.damage}.")
+    if report.findings.summary:
+        out.line(("Damage ", "bad"), f"in {report.url}: {report.findings.summary}.")
         _show_findings(out, found)
         out.line()
-        out.line("To mend it: ", (f"ark repair{remote_option(run.remote)}", "command"))
+        out.suggest("To mend it: ", f"ark repair{remote_option(run.remote)}")
         return PROBLEMS
     how = {
         "quick": "Every chunk exists; their content was not read.",
@@ -78,11 +77,9 @@ def _show_findings(out: Output, found: Damage) -> None:
         out.line(f"  {message}")
     for name in found.missing_snapshots:
         out.line(f"  Snapshot {name if '/' in name else name[:8]} went, and Ark did not remove it.")
-    alike: dict[tuple[tuple[str, ...], tuple[str, ...]], list[Impact]] = defaultdict(list)
-    for harm in found.impacts:
-        alike[harm.pieces, tuple(map(model.show, sorted(harm.places)))].append(harm)
+    alike = grouped(found.impacts, lambda h: (h.pieces, tuple(map(model.show, sorted(h.places)))))
     for (pieces, paths), harms in alike.items():
-        names = [f"{h.snapshot.id[:8]} ({local_time(h.snapshot.time)})" for h in harms]
+        names = [h.snapshot.tagged for h in harms]
         out.line()
         rows = {"Snapshots:": names, "Pieces:": pieces, "Paths:": paths}
         out.table([[title, some(row, 12)] for title, row in rows.items() if row], indent="  ")
@@ -94,36 +91,25 @@ def _drill(run: Run) -> int:
     out = run.out
     with out.progress() as progress:
         done = drill(run.machine, run.remote, run.home_name, progress)
-    out.result(
-        {
-            "ok": not done.problems,
-            "mode": "drill",
-            "remote": done.remote,
-            "url": done.url,
-            "home": done.snapshot.home_name,
-            "snapshot": done.snapshot.id,
-            "restored_bytes": done.restored_bytes,
-            "databases": done.databases,
-            "searches": done.searches,
-            "problems": [ProblemResult(model.show(p.place), p.message) for p in done.problems],
-            "notes": done.notes,
-        }
-    )
-    what = f"snapshot {done.snapshot.id[:8]} ({local_time(done.snapshot.time)}) from {done.url}"
+    about = {"ok": not done.problems, "mode": "drill", "remote": done.remote, "url": done.url}
+    about |= {"home": done.snapshot.home_name, "snapshot": done.snapshot.id}
+    found = {name: getattr(done, name) for name in ("restored_bytes", "databases", "searches")}
+    problems = [ProblemResult(model.show(p.place), p.message) for p in done.problems]
+    out.result(about, found, {"problems": problems, "notes": done.notes})
+    what = f"snapshot {done.snapshot.tagged} from {done.url}"
     if done.problems:
         out.line(("The drill failed: ", "bad"), f"{what} does not restore in full.")
         for problem in done.problems:
             place = model.show(problem.place)
             named = not problem.place or place in problem.message
             out.line(f"  {problem.message}" if named else f"  {place}: {problem.message}")
-        run.remote = done.remote
+        option = remote_option(done.remote)
         if done.withheld:
-            again = f"ark verify --drill{remote_option(run.remote)}"
-            out.line("Once the store lets Ark read those objects: ", (again, "command"))
-        else:
-            out.line(
-                "Mend it, then drill again: ", (f"ark repair{remote_option(run.remote)}", "command")
+            out.suggest(
+                "Once the store lets Ark read those objects: ", f"ark verify --drill{option}"
             )
+        else:
+            out.suggest("Mend it, then drill again: ", f"ark repair{option}")
     else:
         out.line(("The drill passed: ", "good"), f"{what} restores, {size(done.restored_bytes)}.")
         out.line(f"{count(done.databases, 'database')} and the brain were checked.")
@@ -171,18 +157,12 @@ def repair_command(run: Run, remote: str | None, write_off: bool, yes: bool) -> 
 
 
 def _advise(run: Run, left: Damage) -> None:
-    steps = {
-        "All else in those snapshots still restores. Save the present: ": (
-            left.impacts and "ark backup"
-        ),
-        "Let a damaged snapshot go: ": left.impacts
-        and f"ark forget SNAPSHOT --now{remote_option(run.remote)}",
-        "Make a new key: ": any(name[:5] == "keys/" for name in left.objects) and "ark kit",
-        "If no other copy has the rest, accept its loss: ": (
-            (left.objects or left.missing_snapshots)
-            and f"ark repair --write-off{remote_option(run.remote)}"
-        ),
-    }
-    for text, step in steps.items():
-        if isinstance(step, str):
-            run.out.line(text, (step, "command"))
+    suggest, option = run.out.suggest, remote_option(run.remote)
+    if left.impacts:
+        suggest("All else in those snapshots still restores. Save the present: ", "ark backup")
+        suggest("Let a damaged snapshot go: ", f"ark forget SNAPSHOT --now{option}")
+    if any(name.startswith("keys/") for name in left.objects):
+        suggest("Make a new key: ", "ark kit")
+    if left.objects or left.missing_snapshots:
+        write_off = f"ark repair --write-off{option}"
+        suggest("If no other copy has the rest, accept its loss: ", write_off)

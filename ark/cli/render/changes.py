@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ark.cli.render.output import Output
 from ark.cli.render.snapshots import piece_title
 from ark.cli.render.tables import column
+from ark.grouping import grouped
 from ark.hermes.kinds import split_piece
 from ark.history.diff import Difference
 
@@ -23,14 +24,14 @@ _LINE_STYLES = {"+": "good", "-": "bad"}
 def show_changes(out: Output, changes: Sequence[Difference], *, brief: bool = False) -> None:
     if not changes:
         out.line("Nothing changed.")
-    by_title: dict[str, list[Difference]] = {}
-    for change in changes:
-        in_file = f": {change.detail}" if _is_entry(change) else ""
-        by_title.setdefault(piece_title(change.piece) + in_file, []).append(change)
-    for title, group in by_title.items():
+    for title, group in grouped(changes, _title).items():
         out.line()
         out.line((title, "bold"))
         show_group(out, group, brief=brief)
+
+
+def _title(change: Difference) -> str:
+    return piece_title(change.piece) + (f": {change.detail}" if _is_entry(change) else "")
 
 
 def _is_entry(change: Difference) -> bool:
@@ -56,7 +57,6 @@ def _show_entry(out: Output, change: Difference) -> None:
     for line in change.lines:
         sign = " " if line[0] == previous else line[0]
         reworded = change.change == "changed" and sign == "+"
-        out.line(
-            "  ", (f"{sign} {line[1:]}", _LINE_STYLES[line[0]]), ("  (reworded)" * reworded, "dim")
-        )
+        shown = f"{sign} {line[1:]}", _LINE_STYLES[line[0]]
+        out.line("  ", shown, ("  (reworded)" * reworded, "dim"))
         previous = line[0]

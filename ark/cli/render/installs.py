@@ -25,9 +25,8 @@ def show_plugin(out: Output, change: PluginChange) -> None:
         out.line(("The Hermes plugin is enabled", "good"), f" in: {some(enabled)}.")
         if report.changed:
             out.line("Restart the gateway and the dashboard to load it. Then try /ark in chat.")
-    out.warn(
-        *change.warnings, *(f"Plugin, profile {p.profile}: {p.message}" for p in report.problems)
-    )
+    problems = (f"Plugin, profile {each.profile}: {each.message}" for each in report.problems)
+    out.warn(*change.warnings, *problems)
 
 
 def show_installed(out: Output, installed: Installed, folder: ArkFolder) -> None:

@@ -55,6 +55,9 @@ class Output:
         if not self.as_json:
             sys.stdout.write(_render(spans, sys.stdout, "\t").rstrip(" ") + "\n")
 
+    def suggest(self, words: str, command: str) -> None:
+        self.line(words, (command, "command"))
+
     def table(self, rows: Sequence[Sequence[Styled]], indent: str = "") -> None:
         for row in aligned(rows):
             self.line(indent, *row)

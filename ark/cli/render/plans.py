@@ -9,6 +9,7 @@ from ark.cli.render.output import Output
 from ark.cli.render.snapshots import piece_title
 from ark.cli.render.tables import column
 from ark.errors import UsageError
+from ark.grouping import grouped
 from ark.hermes.changes import Action
 from ark.repository.model import PieceKey, profile_of
 from ark.restore.model import Line, RestorePlan
@@ -39,9 +40,7 @@ def show_plan(out: Output, plan: RestorePlan) -> None:
         when = local_time(source.time)
         out.line(f"  from snapshot {source.snapshot[:8]} of {when}", (f"  ({source.why})", "dim"))
 
-    by_piece: dict[PieceKey, list[Line]] = {}
-    for line in plan.lines:
-        by_piece.setdefault(line.piece, []).append(line)
+    by_piece = grouped(plan.lines, lambda line: line.piece)
     most = MOST_LINES if len(by_piece) <= 3 else MOST_LINES_OF_MANY
     for piece in sorted(by_piece, key=by_profile):
         _show_piece(out, piece, by_piece[piece], most)
@@ -87,9 +86,8 @@ def _show_piece(out: Output, piece: PieceKey, lines: list[Line], most: int) -> N
         seen[line.action] += 1
         hidden = totals[line.action] - most if line.action in ("restore", "keep") else 0
         if hidden > 0 and seen[line.action] == most:
-            out.line(
-                (f"    and {hidden:,} more {ACTION_WORDS[line.action]} (--json lists all)", "dim")
-            )
+            more = f"{hidden:,} more {ACTION_WORDS[line.action]}"
+            out.line((f"    and {more} (--json lists all)", "dim"))
 
 
 def ask_which(out: Output, lines: Sequence[Line]) -> list[Line]:
@@ -100,10 +98,9 @@ def ask_which(out: Output, lines: Sequence[Line]) -> list[Line]:
         mark = _MARKS[line.action]
         out.note(f"{number:3}  ", mark, f" {name}  ", (inert(detail), "dim"))
     while True:
+        answer = out.ask("Which (such as 1,3-5, or all)")
         try:
-            return [
-                lines[n - 1] for n in _numbers(out.ask("Which (such as 1,3-5, or all)"), len(lines))
-            ]
+            return [lines[number - 1] for number in _numbers(answer, len(lines))]
         except UsageError as error:
             out.note(str(error))
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-
 from ark.cli.render.output import Output
 from ark.cli.render.plans import totals_text
+from ark.grouping import grouped
 from ark.hermes.kinds import split_piece
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.repository.model import kind_name_of, outermost, profile_of, show
@@ -19,10 +18,7 @@ def show_summary(out: Output, plan: RestorePlan) -> None:
     """One row for each kind of piece, however many profiles and items there are."""
     if plan.is_empty:
         out.line("The home already holds all that can be recovered.")
-    by_kind: dict[str, list[Line]] = defaultdict(list)
-    for line in plan.lines:
-        is_database = split_piece(line.piece)[1] is SESSIONS and not line.key  # with all its chats
-        by_kind["chat databases" if is_database else kind_name_of(line.piece)].append(line)
+    by_kind = grouped(plan.lines, _row_of)
     profiles = sorted({profile_of(line.piece) for line in plan.lines} - {""})
     if len(profiles) > 1:
         title = f"{count(len(profiles), 'profile')}: "
@@ -38,6 +34,11 @@ def show_summary(out: Output, plan: RestorePlan) -> None:
             out.line((title, "warn"), _first_few(names, _WIDTH - len(title)))
     if plan.lines:
         out.line(("What is there now is saved first. --json lists every entry.", "dim"))
+
+
+def _row_of(line: Line) -> str:
+    is_database = split_piece(line.piece)[1] is SESSIONS and not line.key  # with all its chats
+    return "chat databases" if is_database else kind_name_of(line.piece)
 
 
 def _first_few(names: list[str], width: int) -> str:

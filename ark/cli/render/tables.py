@@ -23,7 +23,5 @@ def aligned(rows: Sequence[Sequence[Styled]]) -> Iterator[list[Styled]]:
     texts = [[inert(cell if isinstance(cell, str) else cell[0]) for cell in row] for row in rows]
     padded = zip(*(column(each, math.inf) for each in zip(*texts, strict=True)), strict=True)
     for row, plain, wide in zip(rows, texts, padded, strict=True):
-        gaps = (
-            " " * (len(after) - len(before) + 2) for before, after in zip(plain, wide, strict=True)
-        )
+        gaps = (" " * (len(full) - len(bare) + 2) for bare, full in zip(plain, wide, strict=True))
         yield [part for pair in zip(row, gaps, strict=True) for part in pair]

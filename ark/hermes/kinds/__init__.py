@@ -41,12 +41,15 @@ def kind_of(piece: PieceKey) -> Kind:
 
 def files_piece(place: str) -> PieceKey:
     """Name the piece under which plans and diffs list a file that belongs to no item."""
-    return (
-        PieceKey("outside")
-        if place.startswith("/")
-        else piece_key(split_profile(place)[0], "files")
-    )
+    if place.startswith("/"):
+        return PieceKey("outside")
+    return piece_key(split_profile(place)[0], "files")
 
 
 def document_at(place: str) -> Document | None:
     return _DOCUMENTS.get(split_profile(place)[1])
+
+
+def document_of(place: str) -> Document:
+    """Return the format of a place that is known to be a document."""
+    return _DOCUMENTS[split_profile(place)[1]]

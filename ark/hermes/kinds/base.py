@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import takewhile
 from typing import ClassVar, Literal, NamedTuple
 
 import msgspec
@@ -12,15 +11,15 @@ from ark.hermes.changes import Action, Change, PutTree, RemoveTree
 from ark.hermes.chats import Chat
 from ark.hermes.documents import Document, Unparsable
 from ark.hermes.home import Home, folder_of
-from ark.hermes.layout import is_secret
+from ark.hermes.textdiff import unified
 from ark.repository.crypto import MasterKey
 from ark.repository.model import Item, Lost, Node, PieceKey, join, piece_key
 from ark.repository.view import Files
 from ark.text import count, some
 
 How = Literal["gone", "archived", "replaced"]
+Fates = dict[str, How]  # by key
 Items = Mapping[str, Item]  # by key
-MAX_COMPARISONS = 4_000_000  # of lines; difflib takes quadratic time or worse
 
 
 class HarmfulEdit(NamedTuple):
@@ -76,6 +75,19 @@ class Wanted(msgspec.Struct):
     snapshot: str
     files: Files | None  # that snapshot, unless retention has taken it
     force: bool = False  # the user or an alert named it, so it replaces a live item that differs
+
+    def merged(self, action: Action, changes: Sequence[Change], detail: str) -> ItemMerge:
+        return ItemMerge(self.item.key, action, self.item.name, list(changes), detail, self)
+
+
+class Side(NamedTuple):
+    """One of two versions of an item that are compared, with the files that hold it."""
+
+    item: Item
+    files: Files
+
+    def read(self) -> bytes:
+        return self.files.read(self.item.place, self.item.node) or b""
 
 
 class ItemMerge(msgspec.Struct):
@@ -186,9 +198,7 @@ class Kind:
     def missing(self, before: Items, after: Items) -> list[Item]:
         return [item for key, item in before.items() if key not in after]
 
-    def fates(
-        self, gone: Sequence[Item], before: Items, after: Items, now: float
-    ) -> dict[str, How]:
+    def fates(self, gone: Sequence[Item], before: Items, after: Items, now: float) -> Fates:
         """What became of each missing item, by key. One that moved or finished is left out."""
         return {item.key: "gone" for item in gone}
 
@@ -245,27 +255,20 @@ class Kind:
         """Describe an edit in a few words, or return "" to have `difference` show its lines."""
         return ""
 
-    def difference(
-        self, old: Item, old_files: Files, new: Item, new_files: Files, *, reveal: bool
-    ) -> list[str]:
-        before = self.lines(old, old_files, reveal=reveal)
-        return unified(before, self.lines(new, new_files, reveal=reveal))
+    def difference(self, old: Side, new: Side, *, reveal: bool) -> list[str]:
+        return unified(self.lines(*old, reveal=reveal), self.lines(*new, reveal=reveal))
 
     def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[ItemMerge]:
         """Bring back what is missing, replace what was named, and with `exact` remove the rest."""
         for want in wanted:
             item, live = want.item, merging.live.get(want.item.key)
-            if live is None:
-                changes = self.put(want, None, merging)
-                yield ItemMerge(item.key, "restore", item.name, changes, self.summary(item), want)
-            elif live.digest != item.digest:
-                if want.force or merging.exact or self.is_blank(live):
-                    changes = self.put(want, live, merging)
-                    yield ItemMerge(
-                        item.key, "replace", item.name, changes, self.summary(item), want
-                    )
-                else:
-                    yield ItemMerge(item.key, "keep", item.name, [], "the live one differs", want)
+            if live and live.digest == item.digest:
+                continue
+            if live is None or want.force or merging.exact or self.is_blank(live):
+                changes = self.put(want, live, merging)
+                yield want.merged("replace" if live else "restore", changes, self.summary(item))
+            else:
+                yield want.merged("keep", [], "the live one differs")
         keys = {want.item.key for want in wanted}
         for key, live in merging.live.items() if merging.exact else ():
             if key not in keys:
@@ -298,37 +301,3 @@ def is_unparsable(item: Item) -> bool:
 
 def is_gutted(old_size: int, new_size: int, at_least: int) -> bool:
     return (old_size > 0 and new_size == 0) or (old_size >= at_least and new_size * 3 < old_size)
-
-
-def holds_credentials(place: str) -> bool:
-    """Whether to hide a file from view. A skill or a project can have a .env of its own."""
-    return is_secret(place) or place.endswith(".env")
-
-
-def _common_start(one: list[str], other: list[str]) -> list[tuple[str, str]]:
-    return list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
-
-
-def unified(before: list[str], after: list[str]) -> list[str]:
-    """Lines that start with "+", "-" or a space, with "…" between distant changes."""
-    import difflib
-
-    same_start = len(_common_start(before, after))
-    same_end = len(_common_start(before[same_start:][::-1], after[same_start:][::-1]))
-    start, end = max(0, same_start - 2), max(0, same_end - 2)
-    before, after = before[start : len(before) - end], after[start : len(after) - end]
-    if len(before) * len(after) > MAX_COMPARISONS:
-        return [*(f"-{line}" for line in before), *(f"+{line}" for line in after)]
-    lines = list(difflib.unified_diff(before, after, n=2, lineterm=""))[3:]
-    return [" …" if line.startswith("@@") else line for line in lines]
-
-
-def changed_fields(before: Mapping[str, str], after: Mapping[str, str]) -> list[tuple[str, str]]:
-    """A sign and a name for each side of each field that differs."""
-    return [
-        (sign, name)
-        for name in {**before, **after}
-        if before.get(name) != after.get(name)
-        for sign, side in (("-", before), ("+", after))
-        if name in side
-    ]

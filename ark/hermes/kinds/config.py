@@ -7,15 +7,8 @@ from collections.abc import Iterator, Sequence
 from typing import TypedDict, cast
 
 from ark.hermes.documents import Unparsable
-from ark.hermes.kinds.base import (
-    HarmfulEdit,
-    ItemMerge,
-    Kind,
-    Listing,
-    Merging,
-    changed_fields,
-    unified,
-)
+from ark.hermes.kinds.base import HarmfulEdit, ItemMerge, Kind, Listing, Merging, Side
+from ark.hermes.textdiff import changed_fields, unified
 from ark.hermes.yamlfile import HIDDEN, flatten, is_secret, load, masked_lines, values
 from ark.repository.model import Item
 from ark.repository.view import Files
@@ -79,9 +72,8 @@ class ConfigKind(Kind):
             at = bisect_left(keys, key + ".")
             return at < len(keys) and keys[at].startswith(key + ".")
 
-        gone = tuple(
-            k for k in facts_of(old).get("keys", ()) if k not in there and not is_section(k)
-        )
+        had = facts_of(old).get("keys", ())
+        gone = tuple(key for key in had if key not in there and not is_section(key))
         return HarmfulEdit("keys", gone) if gone else None
 
     def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
@@ -96,11 +88,8 @@ class ConfigKind(Kind):
         data = files.read(item.place, item.node) or b""
         return text_lines(data) if reveal else masked_lines(data)
 
-    def difference(
-        self, old: Item, old_files: Files, new: Item, new_files: Files, *, reveal: bool
-    ) -> list[str]:
-        before = old_files.read(old.place, old.node) or b""
-        after = new_files.read(new.place, new.node) or b""
+    def difference(self, old: Side, new: Side, *, reveal: bool) -> list[str]:
+        before, after = old.read(), new.read()
         try:
             sides = {"-": values(before), "+": values(after)}
         except Unparsable as why:

@@ -17,20 +17,21 @@ from ark.clock import system_time
 from ark.hermes.changes import SetEntry
 from ark.hermes.documents import Document, Unparsable, dump_json, load_json
 from ark.hermes.kinds.base import (
+    Fates,
     HarmfulEdit,
-    How,
     ItemMerge,
     Items,
     Listing,
     Merging,
+    Side,
     Wanted,
-    changed_fields,
     is_gutted,
     is_unparsable,
 )
 from ark.hermes.kinds.entries import EntryKind
 from ark.hermes.kinds.skills import SKILLS
 from ark.hermes.layout import JOBS_FILE
+from ark.hermes.textdiff import changed_fields
 from ark.repository.model import Item, show
 from ark.repository.view import Files
 from ark.text import count, shorten, some, valid
@@ -153,11 +154,9 @@ def _fields(item: Item) -> dict[str, str]:
     if job.get("schedule_display") and job.get("schedule"):
         job["schedule"] = job.pop("schedule_display")
     return {
-        valid(name): valid(
-            value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        )
-        for name, value in job.items()
-        if value not in (None, [], "", {"times": None})
+        valid(name): valid(v if isinstance(v, str) else json.dumps(v, ensure_ascii=False))
+        for name, v in job.items()
+        if v not in (None, [], "", {"times": None})
     }
 
 
@@ -182,9 +181,7 @@ class Cron(EntryKind):
         jobs = JOBS.parse(files.read(items[0].place) or b"")
         return [replace(item, facts=JobFacts(job=jobs.get(item.key, item.text))) for item in items]
 
-    def fates(
-        self, gone: Sequence[Item], before: Items, after: Items, now: float
-    ) -> dict[str, How]:
+    def fates(self, gone: Sequence[Item], before: Items, after: Items, now: float) -> Fates:
         new = {item.name: item for key, item in after.items() if key not in before}
 
         def is_made_again(item: Item) -> bool:
@@ -226,10 +223,8 @@ class Cron(EntryKind):
     def heading(self, item: Item, earlier: Item | None) -> list[str]:
         return [""] if earlier else []
 
-    def difference(
-        self, old: Item, old_files: Files, new: Item, new_files: Files, *, reveal: bool
-    ) -> list[str]:
-        sides = {"-": _fields(old), "+": _fields(new)}
+    def difference(self, old: Side, new: Side, *, reveal: bool) -> list[str]:
+        sides = {"-": _fields(old.item), "+": _fields(new.item)}
         return [
             sign + line
             for sign, name in changed_fields(sides["-"], sides["+"])

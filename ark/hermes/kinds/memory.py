@@ -8,7 +8,7 @@ from typing import ClassVar, Literal, TypedDict, cast
 
 from ark.hermes.changes import SetEntry
 from ark.hermes.documents import Document, as_text
-from ark.hermes.kinds.base import How, ItemMerge, Items, Listing, Merging, Wanted, is_unparsable
+from ark.hermes.kinds.base import Fates, ItemMerge, Items, Listing, Merging, Wanted, is_unparsable
 from ark.hermes.kinds.config import CONFIG, facts_of
 from ark.hermes.kinds.entries import EntryKind
 from ark.hermes.similarity import successors
@@ -36,7 +36,7 @@ def _facts(item: Item) -> MemoryFacts:
 
 
 class MemoryFile(Document):
-    """An entry is its own key."""
+    """The format of MEMORY.md and USER.md. An entry has no id, so its text is its key."""
 
     def parse(self, data: bytes) -> dict[str, str]:
         entries = (entry.strip() for entry in as_text(data).split(DELIMITER))
@@ -78,10 +78,8 @@ class Memory(EntryKind):
             yield Item(key, shorten(text), digest, place, len(text), text, facts=facts)
             previous = key
 
-    def fates(
-        self, gone: Sequence[Item], before: Items, after: Items, now: float
-    ) -> dict[str, How]:
-        fates: dict[str, How] = {}
+    def fates(self, gone: Sequence[Item], before: Items, after: Items, now: float) -> Fates:
+        fates: Fates = {}
         for place in {item.place for item in gone}:
             texts = {item.text: item.key for item in gone if item.place == place}
             reworded = successors(_texts(before, place), _texts(after, place), texts)
@@ -98,7 +96,12 @@ class Memory(EntryKind):
         return [item for item in before.values() if not self.is_back(item, after)]
 
     def alarming(self, lost: Sequence[Lost], after: Items, now: float) -> list[Lost]:
-        """An agent at its size limit drops an entry for each that it adds, and that is ordinary."""
+        """Raise an alert when memory shrinks, and not when entries merely turn over.
+
+        An agent at its size limit drops an entry for each that it adds, which is ordinary. It is
+        alarming when memory has SEVERAL entries fewer within a day, when MANY_AT_ONCE go together,
+        or when a file is emptied or halved, at once, within a day or within a month.
+        """
         gone = [entry for entry in lost if entry.how == "gone"]
         today = [entry for entry in gone if now - entry.time <= DAY]
         places = {entry.item.place for entry in today}
@@ -174,16 +177,13 @@ class Memory(EntryKind):
             if item and entry.action == "restore" and not is_unparsable(item):
                 if self.is_back(item, live) and not merging.exact:
                     continue
-                if item.text in reworded:
+                after, text = _facts(item)["after"], item.text
+                if text in reworded:
                     entry.action = "keep"
-                    entry.detail = f'reworded since, as "{shorten(reworded[item.text], 40)}"'
-                elif previous := live.get(_facts(item)["after"]) or by_key.get(
-                    _facts(item)["after"]
-                ):
-                    position = _facts(item)["position"]
-                    entry.changes = [
-                        SetEntry(item.place, item.text, item.text, previous.text, position)
-                    ]
+                    entry.detail = f'reworded since, as "{shorten(reworded[text], 40)}"'
+                elif previous := live.get(after) or by_key.get(after):
+                    position = self.position(item)
+                    entry.changes = [SetEntry(item.place, text, text, previous.text, position)]
             yield entry
 
     def advise(self, entries: Sequence[ItemMerge], merging: Merging) -> Iterator[str]:
@@ -203,7 +203,7 @@ class Memory(EntryKind):
                     f" --pick, or raise memory.{setting} in config.yaml."
                 )
         if changes:
-            yield ("New chats see restored memory. Resumed ones keep what they had.")
+            yield "New chats see restored memory. Resumed ones keep what they had."
 
 
 MEMORY = Memory()

@@ -6,8 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypedDict, cast
 
+from msgspec.structs import replace
+
 from ark.hermes.changes import Chats
-from ark.hermes.kinds.base import How, ItemMerge, Items, Kind, Listing, Merging, Wanted
+from ark.hermes.kinds.base import Fates, ItemMerge, Items, Kind, Listing, Merging, Wanted
 from ark.hermes.layout import STATE_DB
 from ark.repository.model import Item, Lost
 from ark.repository.view import Files
@@ -65,9 +67,7 @@ class Sessions(Kind):
                 waiting += relatives[key]
         return [item for item in everything if item.key in family]
 
-    def fates(
-        self, gone: Sequence[Item], before: Items, after: Items, now: float
-    ) -> dict[str, How]:
+    def fates(self, gone: Sequence[Item], before: Items, after: Items, now: float) -> Fates:
         """Hermes clears away chats in which nothing was said."""
         return {item.key: "gone" for item in gone if item.size}
 
@@ -102,7 +102,7 @@ class Sessions(Kind):
             if node is None:
                 merging.notes.append(f"No snapshot holds the chat {item.name} any more.")
             elif live and not want.force:
-                yield ItemMerge(item.key, "keep", item.name, [], "the live one is shorter", want)
+                yield want.merged("keep", [], "the live one is shorter")
             elif live and live.size >= item.size:
                 continue
             else:
@@ -112,9 +112,7 @@ class Sessions(Kind):
                 elif titles.get(item.name, item.key) != item.key:
                     detail += '; a live chat has its title, so it gets "(restored)" added'
                 changes = [Chats(item.place, node.content, (item.key,))]
-                yield ItemMerge(
-                    item.key, "restore", item.name, [*changes], detail, want, bool(live)
-                )
+                yield replace(want.merged("restore", changes, detail), extends=bool(live))
 
     def advise(self, entries: Sequence[ItemMerge], merging: Merging) -> Iterator[str]:
         sources = {_facts(entry.wanted.item)["source"] for entry in entries if entry.wanted}

@@ -16,18 +16,19 @@ from ark.hermes.documents import Document, Unparsable, as_text
 from ark.hermes.home import folder_of
 from ark.hermes.kinds import bookkeeping
 from ark.hermes.kinds.base import (
+    Fates,
     HarmfulEdit,
-    How,
     ItemMerge,
     Items,
     Kind,
     Listing,
     Merging,
+    Side,
     Wanted,
-    holds_credentials,
     is_gutted,
-    unified,
 )
+from ark.hermes.layout import holds_credentials
+from ark.hermes.textdiff import unified
 from ark.repository.model import Item, Lost, Node, join, show, within
 from ark.repository.view import Files
 from ark.text import DAY, shorten, text_lines, valid
@@ -187,13 +188,11 @@ class Skills(Kind):
     def missing(self, before: Items, after: Items) -> list[Item]:
         return [item for item in before.values() if not self.is_back(item, after)]
 
-    def fates(
-        self, gone: Sequence[Item], before: Items, after: Items, now: float
-    ) -> dict[str, How]:
+    def fates(self, gone: Sequence[Item], before: Items, after: Items, now: float) -> Fates:
         new = [item for key, item in after.items() if key not in before]
         earlier = {item.place for item in before.values()}
         everywhere = {(item.name, item.place) for item in after.values()}
-        fates: dict[str, How] = {}
+        fates: Fates = {}
         for item in gone:
             if (item.name, item.place) in everywhere or any(o.digest == item.digest for o in new):
                 continue
@@ -226,10 +225,8 @@ class Skills(Kind):
     def lines(self, item: Item, files: Files, *, reveal: bool) -> list[str]:
         return text_lines(files.read(join(item.place, "SKILL.md"), _files(files, item)["SKILL.md"]))
 
-    def difference(
-        self, old: Item, old_files: Files, new: Item, new_files: Files, *, reveal: bool
-    ) -> list[str]:
-        before, after = _files(old_files, old), _files(new_files, new)
+    def difference(self, old: Side, new: Side, *, reveal: bool) -> list[str]:
+        before, after = _files(old.files, old.item), _files(new.files, new.item)
         lines = []
         for path in sorted(before.keys() | after.keys()):
             if path not in before or path not in after:
@@ -237,9 +234,9 @@ class Skills(Kind):
             elif before[path].chunks != after[path].chunks:
                 lines.append(f" ({path})")
                 small = max(before[path].size, after[path].size) <= MAX_DIFFED_BYTES
-                if small and (reveal or not holds_credentials(join(new.place, path))):
-                    one = old_files.read(join(old.place, path), before[path]) or b""
-                    other = new_files.read(join(new.place, path), after[path]) or b""
+                if small and (reveal or not holds_credentials(join(new.item.place, path))):
+                    one = old.files.read(join(old.item.place, path), before[path]) or b""
+                    other = new.files.read(join(new.item.place, path), after[path]) or b""
                     if b"\0" not in one + other:
                         lines += unified(text_lines(one), text_lines(other))
         return lines
@@ -272,7 +269,7 @@ class Skills(Kind):
             if live.digest == item.digest or not active:
                 return None
             if not want.force:
-                return ItemMerge(item.key, "keep", item.name, [], "the live one differs", want)
+                return want.merged("keep", [], "the live one differs")
             place = live.place
         elif merging.exact:
             if live and (live.digest, live.place) == (item.digest, place):
@@ -288,16 +285,13 @@ class Skills(Kind):
                 detail = f"; a different copy stays in {live.place}"
 
         nested = tuple(p for p in at_place if p != place and within(p, place)) if live else ()
-        changes.insert(
-            0, PutTree(place, item.node, present or merging.exact, nested, keeps_data=True)
-        )
+        replaces = present or merging.exact
+        changes.insert(0, PutTree(place, item.node, replaces, nested, keeps_data=True))
         if not place.startswith("/"):
             saved = _facts(item).get("books", {})
             changes += bookkeeping.changes(item.name, saved, books, merging, active=active)
         detail = show(place.rpartition("/")[0]) + detail
-        return ItemMerge(
-            item.key, "replace" if present else "restore", item.name, changes, detail, want
-        )
+        return want.merged("replace" if present else "restore", changes, detail)
 
 
 SKILLS = Skills()

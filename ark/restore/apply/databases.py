@@ -95,7 +95,7 @@ def _is_sound(path: Path) -> bool:
     try:
         with closing(sqlite.connect(path)) as reader:
             reader.execute("BEGIN")
-            return not (sqlite.find_damage(reader) or (has_wal and wal.is_foreign(path, reader)))
+            return wal.is_sound_together(path, reader, has_log=has_wal)
     except sqlite3.Error as error:
         return not sqlite.is_damage(error)
 
@@ -116,6 +116,16 @@ def _alone(path: Path) -> Iterator[sqlite3.Connection | None]:
         except sqlite3.Error as error:
             raise Busy(f"{path} is in use ({error}). Stop Hermes and try again.") from None
         yield connection
+
+
+@contextmanager
+def _unchanged(path: Path, expect: FileMark | None) -> Iterator[sqlite3.Connection | None]:
+    """Hold the database as `_alone` does, unless it is in use or has changed since the plan."""
+    require_unused([path])
+    with _alone(path) as live:
+        if stamp_of(path) != expect:
+            raise LeftAlone()
+        yield live
 
 
 def settle(path: Path) -> FileMark | None:
@@ -139,10 +149,7 @@ def replace(
         aside = _set_aside(path)
         move()
         return aside
-    require_unused([path])
-    with _alone(path) as live:
-        if stamp_of(path) != expect:
-            raise LeftAlone()
+    with _unchanged(path, expect) as live:
         if live and sound:
             with closing(sqlite.connect(sound, immutable=True)) as saved:
                 if sqlite.pragma(saved, "page_size") == sqlite.pragma(live, "page_size"):
@@ -155,11 +162,9 @@ def replace(
 
 
 def remove(path: Path, expect: FileMark | None) -> None:
-    require_unused([path])
-    with _alone(path) as live:
-        if stamp_of(path) != expect:
-            raise LeftAlone()
-    if live is None:
+    with _unchanged(path, expect) as live:
+        is_damaged = live is None
+    if is_damaged:
         _set_aside(path)
     else:
         _drop_sidecars(path)

@@ -13,7 +13,7 @@ from ark.errors import Busy, LeftAlone
 from ark.hermes.changes import SetEntry
 from ark.hermes.documents import Document, Unparsable
 from ark.hermes.home import Home, folder_of, split_profile
-from ark.hermes.kinds import document_at
+from ark.hermes.kinds import document_of
 from ark.restore.model import Edit
 
 LOCK_WAIT_SECONDS = 30
@@ -58,8 +58,7 @@ def _merged(before: dict[str, str], entries: list[SetEntry], *, replace: bool) -
 
 def edited(edit: Edit, live: bytes | None) -> bytes | None:
     """Return what the file is to hold, or None if the file is to go."""
-    document = document_at(edit.place)
-    assert document
+    document = document_of(edit.place)
     expected = digest(live) == edit.expect
     whole = document.make_safe(edit.whole) if edit.whole is not None else None
     from_whole = whole is not None and expected
@@ -79,8 +78,7 @@ def edited(edit: Edit, live: bytes | None) -> bytes | None:
 
 
 def apply_edit(home: Home, edit: Edit) -> None:
-    document, path = document_at(edit.place), home.path(edit.file)
-    assert document
+    document, path = document_of(edit.place), home.path(edit.file)
     with ExitStack() as stack:
         if lock_file := document.lock_file(home.path(edit.place)):
             try:

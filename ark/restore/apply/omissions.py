@@ -94,7 +94,7 @@ def unstage_broken_units(
                     inner = to_os(member[len(step.place) :])
                     path = Path(f"{staged_path(staging, step.place)}{inner}")
                     if os.path.lexists(path):
-                        disk.remove_tree(path) if path.is_dir() else path.unlink()
+                        disk.remove(path)
                         broken[members[0]] = None
     return list(broken)
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ark import disk
 from ark.backup.run import BRAIN_WAIT_SECONDS
-from ark.backup.safety import take_safety
+from ark.backup.safety import AtRisk, take_safety
 from ark.content.scan import DAMAGED_SUFFIX
 from ark.errors import Busy, LeftAlone, NoRepository, StoreError, Unsupported
 from ark.hermes import layout
@@ -25,14 +25,8 @@ from ark.repository.model import Problem, Snapshot, encode, within
 from ark.repository.records import Record, Restored, Undone
 from ark.repository.repo import Repository
 from ark.repository.view import View
-from ark.restore.apply import databases, journal
+from ark.restore.apply import databases, journal, omissions
 from ark.restore.apply.journal import Journal
-from ark.restore.apply.omissions import (
-    ONLY_WHOLE,
-    changed_since_the_plan,
-    leave_out,
-    unstage_broken_units,
-)
 from ark.restore.apply.staging import Builder, make_durable
 from ark.restore.apply.steps import Stepper, chats_path, staged_path
 from ark.restore.model import Put, Remove, RemoveChats, RemoveFolder, RestorePlan
@@ -50,35 +44,33 @@ class Applied(msgspec.Struct):
 def apply(
     machine: Machine, history: History, plan: RestorePlan, progress: Progress = SILENT
 ) -> Applied:
-    result = Applied(problems=list(plan.problems))
+    config, result = machine.config, Applied(problems=list(plan.problems))
     if plan.is_empty and not plan.undoes:
         return result
-    root = machine.config.home.root
-    with machine.config.home_lock("restore", 5):
+    root, key = config.home.root, history.repository.key
+    with config.home_lock("restore", 5):
         _finish(machine.opener)
         created = not root.exists()
         staging = disk.temporary_beside(root / "staging")
         entry = Journal(from_os(str(staging)), RestorePlan(plan.selector))
-        journal.save(machine.config, entry)
+        journal.save(config, entry)
         try:
             root.parent.mkdir(parents=True, exist_ok=True)
             disk.private_folder(staging)
             _stage(history, plan, staging, result, progress)
-            with machine.config.home_lock("brain", BRAIN_WAIT_SECONDS):
+            with config.home_lock("brain", BRAIN_WAIT_SECONDS):
                 progress.stage("Saving the present state")
                 safety = _save_present(machine, history, plan, result, progress)
                 result.safety = safety.snapshot
                 entry.plan, entry.record = plan, _record(machine, history, plan, safety.snapshot)
-                entry.is_local = safety.repository is machine.opener.local_safety(
-                    history.repository.key
-                )
-                journal.save(machine.config, entry)
+                entry.is_local = safety.repository is machine.opener.local_safety(key)
+                journal.save(config, entry)
                 progress.stage("Restoring")
-                _carry_out(machine.opener, entry, history.repository.key, result, last_try=False)
+                _carry_out(machine.opener, entry, key, result, last_try=False)
         finally:
             if entry.record is None:
                 disk.remove_tree(staging)
-                journal.clear(machine.config)
+                journal.clear(config)
                 if created:
                     with suppress(OSError):
                         root.rmdir()
@@ -87,13 +79,10 @@ def apply(
 
 def finish_interrupted(opener: Opener) -> Applied | None:
     """Finish a restore that was cut short, or clear away one that had not begun."""
-    if not journal.pending(opener.config):
-        return None
-    try:
-        with opener.config.home_lock("restore", 0):
+    if journal.pending(opener.config):
+        with suppress(Busy), opener.config.home_lock("restore", 0):  # If busy, it is still running.
             return _finish(opener)
-    except Busy:
-        return None  # it is still running
+    return None
 
 
 def _finish(opener: Opener) -> Applied | None:
@@ -105,10 +94,9 @@ def _finish(opener: Opener) -> Applied | None:
         journal.clear(opener.config)
         return None
     result = Applied()
+    # With no staging folder, all was done but the record, or the home has gone again.
     if not Path(to_os(entry.staging)).is_dir():
-        entry.plan = RestorePlan(
-            entry.plan.selector
-        )  # all was done but the record; or the home went again
+        entry.plan = RestorePlan(entry.plan.selector)
     with opener.config.home_lock("brain", BRAIN_WAIT_SECONDS):
         _carry_out(opener, entry, None, result, last_try=True)
     return result
@@ -132,15 +120,15 @@ def _stage(
     databases_only.build(progress, rebuild=False)
     make_durable(staging, {**builder.files, **databases_only.files})
     result.problems += builder.problems + databases_only.problems
-    broken = unstage_broken_units(plan, structure, staging, builder.failed)
-    result.problems += [Problem(place, ONLY_WHOLE) for place in broken]
-    leave_out(plan, builder.failed, only_replacing=True)
+    broken = omissions.unstage_broken_units(plan, structure, staging, builder.failed)
+    result.problems += [Problem(place, omissions.ONLY_WHOLE) for place in broken]
+    omissions.leave_out(plan, builder.failed, only_replacing=True)
 
 
 def _save_present(
     machine: Machine, history: History, plan: RestorePlan, result: Applied, progress: Progress
 ) -> View:
-    home = machine.config.home
+    config, home, key = machine.config, machine.config.home, history.repository.key
     at_risk = [step for step in plan.steps() if isinstance(step, Put | Remove) and step.expect]
     databases.require_none_open(plan, home)
     places = {step.place for step in at_risk}
@@ -149,38 +137,26 @@ def _save_present(
     places.update(plan.folders)
     if not plan.undoes:  # for their modes; an undo's folders may still hold much that stays
         places.update(step.place for step in plan.steps() if isinstance(step, RemoveFolder))
-    identity = Identity(history.home, _home_name(history), "", _writer(machine, history))
-    pieces = {line.piece for line in plan.lines if line.action != "keep"}
+    name, own = history.listed[0].snapshot.home_name, _own_identity(machine, history)
+    identity = Identity(history.home, name, "", own.writer if own else config.home_tag)
     raw = {step.place for step in at_risk if step.unit and not step.over_database}
     # What SQLite reads through a log that is not the database's own lacks the main file's rows.
     logged = {s.place for s in at_risk if s.over_database and databases.has_log(home.path(s.place))}
 
+    endangered = AtRisk(places, raw, logged, plan.pieces(), encode(plan))
+
     def take(repository: Repository) -> View:
         head = history.head if repository is history.repository else None
-        steps = encode(plan)
-        return take_safety(
-            machine.config,
-            repository,
-            identity,
-            head,
-            places,
-            pieces,
-            steps,
-            progress,
-            raw_only=raw,
-            raw_too=logged,
-        )
+        return take_safety(config, repository, identity, head, endangered, progress)
 
-    private = not machine.config.settings.secrets and any(map(layout.is_secret, places))
+    private = not config.settings.secrets and any(map(layout.is_secret, places))
     safety = None
     if not private:
         with suppress(*_CANNOT_WRITE):
-            safety = take(_main(machine.opener, history.repository.key))
+            safety = take(_main(machine.opener, key))
     if safety is None:
-        safety = take(machine.opener.make_local_safety(history.repository.key))
-        result.notes.append(
-            f"The safety snapshot is on this machine, in {machine.config.folder.data}."
-        )
+        safety = take(machine.opener.make_local_safety(key))
+        result.notes.append(f"The safety snapshot is on this machine, in {config.folder.data}.")
 
     doubtful = {p.place for p in safety.snapshot.problems if not p.saved_raw}
 
@@ -192,15 +168,15 @@ def _save_present(
     # A -shm file is only an index, which SQLite makes again.
     unread = [s.place for s in at_risk if not (is_saved(s.place) or s.place.endswith("-shm"))]
     unread_edits = [edit for edit in plan.edits.values() if not is_saved(edit.file)]
-    leave_out(plan, unread, only_replacing=False)
+    omissions.leave_out(plan, unread, only_replacing=False)
     for edit in unread_edits:
         del plan.edits[edit.place]
     result.problems += [
         Problem(place, "could not be read into the safety snapshot, so it was left alone.")
         for place in (*unread, *(edit.place for edit in unread_edits))
     ]
-    changed = changed_since_the_plan(plan, home)
-    leave_out(plan, changed, only_replacing=False)
+    changed = omissions.changed_since_the_plan(plan, home)
+    omissions.leave_out(plan, changed, only_replacing=False)
     result.problems += [Problem(place, str(LeftAlone())) for place in changed]
     for step in plan.steps():
         if isinstance(step, Put | Remove) and step.over_database and step.expect:
@@ -215,34 +191,28 @@ def _main(opener: Opener, key: MasterKey | None) -> Repository:
     return repository
 
 
-def _home_name(history: History) -> str:
-    return history.listed[0].snapshot.home_name
-
-
-def _writer(machine: Machine, history: History) -> str:
+def _own_identity(machine: Machine, history: History) -> Identity | None:
+    """Return None where the restore fills this folder from another home's history."""
     identity = machine.identity()
-    return identity.writer if identity and identity.id == history.home else machine.config.home_tag
+    return identity if identity and identity.id == history.home else None
 
 
 def _record(
     machine: Machine, history: History, plan: RestorePlan, safety: Snapshot
 ) -> Restored | Undone:
-    after = history.head.id if history.head else ""
+    after, now = history.head.id if history.head else "", machine.config.now()
     if plan.undoes:
-        return Undone(
-            time=machine.config.now(), home=history.home, restore=plan.undoes, after=after
-        )
+        return Undone(time=now, home=history.home, restore=plan.undoes, after=after)
     # Filling another folder from this history mends nothing in the home that it belongs to.
-    identity = machine.identity()
-    own = identity is not None and identity.id == history.home
+    own = _own_identity(machine, history)
     return Restored(
-        time=machine.config.now(),
+        time=now,
         home=history.home,
         writer=safety.writer,
         selector=plan.selector,
         safety=safety.id,
         after=after,
-        pieces=tuple(sorted({line.piece for line in plan.lines if line.action != "keep"})),
+        pieces=plan.pieces(),
         closed=tuple(plan.closes) if own else (),
         changed=tuple(plan.changed) if own else (),
         left=plan.left,
@@ -270,9 +240,8 @@ def _carry_out(
     if isinstance(record, Restored) or not result.problems:  # a partial undo can be run again
         key = key or _any_key(opener)
         try:
-            (opener.make_local_safety(key) if entry.is_local else _main(opener, key)).put_record(
-                record
-            )
+            holder = opener.make_local_safety(key) if entry.is_local else _main(opener, key)
+            holder.put_record(record)
         except _CANNOT_WRITE:
             opener.make_local_safety(key).put_record(record)
     journal.clear(opener.config)

@@ -14,7 +14,7 @@ import msgspec
 from ark.content import units
 from ark.content.extract import extract, set_metadata
 from ark.content.sqlite import code_of
-from ark.errors import Damaged, Unreadable
+from ark.errors import Damaged, Unreadable, reason_of
 from ark.progress import Progress
 from ark.repository.model import Node, Problem, join
 from ark.repository.repo import Repository
@@ -41,7 +41,7 @@ class Builder(msgspec.Struct):
     on_link: Callable[[Node], Node] = lambda link: link
     through_links: bool = False  # write what a followed link led to in its place
     failed: list[str] = []  # the places that were not written
-    _files: dict[str, Node] = {}
+    files: dict[str, Node] = {}  # by path
     _places: dict[str, str] = {}
     _folders: list[tuple[str, Node]] = []
     _links: list[tuple[str, Node]] = []
@@ -54,7 +54,7 @@ class Builder(msgspec.Struct):
             if node.kind == "link":
                 self._links.append((path, self.on_link(node)))
             elif node.kind != "folder":
-                self._files[path] = node
+                self.files[path] = node
             elif depth > MAX_DEPTH:
                 raise Damaged(f"it is nested more than {MAX_DEPTH} deep.")
             else:
@@ -81,17 +81,16 @@ class Builder(msgspec.Struct):
     def _fail(self, path: str, error: Exception) -> None:
         if is_of_the_disk(error):
             raise error
-        reason = getattr(error, "strerror", None) or str(error)
         self.failed.append(self._places[path])
-        self.problems.append(Problem(self._places[path], f"was not restored: {reason}"))
+        self.problems.append(Problem(self._places[path], f"was not restored: {reason_of(error)}"))
 
     def build(self, progress: Progress, *, rebuild: bool = True) -> None:
         """A full or failing disk raises. Any other failure costs one file, and is reported."""
-        if self._files:
-            progress.stage("Fetching", sum(node.size for node in self._files.values()))
-        result = extract(self.repository, self._files, progress, rebuild=rebuild)
+        if self.files:
+            progress.stage("Fetching", sum(node.size for node in self.files.values()))
+        result = extract(self.repository, self.files, progress, rebuild=rebuild)
         for path, error in result.failed.items():
-            del self._files[path]
+            del self.files[path]
             self._fail(path, error)
         self.problems += [
             Problem(self._places[path], f"needs one more step. {advice}")
@@ -110,10 +109,6 @@ class Builder(msgspec.Struct):
                 set_metadata(path, node)
             except OSError as error:
                 self._fail(path, error)
-
-    @property
-    def files(self) -> Mapping[str, Node]:
-        return self._files
 
 
 def make_durable(folder: Path, paths: Mapping[str, Node]) -> None:

@@ -8,7 +8,8 @@ import os
 import shutil
 import sqlite3
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -16,7 +17,7 @@ import msgspec
 from ark import disk
 from ark.content import sparse
 from ark.content.extract import set_metadata
-from ark.errors import Busy, LeftAlone, Unreadable
+from ark.errors import Busy, LeftAlone, Unreadable, reason_of
 from ark.hermes import chats
 from ark.hermes.changes import Chats
 from ark.hermes.home import Home
@@ -55,11 +56,15 @@ class Stepper(msgspec.Struct):
     worth_another_try: bool = False
     _failed_units: set[str] = set()
 
-    def _report(self, place: str, error: Exception) -> None:
-        self.worth_another_try |= is_of_the_disk(error)
-        reason = getattr(error, "strerror", None) or str(error)
-        own_words = isinstance(error, LeftAlone)
-        self.problems.append(Problem(place, reason if own_words else f"was not restored: {reason}"))
+    @contextmanager
+    def _reporting(self, place: str) -> Iterator[None]:
+        """A failure at one place becomes a problem, and the restore goes on."""
+        try:
+            yield
+        except _EXPECTED as error:
+            self.worth_another_try |= is_of_the_disk(error)
+            start = "" if isinstance(error, LeftAlone) else "was not restored: "
+            self.problems.append(Problem(place, start + reason_of(error)))
 
     def sweep(self, plan: RestorePlan) -> None:
         """Remove the temporary files that a crash left beside the files that the restore was
@@ -70,7 +75,7 @@ class Stepper(msgspec.Struct):
         for folder in {self.home.path(place).parent for place in places}:
             with suppress(OSError):
                 for path in set(folder.glob(f"{disk.TEMPORARY_PREFIX}*")) - {self.staging}:
-                    disk.remove_tree(path) if path.is_dir() else path.unlink()
+                    disk.remove(path)
 
     def change_files(self, plan: RestorePlan) -> None:
         steps = list(plan.steps())
@@ -94,20 +99,16 @@ class Stepper(msgspec.Struct):
                 if id(step) not in done and (whole or not line.is_item or isinstance(step, Put)):
                     whole &= self._try(step)
         for edit in plan.edits.values():
-            try:
+            with self._reporting(edit.place):
                 apply_edit(self.home, edit)
-            except _EXPECTED as error:
-                self._report(edit.place, error)
         folders = [step for step in steps if isinstance(step, MakeFolder | RemoveFolder)]
         for step in sorted(folders, key=lambda step: step.place, reverse=True):
             if isinstance(step, RemoveFolder):
                 if step.place not in wanted:
                     self._try(step)
             elif (path := self.home.path(step.place)).is_dir():
-                try:
+                with self._reporting(step.place):
                     os.chmod(path, step.mode & 0o777)
-                except OSError as error:
-                    self._report(step.place, error)
         for folder in {self.home.path(step.place).parent for step in steps}:
             with suppress(OSError):
                 disk.sync_folder(folder)
@@ -116,13 +117,11 @@ class Stepper(msgspec.Struct):
         unit = unit_of(step)
         if unit in self._failed_units:
             return False
-        try:
+        with self._reporting(step.place):
             self._step(step)
-        except _EXPECTED as error:
-            self._report(step.place, error)
-            self._failed_units.update(filter(None, [unit]))
-            return False
-        return True
+            return True
+        self._failed_units.update(filter(None, [unit]))
+        return False
 
     def _step(self, step: Step) -> None:
         if isinstance(step, MakeFolder):
@@ -184,19 +183,15 @@ class Stepper(msgspec.Struct):
             elif isinstance(step, RemoveChats):
                 removals[step.place] |= step.messages
         for (place, saved), ids in merges.items():
-            try:
+            with self._reporting(place):
                 if saved.exists():
                     path = self.home.path(place)
                     chats.merge_chats(path, saved, ids, keep_log=databases.must_keep_log(path))
-            except _EXPECTED as error:
-                self._report(place, error)
         for place, messages in removals.items():
-            try:
+            with self._reporting(place):
                 path = self.home.path(place)
                 grown = chats.remove_chats(path, messages, keep_log=databases.must_keep_log(path))
                 self.notes += [f"The chat {chat} has gone on since, so it stays." for chat in grown]
-            except _EXPECTED as error:
-                self._report(place, error)
 
 
 def _is_new_folder(step: Step) -> bool:

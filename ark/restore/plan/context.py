@@ -55,12 +55,8 @@ class Planned(msgspec.Struct):
 
     @classmethod
     def joined(cls, parts: Sequence[Planned]) -> Planned:
-        return cls(
-            *(
-                [each for part in parts for each in getattr(part, name)]
-                for name in cls.__struct_fields__
-            )
-        )
+        fields = cls.__struct_fields__
+        return cls(*([each for part in parts for each in getattr(part, name)] for name in fields))
 
 
 def line_for(piece: PieceKey, merge: ItemMerge) -> Line:

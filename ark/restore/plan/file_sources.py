@@ -82,10 +82,8 @@ def _of_one_file(context: Context, trees: TreePlanner) -> FileSources:
     if not others:
         return FileSources([first[0]], choice.why)
     older = [another_version(selector, view) for view, _ in others[1 : MOST_OLDER + 1]]
-    view, node = others[0]
-    return FileSources(
-        [view], _cited(view, "the newest version that differs"), older, {key: mark(node)}
-    )
+    (view, node), why = others[0], "the newest version that differs"
+    return FileSources([view], _cited(view, why), older, {key: mark(node)})
 
 
 def is_one_thing(view: View, selector: Selector) -> bool:

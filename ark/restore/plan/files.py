@@ -34,13 +34,11 @@ def _owned(context: Context, handled: Collection[str], edited: Collection[str]) 
     # An older file of entries may hold some that were reworded since.
     texts = [inner for kind in KINDS.values() if kind.named_by_text for inner in kind.places]
     owned.update(place for place in edited if split_profile(place)[1] in texts)
-    for selector in context.choice.wanted:
-        if kind_of(selector).credentials:  # A live .env is merged by key.
-            owned.update(item.place for item in context.live.files.items(selector)[:1])
-        if kind_of(selector).folder_items:
-            owned.update(
-                item.place for view in context.choice.files for item in view.items(selector)
-            )
+    for piece in context.choice.wanted:
+        if kind_of(piece).credentials:  # A live .env is merged by key.
+            owned.update(item.place for item in context.live.files.items(piece)[:1])
+        if kind_of(piece).folder_items:
+            owned.update(item.place for view in context.choice.files for item in view.items(piece))
     return owned
 
 
@@ -76,11 +74,8 @@ def plan_files(
 
     def planned(planner: TreePlanner) -> Iterator[Planned]:
         for view in views:
-            named = (
-                selector.is_credentials
-                or selector.what == "outside"
-                or (selector.what == "file" and (named_snapshot or is_one_thing(view, selector)))
-            )
+            is_file = selector.what == "file" and (named_snapshot or is_one_thing(view, selector))
+            named = is_file or selector.is_credentials or selector.what == "outside"
             first = view is views[0]
             walk = Walk(view, first and (named or exact), exact, owned, partial(wants, view))
             if first:

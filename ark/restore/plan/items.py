@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from ark.hermes.changes import Change, Chats, PutTree, SetEntry
-from ark.hermes.kinds import document_at, kind_of
+from ark.hermes.kinds import document_of, kind_of
 from ark.hermes.kinds.base import ItemMerge, Merging
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.selector import Selector
@@ -115,12 +115,10 @@ def _select(context: Context, merges: Merges) -> Merges:
             merge = replace(merge, detail=f"{merge.detail}; to have both: --match={merge.key}")
         chosen.setdefault(piece, []).append(merge)
     for piece, found in chosen.items():
-        items, everything = (
-            [m.wanted.item for m in ms if m.wanted] for ms in (found, merges[piece])
-        )
-        if (family := by_key(kind_of(piece).family(items, everything))).keys() != by_key(
-            items
-        ).keys():
+        items = [merge.wanted.item for merge in found if merge.wanted]
+        everything = [merge.wanted.item for merge in merges[piece] if merge.wanted]
+        family = by_key(kind_of(piece).family(items, everything))
+        if family.keys() != by_key(items).keys():
             chosen[piece] = [merge for merge in merges[piece] if merge.key in family]
     return chosen
 
@@ -141,9 +139,7 @@ def _plan_item(
     if live and merge.action in ("replace", "remove"):
         line.live_digest = live.digest
     # An item whose snapshot is gone is read through the newest, which holds its chunks.
-    files = (merge.wanted and merge.wanted.files) or history.view(
-        history.head or history.versions[0]
-    )
+    files = (merge.wanted and merge.wanted.files) or history.view(history.newest)
     walk = Walk(files, steps=line.steps)
     for change in merge.changes:
         line.entries += _plan_change(context, trees, change, walk)
@@ -186,8 +182,7 @@ def _plan_change(
 
 def with_saved_bytes(context: Context, edit: Edit) -> Edit:
     """Where merging into a blank document gives just what a saved file holds, use its bytes."""
-    document = document_at(edit.place)
-    assert document
+    document = document_of(edit.place)
     live = documents.read_or_none(context.live.home.path(edit.file))
     had = documents.entries_of(document, live)
     if edit.whole is not None or had or (document.has_comments and had == {} and live):

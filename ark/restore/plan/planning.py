@@ -11,7 +11,7 @@ from ark import debug
 from ark.backup.live import Live
 from ark.errors import NotFound, Unreadable, UsageError
 from ark.hermes import brain, layout
-from ark.hermes.home import DEFAULT_PROFILE, Home, folder_of, split_profile
+from ark.hermes.home import Home, split_profile
 from ark.hermes.kinds import KINDS
 from ark.hermes.kinds.config import CONFIG
 from ark.hermes.left_out import left_out_of
@@ -61,7 +61,7 @@ def plan_restore(config: Config, history: History, request: Request) -> RestoreP
         require_profile(history, config.home, selector)
     try:
         if selector.is_whole and not snapshot:
-            history.require_openable(history.head or history.versions[0])
+            history.require_openable(history.newest)
         plan = _plan(*_resolve(config, history, selector, request, snapshot))
     except Unreadable as error:
         if snapshot or not selector.is_whole or request.exact:
@@ -122,14 +122,13 @@ def _plan(context: Context, trees: TreePlanner) -> RestorePlan:
 
 def _reads(selector: Selector) -> Callable[[str], bool]:
     """The live items that planning needs."""
-    folder = folder_of(selector.profile or DEFAULT_PROFILE)
     if selector.is_whole:
         others = only([inner for kind in KINDS.values() if not kind.brain for inner in kind.places])
         return lambda place: brain.leads_to_brain(place) or others(split_profile(place)[1])
     if selector.kind is None:
         return lambda place: False
     inner = (*selector.kind.places, *CONFIG.places, *selector.kind.also_reads)
-    return only([join(folder, place) for place in inner])
+    return only([join(selector.folder, place) for place in inner])
 
 
 def _resolve(
@@ -140,9 +139,8 @@ def _resolve(
     snapshot: Snapshot | None,
 ) -> tuple[Context, TreePlanner]:
     key, head = history.repository.key, history.head_view()
-    live = Live(
-        config, key, head, _reads(selector), check_chats=True, trust_stamps=not request.exact
-    )
+    reads, trusting = _reads(selector), not request.exact
+    live = Live(config, key, head, reads, check_chats=True, trust_stamps=trusting)
     # One item or file is replaced whole in any case, and may outlive its snapshots.
     exact = request.exact and (snapshot is not None or not _is_one_thing(history, selector))
     why = "as you asked"
@@ -154,7 +152,7 @@ def _resolve(
     source = history.view(snapshot) if snapshot else None
     if snapshot and exact:
         require_covered(snapshot, selector)
-    if source and not source.node(folder_of(selector.profile or DEFAULT_PROFILE)):
+    if source and not source.node(selector.folder):
         when = local_time(source.snapshot.time)
         raise NotFound(f"The snapshot of {when} has no profile named {selector.profile}.")
     choice = chooser.from_snapshot(snapshot, why) if snapshot else chooser.by_default()

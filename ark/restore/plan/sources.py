@@ -11,6 +11,7 @@ import msgspec
 
 from ark.backup.live import Live
 from ark.errors import NotFound, Unreadable, UsageError
+from ark.grouping import grouped
 from ark.hermes.home import folder_of
 from ark.hermes.kinds import KINDS, PROFILES, document_at, kind_of, split_piece
 from ark.hermes.kinds.base import Kind, Wanted
@@ -28,7 +29,7 @@ from ark.history.losses import (
     dismissed_at,
     is_populated,
 )
-from ark.repository.model import Alert, Item, Lost, PieceKey, Snapshot, join, within
+from ark.repository.model import Alert, Item, Lost, PieceKey, Snapshot, join, profile_of, within
 from ark.repository.view import View
 from ark.restore.model import Older, Source
 from ark.restore.plan.related import in_profile, is_widespread, lost_with
@@ -45,9 +46,7 @@ class Choice(msgspec.Struct):
     older: list[Older] = []
     reworded: set[str] = set()  # keys that are offered, not merged
     renamed: set[str] = set()  # folders of profiles that live on elsewhere
-    unread: dict[PieceKey, Unreadable] = msgspec.field(
-        default_factory=dict
-    )  # pieces that come only as files
+    unread: dict[PieceKey, Unreadable] = {}  # pieces that come only as files
     # By snapshot id, for a source that only alerts call for: tests of which files they are about.
     related: dict[str, list[Callable[[str], bool]]] = {}
 
@@ -117,8 +116,7 @@ class Chooser:
         selector, items = self.selector, view.items(piece)
         if selector.name:
             items = find_items(selector, items, f"Snapshot {view.snapshot.id[:8]}")
-        profile, kind = split_piece(piece)
-        assert kind
+        profile, kind = profile_of(piece), kind_of(piece)
         places = {join(folder_of(profile), inner) for inner in kind.places}
         for place in places.union(item.place for item in items) if selector.is_whole else ():
             if view.node(place) and (kind.single or document_at(place)):
@@ -138,8 +136,7 @@ class Chooser:
             self.choice.reworded.update(entry.item.key for entry in replaced)
 
     def _take(self, piece: PieceKey, items: Sequence[Item], view: View, *, force: bool) -> None:
-        profile, kind = split_piece(piece)
-        assert kind
+        profile, kind = profile_of(piece), kind_of(piece)
         if kind.name == "sessions":
             items = kind.family(items, view.items(piece))
         taken = {want.item.key for want in self.choice.wanted[piece]}
@@ -189,11 +186,8 @@ class Chooser:
         found = self._assess([*pieces, *([PROFILES] if selector.what == "all" else [])])
         alerts = [*history.open_alerts(), *found.relapsed]
         choice.alerts = [alert for alert in alerts if self._concerns(alert)]
-        if (
-            head.emptied
-            and selector.what == "all"
-            and not any(a.piece == HOME for a in choice.alerts)
-        ):
+        is_alerted = any(alert.piece == HOME for alert in choice.alerts)
+        if head.emptied and selector.what == "all" and not is_alerted:
             full = next((s for s in history.versions if s.populated and not s.emptied), None)
             if full and not is_populated(self.live.files.items, self.live.files.pieces()):
                 return self.from_snapshot(full, "the last before the home was emptied")
@@ -204,9 +198,8 @@ class Chooser:
 
         sweeping = self._sweeping_losses(alerts)
         if selector.what == "profile" and not sweeping and not self._is_known(head):
-            wanted = folder_of(selector.profile or "")
-            holder = next((s for s in history.versions if history.view(s).node(wanted)), None)
-            if holder is None:
+            holders = (s for s in history.versions if history.view(s).node(selector.folder))
+            if (holder := next(holders, None)) is None:
                 raise NotFound(_no_such_profile(history, selector.profile or ""))
             choice.why.clear()
             return self.from_snapshot(holder, "the last snapshot with that profile")
@@ -230,7 +223,7 @@ class Chooser:
         choice.related.setdefault(snapshot_id, []).append(is_related)
 
     def _is_known(self, head: Snapshot) -> bool:
-        folder = folder_of(self.selector.profile or "")
+        folder = self.selector.folder
         return bool(self.history.view(head).node(folder)) or self.live.home.path(folder).is_dir()
 
     def _sweeping_losses(self, alerts: list[Alert]) -> dict[tuple[str | None, float], str]:
@@ -249,8 +242,8 @@ class Chooser:
     def _losses(
         self, piece: PieceKey, found: Assessment, sweeping: Collection[tuple[str | None, float]]
     ) -> None:
-        profile, kind = split_piece(piece)
-        assert kind and self.history.head
+        profile, kind = profile_of(piece), kind_of(piece)
+        assert self.history.head
         selector, lost = self.selector, found.lost.get(piece, [])
         alerted = {key for alert in found.alerts if alert.piece == piece for key in alert.keys}
         times = {self.now} | {at for where, at in sweeping if where in (None, profile)}
@@ -354,9 +347,7 @@ class Chooser:
             keys = {item.key for item in find_items(self.selector, known, "The home", prefer=lost)}
         except NotFound:
             past = [i for _, items in versions_of(self.history, piece) for i in items]
-            keys = {
-                item.key for item in find_items(self.selector, known + past, "This home's history")
-            }
+            keys = set(by_key(find_items(self.selector, known + past, "This home's history")))
         away = [entry for entry in lost if entry.how != "before"]
         for entries in (urgent, away):
             if chosen := [entry for entry in entries if entry.item.key in keys]:
@@ -412,9 +403,7 @@ class Chooser:
                 yield self.history.view(snapshot), items
 
     def _offer_older(self, piece: PieceKey, kind: Kind, entries: list[Lost]) -> None:
-        by_time: dict[float, list[Lost]] = defaultdict(list)
-        for entry in entries:
-            by_time[entry.time].append(entry)
+        by_time = grouped(entries, lambda entry: entry.time)
         for at in sorted(by_time, reverse=True)[:MOST_OLDER]:
             first, names = by_time[at][0], [entry.item.name for entry in by_time[at]]
             text = (
@@ -439,8 +428,7 @@ def require_covered(snapshot: Snapshot, selector: Selector) -> None:
     if snapshot.scope is None or (selector.kind and selector.name):
         return
     inner = selector.kind.places if selector.kind and selector.what != "secrets" else None
-    folder = folder_of(selector.profile or "default")
-    places = [f"{folder}/{p}".lstrip("/") for p in inner] if inner else selector.places()
+    places = [join(selector.folder, p) for p in inner] if inner else selector.places()
     if not places or not all(any(within(p, covered) for covered in snapshot.scope) for p in places):
         raise UsageError(
             f"Snapshot {snapshot.id[:8]} holds only part of {selector}, so --exact would remove"

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 
 from ark.errors import Damaged
+from ark.grouping import grouped
 from ark.hermes.home import Home
 from ark.repository.model import join
 from ark.repository.view import Files
@@ -18,13 +17,6 @@ from ark.text import from_os
 
 def folded(name: str) -> str:
     return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
-
-
-def _by_fold(names: Iterable[str]) -> dict[str, list[str]]:
-    found = defaultdict(list)
-    for name in names:
-        found[folded(name)].append(name)
-    return found
 
 
 class Spellings:
@@ -36,8 +28,8 @@ class Spellings:
     def __init__(self, home: Home) -> None:
         self._home = home
         self.names = cache(self._list)  # in a live folder; none for anything else
-        self._live_folds = cache(lambda folder: _by_fold(self.names(folder)))
-        self._saved_folds = cache(lambda files, folder: _by_fold(files.children(folder)))
+        self._live_folds = cache(lambda folder: grouped(self.names(folder), folded))
+        self._saved_folds = cache(lambda files, folder: grouped(files.children(folder), folded))
 
     def _list(self, folder: str) -> frozenset[str]:
         try:

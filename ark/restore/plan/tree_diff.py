@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import stat as modes
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ark.content import units
-from ark.errors import ArkError, Damaged, Unreadable
+from ark.errors import ArkError, Damaged, Unreadable, reason_of
 from ark.hermes import layout
 from ark.hermes.changes import Action
 from ark.hermes.home import split_profile
-from ark.hermes.kinds import document_at
+from ark.hermes.kinds import document_at, document_of
 from ark.hermes.selector import restore_command
 from ark.repository.crypto import MasterKey
 from ark.repository.model import Node, Problem, folders_above, join, show, within_any
@@ -24,14 +26,31 @@ from ark.restore.plan.walk import Walk
 from ark.text import from_os
 
 Siblings = Mapping[str, Node]  # the entries of a saved folder
+
+
+class _Spot(NamedTuple):
+    """One place, with what is saved there and what the disk holds there."""
+
+    place: str
+    real: str
+    node: Node
+    live: os.stat_result | None
+    walk: Walk
+
+    @property
+    def is_live_folder(self) -> bool:
+        return self.live is not None and modes.S_ISDIR(self.live.st_mode)
+
+    @property
+    def has_other_mode(self) -> bool:
+        return self.live is not None and bool((self.live.st_mode ^ self.node.mode) & 0o777)
+
+
 _REPLACED_WHOLE = "replaced whole; all that is newer in it goes"
 
 
 class _Refused(ArkError):
     """Says why one place is left as it is."""
-
-
-_ONE_PLACE_FAILED = (OSError, Unreadable, _Refused)
 
 
 @dataclass
@@ -51,24 +70,24 @@ class TreePlanner(Resolver):
         return TreePlanner(self.rules, self.key, self.is_protected, self.is_excluded)
 
     def put(self, place: str, node: Node, walk: Walk) -> None:
-        try:
+        with self._reporting(place):
             self._refuse_part_of_a_store(place, walk)
             siblings = walk.source.children(place.rpartition("/")[0])
             self._sync(place, self.real(place, walk), node, siblings, walk, 0)
-        except _ONE_PLACE_FAILED as error:
-            self._report(place, error)
 
     def remove(self, place: str, walk: Walk) -> None:
-        try:
+        with self._reporting(place, "removed"):
             if os.path.lexists(self._path(place)):
                 self._refuse_part_of_a_store(place, walk)
                 self._remove(place, self.real(place, walk), walk)
-        except _ONE_PLACE_FAILED as error:
-            self._report(place, error, "removed")
 
-    def _report(self, place: str, error: Exception, verb: str = "restored") -> None:
-        reason = getattr(error, "strerror", None) or error
-        self.problems.append(Problem(place, f"cannot be {verb}: {reason}"))
+    @contextmanager
+    def _reporting(self, place: str, verb: str = "restored") -> Iterator[None]:
+        """A place that cannot be planned becomes a problem, and the other places go on."""
+        try:
+            yield
+        except (OSError, Unreadable, _Refused) as error:
+            self.problems.append(Problem(place, f"cannot be {verb}: {reason_of(error)}"))
 
     def _refuse_part_of_a_store(self, place: str, walk: Walk) -> None:
         for above in folders_above(place):
@@ -120,35 +139,25 @@ class TreePlanner(Resolver):
             live = self._lstat(real)
         if within_any(real, self._taken):
             return
-        if (
-            node.kind == "file"
-            and document_at(place)
-            and not (live and modes.S_ISDIR(live.st_mode))
-        ):
-            self._sync_document(place, real, node, live, walk)
-        elif node.kind == "folder" and self._is_store(place, real, node, live, walk):
-            self._sync_store(place, real, node, live, walk)
-        elif node.kind == "folder" and (live is None or modes.S_ISDIR(live.st_mode)):
-            self._sync_folder(place, real, node, live, walk, depth)
+        spot = _Spot(place, real, node, live, walk)
+        if node.kind == "file" and document_at(place) and not spot.is_live_folder:
+            self._sync_document(spot)
+        elif node.kind == "folder" and self._is_store(spot):
+            self._sync_store(spot)
+        elif node.kind == "folder" and (live is None or spot.is_live_folder):
+            self._sync_folder(spot, depth)
         else:
-            self._sync_file(place, real, node, units.saved_logs(place, siblings), live, walk, depth)
+            self._sync_file(spot, units.saved_logs(place, siblings), depth)
 
-    def _sync_file(
-        self,
-        place: str,
-        real: str,
-        node: Node,
-        logs: Mapping[str, Node],
-        live: os.stat_result | None,
-        walk: Walk,
-        depth: int,
-    ) -> None:
-        """`logs` were saved raw with it, by suffix. Also for a folder where a live file now is."""
+    def _sync_file(self, spot: _Spot, logs: Mapping[str, Node], depth: int) -> None:
+        """Plan a file with its raw `logs` by suffix, or a folder where a live file now is."""
+        place, real, node, live, walk = spot
         if live is None:
-            self._put(place, real, node, walk, "restore", logs)
+            self._put(spot, "restore", logs)
             return
-        if self._is_same(real, node, logs, live, walk):
-            return
+        if not (walk.replace and node.kind != "link" and spot.has_other_mode):
+            if compare.same_file(self._path(real), node, logs, self.key, quick=not walk.replace):
+                return
         emptied = modes.S_ISREG(live.st_mode) and not live.st_size and node.kind != "link"
         allowed = (walk.replace and not self.is_protected(place, real)) or emptied
         if walk.keeps_databases and not emptied and databases.is_database(self._path(real)):
@@ -156,16 +165,16 @@ class TreePlanner(Resolver):
         elif not allowed or (modes.S_ISLNK(live.st_mode) and self._is_foreign(place, real)):
             if split_profile(place)[1] != layout.STATE_DB:
                 walk.done.append(("keep", place, 0))
-        elif node.kind != "folder" and not modes.S_ISDIR(live.st_mode):
-            self._put(place, real, node, walk, "replace", logs)
+        elif node.kind != "folder" and not spot.is_live_folder:
+            self._put(spot, "replace", logs)
         elif self._remove(place, real, walk):
             self._taken.discard(real)
             self._removed.discard(real)
             if node.kind == "folder":
                 self._make(real, node.mode, walk)
-                self._sync_folder(place, real, node, None, walk, depth)
+                self._sync_folder(spot._replace(live=None), depth)
             else:
-                self._put(place, real, node, walk, "restore", logs)
+                self._put(spot, "restore", logs)
 
     def _is_sidecar(self, place: str, real: str, siblings: Siblings) -> bool:
         name = place.rpartition("/")[2]
@@ -173,21 +182,14 @@ class TreePlanner(Resolver):
             return False
         return units.is_saved_sidecar(name, siblings) or compare.is_live_sidecar(self._path(real))
 
-    def _is_store(
-        self, place: str, real: str, node: Node, live: os.stat_result | None, walk: Walk
-    ) -> bool:
-        if (
-            live
-            and modes.S_ISDIR(live.st_mode)
-            and units.is_store(place, self.spellings.names(real))
-        ):
+    def _is_store(self, spot: _Spot) -> bool:
+        if spot.is_live_folder and units.is_store(spot.place, self.spellings.names(spot.real)):
             return True
-        return units.is_saved_store(walk.source.structure, place, node)
+        return units.is_saved_store(spot.walk.source.structure, spot.place, spot.node)
 
-    def _sync_store(
-        self, place: str, real: str, node: Node, live: os.stat_result | None, walk: Walk
-    ) -> None:
+    def _sync_store(self, spot: _Spot) -> None:
         """A missing store comes back whole. A live one stays as it is, unless it is named."""
+        place, real, node, live, walk = spot
         if not walk.wants(place):
             return
         if live and not self.is_live_store(place, real, node, walk.source, quick=not walk.replace):
@@ -234,23 +236,9 @@ class TreePlanner(Resolver):
         inner = split_profile(place)[1]
         return inner.startswith("skills/") and inner.count("/") == 1 and self._path(real).is_dir()
 
-    def _is_same(
-        self, real: str, node: Node, logs: Mapping[str, Node], live: os.stat_result, walk: Walk
-    ) -> bool:
-        if walk.replace and node.kind != "link" and (live.st_mode ^ node.mode) & 0o777:
-            return False
-        return compare.same_file(self._path(real), node, logs, self.key, quick=not walk.replace)
-
-    def _put(
-        self,
-        place: str,
-        real: str,
-        node: Node,
-        walk: Walk,
-        action: Action,
-        logs: Mapping[str, Node] | None = None,
-    ) -> None:
+    def _put(self, spot: _Spot, action: Action, logs: Mapping[str, Node] | None = None) -> None:
         """A database that SQLite can open is replaced through it, and any other file by file."""
+        place, real, node, _, walk = spot
         path, replaces = self._path(real), action == "replace"
         over = databases.is_sqlite(path) if replaces else node.kind == "database"
         expect = (databases.stamp(path) if over else stamp_of(path)) if replaces else None
@@ -277,19 +265,18 @@ class TreePlanner(Resolver):
             self._removed.add(sidecar)
         return bool(suffixes)
 
-    def _sync_document(
-        self, place: str, real: str, node: Node, live: os.stat_result | None, walk: Walk
-    ) -> None:
+    def _sync_document(self, spot: _Spot) -> None:
+        place, real, node, live, walk = spot
         allowed = live is None or (walk.replace and not self.is_protected(place, real))
         if place in self.edits and (self.edits[place].whole is not None or not allowed):
             return
         document, saved = document_at(place), walk.source.read(place, node)
         if saved is None or document is None:
             if allowed:
-                self._put(place, real, node, walk, "replace" if live else "restore")
+                self._put(spot, "replace" if live else "restore")
             return
         held = documents.read_or_none(self._path(real)) if live else None
-        if live and not (live.st_mode ^ node.mode) & 0o777 and _is_as_saved(place, held, saved):
+        if live and not spot.has_other_mode and _is_as_saved(place, held, saved):
             return
         if allowed:
             if place not in self.edits:
@@ -299,17 +286,16 @@ class TreePlanner(Resolver):
         elif walk.replace:
             walk.done.append(("keep", place, 0))
 
-    def _sync_folder(
-        self, place: str, real: str, node: Node, live: os.stat_result | None, walk: Walk, depth: int
-    ) -> None:
+    def _sync_folder(self, spot: _Spot, depth: int) -> None:
+        place, real, node, live, walk = spot
         if live is None and real not in self._made and real:
             if self._is_plain(place, node, walk):
-                self._put(place, real, node, walk, "restore")
+                self._put(spot, "restore")
                 return
             if not any(map(walk.wants, _files_in(walk.source, place, node))):
                 return
             self._make(real, node.mode, walk)
-        elif live and walk.prune and real and (live.st_mode ^ node.mode) & 0o777:
+        elif walk.prune and real and spot.has_other_mode:
             if walk.wants(place) and not self.is_protected(place, real):
                 walk.steps.append(MakeFolder(real, node.mode, existed=True))
         self._folders[place] = real
@@ -317,14 +303,12 @@ class TreePlanner(Resolver):
         matched: dict[str, str] = {}  # the saved name for each name on the disk
         for name, child in children.items():
             spelled = self.spellings.name_in(real, name) if live else name
-            try:
+            with self._reporting(join(place, name)):
                 if spelled != name and (spelled in children or spelled in matched):
                     twin = matched.get(spelled, spelled)
                     raise _Refused(f"on this disk, that is the same name as {twin}. Use --target.")
                 matched[spelled] = name
                 self._sync(join(place, name), join(real, spelled), child, children, walk, depth + 1)
-            except _ONE_PLACE_FAILED as error:
-                self._report(join(place, name), error)
         if live and walk.prune:
             self._remove_within(place, real, walk, keep=matched)
 
@@ -343,16 +327,13 @@ class TreePlanner(Resolver):
             return False
 
     def _remove_within(self, place: str, real: str, walk: Walk, keep: Collection[str] = ()) -> bool:
-        """Returns whether all entries go. A live database's sidecars go, or stay, with it."""
-        whole = True
+        """Return whether all entries go. A live database's sidecars go, or stay, with it."""
+        whole, problems = True, len(self.problems)
         for name in sorted(map(from_os, os.listdir(self._path(real)))):
-            try:
+            with self._reporting(join(place, name), "removed"):
                 if name not in keep and not compare.is_live_sidecar(self._path(join(real, name))):
                     whole &= self._remove(join(place, name), join(real, name), walk)
-            except _ONE_PLACE_FAILED as error:
-                self._report(join(place, name), error, "removed")
-                whole = False
-        return whole
+        return whole and len(self.problems) == problems
 
     def _holds_data(self, place: str, real: str, is_folder: bool) -> bool:
         """Whether the place is a database, a store, or the working folder of a git repository."""
@@ -367,11 +348,8 @@ class TreePlanner(Resolver):
         is_folder = modes.S_ISDIR(live.st_mode)
         if real in self._removed:
             return True
-        if (
-            within_any(real, self._taken)
-            or place in walk.leave
-            or self.is_excluded(place, is_folder)
-        ):
+        is_claimed = within_any(real, self._taken) or place in walk.leave
+        if is_claimed or self.is_excluded(place, is_folder):
             return False
         if is_folder and real.count("/") + 1 >= compare.MAX_SAVED_DEPTH:
             raise _Refused(compare.TOO_DEEP)
@@ -431,8 +409,7 @@ def _files_in(source: Files, place: str, node: Node) -> list[str]:
 
 def _is_as_saved(place: str, held: bytes | None, saved: bytes) -> bool:
     """Whether a document is as saved, or differs only as a restore leaves it, with no job due."""
-    document = document_at(place)
-    assert document
+    document = document_of(place)
     safe = document.make_safe(saved)
     if held == saved or safe == saved:
         return held == saved

@@ -9,16 +9,19 @@ from msgspec.structs import replace
 from ark.backup.live import Live
 from ark.content import units
 from ark.errors import Damaged, NotFound
+from ark.grouping import grouped
 from ark.hermes import layout
 from ark.hermes.changes import Action, Chats, SetEntry
-from ark.hermes.kinds import document_at, files_piece, split_piece
+from ark.hermes.kinds import document_of, files_piece, split_piece
 from ark.hermes.kinds.sessions import SESSIONS, belongs_to_parent
 from ark.hermes.selector import restore_command
 from ark.history.chain import History
 from ark.history.losses import by_key
+from ark.machine.config import Config
 from ark.machine.machine import Machine
 from ark.repository import model
 from ark.repository.model import Item, Node, PieceKey, profile_of, show
+from ark.repository.records import UNDO_SECONDS
 from ark.repository.view import View
 from ark.restore.apply import compare, databases, documents
 from ark.restore.apply.compare import same_content
@@ -36,9 +39,8 @@ from ark.restore.model import (
     stamp_of,
     unit_of,
 )
-from ark.text import DAY, from_os, local_time
+from ark.text import from_os, local_time
 
-UNDO_SECONDS = 30 * DAY
 _REVERSED: dict[Action, Action] = {"restore": "remove", "remove": "restore", "replace": "replace"}
 _SINCE = "changed since the restore"
 
@@ -59,9 +61,8 @@ def plan_undo(machine: Machine, history: History, profile: str | None = None) ->
             raise NotFound(f"The safety snapshot of the last restore is gone: {record.safety[:8]}.")
         safety = history.view(saved.snapshot)
         steps = b"".join(map(safety.repository.chunks.read, saved.snapshot.steps))
-        plan = _Undoer(machine, history, safety).reverse(
-            model.decode(steps, RestorePlan, "a restore")
-        )
+        done = model.decode(steps, RestorePlan, "a restore")
+        plan = _Undoer(machine.config, history, safety).reverse(done)
         why = f"from before {record.selector} was restored"
         plan.sources, plan.undoes = [Source(record.safety, saved.snapshot.time, why)], record.id
         plan.notes.insert(0, f"This takes back the restore of {local_time(record.time)}.")
@@ -71,10 +72,10 @@ def plan_undo(machine: Machine, history: History, profile: str | None = None) ->
 
 
 class _Undoer:
-    def __init__(self, machine: Machine, history: History, safety: View) -> None:
-        self.home, self.history, self.safety = machine.config.home, history, safety
+    def __init__(self, config: Config, history: History, safety: View) -> None:
+        self.home, self.history, self.safety = config.home, history, safety
         self.key = history.repository.key
-        self.live = Live(machine.config, self.key, None, lambda place: False)
+        self.live = Live(config, self.key, None, lambda place: False)
         self.plan = RestorePlan("undo")
         self.cleared: set[str] = set()  # where the restore put one type of thing for another
         self.brought: set[str] = set()
@@ -104,10 +105,12 @@ class _Undoer:
         self._point_to_what_stays_away(done)
         for place, edit in done.edits.items():
             keys = [key for key in reverted[place] or () if (place, key) not in held_back]
-            self._edit(
-                edit, keys, listed=any(e.place == place for x in done.lines for e in x.entries)
-            )
+            listed = any(entry.place == place for line in done.lines for entry in line.entries)
+            self._edit(edit, keys, listed=listed)
         return self.plan
+
+    def _stays(self, piece: PieceKey, key: str, name: str, why: str, is_item: bool = True) -> None:
+        self.plan.lines.append(Line(piece, key, "keep", name, why, is_item=is_item))
 
     def _point_to_what_stays_away(self, done: RestorePlan) -> None:
         """A store or database that has changed since is not put back, so say how to get it."""
@@ -135,8 +138,7 @@ class _Undoer:
                     return True
                 # The first release had no `extends`, but it counted no messages for such a line.
                 if line.extends or (not line.messages and live[line.key].size):
-                    why = "a live chat never loses messages"
-                    self.plan.lines.append(Line(line.piece, line.key, "keep", line.name, why))
+                    self._stays(line.piece, line.key, line.name, "a live chat never loses messages")
                     return False
                 if live[line.key].size != line.messages or line.key in in_use:
                     changed.append(step.place)
@@ -150,7 +152,7 @@ class _Undoer:
         ):
             changed.append("")
         if changed:
-            self.plan.lines.append(Line(line.piece, line.key, "keep", line.name, _SINCE))
+            self._stays(line.piece, line.key, line.name, _SINCE)
             return False
         action = _REVERSED[line.action]
         moves = action == "remove" and any(isinstance(step, Put) for step in steps)
@@ -160,10 +162,7 @@ class _Undoer:
 
     def _loose(self, done: list[Step]) -> None:
         """Each file is taken back by itself, and each store or database with all its steps."""
-        groups: dict[str | int, list[Step]] = {}
-        for step in reversed(done):
-            groups.setdefault(unit_of(step) or id(step), []).append(step)
-        for group in groups.values():
+        for group in grouped(reversed(done), lambda step: unit_of(step) or id(step)).values():
             steps: list[Step] = []
             changed: list[str] = []
             for step in group:
@@ -173,9 +172,7 @@ class _Undoer:
                 steps, changed = [], [step.place]
             piece = files_piece(step.place)
             for place in changed:
-                self.plan.lines.append(
-                    Line(piece, place, "keep", show(place), _SINCE, is_item=False)
-                )
+                self._stays(piece, place, show(place), _SINCE, is_item=False)
             if steps:
                 puts = any(isinstance(other, Put | MakeFolder) for other in steps)
                 line = Line(piece, step.place, "remove", show(step.place), "", steps, is_item=False)
@@ -281,8 +278,7 @@ class _Undoer:
 
     def _reverted_keys(self, edit: Edit) -> list[str] | None:
         """List the keys that the restore changed, and that are still as the restore left them."""
-        document = document_at(edit.place)
-        assert document
+        document = document_of(edit.place)
         before, after = self._before(edit), self._after(edit)
         live = documents.read_or_none(self.home.path(edit.file))
         old, new, now = (documents.entries_of(document, data) for data in (before, after, live))
@@ -297,13 +293,12 @@ class _Undoer:
         return [key for key in keys if same(now.get(key), new.get(key))] or [""] * (live == after)
 
     def _edit(self, done: Edit, keys: list[str], *, listed: bool) -> None:
-        document = document_at(done.place)
-        assert document
+        document = document_of(done.place)
         before, live = self._before(done), documents.read_or_none(self.home.path(done.file))
         piece = files_piece(done.place)
         if not keys or before == live:
             if not listed and before != live:
-                self.plan.lines.append(Line(piece, done.place, "keep", done.place, _SINCE))
+                self._stays(piece, done.place, done.place, _SINCE)
             return
         old = documents.entries_of(document, before)
         order = list(old or {})

@@ -62,9 +62,8 @@ def whole_database(
         if item.key not in saved:
             part.lines.append(Line(piece, item.key, "remove", item.name, "it is newer"))
         elif item.size > saved[item.key].size:
-            part.lines.append(
-                Line(piece, item.key, "replace", item.name, "loses its later messages")
-            )
+            why = "loses its later messages"
+            part.lines.append(Line(piece, item.key, "replace", item.name, why))
     for merge in merges:
         if merge.key not in saved:
             part.lines.append(later := line_for(piece, merge))
