@@ -34,7 +34,7 @@ class Saved(msgspec.Struct):
 
     @property
     def counts(self) -> bool:
-        """Whether the snapshot is kept or in the trash. A writer may not yet have kept any other."""
+        """Whether the snapshot is kept or in the trash. Any other may still be being written."""
         return bool(self.keeps or self.forgets)
 
     @property
