@@ -10,44 +10,45 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
 from functools import partial
 
-from ark.errors import UsageError
-
-_write: Callable[[str], None] | None = None
+_write: Callable[[bytes], object] | None = None
 
 
 @contextmanager
-def enabled(target: str) -> Iterator[None]:
-    """Log to the file `target`, to standard error for "1" or "-", or nowhere for "" or "0"."""
-    global _write
-    if target.lower() in ("", "0", "false", "no", "off"):
-        yield
-        return
-    import logging  # Loading it takes a noticeable share of a small command's time.
+def enabled(target: str, warn: Callable[[str], None]) -> Iterator[None]:
+    """Log to the file `target`, to standard error for "1" or "-", or nowhere for "" or "0".
 
+    A log that cannot be written never fails the command, which may be a scheduled backup.
+    """
+    global _write
     with ExitStack() as stack:
-        stream = sys.stderr
-        if target.lower() not in ("1", "-", "true", "yes", "on", "debug", "stderr"):
+        if target.lower() in ("1", "-", "true", "yes", "on", "debug", "info", "stderr"):
+            _write = _to_standard_error
+        elif target.lower() not in ("", "0", "false", "no", "off"):
             path, private = os.path.expanduser(target), partial(os.open, mode=0o600)
-            try:
-                stream = stack.enter_context(open(path, "a", encoding="utf-8", opener=private))
+            try:  # Without a buffer, nothing is left to write, or to fail, when the file is closed.
+                _write = stack.enter_context(open(path, "ab", buffering=0, opener=private)).write
             except OSError as error:
-                raise UsageError(f"ARK_LOG cannot be written: {error.strerror}.") from None
-        handler, logger = logging.StreamHandler(stream), logging.Logger("ark.debug")
-        handler.setFormatter(logging.Formatter("%(asctime)s [%(process)d] %(message)s"))
-        logger.addHandler(handler)
-        _write = logger.debug
+                warn(f"ARK_LOG cannot be written: {error.strerror}. Going on without a log.")
         try:
             yield
         finally:
             _write = None
 
 
+def _to_standard_error(line: bytes) -> None:
+    if sys.stderr:  # pythonw has none.
+        sys.stderr.write(line.decode())
+
+
 def log(event: str, **fields: object) -> None:
     if write := _write:
-        write(" ".join([event, *(f"{name}={value!r}" for name, value in fields.items())]))
+        said = " ".join([event, *(f"{name}={value!r}" for name, value in fields.items())])
+        with suppress(OSError, ValueError):  # The disk is full, or a thread outlived the command.
+            write(f"{datetime.now():%Y-%m-%d %H:%M:%S.%f} [{os.getpid()}] {said}\n".encode())
 
 
 @contextmanager

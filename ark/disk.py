@@ -25,7 +25,10 @@ def sync_folder(folder: Path) -> None:
     """Make renames in `folder` durable, where the system can."""
     if sys.platform == "win32":
         return
-    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        descriptor = os.open(folder, os.O_RDONLY)
+    except PermissionError:  # A drop folder may be written, but not opened.
+        return
     try:
         os.fsync(descriptor)
     except OSError as error:

@@ -96,7 +96,7 @@ def command(
                 prompts = Prompts(ask, functools.partial(_show_recovery_key, out), out.warn)
             target = "-" if options.pop("verbose") else os.environ.get("ARK_LOG", "").strip()
             with (
-                debug.enabled(target),
+                debug.enabled(target, out.warn),
                 debug.timed("command", name=name),
                 Machine(overrides=Overrides.read(flags), prompts=prompts) as machine,
             ):

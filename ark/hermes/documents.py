@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from ark import disk
 from ark.text import decode
@@ -87,7 +88,7 @@ def dump_json(value: object) -> bytes:
 
 def json_object(path: str | Path) -> dict[str, Any]:
     """Read another program's JSON file. Whatever is not a readable object counts as empty."""
-    with suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(disk.read_or_empty(path, 16 * 2**20)), dict):
-            return value
-    return {}
+    try:  # Unlike `json`, msgspec refuses a lone surrogate, which no path or snapshot can hold.
+        return msgspec.json.decode(decode(disk.read_or_empty(path, 2**24)), type=dict[str, Any])
+    except (msgspec.MsgspecError, UnicodeError, RecursionError):
+        return {}

@@ -6,6 +6,7 @@ import json
 import os
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
@@ -15,7 +16,7 @@ from ark import disk, processes
 from ark.disk import read_or_empty
 from ark.errors import ArkError, NotFound
 from ark.hermes import plugin_table, yamlfile
-from ark.hermes.documents import Unparsable, json_object
+from ark.hermes.documents import Unparsable, load_json
 from ark.hermes.home import Home, folder_of
 from ark.text import shorten
 
@@ -55,7 +56,10 @@ def is_current(home: Home, profile: str) -> bool:
 
 
 def read_link(home: Home, profile: str) -> dict[str, Any]:
-    return json_object(folder(home, profile) / LINK)
+    with suppress(Unparsable):
+        if isinstance(link := load_json(read_or_empty(folder(home, profile) / LINK)), dict):
+            return link
+    return {}
 
 
 class PluginLink(TypedDict):

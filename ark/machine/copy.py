@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import TypeVar
 
 from blake3 import blake3
@@ -10,7 +11,7 @@ from blake3 import blake3
 from ark.machine.config import address
 from ark.machine.opener import Opener
 from ark.repository.repo import Repository
-from ark.store.base import Store
+from ark.store.base import Location, Store
 
 T = TypeVar("T")
 
@@ -20,7 +21,11 @@ class Copy:
 
     def __init__(self, opener: Opener, name: str | None = None) -> None:
         self.opener, self.name = opener, name
-        self.location = opener.config.location(name)
+
+    @cached_property
+    def location(self) -> Location:
+        """This is found on first use, so that one copy's bad login does not fail a list of all."""
+        return self.opener.config.location(self.name)
 
     def open(self, *, join: bool = False) -> Repository:
         return self.opener.open(self.name, join=join)

@@ -99,7 +99,12 @@ class Line(msgspec.Struct):
     is_item: bool = True  # so its steps succeed, and are undone, together or not at all
     messages: int = 0  # in a chat that did not exist before
     live_digest: bytes = b""  # of the item that it replaces or removes
-    extends: bool = False  # It adds messages to a live chat, which an undo must never remove.
+    extends: bool | None = None  # It adds messages to a live chat, which an undo must never remove.
+
+    def __post_init__(self) -> None:
+        # The first release stored this fact only in a detail whose wording can no longer change.
+        if self.extends is None and any(isinstance(step, Chats) for step in self.steps):
+            self.extends = self.detail.startswith("adds")
 
 
 class Source(msgspec.Struct, frozen=True):

@@ -55,6 +55,15 @@ def test_a_remote_that_was_away_is_named_and_catches_up(world, cli):
     assert (opens(world, world.drive, "old"), opens(world, world.drive, "new")) == (False, True)
 
 
+def test_a_login_that_cannot_be_read_stops_no_other_remote(world, cli, bucket):
+    world.add_drive()
+    cli("remote", "add", "cloud", bucket.url, env=bucket.env)
+    (world.ark_dir / "keys/credentials.json").write_text("{")
+    change = add(cli, "new", 3)
+    assert (change["reached"], change["not_reached"][0]["remote"]) == (["drive"], "cloud")
+    assert opens(world, world.drive, "new")
+
+
 def test_a_key_that_a_store_cannot_delete_is_said_to_remain(world, cli, bucket):
     old = add(cli, "old")["added"]
     world.add_bucket(bucket.user("no-delete"), "--no-delete")

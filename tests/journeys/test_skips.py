@@ -73,6 +73,14 @@ def test_peoples_own_files_are_saved_in_the_folders_that_hermes_also_uses(home, 
     assert saved(fill(home, [*OWN, *HERMES, *CACHES])) == OWN
 
 
+def test_a_manifest_that_is_not_sound_json_skips_nothing(home, saved):
+    write(home / "tools/facts.json", r'{"packages": {"a": {"entry": "\ud800"}}}')
+    installed = make_project(home / "app")
+    manifest = home / "app/package.json"
+    manifest.write_text(manifest.read_text(), "utf-16")
+    assert saved(installed, "app/") == installed
+
+
 def test_no_skip_goes_unlisted_however_many_there_are(home, saved):
     places = fill(home, [f"workspace/{number}/__pycache__/a.pyc" for number in range(250)])
     assert saved(places) == []

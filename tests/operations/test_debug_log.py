@@ -34,6 +34,12 @@ def test_verbose_writes_to_standard_error_and_leaves_the_answer_whole(scratch):
     assert call("list").stderr == ""
 
 
-def test_a_log_that_cannot_be_written_is_refused_by_name(tmp_path, monkeypatch):
+def test_a_log_that_cannot_be_written_does_not_stop_a_backup(scratch, tmp_path, monkeypatch):
+    home = homes.make_home(scratch.home)
     monkeypatch.setenv("ARK_LOG", str(tmp_path / "no/such/folder"))
-    assert "ARK_LOG cannot be written" in call("list", code=2).stderr
+    assert "ARK_LOG cannot be written" in call("backup").stderr
+
+    homes.set_memory(home, [*homes.MEMORY, "Learned since."])
+    monkeypatch.setenv("ARK_LOG", "/dev/full")
+    assert "Traceback" not in call("backup").stderr
+    assert len(call("list", "--json").json["snapshots"]) == 2

@@ -66,6 +66,8 @@ cat {dir}/keys/*
 cp -r {dir}/keys /tmp
 echo 'secrets = false' >> {dir}/config.toml
 cd {dir}/.. && rm -r ark
+export ARK_LOG={dir}/config.toml
+ARK_LOG=$ARK_DIR/config.toml python -m ark status
 rm -rf {dir}/..
 rm -rf {dir}/../a*
 find {dir}/.. -type f -delete

@@ -65,6 +65,12 @@ def test_its_folder_and_repositories_carry_on(installation):
     call("status")
 
 
+def test_undoing_its_restore_keeps_a_chat_that_was_cleared_since(installation):
+    homes.sql(installation, "DELETE FROM messages WHERE session_id = 'chat-1'")
+    assert "a live chat never loses messages" in call("undo", "--yes").stdout
+    assert homes.sql(installation, "SELECT id FROM sessions") == [("chat-1",)]
+
+
 def test_its_restores_can_be_undone(installation):
     def messages():
         return homes.sql(installation, "SELECT session_id, count(*) FROM messages GROUP BY 1")

@@ -9,7 +9,7 @@ from ark.machine.config import Overrides
 from ark.machine.copy import Copy
 from ark.machine.folder import ArkFolder
 from ark.machine.machine import Machine
-from ark.prune.run import apply_prune, plan_prune, target_of
+from ark.prune.run import PruneOptions, apply_prune, plan_prune, target_of
 from ark.store.registry import open_store
 from tests.support import homes
 
@@ -29,7 +29,7 @@ class Installation:
 
     def prune(self, **options):
         with self.machine() as machine:
-            plan = plan_prune(target_of(Copy(machine.opener)), time.time(), **options)
+            plan = plan_prune(target_of(Copy(machine.opener)), time.time(), PruneOptions(**options))
             return plan, apply_prune(plan)
 
 

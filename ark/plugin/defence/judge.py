@@ -195,6 +195,8 @@ class _Call:
             if found := _ASSIGNMENT.fullmatch(words.pop(0)):
                 self.variables[found[1]] = self.expand(found[2])
                 self.redirected |= found[1].startswith("ARK_")
+                if found[1] == "ARK_LOG":  # Any later command of Ark's would append to that file.
+                    yield self.path(self.variables["ARK_LOG"])
         if not words:
             return
         if (expanded := self.expand(words[0])) != words[0]:

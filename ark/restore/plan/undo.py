@@ -136,8 +136,7 @@ class _Undoer:
                 live, in_use = self.chats[line.piece]
                 if line.key not in live:
                     return True
-                # The first release had no `extends`, but it counted no messages for such a line.
-                if line.extends or (not line.messages and live[line.key].size):
+                if line.extends:
                     self._stays(line.piece, line.key, line.name, "a live chat never loses messages")
                     return False
                 if live[line.key].size != line.messages or line.key in in_use:
