@@ -157,9 +157,3 @@ def _parts(piece: PieceKey) -> tuple[str | None, str]:
 
 def piece_fields(piece: PieceKey) -> dict[str, Any]:
     return dict(zip(("profile", "piece"), _parts(piece), strict=True))
-
-
-def plain(*results: object) -> dict[str, Any]:
-    """Join the fields of structs, dataclasses and dictionaries into one JSON object."""
-    parts = (msgspec.to_builtins(r, builtin_types=(datetime,), enc_hook=str) for r in results)
-    return {name: value for part in parts for name, value in part.items()}

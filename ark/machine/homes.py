@@ -1,7 +1,5 @@
 """The homes that this machine backs up, and what it remembers of each."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Collection

@@ -6,8 +6,6 @@ likely deleted on purpose, so that takes effect and is only mentioned. The excep
 without which a backup would do what cannot be taken back. A new value is always an ordinary edit.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path

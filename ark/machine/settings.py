@@ -1,7 +1,5 @@
 """Settings. Flags beat the environment, which beats config.toml."""
 
-from __future__ import annotations
-
 import math
 import os
 import re

@@ -4,8 +4,7 @@ A *place* says where something lives: "memories/USER.md" in the home, "/~/notes"
 user's own folder, and "//srv/notes" anywhere else. The home itself is "".
 """
 
-from __future__ import annotations
-
+# Annotations are not postponed here, since msgspec would parse each one again at every start.
 from collections.abc import Container, Iterable, Mapping
 from functools import cache
 from typing import Annotated, Any, Literal, NewType, TypeVar
@@ -46,11 +45,11 @@ class Node(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     sizes: tuple[Size, ...] = ()  # of each chunk, in a file that has several
     target: str = ""  # a link's text
     place: str = ""  # where a followed link led
-    behind: Node | None = None  # and what was there
+    behind: "Node | None" = None  # and what was there
     rebuild: tuple[str, ...] = ()  # a database's search indexes whose pages were left out
 
     @property
-    def content(self) -> Node:
+    def content(self) -> "Node":
         return self.behind or self
 
 

@@ -3,8 +3,6 @@
 `object` and `objects` are names in one store. `snapshot` is an id, the same in every copy.
 """
 
-from __future__ import annotations
-
 import functools
 import operator
 from typing import Any

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from ark.cli.common import PROBLEMS, Run, command, dry_run_option
-from ark.cli.render.output import Output
+from ark.cli.render.output import Output, plain
 from ark.cli.render.tables import Styled
 from ark.machine.copy import remote_option
 from ark.prune import trash
@@ -23,7 +23,6 @@ from ark.prune.run import (
     target_of,
 )
 from ark.repository.ledger import Saved
-from ark.results import plain
 from ark.text import count, iso, local_time, size, span
 
 _TRASH = span(trash.TRASH_SECONDS)

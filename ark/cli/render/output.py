@@ -8,16 +8,19 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
+import msgspec
 
 from ark.cli.render.tables import Styled, aligned
 from ark.errors import ConfirmationNeeded
 from ark.progress import SILENT, Progress
-from ark.repository.model import Problem
-from ark.results import plain
 from ark.text import inert
+
+# This module loads before Ctrl-C is handled, so it must not import the engine.
+if TYPE_CHECKING:
+    from ark.repository.model import Problem
 
 _STYLES: dict[str, dict[str, Any]] = {
     "good": {"fg": "green"},
@@ -37,6 +40,12 @@ def _render(spans: Iterable[Styled], stream: TextIO, keep: str = "") -> str:
         text = inert(text, keep=keep)
         parts.append(click.style(text, **_STYLES[style]) if colour and style in _STYLES else text)
     return "".join(parts)
+
+
+def plain(*results: object) -> dict[str, Any]:
+    """Join the fields of structs, dataclasses and dictionaries into one JSON object."""
+    parts = (msgspec.to_builtins(r, builtin_types=(datetime,), enc_hook=str) for r in results)
+    return {name: value for part in parts for name, value in part.items()}
 
 
 class Output:
