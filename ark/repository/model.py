@@ -100,6 +100,22 @@ class Part(msgspec.Struct, frozen=True, omit_defaults=True):
     parts: list[bytes] = []
 
 
+Level = Literal["notice", "alert"]
+
+
+class Cause(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """Who made a change."""
+
+    by: Literal["agent", "hermes", "ark", "unknown"] = "unknown"
+    # What Hermes or Ark was doing.
+    action: Literal[
+        "", "update", "migration", "curator", "pruning", "compaction", "restore", "revert", "undo"
+    ] = ""
+    profile: str = ""  # This and the next two say which of the agent's calls it was, where known.
+    chat: str = ""
+    tool: str = ""
+
+
 class Alert(msgspec.Struct, frozen=True, omit_defaults=True):
     id: str
     time: Time
