@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from ark.content import units
-from ark.hermes.changes import Action, Chats, SetEntry
+from ark.hermes.instructions import Action, Chats, SetEntry
 from ark.repository.model import Alert, LeftKey, Node, PieceKey, Problem, encode
 
 FileMark = tuple[int, int]

@@ -10,7 +10,7 @@ from ark.cli.render.snapshots import piece_title
 from ark.cli.render.tables import column
 from ark.errors import UsageError
 from ark.grouping import grouped
-from ark.hermes.changes import Action
+from ark.hermes.instructions import Action
 from ark.repository.model import PieceKey, profile_of
 from ark.restore.model import Line, RestorePlan
 from ark.text import inert, local_time

@@ -7,10 +7,10 @@ from typing import ClassVar, Literal, NamedTuple
 
 import msgspec
 
-from ark.hermes.changes import Action, Change, PutTree, RemoveTree
 from ark.hermes.chats import Chat
 from ark.hermes.documents import Document, Unparsable
 from ark.hermes.home import Home, folder_of
+from ark.hermes.instructions import Action, Instruction, PutTree, RemoveTree
 from ark.hermes.textdiff import unified
 from ark.repository.crypto import MasterKey
 from ark.repository.model import Item, Lost, Node, PieceKey, join, piece_key
@@ -76,8 +76,8 @@ class Wanted(msgspec.Struct):
     files: Files | None  # that snapshot, unless retention has taken it
     force: bool = False  # the user or an alert named it, so it replaces a live item that differs
 
-    def merged(self, action: Action, changes: Sequence[Change], detail: str) -> ItemMerge:
-        return ItemMerge(self.item.key, action, self.item.name, list(changes), detail, self)
+    def merged(self, action: Action, instructions: Sequence[Instruction], detail: str) -> ItemMerge:
+        return ItemMerge(self.item.key, action, self.item.name, list(instructions), detail, self)
 
 
 class Side(NamedTuple):
@@ -96,7 +96,7 @@ class ItemMerge(msgspec.Struct):
     key: str
     action: Action
     name: str
-    changes: list[Change] = []
+    instructions: list[Instruction] = []
     detail: str = ""  # This is only shown. No code may decide on it.
     wanted: Wanted | None = None
     extends: bool = False  # It adds to a live item, which an undo must therefore never remove.
@@ -265,8 +265,8 @@ class Kind:
             if live and live.digest == item.digest:
                 continue
             if live is None or want.force or merging.exact or self.is_blank(live):
-                changes = self.put(want, live, merging)
-                yield want.merged("replace" if live else "restore", changes, self.summary(item))
+                put = self.put(want, live, merging)
+                yield want.merged("replace" if live else "restore", put, self.summary(item))
             else:
                 yield want.merged("keep", [], "the live one differs")
         keys = {want.item.key for want in wanted}
@@ -278,11 +278,11 @@ class Kind:
         """Whether nothing is lost when a restore replaces the item."""
         return False
 
-    def put(self, want: Wanted, live: Item | None, merging: Merging) -> list[Change]:
+    def put(self, want: Wanted, live: Item | None, merging: Merging) -> list[Instruction]:
         assert want.item.node
         return [PutTree(want.item.place, want.item.node, replace=live is not None or want.force)]
 
-    def remove(self, live: Item, merging: Merging) -> list[Change]:
+    def remove(self, live: Item, merging: Merging) -> list[Instruction]:
         return [RemoveTree(live.place)]
 
     def advise(self, entries: Sequence[ItemMerge], merging: Merging) -> Iterable[str]:

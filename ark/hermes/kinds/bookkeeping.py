@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ark.hermes.changes import SetEntry
 from ark.hermes.documents import Document, Unparsable, as_text, dump_json, load_json
+from ark.hermes.instructions import SetEntry
 from ark.hermes.kinds.base import Merging
 from ark.hermes.layout import USAGE_FILE
 from ark.text import valid
@@ -87,7 +87,7 @@ def read_books(read: Callable[[str], bytes | None]) -> Books:
     return books
 
 
-def changes(
+def put_back(
     name: str, saved: Mapping[str, str], live: Books, merging: Merging, *, active: bool
 ) -> Iterator[SetEntry]:
     """Put back what each file said of the skill, and mark it as just used if it is to be active."""

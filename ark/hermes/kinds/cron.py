@@ -14,8 +14,8 @@ from typing import Any, ClassVar, TypedDict, cast
 from msgspec.structs import replace
 
 from ark.clock import system_time
-from ark.hermes.changes import SetEntry
 from ark.hermes.documents import Document, Unparsable, dump_json, load_json
+from ark.hermes.instructions import SetEntry
 from ark.hermes.kinds.base import (
     Fates,
     HarmfulEdit,
@@ -254,7 +254,9 @@ class Cron(EntryKind):
             yield entry
 
     def advise(self, entries: Sequence[ItemMerge], merging: Merging) -> Iterator[str]:
-        jobs = [e.wanted.item for e in entries if e.wanted and e.changes and e.wanted.item.text]
+        jobs = [
+            e.wanted.item for e in entries if e.wanted and e.instructions and e.wanted.item.text
+        ]
         for item in jobs:
             if needs := list(self._needs(json.loads(item.text), entries, merging)):
                 yield f"Job {item.name} needs {'; '.join(needs)}."

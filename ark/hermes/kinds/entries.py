@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ark.hermes.changes import Change, SetEntry
 from ark.hermes.documents import Unparsable
+from ark.hermes.instructions import Instruction, SetEntry
 from ark.hermes.kinds.base import (
     ItemMerge,
     Kind,
@@ -43,12 +43,12 @@ class EntryKind(Kind):
     def entry_key(self, item: Item) -> str:
         return item.key
 
-    def put(self, want: Wanted, live: Item | None, merging: Merging) -> list[Change]:
+    def put(self, want: Wanted, live: Item | None, merging: Merging) -> list[Instruction]:
         if is_unparsable(want.item):
             return super().put(want, live, merging)
         return [self.set_entry(want, live, merging)]
 
-    def remove(self, live: Item, merging: Merging) -> list[Change]:
+    def remove(self, live: Item, merging: Merging) -> list[Instruction]:
         if is_unparsable(live):
             return [SetEntry(live.place, "", None)]  # any edit starts such a file afresh
         return [SetEntry(live.place, self.entry_key(live), None)]
@@ -60,7 +60,9 @@ class EntryKind(Kind):
             want = entry.wanted
             if want and entry.action == "restore" and not (merging.exact or want.force):
                 if is_unparsable(want.item) and want.item.place in in_use:
-                    entry = replace(entry, action="keep", changes=[], detail="it does not parse")
+                    entry = replace(
+                        entry, action="keep", instructions=[], detail="it does not parse"
+                    )
             yield entry
 
         for place in broken.keys() & {want.item.place for want in wanted}:

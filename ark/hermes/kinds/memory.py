@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Literal, TypedDict, cast
 
-from ark.hermes.changes import SetEntry
 from ark.hermes.documents import Document, as_text
+from ark.hermes.instructions import SetEntry
 from ark.hermes.kinds.base import Fates, ItemMerge, Items, Listing, Merging, Wanted, is_unparsable
 from ark.hermes.kinds.config import CONFIG, facts_of
 from ark.hermes.kinds.entries import EntryKind
@@ -183,16 +183,18 @@ class Memory(EntryKind):
                     entry.detail = f'reworded since, as "{shorten(reworded[text], 40)}"'
                 elif previous := live.get(after) or by_key.get(after):
                     position = self.position(item)
-                    entry.changes = [SetEntry(item.place, text, text, previous.text, position)]
+                    entry.instructions = [SetEntry(item.place, text, text, previous.text, position)]
             yield entry
 
     def advise(self, entries: Sequence[ItemMerge], merging: Merging) -> Iterator[str]:
-        changes = [c for entry in entries for c in entry.changes if isinstance(c, SetEntry)]
+        instructions = [
+            c for entry in entries for c in entry.instructions if isinstance(c, SetEntry)
+        ]
         config = merging.live_of(CONFIG).get("config.yaml")
-        for place in sorted({change.place for change in changes}):
+        for place in sorted({each.place for each in instructions}):
             texts = set(_texts(merging.live, place))
-            texts -= {c.key for c in changes if c.place == place and c.value is None}
-            texts |= {c.key for c in changes if c.place == place and c.value}
+            texts -= {c.key for c in instructions if c.place == place and c.value is None}
+            texts |= {c.key for c in instructions if c.place == place and c.value}
             name = place.rpartition("/")[2]
             setting, limit = LIMITS[name]
             limit = facts_of(config).get(setting, limit) if config else limit
@@ -202,7 +204,7 @@ class Memory(EntryKind):
                     " are written and read, but Hermes will refuse new entries. Choose fewer with"
                     f" --pick, or raise memory.{setting} in config.yaml."
                 )
-        if changes:
+        if instructions:
             yield "New chats see restored memory. Resumed ones keep what they had."
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ark.hermes.changes import Change, PutTree
+from ark.hermes.instructions import Instruction, PutTree
 from ark.hermes.kinds.base import ItemMerge, Items, Kind, Listing, Merging, Wanted
 from ark.repository.model import Item, Lost, Node, join
 from ark.text import size
@@ -45,7 +45,7 @@ class Plugins(Kind):
     def is_blank(self, item: Item) -> bool:
         return not item.size
 
-    def put(self, want: Wanted, live: Item | None, merging: Merging) -> list[Change]:
+    def put(self, want: Wanted, live: Item | None, merging: Merging) -> list[Instruction]:
         node = want.files.node(want.item.place) if want.files else None
         if node is None:
             merging.notes.append(f"No snapshot holds {want.item.place} any more.")
@@ -61,7 +61,7 @@ class Plugins(Kind):
 
         keys = {item.place: key for key, item in merging.live.items()}
         entries = super().merge([as_spelled(want) for want in wanted], merging)
-        return (entry for entry in entries if entry.changes or entry.action == "keep")
+        return (entry for entry in entries if entry.instructions or entry.action == "keep")
 
 
 PLUGINS = Plugins()

@@ -8,7 +8,7 @@ from typing import TypedDict, cast
 
 from msgspec.structs import replace
 
-from ark.hermes.changes import Chats
+from ark.hermes.instructions import Chats
 from ark.hermes.kinds.base import Fates, ItemMerge, Items, Kind, Listing, Merging, Wanted
 from ark.hermes.layout import STATE_DB
 from ark.repository.model import Item, Lost
@@ -111,8 +111,8 @@ class Sessions(Kind):
                     detail = f"adds the {count(item.size - live.size, 'message')} that it lost"
                 elif titles.get(item.name, item.key) != item.key:
                     detail += '; a live chat has its title, so it gets "(restored)" added'
-                changes = [Chats(item.place, node.content, (item.key,))]
-                yield replace(want.merged("restore", changes, detail), extends=bool(live))
+                instructions = [Chats(item.place, node.content, (item.key,))]
+                yield replace(want.merged("restore", instructions, detail), extends=bool(live))
 
     def advise(self, entries: Sequence[ItemMerge], merging: Merging) -> Iterator[str]:
         sources = {_facts(entry.wanted.item)["source"] for entry in entries if entry.wanted}

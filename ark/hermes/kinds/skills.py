@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from ark.content import units
 from ark.hermes import yamlfile
-from ark.hermes.changes import Change, PutTree, RemoveTree
 from ark.hermes.documents import Document, Unparsable, as_text
 from ark.hermes.home import folder_of
+from ark.hermes.instructions import Instruction, PutTree, RemoveTree
 from ark.hermes.kinds import bookkeeping
 from ark.hermes.kinds.base import (
     Fates,
@@ -263,7 +263,7 @@ class Skills(Kind):
             place = merging.place("skills/" + item.place.rpartition("/")[2])
         place = merging.spelled(place)
         present = live is not None and (not active or not _is_archived(live))
-        changes: list[Change] = []
+        instructions: list[Instruction] = []
         detail = ""
         if live and present and not merging.exact:
             if live.digest == item.digest or not active:
@@ -274,24 +274,24 @@ class Skills(Kind):
         elif merging.exact:
             if live and (live.digest, live.place) == (item.digest, place):
                 return None
-            changes += [RemoveTree(live.place)] if live and live.place != place else []
+            instructions += [RemoveTree(live.place)] if live and live.place != place else []
         else:
             while place in at_place:
                 place = merging.spelled(place + "-restored")
             if live and live.digest == item.digest:
-                changes.append(RemoveTree(live.place))
+                instructions.append(RemoveTree(live.place))
                 detail = ", from the archive"
             elif live:
                 detail = f"; a different copy stays in {live.place}"
 
         nested = tuple(p for p in at_place if p != place and within(p, place)) if live else ()
         replaces = present or merging.exact
-        changes.insert(0, PutTree(place, item.node, replaces, nested, keeps_data=True))
+        instructions.insert(0, PutTree(place, item.node, replaces, nested, keeps_data=True))
         if not place.startswith("/"):
             saved = _facts(item).get("books", {})
-            changes += bookkeeping.changes(item.name, saved, books, merging, active=active)
+            instructions += bookkeeping.put_back(item.name, saved, books, merging, active=active)
         detail = show(place.rpartition("/")[0]) + detail
-        return want.merged("replace" if present else "restore", changes, detail)
+        return want.merged("replace" if present else "restore", instructions, detail)
 
 
 SKILLS = Skills()

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from ark import disk
 from ark.errors import Busy, LeftAlone
-from ark.hermes.changes import SetEntry
 from ark.hermes.documents import Document, Unparsable
 from ark.hermes.home import Home, folder_of, split_profile
+from ark.hermes.instructions import SetEntry
 from ark.hermes.kinds import document_of
 from ark.restore.model import Edit
 

@@ -14,7 +14,7 @@ from ark.backup.safety import AtRisk, take_safety
 from ark.content.scan import DAMAGED_SUFFIX
 from ark.errors import Busy, LeftAlone, NoRepository, StoreError, Unsupported
 from ark.hermes import layout
-from ark.hermes.changes import Chats
+from ark.hermes.instructions import Chats
 from ark.history.chain import History
 from ark.machine.homes import Identity
 from ark.machine.machine import Machine

@@ -19,8 +19,8 @@ from ark.content import sparse
 from ark.content.extract import set_metadata
 from ark.errors import Busy, LeftAlone, Unreadable, reason_of
 from ark.hermes import chats
-from ark.hermes.changes import Chats
 from ark.hermes.home import Home
+from ark.hermes.instructions import Chats
 from ark.repository.model import Node, Problem, within_any
 from ark.restore.apply import compare, databases
 from ark.restore.apply.documents import apply_edit

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from ark.hermes.changes import Change, Chats, PutTree, SetEntry
+from ark.hermes.instructions import Chats, Instruction, PutTree, SetEntry
 from ark.hermes.kinds import document_of, kind_of
 from ark.hermes.kinds.base import ItemMerge, Merging
 from ark.hermes.kinds.sessions import SESSIONS
@@ -92,7 +92,7 @@ def _merging(
 
 def _select(context: Context, merges: Merges) -> Merges:
     """An earlier form of an item comes back only if it is picked, or named in full."""
-    offered = [(piece, m) for piece, found in merges.items() for m in found if m.changes]
+    offered = [(piece, m) for piece, found in merges.items() for m in found if m.instructions]
 
     def is_named(key: str, title: str) -> bool:
         return context.match in (key.casefold(), title.removesuffix("…").strip().casefold())
@@ -141,9 +141,11 @@ def _plan_item(
     # An item whose snapshot is gone is read through the newest, which holds its chunks.
     files = (merge.wanted and merge.wanted.files) or history.view(history.newest)
     walk = Walk(files, steps=line.steps)
-    for change in merge.changes:
-        line.entries += _plan_change(context, trees, change, walk)
-    put = [change.place for change in merge.changes if isinstance(change, PutTree)]
+    for instruction in merge.instructions:
+        line.entries += _plan_instruction(context, trees, instruction, walk)
+    put = [
+        instruction.place for instruction in merge.instructions if isinstance(instruction, PutTree)
+    ]
     replaced = [place for place in put if merge.action == "replace" and not place.startswith("/")]
     # The item's line stands for its files, but each store or database in the item gets its own.
     lines = [unit for unit in file_lines(walk) if unit.key in walk.details]
@@ -155,28 +157,33 @@ def _plan_item(
     return Planned(lines, folders=replaced, handled=put)
 
 
-def _plan_change(
-    context: Context, trees: TreePlanner, change: Change, walk: Walk
+def _plan_instruction(
+    context: Context, trees: TreePlanner, instruction: Instruction, walk: Walk
 ) -> list[SetEntry]:
-    """Add the change's steps to the walk, and return the entries of documents that it sets."""
-    if isinstance(change, SetEntry):
-        trees.edit(change.place, walk).entries.append(change)
-        return [change]
-    if isinstance(change, Chats):
-        walk.steps.append(change)
-    elif isinstance(change, PutTree):
-        walk.replace = walk.prune = change.replace
-        walk.leave, walk.keeps_databases = change.leave, change.keeps_data and not context.exact
-        walk.names_store = lambda place: change.replace and not walk.keeps_databases
+    """Add the instruction's steps to the walk, and return the entries of documents that it sets."""
+    if isinstance(instruction, SetEntry):
+        trees.edit(instruction.place, walk).entries.append(instruction)
+        return [instruction]
+    if isinstance(instruction, Chats):
+        walk.steps.append(instruction)
+    elif isinstance(instruction, PutTree):
+        walk.replace = walk.prune = instruction.replace
+        walk.leave, walk.keeps_databases = (
+            instruction.leave,
+            instruction.keeps_data and not context.exact,
+        )
+        walk.names_store = lambda place: instruction.replace and not walk.keeps_databases
         edited = set(trees.edits)
-        trees.put(change.place, change.node, walk)
+        trees.put(instruction.place, instruction.node, walk)
         return [SetEntry(place, "", None) for place in trees.edits.keys() - edited]
     elif not (
-        context.exact and context.source and trees.spellings.is_in(context.source, change.place)
+        context.exact
+        and context.source
+        and trees.spellings.is_in(context.source, instruction.place)
     ):
-        walk.leave, walk.keeps_databases = change.leave, False
+        walk.leave, walk.keeps_databases = instruction.leave, False
         walk.names_store = lambda place: True
-        trees.remove(change.place, walk)
+        trees.remove(instruction.place, walk)
     return []
 
 

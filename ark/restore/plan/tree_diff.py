@@ -12,8 +12,8 @@ from typing import NamedTuple
 from ark.content import units
 from ark.errors import ArkError, Damaged, Unreadable, reason_of
 from ark.hermes import layout
-from ark.hermes.changes import Action
 from ark.hermes.home import split_profile
+from ark.hermes.instructions import Action
 from ark.hermes.kinds import document_at, document_of
 from ark.hermes.selector import restore_command
 from ark.repository.crypto import MasterKey

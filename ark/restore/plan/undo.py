@@ -11,7 +11,7 @@ from ark.content import units
 from ark.errors import Damaged, NotFound
 from ark.grouping import grouped
 from ark.hermes import layout
-from ark.hermes.changes import Action, Chats, SetEntry
+from ark.hermes.instructions import Action, Chats, SetEntry
 from ark.hermes.kinds import document_of, files_piece, split_piece
 from ark.hermes.kinds.sessions import SESSIONS, belongs_to_parent
 from ark.hermes.selector import restore_command

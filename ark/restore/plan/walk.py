@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 
 import msgspec
 
-from ark.hermes.changes import Action
+from ark.hermes.instructions import Action
 from ark.hermes.selector import restore_command
 from ark.repository.model import show
 from ark.repository.view import Files

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ark.hermes.changes import Chats
 from ark.hermes.home import folder_of
+from ark.hermes.instructions import Chats
 from ark.hermes.kinds.base import ItemMerge
 from ark.hermes.layout import STATE_DB
 from ark.history.losses import by_key
@@ -26,7 +26,7 @@ def whole_database(
     """
     place = join(folder_of(profile_of(piece)), STATE_DB)
     path, live = context.live.home.path(place), context.live.files.items(piece)
-    merges = [m for m in chosen if m.changes and isinstance(m.changes[0], Chats)]
+    merges = [m for m in chosen if m.instructions and isinstance(m.instructions[0], Chats)]
     exact = context.exact and not context.selector.name and not context.selective
     damaged = place in context.live.damaged
     source: Files | None = context.source
@@ -67,5 +67,7 @@ def whole_database(
     for merge in merges:
         if merge.key not in saved:
             part.lines.append(later := line_for(piece, merge))
-            later.steps += (change for change in merge.changes if isinstance(change, Chats))
+            later.steps += (
+                instruction for instruction in merge.instructions if isinstance(instruction, Chats)
+            )
     return part

@@ -42,5 +42,5 @@ class Chats(msgspec.Struct, frozen=True, tag=True):
     ids: tuple[str, ...]
 
 
-Change = PutTree | RemoveTree | SetEntry | Chats
+Instruction = PutTree | RemoveTree | SetEntry | Chats
 Action = Literal["restore", "replace", "remove", "keep"]
