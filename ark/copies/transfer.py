@@ -18,6 +18,7 @@ from ark.repository.model import KNOWN_FEATURES, Snapshot
 from ark.repository.needs import Needs
 from ark.repository.records import OF_A_HOME, Bad, Keep, Label, Pin, Record, Revoke
 from ark.repository.repo import Repository
+from ark.repository.vouched import Vouched
 from ark.store.base import Stat
 from ark.text import count, some
 
@@ -172,7 +173,8 @@ def copy_content(
     source: Repository, destination: Repository, snapshots: list[Snapshot], progress: Progress
 ) -> tuple[list[Snapshot], set[bytes]]:
     """Send their chunks. Returns the snapshots that are then whole, and all that those need."""
-    needs = Needs.despite_damage(source, snapshots)
+    vouched = Vouched(destination).pages
+    needs = Needs.despite_damage(source, snapshots, vouched)
     lacking = [c for c in needs.chunks - needs.unreadable if not destination.has(c)]
     lost = set(needs.unreadable)
     if lacking:
@@ -184,7 +186,7 @@ def copy_content(
         return snapshots, needs.chunks
     hurt = {harm.snapshot.id for harm in impacts(needs, snapshots, lost)}
     whole = [snapshot for snapshot in snapshots if snapshot.id not in hurt]
-    return whole, Needs.despite_damage(source, whole).chunks
+    return whole, Needs.despite_damage(source, whole, vouched).chunks
 
 
 def copy_records(source: Repository, destination: Repository, snapshots: Collection[str]) -> None:

@@ -9,9 +9,12 @@ from ark.grouping import grouped
 from ark.progress import SILENT, Progress
 from ark.repository import pack
 from ark.repository.model import Snapshot
+from ark.repository.needs import Needs
 from ark.repository.pack import Group
 from ark.repository.records import Bad, Keep
 from ark.repository.repo import Repository
+from ark.repository.view import Structure
+from ark.repository.vouched import Vouched
 from ark.repository.withheld import first_withheld
 from ark.repository.writer import ChunkWriter
 
@@ -49,11 +52,42 @@ def secure(
 ) -> None:
     """See that a listed, unretired pack holds each chunk, or raise ChunksLost."""
     repository.refresh("records", "packs")
+    _supply(repository, chunk_ids, source)
+
+
+def _supply(
+    repository: Repository, chunk_ids: Collection[bytes], source: Repository | None
+) -> None:
     lacking = [chunk_id for chunk_id in chunk_ids if not repository.has(chunk_id)]
     if lacking and source:
         lacking = list(copy_chunks(source, repository, lacking))
     if lacking and (failed := copy_chunks(repository, repository, lacking)):
         raise first_withheld(failed.values()) or ChunksLost(failed)
+
+
+def secure_history(
+    repository: Repository, snapshots: Iterable[Snapshot], source: Repository | None = None
+) -> None:
+    """Do for the pages of the snapshots' histories what `secure` has just done for the rest.
+
+    It relies on the listing that `secure` made, and walks only the pages that are not vouched for.
+    """
+
+    def read(chunk_id: bytes) -> bytes:
+        holder = source if source and not repository.can_read(chunk_id) else repository
+        return holder.chunks.read_structure(chunk_id)
+
+    structure, vouched = Structure(read), Vouched(repository)
+    indexes = {index_id for snapshot in snapshots for index_id in snapshot.history}
+    pages = {entry.id for index_id in indexes for entry in structure.history_index(index_id)}
+    beneath = {}
+    for page_id in pages - vouched.pages:
+        needs = Needs(structure)
+        needs.add_page(page_id)
+        beneath[page_id] = needs.chunks
+    if beneath:
+        _supply(repository, set().union(*beneath.values()), source)
+        vouched.save(beneath, pages)
 
 
 def commit(
@@ -62,8 +96,9 @@ def commit(
     chunk_ids: Collection[bytes],
     source: Repository | None = None,
 ) -> None:
-    """Make the snapshots count. `chunk_ids` is all that they need; `source` may supply some.
+    """Make the snapshots count. `source` may supply some of their chunks.
 
+    `chunk_ids` is all that they need, though it may leave out the pages of their histories.
     Undeleting and pinning come through here too: a second object with the same id does no harm.
     """
     repository.check_understood()
@@ -71,6 +106,7 @@ def commit(
         unreadable_before = set(repository.unreadable)
         names = {repository.put_snapshot(snapshot): snapshot for snapshot in snapshots}
         secure(repository, chunk_ids, source)
+        secure_history(repository, snapshots, source)
         for name, snapshot in names.items():
             repository.put_record(Keep(object=name, snapshot=snapshot.id))
         repository.refresh("records")

@@ -9,7 +9,7 @@ import msgspec
 
 from ark.errors import Damaged
 from ark.repository import model
-from ark.repository.model import MapPart, Node, Snapshot, join, within
+from ark.repository.model import HISTORY, MapPart, Node, PieceKey, Snapshot, join, within
 from ark.repository.needs import Needs
 from ark.repository.view import MAX_DEPTH, Structure
 
@@ -19,7 +19,7 @@ class Impact(msgspec.Struct, frozen=True):
 
     snapshot: Snapshot
     places: dict[str, Node]  # files and databases, and folders whose tree is lost
-    pieces: tuple[str, ...]  # as the manifest names them: "default/memory"
+    pieces: tuple[str, ...]  # as the manifest names them: "default/memory". Also "history".
 
 
 def impacts(needs: Needs, snapshots: Iterable[Snapshot], lost: Collection[bytes]) -> list[Impact]:
@@ -37,6 +37,7 @@ class _Tracer:
         self._lost = lost
         self._beneath: dict[tuple[str, tuple[bytes, ...]], dict[str, Node] | None] = {}
         self._parts: dict[bytes, tuple[bool, set[str]]] = {}
+        self._history: dict[bytes, bool] = {}  # whether each index chunk and page is hurt
 
     def harm(self, snapshot: Snapshot) -> Impact | None:
         places: dict[str, Node] = {}
@@ -48,6 +49,8 @@ class _Tracer:
             if hurt or any(within(a, b) for a in item_places for b in places):
                 pieces.add(piece)
         pieces.update(piece for piece, id_ in snapshot.lost.items() if self._part(id_)[0])
+        if any(map(self._is_index_hurt, snapshot.history)):
+            pieces.add(PieceKey(HISTORY))
         if places or pieces or self._lost.intersection(snapshot.steps):
             return Impact(snapshot, places, tuple(sorted(pieces)))
         return None
@@ -77,6 +80,24 @@ class _Tracer:
         for name, child in self._structure.children(node).items():
             found |= self._hurt(name, child, depth + 1)
         return found
+
+    def _is_index_hurt(self, index_id: bytes) -> bool:
+        if index_id not in self._history:
+            self._history[index_id] = True
+            with suppress(Damaged):
+                pages = (entry.id for entry in self._structure.history_index(index_id))
+                hurt = index_id in self._lost or any(map(self._is_page_hurt, pages))
+                self._history[index_id] = hurt
+        return self._history[index_id]
+
+    def _is_page_hurt(self, page_id: bytes) -> bool:
+        if page_id not in self._history:
+            self._history[page_id] = True
+            with suppress(Damaged):
+                items = (i for c in self._structure.page(page_id) for i in (c.old, c.new) if i)
+                hurt = any(item.node and self._hurt(item.place, item.node) for item in items)
+                self._history[page_id] = hurt or page_id in self._lost
+        return self._history[page_id]
 
     def _part(self, part_id: bytes) -> tuple[bool, set[str]]:
         """Whether the part or one of its items is hurt, and the places of its items."""

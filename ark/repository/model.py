@@ -26,7 +26,8 @@ LeftKey = NewType("LeftKey", str)
 
 OMITTED_PAGES = "omitted-pages"
 LAYERED_MAPS = "layered-maps"
-KNOWN_FEATURES = frozenset({OMITTED_PAGES, LAYERED_MAPS})
+HISTORY = "history"
+KNOWN_FEATURES = frozenset({OMITTED_PAGES, LAYERED_MAPS, HISTORY})
 
 
 class Node(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -83,7 +84,7 @@ class Item(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Lost(msgspec.Struct, frozen=True, omit_defaults=True):
-    """The last good version of an item. "before" is the version from before an alert."""
+    """An entry of the lost list that snapshots without the feature "history" carry."""
 
     item: Item
     how: Literal["gone", "archived", "replaced", "before"]
@@ -116,16 +117,107 @@ class Cause(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc
     tool: str = ""
 
 
+Verb = Literal["added", "removed", "changed", "archived", "moved"]
+# How the lost list speaks of the earlier version. "before" is one that a harmful edit overwrote.
+Fate = Literal["", "gone", "archived", "replaced", "before"]
+Reason = Literal[
+    "",
+    "gone",
+    "archived",
+    "gutted",
+    "keys",
+    "unparsable",
+    "damaged",
+    "emptied",
+    "masked",
+    "cut",
+    "rewritten",
+    "added",
+    "returned",
+]
+NO_ITEM = msgspec.Raw(b"\xc0")
+
+
+class Change(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """What one snapshot did to one item, or to the plain files of one folder.
+
+    The two versions stay encoded until they are asked for, since most readers pass over most
+    changes.
+    """
+
+    sequence: int  # of its snapshot
+    number: int  # among the changes of that snapshot, from 1
+    snapshot: str
+    parent: str  # the last snapshot that had the earlier version
+    time: Time
+    piece: PieceKey
+    verb: Verb
+    key: str  # of the earlier version, if there is one
+    new_key: str  # of the later version, if there is one
+    name: str
+    fate: Fate
+    level: Level | None
+    reason: Reason  # for the level
+    names: tuple[str, ...]  # of the parts or files that the reason is about
+    cause: Cause
+    encoded_old: msgspec.Raw
+    encoded_new: msgspec.Raw
+
+    @property
+    def old(self) -> Item | None:
+        return _item(self.encoded_old)
+
+    @property
+    def new(self) -> Item | None:
+        return _item(self.encoded_new)
+
+    @property
+    def id(self) -> str:
+        return f"{self.snapshot}.{self.number}"
+
+    @property
+    def short_id(self) -> str:
+        return f"{self.snapshot[:8]}.{self.number}"
+
+    @property
+    def position(self) -> tuple[int, int]:
+        """This orders the changes of one chain, whatever the clock said."""
+        return self.sequence, self.number
+
+
+class PageEntry(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """What the history's index says of one page of changes."""
+
+    id: bytes
+    is_full: bool  # Pages that are not may yet be joined.
+    first: int  # This and the next are sequences.
+    last: int
+    earliest: Time
+    latest: Time
+
+
+class Rename(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A profile took another name in the snapshot with that sequence."""
+
+    sequence: int
+    old: str
+    new: str
+
+
 class Alert(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One event that the user should hear of. A notice has the same form."""
+
     id: str
     time: Time
     piece: PieceKey
-    reason: Literal["gone", "archived", "gutted", "keys", "unparsable", "damaged", "emptied"]
+    reason: Reason
     keys: tuple[str, ...]
     names: tuple[str, ...]
     message: str
     restore: str  # the PIECE argument that brings it back
     before: str  # the snapshot from before
+    changes: tuple[tuple[int, int], ...] = ()  # the positions of those whose harm stands
+    revert: tuple[str, ...] = ()  # what to give `ark revert`, where no restore takes it back
 
 
 class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -157,10 +249,15 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     roots: dict[str, Node]  # by place
     manifest: dict[PieceKey, bytes] = {}  # by piece
-    lost: dict[PieceKey, bytes] = {}  # by piece
+    lost: dict[PieceKey, bytes] = {}  # by piece, and only without the feature "history"
+    history: tuple[bytes, ...] = ()  # the chunks of its index, oldest first
+    renames: tuple[Rename, ...] = ()
+    unseen: tuple[str, ...] = ()  # the records of restores that only checkpoints have followed
     steps: tuple[bytes, ...] = ()  # in a safety snapshot: what the restore set out to do
     alerts: tuple[Alert, ...] = ()
     counts: dict[PieceKey, int] = {}  # items in each piece
+    rows: dict[str, int] = {}  # in each database but the chats', by place
+    hermes: str = ""  # the version that was installed, if known
 
     scope: tuple[str, ...] | None = None  # the only places that it covers, if not all
     # What was skipped for a marker in it, such as CACHEDIR.TAG. None: the first skip list applied.
@@ -203,6 +300,14 @@ def decode(data: bytes, kind: type[T], what: str) -> T:
     except (msgspec.MsgspecError, UnicodeError, RecursionError):
         raise Unsupported(f"This Ark does not understand {what}. Upgrade Ark.") from None
     return decoded
+
+
+def _item(encoded: msgspec.Raw) -> Item | None:
+    return None if len(encoded) == 1 else decode(encoded, Item, "a change")  # type: ignore[arg-type]
+
+
+def encode_item(item: Item | None) -> msgspec.Raw:
+    return msgspec.Raw(encode(item)) if item else NO_ITEM
 
 
 def join(place: str, name: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from itertools import islice
 
 from ark.errors import Damaged, Unreadable
@@ -17,13 +17,19 @@ class Needs:
 
     Where a tree, page map or manifest part cannot be read, the walk raises the reader's error.
     With `go_on`, the walk notes the chunk in `unreadable` and continues. Code that deletes must
-    never set `go_on`, because the chunks beneath an unreadable tree would then seem unused.
+    never set `go_on`, because the chunks beneath an unreadable tree would then seem unused. Nor
+    may it name `vouched` pages of the history, which the walk passes over with all beneath them.
     """
 
     def __init__(
-        self, structure: Structure, snapshots: Iterable[Snapshot] = (), *, go_on: bool = False
+        self,
+        structure: Structure,
+        snapshots: Iterable[Snapshot] = (),
+        *,
+        go_on: bool = False,
+        vouched: Container[bytes] = (),
     ) -> None:
-        self._source = structure
+        self._source, self._vouched = structure, vouched
         self.structure = Structure(self._read) if go_on else structure
         self.chunks: set[bytes] = set()
         self.structure_chunks: set[bytes] = set()
@@ -40,8 +46,11 @@ class Needs:
         return cls(Structure(repository.chunks.read_structure, remembers=False), snapshots)
 
     @classmethod
-    def despite_damage(cls, repository: Repository, snapshots: Iterable[Snapshot]) -> Needs:
-        return cls(Structure(repository.chunks.read_structure), snapshots, go_on=True)
+    def despite_damage(
+        cls, repository: Repository, snapshots: Iterable[Snapshot], vouched: Container[bytes] = ()
+    ) -> Needs:
+        structure = Structure(repository.chunks.read_structure)
+        return cls(structure, snapshots, go_on=True, vouched=vouched)
 
     def _read(self, chunk_id: bytes) -> bytes:
         if chunk_id not in self.unreadable:
@@ -69,8 +78,16 @@ class Needs:
                 self._add_part(part_id)
             except _PassedOver:
                 self.chunks |= self.unreadable
+        self.add_history(snapshot)
         self._add_structure(snapshot.steps)
         self.snapshot_ids.add(snapshot.id)
+
+    def add_history(self, snapshot: Snapshot) -> None:
+        for index_id in snapshot.history:
+            try:
+                self._add_index(index_id)
+            except _PassedOver:
+                self.chunks.add(index_id)
 
     def add_node(self, node: Node, depth: int = 0) -> None:
         node = node.content
@@ -103,6 +120,27 @@ class Needs:
                         self.add_node(item.node)
                 self._done("part", (leaf_id,))
         self._done("part", (part_id,))
+
+    def _add_index(self, index_id: bytes) -> None:
+        if ("index", (index_id,)) not in self._walked:
+            for entry in self.structure.history_index(index_id):
+                if entry.id not in self._vouched:
+                    self.add_page(entry.id)
+            self._done("index", (index_id,))
+
+    def add_page(self, page_id: bytes) -> None:
+        if ("page", (page_id,)) in self._walked:
+            return
+        try:
+            changes = self.structure.page(page_id)
+        except _PassedOver:
+            self.chunks.add(page_id)
+            return
+        for change in changes:
+            for item in (change.old, change.new):
+                if item and item.node:
+                    self.add_node(item.node)
+        self._done("page", (page_id,))
 
     def _done(self, kind: str, chunks: tuple[bytes, ...]) -> None:
         self._walked.add((kind, chunks))

@@ -69,6 +69,7 @@ class ChunkReader:
         self._relisted_for: set[str] = set()
         self.found_bad: set[tuple[str, bytes]] = set()  # pack and chunk id, seen by this reader
         self.borrowed = 0  # chunks that came from another copy
+        self.unsaved: dict[bytes, bytes] = {}  # by id: what a merge has made, and no pack holds
 
     def read(self, chunk_id: bytes) -> bytes:
         return self._read(chunk_id)[1]
@@ -76,7 +77,7 @@ class ChunkReader:
     def read_structure(self, chunk_id: bytes) -> bytes:
         """Read a tree, page map or manifest part. These chunks of a remote store are cached."""
         repository = self._repository
-        if not repository.is_remote:
+        if not repository.is_remote or chunk_id in self.unsaved:
             return self.read(chunk_id)
         if compressed := self._for_cache.get(chunk_id) or repository.cache.chunk(chunk_id):
             return pack.expand(repository.key, chunk_id, compressed)
@@ -108,7 +109,7 @@ class ChunkReader:
         read from any copy.
         """
         wanted = dict.fromkeys(chunk_ids)
-        slots = {chunk_id: self._slot(chunk_id) for chunk_id in wanted}
+        slots = {c: None if c in self.unsaved else self._slot(c) for c in wanted}
         again = [chunk_id for chunk_id, slot in slots.items() if slot is None]
 
         def read_span(span: ReadRange) -> list[tuple[bytes, bytes, bytes]]:
@@ -211,6 +212,8 @@ class ChunkReader:
 
     def _read(self, chunk_id: bytes) -> tuple[bytes, bytes]:
         repository = self._repository
+        if (data := self.unsaved.get(chunk_id)) is not None:
+            return pack.compress(data), data
         with self._lock:
             if found := self._read_here(chunk_id):
                 return found

@@ -68,11 +68,17 @@ class Pin(Record, frozen=True):
 
 
 class Dismiss(Record, frozen=True):
-    """Closes alerts. The `items`, each a piece and a key, leave the lost list."""
+    """Closes alerts and notices. The `items`, each a piece and a key, leave the history.
+
+    An item with no key says that the user has dealt with the piece's losses so far.
+    """
 
     home: str
     alerts: tuple[str, ...] = ()
     items: tuple[tuple[PieceKey, str], ...] = ()
+    sequence: int = 0  # of the newest snapshot at that time
+    accepted: tuple[str, ...] = ()  # ids of changes
+    admits: tuple[str, ...] = ()  # marks of what is rejected no longer
 
 
 class Restored(Record, frozen=True):
@@ -85,8 +91,14 @@ class Restored(Record, frozen=True):
     after: str  # the newest snapshot at that time
     pieces: tuple[PieceKey, ...] = ()  # the manifest's pieces that it touched
     closed: tuple[Alert, ...] = ()
-    changed: tuple[tuple[PieceKey, str], ...] = ()  # items that it replaced or removed: no losses
+    changed: tuple[tuple[PieceKey, str], ...] = ()  # items that it replaced or removed
     left: dict[LeftKey, bytes] = {}
+    sequence: int = 0  # of `after`
+    is_revert: bool = False
+    remaining: tuple[Alert, ...] = ()  # what is left of the alerts that it mended in part
+    reverted: tuple[str, ...] = ()  # ids of the changes that it took back
+    rejects: tuple[str, ...] = ()  # marks of the additions that it took out
+    admits: tuple[str, ...] = ()  # marks of what is rejected no longer
 
 
 UNDO_SECONDS = 30 * DAY  # A restore can be undone for this long, so its safety snapshot stays.
@@ -96,6 +108,16 @@ class Undone(Record, frozen=True):
     home: str
     restore: str  # id of the record
     after: str
+    changed: tuple[tuple[PieceKey, str], ...] = ()  # This and the next are as in `Restored`.
+    left: dict[LeftKey, bytes] = {}
+
+
+class Expire(Record, frozen=True):
+    """The changes that lead to that writer's snapshot with that sequence leave the history."""
+
+    home: str
+    writer: str
+    sequence: int
 
 
 class Revoke(Record, frozen=True):
@@ -114,7 +136,7 @@ class Confirm(Record, frozen=True):
 
 
 ANY_RECORD: Any = functools.reduce(operator.or_, Record.__subclasses__())
-OF_A_HOME = (Dismiss, Restored, Undone, Confirm)  # Every copy gets these.
+OF_A_HOME = (Dismiss, Restored, Undone, Confirm, Expire)  # Every copy gets these.
 LASTING = (*OF_A_HOME, Label, Pin, Revoke)  # Only a prune may remove these, and only much later.
 
 

@@ -10,9 +10,11 @@ from ark.errors import Damaged, Unsupported
 from ark.repository import model
 from ark.repository.model import (
     KNOWN_FEATURES,
+    Change,
     Item,
     Lost,
     Node,
+    PageEntry,
     Part,
     PieceKey,
     Snapshot,
@@ -91,13 +93,15 @@ class Structure:
         top = self.part(chunk_id)
         return [self.part(leaf) for leaf in top.parts] or [top]
 
+    def history_index(self, chunk_id: bytes) -> list[PageEntry]:
+        return model.decode(self.read_chunk(chunk_id), list[PageEntry], "a history's index")
+
+    def page(self, chunk_id: bytes) -> list[Change]:
+        return model.decode(self.read_chunk(chunk_id), list[Change], "a page of a history")
+
     def write_items(self, sink: Sink, items: Sequence[Item]) -> bytes:
         groups = _split(items, lambda item: item.key, ITEMS_PER_PART)
         return self._write_parts(sink, [Part(items=group) for group in groups])
-
-    def write_lost(self, sink: Sink, lost: Sequence[Lost]) -> bytes:
-        groups = _split(lost, lambda entry: entry.item.key, ITEMS_PER_PART)
-        return self._write_parts(sink, [Part(lost=group) for group in groups])
 
     def _write_parts(self, sink: Sink, parts: list[Part]) -> bytes:
         ids = [sink.add(model.encode(part), "structure") for part in parts]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
 from ark.errors import Damaged
 from ark.repository.model import Snapshot
 from ark.repository.needs import Needs
 from ark.repository.repo import Repository
 from ark.repository.view import Structure
+from ark.repository.vouched import Vouched
 
 
 class Presence:
@@ -32,9 +35,13 @@ class Presence:
                 raise Damaged(f"A tree is missing from {repository.store.url}.")
             return repository.chunks.read_structure(chunk_id)
 
-        if snapshot.id not in self._chunks:
-            try:
-                self._chunks[snapshot.id] = Needs(Structure(read), [snapshot]).chunks
-            except Damaged:
-                return False
-        return all(map(repository.can_read, self._chunks[snapshot.id]))
+        structure, vouched = Structure(read), Vouched(repository).pages
+        try:
+            if snapshot.id not in self._chunks:
+                trees = Needs(structure, [replace(snapshot, history=())])
+                self._chunks[snapshot.id] = trees.chunks
+            history = Needs(structure, vouched=vouched)
+            history.add_history(snapshot)
+        except Damaged:
+            return False
+        return all(map(repository.can_read, self._chunks[snapshot.id] | history.chunks))
