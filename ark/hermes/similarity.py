@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
-# Scripts without spaces are compared by character; other words by their start, as a crude stem.
-# It takes 3 ms to compile, so that waits until it is used.
-_WORD = r"[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]|[^\W_\u3040-\u9fff\u0e00-\u0e7f]+"
-_FILLER = frozenset(
-    "a an and are as at be by for from has have in is it its of on or s that the their to user"
-    " was with".split()
-)
+from ark.hermes.survival import terms
+
 REWORDED = 0.5  # this share of an old entry survives in one new entry
 MERGED = 0.75  # needed where the new entry stands for several old ones,
 DIGESTED = 0.4  # or only this, where nearly all of the new entry comes from those
@@ -24,18 +18,13 @@ MOST_COMPARISONS = 5_000_000
 MOST_CHARACTERS = 20_000  # of an entry that are compared
 
 
-def _words(text: str) -> set[str]:
-    words = re.findall(_WORD, text.lower())
-    return {w[:5] if w.isalpha() else w for w in words if w not in _FILLER} or set(words)
-
-
 def successors(old: Sequence[str], new: Sequence[str], gone: Collection[str]) -> dict[str, str]:
     """Map each entry of `gone` that lives on in other words to the entry that it became."""
     known = set(old)
     added = [entry for entry in new if entry not in known]
     if not added or not gone or len(added) * len(gone) > MOST_PAIRS:
         return {}
-    words = {entry: _words(entry[:MOST_CHARACTERS]) for entry in (*old, *added)}
+    words = {entry: terms(entry[:MOST_CHARACTERS]) for entry in (*old, *added)}
     if sum(len(words[entry]) for entry in gone) * len(added) > MOST_COMPARISONS:
         return {}
     # A word that many entries share says little about which of them a new one continues.
@@ -57,11 +46,10 @@ def successors(old: Sequence[str], new: Sequence[str], gone: Collection[str]) ->
             drawn_on[after] |= words[before]
     digests = {after for after, source in drawn_on.items() if share(after, source) >= SHORTENED}
     for score, before, after in sorted(scored, reverse=True):
-        slot = slots.get((before, after))
         alone = (
             score >= REWORDED
             or (len(words[after] & words[before]) > 1 and share(after, words[before]) >= SHORTENED)
-            or (slot is not None and (slot or score >= SAME_SLOT))
+            or ((before, after) in slots and score >= SAME_SLOT)
         )
         merged = score >= (DIGESTED if after in digests else MERGED)
         if before not in found and (merged or (alone and after not in taken)):
@@ -70,10 +58,11 @@ def successors(old: Sequence[str], new: Sequence[str], gone: Collection[str]) ->
     return found
 
 
-def _same_slots(old: Sequence[str], new: Sequence[str]) -> dict[tuple[str, str], bool]:
-    """Pairs that stand between the same surviving neighbours, and whether that proves an edit.
+def _same_slots(old: Sequence[str], new: Sequence[str]) -> set[tuple[str, str]]:
+    """Return the pairs that stand between the same surviving neighbours.
 
-    Hermes replaces an entry in place and adds at the end, so only a slot before the end does.
+    Hermes replaces an entry in place, so a shared slot hints at an edit. It proves none, because
+    an agent at its size limit also overwrites an entry with an unrelated one.
     """
     common = set(old) & set(new)
 
@@ -89,7 +78,7 @@ def _same_slots(old: Sequence[str], new: Sequence[str]) -> dict[tuple[str, str],
 
     after = gaps(new)
     return {
-        pair: follower is not None
+        pair
         for follower, gap in gaps(old).items()
         if len(gap) <= 2 and (len(gap) == len(after[follower]) or follower is None)
         for pair in zip(gap, after[follower], strict=False)
