@@ -51,9 +51,11 @@ class Reading(msgspec.Struct):
     inspect: Inspector | None
     check: bool
     leave_index_out: bool
+    count_rows: bool = False
 
     size: int = 0
     inspected: Any = None
+    rows: int | None = None  # None if they were not counted
     rebuild: tuple[str, ...] = ()
     stamp: stamps.Stamp | None = None
     written_ns: int = 0  # see `last_write_ns`
@@ -247,6 +249,11 @@ def _examine(readers: Readers, reading: Reading, deadline: float) -> None:
         with suppress(_OutOfTime), _until(deadline, readers[0]):
             if damage := sqlite.find_damage(*readers):
                 raise DatabaseDamaged(damage)
+    if reading.count_rows:
+        reading.rows = None
+        # A table that only its own program can read is no reason to leave the database unsaved.
+        with suppress(_OutOfTime, sqlite3.Error), _until(deadline, readers[0]):
+            reading.rows = sqlite.count_rows(readers[0])
 
 
 @contextmanager

@@ -6,15 +6,18 @@ import errno
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from itertools import accumulate
+from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from ark.content import maps, search_index, sparse, sqlite
 from ark.content.files import LONGEST_CUT_BYTES
-from ark.disk import O_BINARY
+from ark.disk import O_BINARY, scratch_folder
 from ark.errors import Damaged, Unreadable
 from ark.progress import SILENT, Progress
 from ark.repository.crypto import MasterKey
@@ -108,6 +111,19 @@ def extract(
         if path in result.failed:
             os.unlink(path)
     return result
+
+
+@contextmanager
+def for_reading(
+    repository: Repository, nodes: Sequence[Node], scratch: Path
+) -> Iterator[list[Path]]:
+    """Write the nodes into a temporary folder. A database is good only for reading rows."""
+    with scratch_folder(scratch) as folder:
+        paths = [folder / str(number) for number in range(len(nodes))]
+        wanted = {str(p): replace(n.content, mode=0o600) for p, n in zip(paths, nodes, strict=True)}
+        for error in extract(repository, wanted, rebuild=False).failed.values():
+            raise error
+        yield paths
 
 
 def disk_bytes(key: MasterKey, nodes: Iterable[Node]) -> int:

@@ -62,6 +62,7 @@ class ScanFindings(msgspec.Struct):
     foreign: set[str] = set()  # those of the damaged that do not even begin as SQLite's files do
     accepted: set[str] = set()  # databases until this run, which saved them as ordinary files
     inspected: dict[str, Any] = {}
+    rows: dict[str, int] = {}  # in each sound database that was read and has no inspector
 
 
 class _OpenFolder(msgspec.Struct):
@@ -376,7 +377,10 @@ class Scanner(msgspec.Struct):
             small = os.fstat(file.fileno()).st_size <= ALWAYS_CHECKED_BYTES
             check = self.check and (small or not trusted or abs(time.time() - checked[0][0]) > DAY)
             inspect, omit = self.rules.inspector(place), self.leave_index_out
-            reading = Reading(pages, self.sink, self.progress, self.scratch, inspect, check, omit)
+            counts = self.check and inspect is None
+            reading = Reading(
+                pages, self.sink, self.progress, self.scratch, inspect, check, omit, counts
+            )
             read_database(path, file, reading)
             stat = os.fstat(file.fileno())
         chunks = maps.write(pages.map, self.sink)
@@ -387,6 +391,8 @@ class Scanner(msgspec.Struct):
         if reading.stamp:
             self.seen[place] = (*reading.stamp, int(self.leave_index_out)), chunks
         self.findings.inspected[place] = reading.inspected
+        if reading.rows is not None:
+            self.findings.rows[place] = reading.rows
         node = self._node(place, name, "database", stat, reading.size, chunks)
         written_ns = reading.written_ns if reading.written_ns in _TIMES else node.mtime_ns
         node = replace(node, rebuild=reading.rebuild, mtime_ns=written_ns)

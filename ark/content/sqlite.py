@@ -22,6 +22,11 @@ SIDECARS = ("-wal", "-shm", "-journal")
 _NOT_LOCAL = ("nfs", "cifs", "smb", "fuse", "9p", "virtiofs", "afp", "webdav", "ceph", "vboxsf")
 # quick_check also reports rows that break a declared rule. Those pages are sound.
 _NOT_STRUCTURE = ("NULL value in", "CHECK constraint", "non-", "NUMERIC value", "TEXT value")
+# The endings of the tables in which FTS3, FTS4, FTS5 and R*Tree keep a virtual table.
+_SHADOWS = (
+    *("content", "docsize", "segdir", "segments", "stat", "config", "data", "idx"),
+    *("node", "parent", "rowid"),
+)
 
 
 def connect(path: str | Path, mode: str = "ro", *, immutable: bool = False) -> sqlite3.Connection:
@@ -111,6 +116,19 @@ def _damage_in(reader: sqlite3.Connection, table: str) -> str | None:
         if finding != "ok" and not finding.startswith(_NOT_STRUCTURE):
             return str(finding).splitlines()[-1]
     return None
+
+
+def count_rows(reader: sqlite3.Connection) -> int:
+    """Count the rows of all ordinary tables, without SQLite's own and those behind an index."""
+    query = "SELECT name, rootpage > 0 FROM sqlite_master WHERE type = 'table'"
+    tables = reader.execute(query).fetchall()
+    shadows = {f"{name}_{end}" for name, stored in tables if not stored for end in _SHADOWS}
+    # SQLite would count through an index, which may need a collation that only its program has.
+    return sum(
+        reader.execute(f"SELECT count(*) FROM {quoted(name)} NOT INDEXED").fetchone()[0]
+        for name, stored in tables
+        if stored and name not in shadows and not name.startswith("sqlite_")
+    )
 
 
 def on_local_disk(path: str) -> bool:

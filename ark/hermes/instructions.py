@@ -35,7 +35,10 @@ class SetEntry(msgspec.Struct, frozen=True, tag=True):
 
 
 class Chats(msgspec.Struct, frozen=True, tag=True):
-    """Merge the chats with these ids from a saved database into the live database."""
+    """Merge the chats with these ids into the live database.
+
+    `node` is a saved database, or a file that holds the departed messages of one chat.
+    """
 
     place: str
     node: Node

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
 import msgspec
@@ -115,6 +117,8 @@ class Merging(msgspec.Struct):
     notes: list[str]  # A merge appends what the user should know. Each merge gets a new list.
     is_coming: Callable[[str], bool]  # whether the same restore brings back that place or item
     spelled: Callable[[str], str]  # a place as the disk spells it, if that folds letter case
+    # Writes saved files and databases into a temporary folder, and gives their paths.
+    fetch: Callable[[Sequence[Node]], AbstractContextManager[list[Path]]] | None = None
 
     def place(self, inner: str) -> str:
         return join(folder_of(self.profile), inner)

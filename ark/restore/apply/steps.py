@@ -18,7 +18,8 @@ from ark import disk
 from ark.content import sparse
 from ark.content.extract import set_metadata
 from ark.errors import Busy, LeftAlone, Unreadable, reason_of
-from ark.hermes import chats
+from ark.grouping import grouped
+from ark.hermes.chat_merge import ChatMerger, open_live, remove_chats
 from ark.hermes.home import Home
 from ark.hermes.instructions import Chats
 from ark.repository.model import Node, Problem, within_any
@@ -175,23 +176,34 @@ class Stepper(msgspec.Struct):
             set_metadata(str(path), step.node)
 
     def change_chats(self, plan: RestorePlan) -> None:
-        merges: dict[tuple[str, Path], list[str]] = defaultdict(list)
+        merges: dict[str, list[Chats]] = defaultdict(list)
         removals: dict[str, dict[str, int]] = defaultdict(dict)
         for step in plan.steps():
-            if isinstance(step, Chats):
-                merges[step.place, chats_path(self.staging, step.node)] += step.ids
+            # What could not be fetched has been reported.
+            if isinstance(step, Chats) and chats_path(self.staging, step.node).exists():
+                merges[step.place].append(step)
             elif isinstance(step, RemoveChats):
                 removals[step.place] |= step.messages
-        for (place, saved), ids in merges.items():
+        for place, steps in merges.items():
             with self._reporting(place):
-                if saved.exists():
-                    path = self.home.path(place)
-                    chats.merge_chats(path, saved, ids, keep_log=databases.must_keep_log(path))
+                self._merge_chats(place, steps)
         for place, messages in removals.items():
             with self._reporting(place):
                 path = self.home.path(place)
-                grown = chats.remove_chats(path, messages, keep_log=databases.must_keep_log(path))
+                grown = remove_chats(path, messages, keep_log=databases.must_keep_log(path))
                 self.notes += [f"The chat {chat} has gone on since, so it stays." for chat in grown]
+
+    def _merge_chats(self, place: str, steps: list[Chats]) -> None:
+        path = self.home.path(place)
+        with open_live(path, keep_log=databases.must_keep_log(path)) as live:
+            merger = ChatMerger(live)
+            for saved, group in grouped(steps, lambda s: chats_path(self.staging, s.node)).items():
+                with self._reporting(place):
+                    if group[0].node.kind == "file":
+                        merger.add_departed(saved)
+                    else:
+                        merger.add_from_database(saved, [key for s in group for key in s.ids])
+            merger.reattach()
 
 
 def _is_new_folder(step: Step) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from ark.content.extract import for_reading
 from ark.hermes.instructions import Chats, Instruction, PutTree, SetEntry
 from ark.hermes.kinds import document_of, kind_of
 from ark.hermes.kinds.base import ItemMerge, Merging
@@ -87,6 +88,7 @@ def _merging(
         [],
         is_coming,
         trees.spellings.live,
+        lambda nodes: for_reading(context.history.repository, nodes, context.live.scanner.scratch),
     )
 
 

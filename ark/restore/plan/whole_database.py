@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec.structs import replace
+
 from ark.hermes.home import folder_of
 from ark.hermes.instructions import Chats
 from ark.hermes.kinds.base import ItemMerge
@@ -16,6 +18,12 @@ from ark.restore.plan.tree_diff import TreePlanner
 from ark.restore.plan.walk import Walk
 from ark.text import count, local_time
 
+# Only Hermes knows the schema that its version needs, so Ark never makes a state.db of its own.
+_NO_DATABASE = (
+    "is missing, and only the messages of these chats are kept. Start a chat in Hermes, which"
+    " creates the database, and then run this restore again."
+)
+
 
 def whole_database(
     context: Context, trees: TreePlanner, piece: PieceKey, chosen: list[ItemMerge]
@@ -29,19 +37,23 @@ def whole_database(
     merges = [m for m in chosen if m.instructions and isinstance(m.instructions[0], Chats)]
     exact = context.exact and not context.selector.name and not context.selective
     damaged = place in context.live.damaged
+    missing = not (stamp_of(path) or (0,))[0]
     source: Files | None = context.source
     if not exact:
-        source = merges[0].wanted.files if merges and merges[0].wanted else None
-        source = source or ((context.source or context.history.head_view()) if damaged else None)
+        source = next((m.wanted.files for m in merges if m.wanted and m.wanted.files), None)
+        if source is None and (damaged or (merges and missing)):
+            source = context.source or context.history.head_view()
     node = source.node(place) if source else None
     if node and node.content.kind == "file" and node.content.size:
         return Planned()  # The user accepted that it is SQLite no longer, so it is a plain file.
     if not isinstance(source, View) or node is None or node.content.kind != "database":
         if damaged:
             return Planned(problems=[Problem(place, "is damaged, and no snapshot has it sound.")])
+        if merges and missing and not exact:
+            return Planned(problems=[Problem(place, _NO_DATABASE)])
         return Planned() if exact else None
     saved = by_key(source.items(piece))
-    if not (exact or damaged) and (stamp_of(path) or (0,))[0]:
+    if not (exact or damaged or missing):
         asked = {merge.key for merge in merges}
         held = not live and databases.holder([path])
         if live or any(i.size and i.key not in asked for i in saved.values()) or held:
@@ -65,9 +77,12 @@ def whole_database(
             why = "loses its later messages"
             part.lines.append(Line(piece, item.key, "replace", item.name, why))
     for merge in merges:
-        if merge.key not in saved:
+        steps = [i for i in merge.instructions if isinstance(i, Chats)]
+        if merge.key in saved:
+            # The database brings the chat, but perhaps not the messages that had left it.
+            steps = [step for step in steps if step.node.kind == "file" and not exact]
+            merge = replace(merge, extends=True, detail="adds any messages that it had lost")
+        if steps:
             part.lines.append(later := line_for(piece, merge))
-            later.steps += (
-                instruction for instruction in merge.instructions if isinstance(instruction, Chats)
-            )
+            later.steps += steps
     return part

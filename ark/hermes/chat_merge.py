@@ -1,0 +1,229 @@
+"""Changing the chats of a live state.db, in transactions short enough for a running Hermes."""
+
+from __future__ import annotations
+
+import sqlite3
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import pairwise
+from pathlib import Path
+
+from ark.content import sqlite
+from ark.content.sqlite import columns, quoted
+from ark.errors import Busy
+from ark.hermes.chat_rows import ChatTables, Row, SavedChat, connect, read_departed
+from ark.hermes.message_order import Placed, weave
+
+TRANSACTION_SECONDS = 0.25  # Hermes waits for the write lock, so it is given up often
+ATTEMPTS = 5  # for a chat that Hermes changes while messages are put into it
+_ROUTING = ("session_key", "chat_id", "chat_type", "thread_id", "display_name", "origin_json")
+_TRANSIENT = ("handoff_", "compression_")
+
+Write = tuple[Placed, int | None]  # a message, and the id that it gets unless SQLite chooses
+
+
+@contextmanager
+def _writing(live: sqlite3.Connection) -> Iterator[None]:
+    live.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        live.execute("COMMIT")
+    finally:
+        live.rollback()
+
+
+@contextmanager
+def open_live(path: Path, *, keep_log: bool) -> Iterator[sqlite3.Connection]:
+    """With `keep_log`, all that is written stays in the write-ahead log."""
+    with ExitStack() as stack:
+        if keep_log:  # Only the last connection folds the log in as it closes, and this one cannot.
+            last = stack.enter_context(closing(sqlite.connect(path)))
+            last.execute("SELECT count(*) FROM sqlite_master").fetchall()
+        live = stack.enter_context(closing(connect(path, "rw")))
+        live.execute("PRAGMA foreign_keys = ON")
+        if keep_log:
+            live.execute("PRAGMA wal_autocheckpoint = 0")
+        yield live
+
+
+def _insert(live: sqlite3.Connection, table: str, row: Row, shared: Collection[str]) -> None:
+    names = [name for name in row if name in shared]
+    texts = [isinstance(row[name], str) and not row[name].isascii() for name in names]
+    marks = ", ".join("CAST(? AS TEXT)" if text else "?" for text in texts)
+    values = [
+        row[name].encode("utf-8", "surrogateescape") if text else row[name]
+        for name, text in zip(names, texts, strict=True)
+    ]
+    live.execute(f"INSERT INTO {table} ({', '.join(map(quoted, names))}) VALUES ({marks})", values)
+
+
+def _exists(live: sqlite3.Connection, table: str, column: str, value: object) -> bool:
+    return bool(live.execute(f"SELECT 1 FROM {table} WHERE {column} = ?", [value]).fetchone())
+
+
+class _Pace:
+    def __init__(self) -> None:
+        self._since = time.monotonic()
+
+    def is_due(self) -> bool:
+        return time.monotonic() - self._since > TRANSACTION_SECONDS
+
+    def rest(self) -> None:
+        """Outlast the longest sleep of a writer that is waiting for the lock."""
+        if self.is_due():
+            time.sleep(0.16)
+            self._since = time.monotonic()
+
+
+class ChatMerger:
+    """Adds to a live database what it lacks of saved chats. Repeating any of this is safe."""
+
+    def __init__(self, live: sqlite3.Connection) -> None:
+        self._live, self._tables, self._pace = live, ChatTables(live), _Pace()
+        self._children: list[tuple[str, str]] = []
+
+    def add_from_database(self, path: Path, ids: Sequence[str]) -> None:
+        with closing(connect(path, immutable=True)) as saved:
+            for chat in filter(None, map(ChatTables(saved).chat, ids)):
+                self._add(chat)
+
+    def add_departed(self, path: Path) -> None:
+        with path.open("rb") as file:
+            self._add(read_departed(file))
+
+    def reattach(self) -> None:
+        """Deleting a chat detached its children, and a child may be added before its parent."""
+        if self._children and "parent_session_id" in self._tables.columns["sessions"]:
+            update = "UPDATE sessions SET parent_session_id = ?"
+            with _writing(self._live):
+                self._live.executemany(
+                    f"{update} WHERE id = ? AND parent_session_id IS NULL", self._children
+                )
+
+    def _add(self, chat: SavedChat) -> None:
+        chat_id = chat.session["id"]
+        if not any(self._try_to_add(chat) for _ in range(ATTEMPTS)):
+            raise Busy(f"the chat {chat_id} keeps changing. Run the restore again when it is idle.")
+        self._children += ((chat_id, child) for child in chat.children)
+
+    def _try_to_add(self, chat: SavedChat) -> bool:
+        """Return False if Hermes changed the chat meanwhile, so that the order is out of date."""
+        live, chat_id = self._live, chat.session["id"]
+        held = self._tables.messages(chat_id)
+        woven, expected = weave(chat.messages, held), {message.id for message in held}
+        writes: list[Write] | None = None
+        while writes is None or writes:
+            with _writing(live):
+                if held or writes is None:
+                    query = "SELECT id FROM messages WHERE session_id = ?"
+                    ids = {key for (key,) in live.execute(query, [chat_id])}
+                    # Once the new ids are set aside, a message that is appended follows them all.
+                    if not (ids == expected if writes is None else ids >= expected):
+                        return False
+                if writes is None:
+                    writes = self._writes(woven)
+                # The chat comes with its first messages, so that a refusal leaves no empty chat.
+                if not _exists(live, "sessions", "id", chat_id):
+                    self._add_session(chat)
+                elif not writes:
+                    break
+                while writes:
+                    placed, new_id = writes.pop()
+                    if not placed.is_added:
+                        expected.remove(placed.message.id)
+                    expected.add(self._write(chat, placed, new_id))
+                    if self._pace.is_due():
+                        break
+                self._recount(chat_id)
+            self._pace.rest()
+        return True
+
+    def _writes(self, woven: Sequence[Placed]) -> list[Write]:
+        """Choose ids that give the woven order. The list is carried out from its end.
+
+        Hermes orders a chat by id. Where the old ids do not fit, every message from the first added
+        one on gets a new id above all others. The last is written first, which sets the whole range
+        aside and keeps the chat in order after every transaction.
+        """
+        added = [placed for placed in woven if placed.is_added]
+        if len(added) == len(woven) or not added:
+            return [(placed, None) for placed in reversed(added)]
+        in_order = all(one.message.id < two.message.id for one, two in pairwise(woven))
+        if in_order and not any(_exists(self._live, "messages", "id", p.message.id) for p in added):
+            return [(placed, placed.message.id) for placed in added]
+        highest = self._live.execute("SELECT max(id) FROM messages").fetchone()[0]
+        if columns(self._live, "sqlite_sequence"):
+            query = "SELECT max(seq) FROM sqlite_sequence WHERE name = 'messages'"
+            highest = max(highest, self._live.execute(query).fetchone()[0] or 0)
+        moved = woven[woven.index(added[0]) :]
+        return [(placed, new_id) for new_id, placed in enumerate(moved, highest + 1)]
+
+    def _write(self, chat: SavedChat, placed: Placed, new_id: int | None) -> int:
+        old_id = placed.message.id
+        if placed.is_added:
+            row = chat.row_of(old_id)
+        else:  # Not every version's triggers follow an UPDATE of the id, as they do these two.
+            row = self._tables.message_row(old_id)
+            self._live.execute("DELETE FROM messages WHERE id = ?", [old_id])
+        row.pop("display_order", None)  # It holds an id, and a trigger fills it in.
+        _insert(self._live, "messages", row | {"id": new_id}, self._tables.columns["messages"])
+        return int(self._live.execute("SELECT last_insert_rowid()").fetchone()[0])
+
+    def _add_session(self, chat: SavedChat) -> None:
+        live, present = self._live, self._tables.columns
+        row = {
+            name: value
+            for name, value in chat.session.items()
+            if name not in _ROUTING and not name.startswith(_TRANSIENT)
+        }
+        if row.get("parent_session_id") and not _exists(
+            live, "sessions", "id", row["parent_session_id"]
+        ):
+            row["parent_session_id"] = None
+        if (title := row.get("title")) and "title" in present["sessions"]:
+            number = 1
+            while _exists(
+                live, "sessions", "title", row["title"].encode("utf-8", "replace").decode()
+            ):
+                row["title"] = f"{title[:85]} (restored{f' {number}' if number > 1 else ''})"
+                number += 1
+        for prompt in chat.prompts:
+            if not present["system_prompts"]:
+                if prompt["hash"] == row.get("system_prompt_hash"):
+                    row["system_prompt"] = row.get("system_prompt") or prompt["prompt"]
+            elif not _exists(live, "system_prompts", "hash", prompt["hash"]):
+                _insert(live, "system_prompts", prompt, present["system_prompts"])
+        _insert(live, "sessions", row, present["sessions"])
+        if present["session_model_usage"]:
+            live.execute("DELETE FROM session_model_usage WHERE session_id = ?", [row["id"]])
+            for usage in chat.usage:
+                _insert(live, "session_model_usage", usage, present["session_model_usage"])
+
+    def _recount(self, chat_id: str) -> None:
+        if "message_count" in self._tables.columns["sessions"]:
+            active = " AND active" if "active" in self._tables.columns["messages"] else ""
+            count = f"SELECT count(*) FROM messages WHERE session_id = ?1{active}"
+            update = f"UPDATE sessions SET message_count = ({count}) WHERE id = ?1"
+            self._live.execute(update, [chat_id])
+
+
+def remove_chats(live_path: Path, expected: dict[str, int], *, keep_log: bool = False) -> list[str]:
+    """Delete chats that still have just so many messages. Returns those that have more."""
+    grown, pace = [], _Pace()
+    with open_live(live_path, keep_log=keep_log) as live:
+        for chat_id, messages in expected.items():
+            with _writing(live):
+                query = "SELECT count(*) FROM messages WHERE session_id = ?"
+                if live.execute(query, [chat_id]).fetchone()[0] > messages:
+                    grown.append(chat_id)
+                    continue
+                if "parent_session_id" in columns(live, "sessions"):
+                    detach = "UPDATE sessions SET parent_session_id = NULL"
+                    live.execute(f"{detach} WHERE parent_session_id = ?", [chat_id])
+                for table in ("messages", "session_model_usage"):
+                    if columns(live, table):
+                        live.execute(f"DELETE FROM {table} WHERE session_id = ?", [chat_id])
+                live.execute("DELETE FROM sessions WHERE id = ?", [chat_id])
+            pace.rest()
+    return grown

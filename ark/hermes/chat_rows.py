@@ -1,0 +1,169 @@
+"""The rows of one chat, read from a state.db or from the file that keeps its departed messages.
+
+That file is JSON Lines. Each line is an object with one key, which names the table of the row that
+it holds, or is "children" or "landmark". docs/format.md describes it.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import sqlite3
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+from ark.content import sqlite
+from ark.content.sqlite import columns, quoted
+from ark.hermes.message_order import Message, message_of
+
+Row = dict[str, Any]
+# Later schemas keep prompts and tool lists in system_prompts, by the hashes in these columns.
+PROMPT_COLUMNS = ("system_prompt_hash", "tool_names")
+_IDENTITY = ("id", "role", "content", "tool_call_id", "tool_calls", "timestamp", "active")
+
+
+class SavedChat(NamedTuple):
+    session: Row
+    prompts: list[Row]
+    usage: list[Row]
+    children: list[str]  # the ids of the chats that name it as their parent
+    messages: list[Message]
+    row_of: Callable[[int], Row]  # by a message's id
+
+
+def connect(path: Path, mode: str = "ro", *, immutable: bool = False) -> sqlite3.Connection:
+    connection = sqlite.connect(path, mode, immutable=immutable)
+    connection.execute("PRAGMA busy_timeout = 30000")
+    # Text that is not UTF-8 has to arrive as it was.
+    connection.text_factory = lambda raw: raw.decode("utf-8", "surrogateescape")
+    return connection
+
+
+def look_at(path: Path) -> sqlite3.Connection:
+    """Open a live database to read. Without a log nothing has it open, and none is left behind."""
+    return connect(path, immutable=not os.path.exists(f"{path.resolve()}-wal"))
+
+
+class ChatTables:
+    """Reads chats from an open state.db, whichever tables and columns its version has."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+        tables = ("sessions", "messages", "system_prompts", "session_model_usage")
+        self.columns = {table: columns(connection, table) for table in tables}
+        self._children: dict[str, list[str]] | None = None
+
+    def rows(
+        self, table: str, column: str, value: object, only: Iterable[str] | None = None
+    ) -> Iterator[Row]:
+        if column in (present := self.columns[table]):
+            names = [name for name in only or present if name in present]
+            query = f"SELECT {', '.join(map(quoted, names))} FROM {table} WHERE {column} = ?"
+            for row in self.connection.execute(query, [value]):
+                yield dict(zip(names, row, strict=True))
+
+    def messages(self, chat_id: str) -> list[Message]:
+        """List a chat's messages in Hermes's order, which is by id."""
+        return sorted(map(message_of, self.rows("messages", "session_id", chat_id, _IDENTITY)))
+
+    def message_row(self, message_id: int) -> Row:
+        (row,) = self.rows("messages", "id", message_id)
+        return row
+
+    def session(self, chat_id: str) -> Row | None:
+        return next(iter(list(self.rows("sessions", "id", chat_id))), None)
+
+    def chat(self, chat_id: str) -> SavedChat | None:
+        if (session := self.session(chat_id)) is None:
+            return None
+        hashes = (session.get(column) for column in PROMPT_COLUMNS)
+        return SavedChat(
+            session,
+            [row for value in hashes for row in self.rows("system_prompts", "hash", value)],
+            list(self.rows("session_model_usage", "session_id", chat_id)),
+            self._children_of(chat_id),
+            self.messages(chat_id),
+            self.message_row,
+        )
+
+    def _children_of(self, chat_id: str) -> list[str]:
+        if self._children is None:
+            self._children = defaultdict(list)
+            if "parent_session_id" in self.columns["sessions"]:
+                query = "SELECT parent_session_id, id FROM sessions WHERE parent_session_id NOTNULL"
+                for parent, child in self.connection.execute(query):
+                    self._children[parent].append(child)
+        return self._children.get(chat_id, [])
+
+
+def _line(key: str, value: object) -> bytes:
+    text = json.dumps(
+        {key: value},
+        ensure_ascii=False,
+        separators=(",", ":"),
+        default=lambda blob: {"base64": base64.b64encode(blob).decode()},
+    )
+    # A byte that is not UTF-8 was read as a lone surrogate, which this spells as JSON does.
+    return text.encode("utf-8", "backslashreplace") + b"\n"
+
+
+def prompt_lines(chat: SavedChat) -> Iterator[bytes]:
+    return (_line("system_prompts", row) for row in chat.prompts)
+
+
+def chat_lines(chat: SavedChat) -> Iterator[bytes]:
+    """Encode all of a chat but its prompts."""
+    yield _line("sessions", chat.session)
+    yield from (_line("session_model_usage", row) for row in chat.usage)
+    if chat.children:
+        yield _line("children", chat.children)
+    for message in chat.messages:
+        if message.is_landmark:
+            yield _line("landmark", [message.id, message.mark, message.time, message.active])
+        else:
+            yield _line("messages", chat.row_of(message.id))
+
+
+def _parse(line: bytes) -> tuple[str, Any]:
+    ((key, value),) = json.loads(line).items()
+    if isinstance(value, dict):
+        value = {
+            name: base64.b64decode(cell["base64"]) if isinstance(cell, dict) else cell
+            for name, cell in value.items()
+        }
+    return key, value
+
+
+def read_departed(file: BinaryIO) -> SavedChat:
+    """A message's row is read again when it is asked for, so the file must stay open."""
+    found: dict[str, list[Any]] = defaultdict(list)
+    messages: list[Message] = []
+    offsets: dict[int, int] = {}
+    offset = 0
+    for line in file:
+        key, value = _parse(line)
+        if key == "messages":
+            messages.append(message_of(value))
+            offsets[value["id"]] = offset
+        elif key == "landmark":
+            messages.append(Message(*value)._replace(is_landmark=True))
+        else:
+            found[key].append(value)
+        offset += len(line)
+
+    def row_of(message_id: int) -> Row:
+        file.seek(offsets[message_id])
+        row: Row = _parse(file.readline())[1]
+        return row
+
+    children = [child for listed in found["children"] for child in listed]
+    prompts, usage = found["system_prompts"], found["session_model_usage"]
+    return SavedChat(found["sessions"][0], prompts, usage, children, messages, row_of)
+
+
+def role_and_text(row: Row) -> tuple[str, str]:
+    text = str(row.get("content") or row.get("tool_calls") or "")
+    return str(row.get("role")), text.encode("utf-8", "surrogateescape").decode("utf-8", "replace")
