@@ -5,10 +5,21 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ark.api import Ark, Backup, Failed, Plan, Restore, open
+    from ark.api import Ark, Backup, Failed, Plan, Restore, Status, open
     from ark.results import Alert, Entry, Snapshot
 
-__all__ = ["Alert", "Ark", "Backup", "Entry", "Failed", "Plan", "Restore", "Snapshot", "open"]
+__all__ = [
+    "Alert",
+    "Ark",
+    "Backup",
+    "Entry",
+    "Failed",
+    "Plan",
+    "Restore",
+    "Snapshot",
+    "Status",
+    "open",
+]
 
 
 def __getattr__(name: str) -> Any:

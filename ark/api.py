@@ -19,7 +19,7 @@ from ark import processes
 from ark.errors import ArkError, NoRepository, UsageError
 from ark.machine.inherited import Inherited, inherit
 from ark.repository import passphrases
-from ark.results import Alert, BackupResult, Entry, RestoreResult, Snapshot
+from ark.results import Alert, AlertResult, BackupResult, Entry, RestoreResult, Snapshot
 from ark.text import inert
 
 _log = logging.getLogger("ark")
@@ -45,6 +45,13 @@ class Backup(msgspec.Struct, frozen=True):
     stored_bytes: int
     alerts: list[Alert]
     problems: list[str]
+
+
+class Status(msgspec.Struct, frozen=True):
+    healthy: bool
+    reasons: list[str]  # why the home is not protected
+    alerts: list[AlertResult]
+    notices: list[AlertResult]
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -105,6 +112,10 @@ class Ark:
         alerts = [Alert(alert.id, alert.message, alert.restore) for alert in done.alerts]
         problems = [problem.message for problem in done.problems]
         return Backup(answer["snapshot"], done.unchanged, done.stored_bytes, alerts, problems)
+
+    def status(self) -> Status:
+        """Say whether the home is protected. Notices leave it healthy."""
+        return msgspec.convert(self._run("status"), Status)
 
     def snapshots(self) -> list[Snapshot]:
         """List the home's snapshots, newest first."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ark.hermes.selector import restore_command
+from ark.history.alerts import command_for
 from ark.repository import model
 from ark.repository.model import PieceKey, kind_name_of, profile_of, show
 from ark.text import inert, iso
@@ -41,7 +41,7 @@ class AlertResult(Alert, frozen=True):
 
     @classmethod
     def of(cls, alert: model.Alert) -> AlertResult:
-        (profile, piece), command = _parts(alert.piece), restore_command(alert.restore)
+        (profile, piece), command = _parts(alert.piece), command_for(alert)
         facts = alert.reason, list(alert.names), command, alert.before or None
         return cls(alert.id, alert.message, alert.restore, iso(alert.time), profile, piece, *facts)
 

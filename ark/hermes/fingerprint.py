@@ -9,7 +9,7 @@ from contextlib import suppress
 from blake3 import blake3
 
 from ark.content import stamps
-from ark.hermes import brain
+from ark.hermes import brain, code_files
 from ark.hermes.documents import Unparsable
 from ark.hermes.home import folder_of
 from ark.hermes.kinds import document_at
@@ -36,7 +36,15 @@ class Fingerprints:
         home, digest = rules.home, blake3()
         profiles = home.profiles()
         rules.learn(find_outside(home, {name: self._config(rules, name) for name in profiles}))
-        places = [join(folder_of(name), inner) for name in profiles for inner in brain.BRAIN]
+        places = []
+        for profile in profiles:
+            for kind in brain.BRAIN_KINDS:
+                for inner in kind.tops:
+                    place = join(folder_of(profile), inner)
+                    if kind.is_folder(inner) and kind.name not in ("skills", "memory", "cron"):
+                        places += _code_places(rules, place)
+                    else:
+                        places.append(place)
         waiting = [(place, str(home.path(place)), 0) for place in (*places, *rules.skill_roots)]
         while waiting:
             place, path, depth = waiting.pop()
@@ -62,6 +70,12 @@ class Fingerprints:
                 self._stamps[profile] = stamps.of_file(stat) if settled else ()
                 self._configs[profile] = config_facts(path.read_bytes())
         return self._configs.get(profile, {})
+
+
+def _code_places(rules: HomeRules, folder: str) -> list[str]:
+    top = str(rules.home.path(folder))
+    paths = (path[len(top) :] for path, is_folder in code_files.watched(top) if not is_folder)
+    return [folder + from_os(path.replace(os.sep, "/")) for path in paths]
 
 
 def _look(rules: HomeRules, place: str, path: str) -> tuple[object, list[str]]:

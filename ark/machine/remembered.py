@@ -85,7 +85,7 @@ class Remembered:
         """What has vanished from the file, and stays in force."""
         gone = vanished(self.memory.values, self.written)
         if self.memory.holding:
-            emptied = not self.written and gone.keys() - {"retention"}
+            emptied = not self.written and gone.keys() - {"retention", "history"}
             return gone if emptied or _GUARDED.intersection(gone) else {}
         # Credentials cannot be fetched back from a remote, and a second history cannot be joined.
         held = {"secrets"}

@@ -22,6 +22,7 @@ from ark.text import DAY, decode, suggestion
 
 S = TypeVar("S")
 UNLIMITED = -1  # A retention rule with this count keeps all that it applies to, as in restic.
+DEFAULT_HISTORY = "1y"
 Count = Annotated[int, msgspec.Meta(ge=UNLIMITED, le=1_000_000)]
 Days = Annotated[int, msgspec.Meta(ge=0, le=36_500)]
 Addressing = Literal["auto", "path", "virtual"]
@@ -65,8 +66,31 @@ CRON_WORDS = {
 }
 
 
+def _span_kept(text: str) -> Span | None:
+    """Return None for text that is no span. A span that can be read two ways gives the longer."""
+    if text.strip().lower() in _UNLIMITED_WORDS:
+        return Span(seconds=math.inf)
+    return parse_span(spell_m(text, "mo") if doubtful_m(text) else text)
+
+
+def history_span(value: str) -> Span:
+    span = _span_kept(value)
+    if span is None or span.average_seconds < DAY:
+        raise UsageError(
+            f'history is "{value}", not "forever" or a time of at least a day, such as 90d, 6mo'
+            " or 1y."
+        )
+    return span
+
+
+def history_cutoff(value: str, now: float) -> float | None:
+    """Return the time before which changes may expire, or None if all are kept."""
+    cutoff = history_span(value).before(now)
+    return cutoff if cutoff > 0 else None
+
+
 class Policy(msgspec.Struct, frozen=True):
-    """Which snapshots retention keeps."""
+    """Which snapshots retention keeps, and for how long the history keeps changes."""
 
     within: str = "24h"
     last: Count = 10
@@ -75,15 +99,17 @@ class Policy(msgspec.Struct, frozen=True):
     weekly: Count = 4
     monthly: Count = 12
     yearly: Count = 0
+    # In config.toml and in snapshots this stands outside [retention]. `Settings.policy` adds it.
+    history: str = DEFAULT_HISTORY
 
     @property
     def within_span(self) -> Span | None:
         """Return None if `within` is no span. A span that can be read two ways gives the longer."""
-        if self.within in ("", "0"):
-            return Span()
-        if self.within.strip().lower() in _UNLIMITED_WORDS:
-            return Span(seconds=math.inf)
-        return parse_span(spell_m(self.within, "mo") if self.ambiguity else self.within)
+        return Span() if self.within in ("", "0") else _span_kept(self.within)
+
+    @property
+    def history_seconds(self) -> float:
+        return history_span(self.history).average_seconds
 
     @property
     def within_seconds(self) -> float:
@@ -92,11 +118,13 @@ class Policy(msgspec.Struct, frozen=True):
     @property
     def ambiguity(self) -> str | None:
         """Why no prune may follow this policy. It is no error in the file, so backups go on."""
-        if not (doubt := doubtful_m(self.within)):
+        in_history = doubtful_m(self.history) and not doubtful_m(self.within)
+        name, text = ("history", self.history) if in_history else ("retention.within", self.within)
+        if not (doubt := doubtful_m(text)):
             return None
-        minutes, months = spell_m(self.within, "min"), spell_m(self.within, "mo")
+        minutes, months = spell_m(text, "min"), spell_m(text, "mo")
         return (
-            f'retention.within is "{self.within}", where {doubt.unit} can mean minutes or, as in'
+            f'{name} is "{text}", where {doubt.unit} can mean minutes or, as in'
             f' restic, months. Nothing is pruned until config.toml says "{minutes}" or "{months}".'
             " Backups go on."
         )
@@ -127,12 +155,17 @@ class Settings(msgspec.Struct, frozen=True):
     secrets: bool = True
     search_index: SearchIndex = "store"
     retention: Policy = Policy()
+    history: str = DEFAULT_HISTORY
 
     every: str = "1h"
     cron: str = ""
     notify: tuple[str, ...] = ()
     heartbeat_url: str = ""
     shared_chats: SharedChats = "all"
+
+    @property
+    def policy(self) -> Policy:
+        return replace(self.retention, history=self.history)
 
     def saved_with_snapshots(self) -> dict[str, Any]:
         """What `ark recover` puts back. Notification URLs hold credentials, so they stay out."""
@@ -142,6 +175,10 @@ class Settings(msgspec.Struct, frozen=True):
         if not traits(self.repository).on_disk:
             values["main"] = self.main_as_remote(self.repository)
         saved: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(values))
+        # With the default, a snapshot's settings stay as an Ark without a history wrote them.
+        del saved["retention"]["history"]
+        if self.history != DEFAULT_HISTORY:
+            saved["history"] = self.history
         return saved
 
     def main_as_remote(self, url: str) -> Remote:
@@ -152,7 +189,7 @@ class Settings(msgspec.Struct, frozen=True):
 
 def ambiguities(settings: Settings) -> list[str]:
     """A sentence for each setting that can be read two ways, but must not stop a backup."""
-    found = [settings.retention.ambiguity, every_ambiguity(settings.every)]
+    found = [settings.policy.ambiguity, every_ambiguity(settings.every)]
     limit = settings.bandwidth_limit.strip()
     if limit.isdecimal() and 0 < int(limit) < 100_000:
         found.append(
@@ -292,7 +329,7 @@ def _section(values: dict[str, Any], kind: type[msgspec.Struct], prefix: str) ->
             plain[name] = [value] if value else []
         elif name in _CHOICES:
             plain[name] = _choice(name, value, prefix + name)
-        elif name == "within" and type(value) is int:
+        elif name in ("within", "history") and type(value) is int:
             plain[name] = str(value)
         elif name == "bandwidth_limit" and value == 0:
             plain[name] = ""
@@ -322,7 +359,7 @@ def _convert(values: object, kind: type[S], where: str) -> S:
 
 def _refuse_unknown(values: dict[str, Any], kind: type[msgspec.Struct], prefix: str) -> None:
     for name in values:
-        if name not in kind.__struct_fields__:
+        if name not in kind.__struct_fields__ or (kind is Policy and name == "history"):
             hint = suggestion(name, kind.__struct_fields__)
             if prefix and name in Settings.__struct_fields__:
                 hint = f" Move {name} above the first [section]."
@@ -335,8 +372,9 @@ def _checked(settings: Settings) -> Settings:
         raise UsageError(
             f'retention.within is "{policy.within}", not a time such as 24h, 7d, 6mo or 1y.'
         )
-    if not policy.within_seconds and not any(msgspec.structs.astuple(policy)[1:]):
+    if not policy.within_seconds and not any(msgspec.structs.astuple(policy)[1:-1]):
         raise UsageError("This retention policy would keep nothing. Raise one of its numbers.")
+    history_span(settings.history)
     parse_every(settings.every)
     if settings.cron:
         parse_cron(settings.cron)

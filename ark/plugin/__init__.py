@@ -17,7 +17,10 @@ from .runner import Runner
 
 def register(ctx: Any) -> None:
     ark = Runner()
-    ctx.register_middleware("tool_execution", Guard(ark).around)
+    guard = Guard(ark)
+    ctx.register_middleware("tool_execution", guard.around)
+    ctx.register_hook("on_session_start", guard.calls.note_session)
+    ctx.register_hook("subagent_start", guard.calls.note_subagent)
     tools.register(ctx, ark)
     ctx.register_hook("pre_gateway_dispatch", note_caller)
     ctx.register_command(

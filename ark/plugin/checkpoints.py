@@ -12,6 +12,7 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from .fingerprint import BrainDigest
 from .profile import Profile, external_skill_folders
@@ -45,6 +46,11 @@ class Notice:
     told: bool = False
 
 
+class Brain(NamedTuple):
+    mark: str
+    is_saved: bool
+
+
 @dataclass
 class _Attempt:
     mark: str
@@ -74,26 +80,30 @@ class Checkpoints:
         self._known: set[str] | None = None  # the alerts that were open at the last checkpoint
         self._recall()
 
-    def save(self, *, before_call: bool) -> None:
+    def save(self, *, before_call: bool) -> Brain:
         """Return once the brain as it is now is saved, or Ark has failed or taken too long."""
         mark = self._mark()
-        for _ in range(2):  # a checkpoint that is under way may have missed the latest change
+        return Brain(mark, self._save(mark, before_call))
+
+    def _save(self, mark: str, before_call: bool) -> bool:
+        for turn in range(2):  # a checkpoint that is under way may have missed the latest change
             with self._lock:
                 attempt = self._attempt
                 if mark == self._saved:
-                    return
+                    return True
                 ours = attempt is None or attempt.done.is_set()
                 if attempt is None or ours:
                     same = attempt and attempt.failed and attempt.mark == mark
                     if attempt and same and time.monotonic() < attempt.started + RETRY_SECONDS:
-                        return
+                        return False
                     attempt = self._attempt = _Attempt(mark, before_call)
                     threading.Thread(target=self._run, args=(attempt,), daemon=True).start()
             if not attempt.done.wait(max(0, attempt.started + WAIT_SECONDS - time.monotonic())):
                 self._trouble(f"Ark took over {WAIT_SECONDS:.0f} s. To see why, run: ark status")
-                return
-            if ours:
-                return
+                return False
+            if ours or turn:
+                return not attempt.failed
+        return False
 
     def take(self, since: int) -> list[Notice]:
         """What nobody was told, and all that was noticed after `noticed` stood at `since`.

@@ -14,10 +14,11 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from . import kinds
+from . import code_files, kinds
 from .profile import Profile
 
-_FILES, _FOLDERS = kinds.each("files"), kinds.each("folders")
+_FILES = kinds.each("files")
+_CODE_FOLDERS = [name for name in kinds.each("folders") if name != "skills"]
 _RUN_STATE = frozenset({"next_run_at", "fire_claim", "run_claim", "pending_slot"})
 # Git's own files are saved, but merely asking git for its status rewrites one of them.
 _UNWATCHED = frozenset({"__pycache__", ".git", ".npm", ".bun"})
@@ -45,8 +46,9 @@ class BrainDigest:
             marks += [_stamp(f"{each.folder}/{name}") for name in _FILES]
             if each != self._profile:
                 marks += [(e.name, _stamp(e.path)) for e in _skill_entries(f"{each.folder}/skills")]
-        own = (f"{self._profile.folder}/{name}" for name in _FOLDERS)
-        folders, skills = (*own, *skill_folders), self._skills
+        for name in _CODE_FOLDERS:
+            marks += _code(f"{self._profile.folder}/{name}")
+        folders, skills = (f"{self._profile.folder}/skills", *skill_folders), self._skills
         if skills.folders != folders or not skills.still_hold():
             skills = self._skills = _SkillsWalk(folders)
         return _digest([marks, skills.digest])
@@ -94,6 +96,11 @@ class _SkillsWalk:
                     self._followed.add(real)
             if descend:
                 self._walk(_entries(entry.path), in_skill, depth + 1)
+
+
+def _code(folder: str) -> list[object]:
+    """Stamp only the files, since a program makes and removes folders for its data."""
+    return [(path, _stamp(path)) for path, is_folder in code_files.watched(folder) if not is_folder]
 
 
 def _is_tagged(entry: os.DirEntry[str]) -> bool:

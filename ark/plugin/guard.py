@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import logging
+import time
 from collections.abc import Callable
 from typing import Any
 
 from . import profile as profiles
+from .calls import Calls
 from .checkpoints import Checkpoints, Notice
 from .defence.judge import Defence
 from .profile import Profile
@@ -32,6 +34,8 @@ class Guard:
         self._ark = ark
         self._defence = Defence(ark)
         self._checkpoints: dict[Profile, Checkpoints] = {}
+        self._left_by_call: dict[Profile, str] = {}  # the brain as the last clean call left it
+        self.calls = Calls(ark)
 
     def around(
         self, tool_name: str, args: Any, next_call: Callable[[Any], Any], **context: Any
@@ -41,15 +45,27 @@ class Guard:
             return json.dumps({"error": refusal})
         if tool_name in READ_ONLY:
             return next_call(args)
+        if profile not in self._checkpoints:
+            self.calls.note_hermes(profile)
         checkpoints = self._checkpoints.get(profile) or self._checkpoints.setdefault(
             profile, Checkpoints(self._ark, profile)
         )
         since = checkpoints.noticed
-        checkpoints.save(before_call=True)
+        before = checkpoints.save(before_call=True)
+        # What the last call changed may still be unsaved, but that call's marker explains it.
+        clean = before.is_saved or before.mark == self._left_by_call.get(profile)
+        session, task = (str(context.get(key) or "") for key in ("session_id", "task_id"))
+        marker = self.calls.begin(profile, tool_name, session, task, clean=clean)
         try:
             result = next_call(args)
         finally:
-            checkpoints.save(before_call=False)
+            ended_ns, is_spent = time.time_ns(), False
+            try:
+                after = checkpoints.save(before_call=False)
+                is_spent = after.is_saved or after.mark == before.mark
+                self._left_by_call[profile] = after.mark if clean else ""
+            finally:
+                self.calls.end(marker, ended_ns, is_spent=is_spent)
         # An image has no place for a notice, which then waits for the next call.
         if isinstance(result, str) and (notices := checkpoints.take(since)):
             return _with_key(result, _explain(notices, profile))

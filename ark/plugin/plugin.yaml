@@ -7,3 +7,5 @@ provides_tools:
   - ark_history
 provides_hooks:
   - pre_gateway_dispatch
+  - on_session_start
+  - subagent_start

@@ -11,6 +11,7 @@ from .runner import Json
 from .sanitize import ago, count, for_chat, restore_command
 
 MOST_ROWS = 8
+MOST_NOTICES = 3
 HELP = """\
 /ark status: am I protected?
 /ark backup [label]: back up now
@@ -47,11 +48,27 @@ def _alerts(alerts: list[Json]) -> list[str]:
     rows = [f"⚠ {for_chat(alert['message'], 140)}" for alert in alerts]
     hints = [
         f"In a terminal, run: {restore_command(alert)}"
-        if alert["piece"] == "profiles"
+        if alert["piece"] == "profiles" or alert.get("restore") == ""
         else "To bring it back: /ark restore"
         for alert in alerts
     ]
     return [*_rows(rows, 4), *list(dict.fromkeys(hints))[:2]]
+
+
+def _notices(notices: list[Json]) -> list[str]:
+    rows = [
+        f"◦ {for_chat(notice['message'], 140)}\n  Take it back: {_terminal_command(notice)}"
+        f"\n  Accept it: ark dismiss {for_chat(notice['id'][:8])}"
+        for notice in notices
+    ]
+    heading = f"{count(len(notices), 'notice')}, with commands for a terminal:"
+    return [heading, *_rows(rows, MOST_NOTICES)] if notices else []
+
+
+def _terminal_command(notice: Json) -> str:
+    """A name in the command could be a mention or a link to a chat platform."""
+    command = str(notice.get("command"))
+    return command if for_chat(command, 160) == command else "see ark status"
 
 
 def _offsite(answer: Json) -> str:
@@ -64,6 +81,7 @@ def _offsite(answer: Json) -> str:
 def status(answer: Json, profile: Profile, *, brief: bool) -> str:
     """`brief` leaves out every name and path, for a shared chat."""
     alerts = own(answer["alerts"], profile)
+    notices = own(answer.get("notices", []), profile)  # An older Ark has none.
     verdict = "protected" if answer["healthy"] else "needs attention"
     last = answer.get("last_backup")
     lines = [
@@ -72,11 +90,14 @@ def status(answer: Json, profile: Profile, *, brief: bool) -> str:
         f"Off-site copy: {_offsite(answer)}",
     ]
     if brief:
-        return "\n".join([*lines, f"Open alerts: {len(alerts)}"])
+        counted = [f"Notices: {len(notices)}"] if notices else []
+        return "\n".join([*lines, f"Open alerts: {len(alerts)}", *counted])
     told = {alert["message"] for alert in answer["alerts"]}
     reasons = [text for text in answer.get("reasons", ()) if text not in told]
     notes = [f"• {for_chat(text, 240)}" for text in (*reasons, *answer.get("warnings", ()))]
-    return "\n".join([*lines, *_alerts(alerts), *_rows(notes, 3), "More: /ark help"])
+    return "\n".join(
+        [*lines, *_alerts(alerts), *_rows(notes, 3), *_notices(notices), "More: /ark help"]
+    )
 
 
 def backup(answer: Json, profile: Profile) -> str:

@@ -60,6 +60,8 @@ def restore_command(loss: Json) -> str:
         return command
     if "how" in loss:  # restoring its whole piece might bring back another item
         return "ark lost"
+    if loss.get("restore") == "":  # An addition is reverted, and no restore takes it back.
+        return "ark status"
     return f"ark restore {loss['profile']}/{loss['piece']}" if loss.get("profile") else "ark status"
 
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ark.errors import Unsupported
-from ark.machine.settings import UNLIMITED, Policy
+from ark.errors import Unsupported, UsageError
+from ark.machine.settings import DEFAULT_HISTORY, UNLIMITED, Policy
 from ark.repository.model import Snapshot
 from ark.repository.records import Confirm
-from ark.spans import spell_m
+from ark.spans import doubtful_m, spell_m
 
 _PERIODS: dict[str, Callable[[datetime], object]] = {
     "hourly": lambda moment: (moment.date(), moment.hour),
@@ -55,23 +55,31 @@ def _count(policy: Policy, rule: str) -> float:
 def covers(policy: Policy, other: Policy) -> bool:
     """Whether `policy` keeps all that `other` does."""
     counts = all(_count(policy, rule) >= _count(other, rule) for rule in _COUNTS)
-    return counts and policy.within_seconds >= other.within_seconds
+    changes = policy.history_seconds >= other.history_seconds
+    return counts and changes and policy.within_seconds >= other.within_seconds
 
 
 def longest(policies: Sequence[Policy]) -> Policy:
     within = max(policies, key=lambda policy: policy.within_seconds).within
     counts = (max(_count(policy, rule) for policy in policies) for rule in _COUNTS)
-    return Policy(within, *(UNLIMITED if number == math.inf else int(number) for number in counts))
+    numbers = (UNLIMITED if number == math.inf else int(number) for number in counts)
+    history = max(policies, key=lambda policy: policy.history_seconds).history
+    return replace(Policy(within, history=history), **dict(zip(_COUNTS, numbers, strict=True)))
 
 
-def describe(policy: Policy) -> str:
+def describe(policy: Policy, beside: Policy | None = None) -> str:
+    """The history is named where it differs from the default, or from that of `beside`."""
     rules = ["within"] if policy.within_seconds else []
     rules += [rule for rule in _COUNTS if getattr(policy, rule)]
+    if policy.history != DEFAULT_HISTORY or (beside and beside.history != policy.history):
+        rules.append("history")
     return ", ".join(_describe_rule(policy, rule) for rule in rules)
 
 
 def _describe_rule(policy: Policy, rule: str) -> str:
     value = getattr(policy, rule)
+    if rule == "history":
+        return "changes forever" if policy.history_seconds == math.inf else f"changes for {value}"
     if rule == "within":
         return "all" if policy.within_seconds == math.inf else f"all within {value}"
     number = "unlimited" if value == UNLIMITED else value
@@ -92,6 +100,8 @@ class Binding(NamedTuple):
 
     def confirmation(self, now: float) -> Confirm:
         head, policy = self.head, msgspec.structs.asdict(self.wanted)
+        if self.wanted.history == DEFAULT_HISTORY:
+            del policy["history"]  # An Ark without a history refuses a rule that it does not know.
         return Confirm(
             time=now, home=head.home, writer=head.writer, sequence=head.sequence, policy=policy
         )
@@ -116,7 +126,9 @@ def binding(
     holders: dict[Policy, str] = {}
     for snapshot in line:
         if last is None or snapshot.sequence > last.sequence:
-            holders.setdefault(_read(snapshot.settings.get("retention", {}), head), snapshot.id)
+            history = snapshot.settings.get("history", DEFAULT_HISTORY)
+            saved = _read(snapshot.settings.get("retention", {}), head, history)
+            holders.setdefault(saved, snapshot.id)
     if last:
         holders[_read(last.policy, head)] = ""
     wanted = configured or next(iter(holders))
@@ -124,15 +136,16 @@ def binding(
     return Binding(head, wanted, longest([wanted, *holders]), tuple(witnesses))
 
 
-def _read(saved: Mapping[str, Any], head: Snapshot) -> Policy:
+def _read(saved: Mapping[str, Any], head: Snapshot, history: object = DEFAULT_HISTORY) -> Policy:
     """A saved "6m" cannot be put right any more, so it keeps what either reading would."""
     try:
-        policy = msgspec.convert(saved, Policy)
-        if policy.ambiguity:
+        policy = msgspec.convert({"history": history, **saved}, Policy)
+        if doubtful_m(policy.within):
             policy = replace(policy, within=spell_m(policy.within, "mo"))
-        if policy.within_span is not None and set(saved) <= set(Policy.__struct_fields__):
+        has_spans = policy.within_span is not None and policy.history_seconds
+        if has_spans and set(saved) <= set(Policy.__struct_fields__):
             return policy
-    except msgspec.ValidationError:
+    except (msgspec.ValidationError, TypeError, UsageError):
         pass
     raise Unsupported(
         f"This Ark does not understand the retention policy of {head.home_name}. Upgrade Ark."

@@ -89,7 +89,7 @@ class Pruned(msgspec.Struct):
 
 
 def target_of(copy: Copy) -> PruneTarget:
-    policy = copy.opener.config.settings.retention
+    policy = copy.opener.config.settings.policy
     if policy.ambiguity:
         raise UsageError(policy.ambiguity)
     repository = copy.open()

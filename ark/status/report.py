@@ -129,7 +129,13 @@ def alerts_of(config: Config, report: HomeReport, profile: str | None) -> list[A
     if profile is None:
         return found.alerts
     pieces = [*(found.head.counts if found.head else ()), *(alert.piece for alert in found.alerts)]
+    pieces += (notice.piece for notice in found.notices)
     known = {*config.home.profiles(), *map(profile_of, pieces)} - {""}
     if (profile := profile.lower()) not in known:
         raise NotFound(f"There is no profile named {profile}.{suggestion(profile, known)}")
     return [a for a in found.alerts if profile_of(a.piece) in ("", profile)]
+
+
+def notices_of(report: HomeReport, profile: str | None) -> list[Alert]:
+    notices = report.survey.notices
+    return [n for n in notices if profile is None or profile_of(n.piece) in ("", profile.lower())]

@@ -14,6 +14,7 @@ from ark.copies import copy_status, expected_objects
 from ark.errors import ArkError, Damaged, Forbidden, NoRepository, Unreachable, UsageError, WrongKey
 from ark.hermes.home import Home
 from ark.hermes.rules import HomeRules
+from ark.history.alerts import open_notices
 from ark.history.chain import History
 from ark.history.choose import WhichHome, history_in, history_of
 from ark.machine import gaps, homes, keyring, rejoining
@@ -59,6 +60,7 @@ class Survey(msgspec.Struct):
     head: Snapshot | None = None
     snapshots: int = 0
     alerts: list[Alert] = []
+    notices: list[Alert] = []  # newest first
     forks: list[Snapshot] = []
     passed_over: list[str] = []
     missing: list[str] = []
@@ -119,6 +121,11 @@ def survey(machine: Machine, *, offline: bool = False) -> Survey:
         found.own = identity is not None and identity.id == history.home
         found.head, found.snapshots = history.head, len(history.saved)
         found.alerts = history.open_alerts()
+        try:
+            found.notices = open_notices(history)
+        except (Damaged, Forbidden) as error:
+            if not found.offline:  # Offline, the cache may merely lack that part of the history.
+                found.error = str(error)
         found.home_name = history.head.home_name if history.head else found.home_name
         _check_content(machine.opener, history, found)
         if identity and found.own:

@@ -109,7 +109,7 @@ def saved_settings(folder: ArkFolder, snapshot: Snapshot) -> tuple[dict[str, obj
     """Return the snapshot's settings that are valid here, and a note for each of the others."""
     valid: dict[str, object] = {}
     notes = []
-    for name in Settings().saved_with_snapshots():
+    for name in (*Settings().saved_with_snapshots(), "history"):
         if name != "remotes" and name in snapshot.settings:
             try:
                 settings.check({name: snapshot.settings[name]}, folder.config_file)

@@ -87,6 +87,34 @@ def picture(page, name):
             page.screenshot(path=Path(folder, f"{name}{suffix}.png"))
 
 
+def see_notices(page):
+    """The overview gains two notices on its way to the page, one of them about an addition."""
+    removal = {"id": "a1", "time": "2026-01-01T00:00:00Z", "restore": "config", "command": "ark"}
+    notices = [removal | {"message": "A key went"}, removal | {"message": HOSTILE[0]}]
+    notices[1] |= {"id": "b2", "restore": ""}
+
+    def with_notices(route):
+        answer = route.fetch().json()
+        answer["status"]["notices"] = notices
+        route.fulfill(json=answer)
+
+    def dismiss(route):
+        notices[:] = [n for n in notices if n["id"] != route.request.post_data_json["alert"]]
+        route.fulfill(json={})
+
+    page.route("**/ark/overview*", with_notices)
+    page.route("**/ark/dismiss", dismiss)
+    page.reload()
+    rows = page.locator(".ark-notice")
+    expect(rows.last).to_contain_text("<img src=x")
+    expect(rows.first.get_by_role("button")).to_have_count(2)
+    expect(rows.last.get_by_role("button")).to_have_count(1)
+    picture(page, "notices")
+    press(rows.last, "Dismiss")
+    expect(rows).to_have_count(1)
+    page.unroute_all(behavior="wait")
+
+
 def live_through_a_week(home):
     with Machine() as machine:
         for step, hours in enumerate((160, 131, 108, 80, 52, 27, 5)):
@@ -128,6 +156,7 @@ def test_a_user_goes_from_the_alert_to_restored_memory(real_home, ark, scratch, 
         gate.unlink()
         expect(job).to_contain_text(re.compile("Backed up|Nothing changed"))
         expect(tab.get_by_role("heading", name="Protected")).to_be_visible()
+        see_notices(page)
 
         ark("remote", "add", "cloud", bucket.url, env=bucket.env)
         ark("push")

@@ -14,6 +14,7 @@ REFUSED = """
 ark prune --now --yes
 ark forget latest
 ark restore memory --yes
+ark revert --chat 1 --yes
 ark undo -y
 ark dismiss 1a2b
 ark export /tmp/all.zip

@@ -3,12 +3,16 @@ import json
 import os
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
+from ark.hermes import brain
+from ark.hermes import code_files as daemons_code_files
 from ark.hermes.home import Home
+from ark.hermes.kinds import KINDS
 from ark.machine.machine import Machine
-from ark.plugin import fingerprint
+from ark.plugin import code_files, fingerprint
 from ark.plugin.profile import Profile
 from ark.schedule.watcher import Watcher
 from tests.plugin.helpers import small_home, write_memory, write_skill
@@ -125,4 +129,31 @@ def test_odd_files_neither_block_nor_fail(home, mark):
     os.mkfifo(home / "skills/pipe")
     (home / "skills/itself").symlink_to("itself")
     write(home / "skills" / os.fsdecode(b"caf\xe9"))
+    assert mark() != before
+
+
+def test_only_a_plugin_s_code_is_watched_and_only_so_much_of_it(tmp_path):
+    plugin = tmp_path / "plugins/busy"
+    data = ["state.json", "a.db-wal", "node_modules/a/a.js", ".git/a.py", "__pycache__/a.pyc"]
+    for name in ["__init__.py", "lib/b.py", *data, *(f"many/{n}.md" for n in range(300))]:
+        write(plugin / name)
+    for module in (code_files, daemons_code_files):
+        files = [path for path, is_folder in module.watched(str(plugin.parent)) if not is_folder]
+        assert files == [str(plugin / "__init__.py"), str(plugin / "lib/b.py")]
+
+
+def test_the_plugin_and_the_daemon_watch_code_by_the_same_rules():
+    sources = (Path(module.__file__).read_text() for module in (code_files, daemons_code_files))
+    assert len({source.partition("from __future__")[2] for source in sources}) == 1
+
+
+def test_a_plugin_s_code_shows_and_its_data_does_not(home, mark, monkeypatch):
+    monkeypatch.setattr(fingerprint, "_CODE_FOLDERS", ["plugins"])
+    monkeypatch.setattr(brain, "BRAIN_KINDS", [*brain.BRAIN_KINDS, KINDS["plugins"]])
+    write(home / "plugins/busy/__init__.py")
+    before = mark()
+    for name in ("state.json", "data/a.db", "node_modules/a/a.js", ".git/index"):
+        write(home / "plugins/busy" / name)
+    assert mark() == before
+    write(home / "plugins/busy/__init__.py", "Other code.")
     assert mark() != before

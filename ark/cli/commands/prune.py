@@ -78,8 +78,8 @@ def prune_command(
 
 def _shorter(bound: Binding) -> str:
     return (
-        f"The policy of {bound.head.home_name} ({describe(bound.wanted)}) keeps less than"
-        f" the one in force ({describe(bound.applied)})."
+        f"The policy of {bound.head.home_name} ({describe(bound.wanted, bound.applied)}) keeps"
+        f" less than the one in force ({describe(bound.applied, bound.wanted)})."
     )
 
 

@@ -12,9 +12,10 @@ from ark.grouping import grouped
 from ark.results import AlertResult, ProblemResult
 from ark.status import notify as notifications
 from ark.status.health import Health, assess
-from ark.status.report import Outlook, Status, alerts_of, outlook, status_of
+from ark.status.report import Outlook, Status, alerts_of, notices_of, outlook, status_of
 from ark.text import count, local_time, some, span
 
+MOST_NOTICES = 3
 # The label of a remote's row, and the start of its text. Only one that counts is called off-site.
 _STANDINGS = {
     "offsite": ("Off-site", ""),
@@ -40,8 +41,11 @@ def status_command(run: Run, profile: str | None, notify: bool, test_notify: boo
     health = assess(run.machine, now)
     alerts = alerts_of(run.config, health.reports[0], profile)
     status, shown = status_of(run.machine, health, alerts), [AlertResult.of(a) for a in alerts]
+    notices = [AlertResult.of(notice) for notice in notices_of(health.reports[0], profile)]
     _show(run.out, health, status, shown, now)
-    more = {"alerts": shown, "problems": ProblemResult.all(health.reports[0].survey.runs.problems)}
+    _show_notices(run.out, notices)
+    problems = ProblemResult.all(health.reports[0].survey.runs.problems)
+    more = {"alerts": shown, "notices": notices, "problems": problems}
     run.out.result(status, more, {"notified": _notify(run, health)} if notify else {})
     return 0 if status.healthy else PROBLEMS
 
@@ -69,7 +73,8 @@ def _show(
         out.line(("Protected", "good"))
     for alert in alerts:
         out.line(("  ! ", "bad"), alert.message)
-        out.line("    Bring it back: ", (alert.command, "command"))
+        label = "Bring it back: " if alert.restore else "Take it back:  "
+        out.line(f"    {label}", (alert.command, "command"))
         out.suggest("    Or accept it:  ", f"ark dismiss {alert.id[:8]}")
     for reason in result.reasons[len(alerts) :]:
         out.line(("  ! ", "bad"), reason)
@@ -77,6 +82,18 @@ def _show(
         out.line(("  - ", "warn"), warning)
     out.line()
     out.table([((label, "dim"), text) for label, text in _rows(health, result, now)], "  ")
+
+
+def _show_notices(out: Output, notices: list[AlertResult]) -> None:
+    if notices:
+        out.line()
+        out.line((count(len(notices), "notice"), "bold"))
+    for notice in notices[:MOST_NOTICES]:
+        out.line(("  - ", "warn"), notice.message)
+        out.line("    Take it back: ", (notice.command, "command"))
+        out.suggest("    Or accept it: ", f"ark dismiss {notice.id[:8]}")
+    if len(notices) > MOST_NOTICES:
+        out.suggest(f"  And {len(notices) - MOST_NOTICES} more: ", "ark log")
 
 
 def _rows(health: Health, result: Status, now: float) -> list[tuple[str, Styled]]:

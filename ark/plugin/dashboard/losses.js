@@ -1,4 +1,4 @@
-// Open alerts, and everything else that went missing.
+// Open alerts and notices, and everything else that went missing.
 import { Button, Fragment, Panel, Quiet, Tag, Trouble, ago, h, moment, plain, title, useSome, useState } from "./kit.js";
 
 function Alert({ alert, profile, actions }) {
@@ -20,7 +20,7 @@ function Alert({ alert, profile, actions }) {
             h(Button, { destructive: true, outlined: true, onClick: () => actions.dismiss(alert) }, "Yes, dismiss"))
         : h(Fragment, null,
             h(Button, { ghost: true, disabled: actions.busy, onClick: () => setAsking(true) }, "Dismiss"),
-            h(Button, { disabled: actions.busy, onClick: () => actions.restore({ piece: alert.restore }) }, "Restore…"))),
+            alert.restore !== "" && h(Button, { disabled: actions.busy, onClick: () => actions.restore({ piece: alert.restore }) }, "Restore…"))),
       asking
         ? h("p", { className: "ark-dim" }, "Closes the alert and restores nothing.")
         : h("code", null, plain(alert.command))));
@@ -35,6 +35,28 @@ export function Alerts({ alerts, profile, actions }) {
         h("div", { className: "ark-actions" },
           more,
           h(Button, { outlined: true, disabled: actions.busy, onClick: () => actions.restore({ piece: "all" }) }, "Restore all…")));
+}
+
+const Notice = ({ notice, profile, actions }) =>
+  h("article", { className: "ark-notice" },
+    h("div", null,
+      h("div", { className: "ark-row" },
+        h("span", null, plain(notice.message)),
+        notice.profile && notice.profile !== profile && h(Tag, null, `profile ${plain(notice.profile)}`),
+        h("time", { className: "ark-dim", title: moment(notice.time) }, ago(notice.time))),
+      h("code", null, plain(notice.command))),
+    h("div", { className: "ark-actions" },
+      h(Button, { ghost: true, disabled: actions.busy, onClick: () => actions.dismiss(notice) }, "Dismiss"),
+      notice.restore !== "" &&
+        h(Button, { outlined: true, disabled: actions.busy, onClick: () => actions.restore({ piece: notice.restore }) }, "Restore…")));
+
+/** An older Ark gives no notices. */
+export function Notices({ notices = [], profile, actions }) {
+  const [some, more] = useSome(notices, 4);
+  return notices.length > 0 &&
+    h(Panel, { heading: "Notices" },
+      some.map((notice) => h(Notice, { key: notice.id, notice, profile, actions })),
+      more);
 }
 
 /** Memory entries have no piece of their own, so one is picked by its text. */

@@ -2,7 +2,7 @@
 import { Charts } from "./charts.js";
 import { Confirm } from "./confirm.js";
 import { Bar, Card, Fragment, ask, h, useCallback, useEffect, useRef, useState } from "./kit.js";
-import { Alerts, Lost } from "./losses.js";
+import { Alerts, Lost, Notices } from "./losses.js";
 import { Job, Unavailable, Verdict } from "./status.js";
 import { Timeline } from "./timeline.js";
 
@@ -120,6 +120,7 @@ function Profile({ name }) {
     h(Verdict, { status, snapshots, actions, empty: !line.length && !status.home_name }),
     banner,
     h(Alerts, { alerts: status.alerts, profile, actions }),
+    h(Notices, { notices: status.notices, profile, actions }),
     line.length > 0 &&
       h(Fragment, null, h(Charts, history), h(Timeline, history), h(Lost, { lost, actions })),
     request && h(Confirm, { request, profile, start, onClose: () => setRequest(null) }));

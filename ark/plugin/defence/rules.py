@@ -16,7 +16,7 @@ DISABLE = "disable Ark"
 # A list of what is refused, because other programs are called "ark" too.
 REFUSED = {
     **dict.fromkeys(["prune", "forget", "undelete", "pin", "unpin", "repair"], _REMOVE),
-    **dict.fromkeys(["restore", "undo", "recover"], _RESTORE),
+    **dict.fromkeys(["restore", "revert", "undo", "recover"], _RESTORE),
     **dict.fromkeys(["init", "setup", "import", "daemon", "service", "plugin"], _RECONFIGURE),
     "settings": _RECONFIGURE,
     **dict.fromkeys(["key", "kit"], _KEYS),
