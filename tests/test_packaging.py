@@ -89,7 +89,7 @@ def test_ark_resolves_beside_the_pins_of_hermes(wheel, hermes_venv, tmp_path):
     both = (wheel, "hermes-agent[bedrock]==0.19.0")  # that extra pins boto3
     pip(hermes_venv / "bin/python", "install", "--dry-run", "--report", report, *both)
     planned = {each["metadata"]["name"] for each in json.loads(report.read_bytes())["install"]}
-    assert not planned & {"hermes-agent", "cryptography", "rich", "psutil", "PyYAML"}
+    assert not planned & {"hermes-agent", "cryptography", "rich", "psutil", "PyYAML", "ruamel.yaml"}
 
 
 def compose(settings, succeeds=True):

@@ -77,6 +77,17 @@ def load(data: bytes) -> dict[Any, Any]:
     return value or {}
 
 
+def dump(value: Any) -> str:
+    """Spell a value as Hermes does, in full and without anchors."""
+    import yaml
+
+    class Dumper(yaml.SafeDumper):
+        def ignore_aliases(self, data: Any) -> bool:
+            return True
+
+    return yaml.dump(value, Dumper=Dumper, allow_unicode=True, sort_keys=False)
+
+
 def flatten(config: dict[Any, Any]) -> dict[str, Any]:
     """Return the values by dotted key. A list of plain values counts as one value."""
     flat: dict[str, Any] = {}

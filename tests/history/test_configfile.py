@@ -1,6 +1,7 @@
 """Reverting keys of config.yaml keeps every other value, and every other line."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -8,7 +9,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ark.hermes.configfile import changed_keys, copy_keys, revert_keys
+from ark.hermes.configfile import revert_keys
 from ark.hermes.documents import Unparsable
 from ark.hermes.threeway import Conflict
 from ark.hermes.yamlfile import load
@@ -23,6 +24,7 @@ CHANGES = [
     ("s:\n    # Why.\n    b: 'x'\n    c: [1]\na: 1\n", "a: 1\n"),
     ("a: yes\nb: 010\nc: 1:30\nd: 'no'\non: off\n", "a: 1\nb: 10\nc: '1:30'\nd: no\n"),
     ("m:\n  gpt-4.1: 1\n  gpt-4:\n    '1': 2\n", "m:\n  gpt-4.1: 3\n  gpt-4:\n    '1': 2\n"),
+    ("s: {a: 1, b: null}\nt:\n", ""),
     ("model: x\n", "model:\n  default: x\n"),
     ("model:\n  default: x\n", "model: x\n"),
     ("s:\n", "s:\n  a: 1\n"),
@@ -60,7 +62,17 @@ def test_the_old_text_comes_back_beside_a_later_key(before, after, start, ending
         ("s:\n  a: 1 # A\n  b: 2\n", "s:\n  b: 2\n", "# Hi\n", "# Hi\ns:\n  a: 1 # A\n"),
         ("a: 1\n", "a: 2\n", "a: 2 # Mine.\n", "a: 1 # Mine.\n"),
         ("l:\n- {m: 1}", "l:\n- {m: 2}", "l:\n- {m: 2, n: 3}", "l:\n- {m: 1, n: 3}"),
-        ("", "d: &d {t: 1}\n", "d: &d {t: 1}\nx: *d\n", "x: {t: 1}\n"),
+        ("", "d: &d {t: 1}\n", "d: &d {t: 1}\nx: *d\n", "x:\n  t: 1\n"),
+        (
+            "a: 1\n# B.\nb: 2\nc: 3\n",
+            "a: 1\nc: 3\n",
+            "a: 1\n# B.\nc: 4\n",
+            "a: 1\n# B.\nb: 2\nc: 4\n",
+        ),
+        ("a: 1\n", "a: 1\ns:\n  b: 2\n", "a: 1\ns:\n  # Mine.\n  b: 2\n", "a: 1\n  # Mine.\n"),
+        ("a: 1\n", "a: null\n", "a: null\nb:  True\n", "a: 1\nb:  True\n"),
+        ("l: [a]", "l: [a, x]", "l: [\n  a, # A\n  x,\n]\n", "l:\n  - a # A\n"),
+        ("l: [a, b]", "l: [a]", "k:\n  - x\nl:\n- a\n", "k:\n  - x\nl:\n- a\n- b\n"),
         ("d: {t: 1}\n", "d: {t: 2}\n", "d: &d {t: 2}\nx: *d\n", "d: &d {t: 1}\nx:\n  t: 2\n"),
     ],
 )
@@ -76,12 +88,23 @@ def test_a_key_that_changed_again_is_a_conflict():
     assert revert_keys(*versions, "later") == (versions[2], conflicts)
 
 
+def test_a_conflict_between_comments_shows_no_secret():
+    versions = [
+        f"api_key: hunter2  # {n}\n# token: hunter{n}\n# Note {n}\n".encode() for n in "123"
+    ]
+    [conflict] = revert_keys(*versions, "later").conflicts
+    assert conflict[1:] == ("(hidden)\n(hidden)\n# Note 1\n", "(hidden)\n(hidden)\n# Note 3\n")
+
+
+def test_a_conflict_shows_no_secret_inside_a_section():
+    merged = revert_keys(b"model: x", b"model: y", b"model: {api_key: hunter2}", "later")
+    assert merged.conflicts == [Conflict("model", '"x"', "(hidden)")]
+
+
 def test_only_the_named_keys_change():
     saved, live = b"s:\n  a: 1\n  b: 1\nt: 1\n", b"s:\n  a: true\n  c: 2\nt: 2\n"
-    assert changed_keys(saved, live) == ["s.a", "s.b", "s.c", "t"]
     merged = revert_keys(saved, live, live, "later", lambda key: key == "s.c")
     assert merged.data == b"s:\n  a: true\nt: 2\n"
-    assert copy_keys(saved, live, ["s"]) == b"s:\n  a: 1\n  b: 1\nt: 2\n"
 
 
 @pytest.mark.parametrize("side", range(3))
@@ -95,7 +118,8 @@ def test_keys_return_to_a_config_that_hermes_wrote(hermes_venv, tmp_path):
     env = os.environ | {"HERMES_HOME": str(tmp_path)}
     subprocess.run([hermes_venv / "bin/python", "-c", code], env=env, check=True)
     before = (tmp_path / "config.yaml").read_bytes()
-    after = copy_keys(b"agent: {max_turns: 1}", before, ["agent", "toolsets", "terminal.cwd"])
+    after = re.sub(rb"(?m)^agent:\n( .*\n)+", b"agent:\n  max_turns: 1\n", before)
+    after = re.sub(rb"(?m)^(toolsets:\n( .*\n)+|  cwd: .*\n)", b"", after)
     assert load(after)["agent"] == {"max_turns": 1}
     later = LATER.encode()
     assert revert_keys(before, after, after + later, "later") == (before + later, [])
@@ -123,7 +147,6 @@ def test_reverting_a_change_keeps_every_independent_edit(old, new, other, later,
     data, conflicts = revert_keys(before, after, live, "later")
     assert (load(data), conflicts) == ({"x": old, "y": later}, [])
     assert revert_keys(before, after, data, "earlier") == (data, [])
-    assert load(copy_keys(before, live, ["x"])) == load(data)
 
 
 @bounded

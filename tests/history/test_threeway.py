@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ark.hermes import threeway
+from ark.hermes import diff3
 from ark.hermes.threeway import Conflict, Hunk, hunks, revert_entry, revert_text
 
 BOM = b"\xef\xbb\xbf"
@@ -78,7 +78,7 @@ def test_binary_data_is_never_merged():
 
 
 def test_too_large_an_alignment_is_a_conflict(monkeypatch):
-    monkeypatch.setattr(threeway, "MAX_PAIRS", 4)
+    monkeypatch.setattr(diff3, "MAX_PAIRS", 4)
     assert revert_text(lines("abcde"), lines("XbcdY"), lines("XbZdY"), "later").conflicts
 
 
