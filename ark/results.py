@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from ark.hermes.selector import restore_command
 from ark.history.alerts import command_for
 from ark.repository import model
 from ark.repository.model import PieceKey, kind_name_of, profile_of, show
@@ -19,6 +20,7 @@ from ark.text import inert, iso
 
 if TYPE_CHECKING:
     from ark.history.diff import Difference
+    from ark.history.lost import Losses
     from ark.repository.ledger import Saved
     from ark.restore.model import RestorePlan
 
@@ -63,13 +65,15 @@ class SnapshotResult(Snapshot, frozen=True):
     stored_bytes: int
     counts: Mapping[PieceKey, int]
     alerts: int
+    summary: str | None = None  # what it changed. Only a list says this.
 
     @classmethod
-    def of(cls, saved: Saved) -> SnapshotResult:
+    def of(cls, saved: Saved, summary: str | None = None) -> SnapshotResult:
         it, labels = saved.snapshot, [label.label for label in saved.labels]
         brief = it.id, datetime.fromtimestamp(int(it.time), UTC), it.kind, saved.label
         state = saved.pinned, it.parent or None, it.host, it.scope is None
-        return cls(*brief, labels, *state, it.size, it.stored_bytes, it.counts, len(it.alerts))
+        sizes = it.size, it.stored_bytes, it.counts, len(it.alerts)
+        return cls(*brief, labels, *state, *sizes, summary)
 
 
 class ProblemResult(msgspec.Struct, frozen=True):
@@ -87,6 +91,17 @@ class Entry(msgspec.Struct, frozen=True):
     action: str  # restore, replace, remove or keep
     name: str
     detail: str
+    diff: list[str] = []
+    command: str | None = None  # that does what the plan leaves undone
+
+
+class ConflictResult(msgspec.Struct, frozen=True):
+    profile: str | None
+    piece: str
+    name: str
+    part: str
+    earlier: str
+    later: str
 
 
 class PlanResult(msgspec.Struct, frozen=True):
@@ -97,15 +112,25 @@ class PlanResult(msgspec.Struct, frozen=True):
     entries: list[Entry]
     notes: list[str]
     older: list[dict[str, str]]
+    conflicts: list[ConflictResult] = []
 
     @classmethod
     def of(cls, plan: RestorePlan) -> PlanResult:
         sources = [
             {"snapshot": s.snapshot, "time": iso(s.time), "why": s.why} for s in plan.sources
         ]
-        entries = [Entry(*_parts(x.piece), x.action, x.name, x.detail) for x in plan.lines]
+        entries = [
+            Entry(*_parts(x.piece), x.action, x.name, x.detail, x.diff, x.command or None)
+            for x in plan.lines
+        ]
         older = [{"time": iso(o.time), "text": o.text, "command": o.command} for o in plan.older]
-        return cls(plan.id, plan.selector, plan.is_empty, sources, entries, plan.notes, older)
+        conflicts = [
+            ConflictResult(*_parts(c.piece), c.name, c.part, c.earlier, c.later)
+            for c in plan.conflicts
+        ]
+        return cls(
+            plan.id, plan.selector, plan.is_empty, sources, entries, plan.notes, older, conflicts
+        )
 
 
 class ChangeResult(msgspec.Struct, frozen=True):
@@ -121,6 +146,51 @@ class ChangeResult(msgspec.Struct, frozen=True):
         return [cls(*_parts(c.piece), c.change, c.name, c.detail, c.lines) for c in changes]
 
 
+class CauseResult(msgspec.Struct, frozen=True):
+    by: str = "unknown"
+    chat: str | None = None
+    tool: str | None = None
+    profile: str | None = None
+    action: str | None = None
+
+
+class LoggedChange(ChangeResult, frozen=True):
+    id: str | None  # What only a comparison of snapshots shows has none.
+    level: str | None
+    cause: CauseResult
+
+    @classmethod
+    def of(cls, told: Difference, change: model.Change | None) -> LoggedChange:
+        fields = *_parts(told.piece), told.change, told.name, told.detail, told.lines
+        if change is None:
+            return cls(*fields, None, None, CauseResult())
+        it = change.cause
+        cause = CauseResult(
+            it.by, it.chat or None, it.tool or None, it.profile or None, it.action or None
+        )
+        return cls(*fields, change.short_id, change.level, cause)
+
+
+class LostResult(msgspec.Struct, frozen=True):
+    profile: str | None
+    piece: str
+    key: str
+    name: str
+    how: str
+    time: str
+    snapshot: str  # the last one that had it
+    restore: str
+    command: str
+    change: str
+
+    @classmethod
+    def of(cls, change: model.Change, losses: Losses) -> LostResult:
+        arguments = losses.arguments(change)
+        what = change.key, change.name, losses.how(change), iso(change.time), change.parent
+        how = arguments[0], restore_command(*arguments), change.short_id
+        return cls(*_parts(change.piece), *what, *how)
+
+
 class BackupResult(msgspec.Struct, frozen=True):
     snapshot: str | None  # A dry run has none.
     unchanged: bool
@@ -131,6 +201,7 @@ class BackupResult(msgspec.Struct, frozen=True):
     warnings: list[str]
     # These are `Pushed`, which a backup with no remote does not load.
     pushed: Sequence[Any] | msgspec.UnsetType = msgspec.UNSET
+    notices: list[AlertResult] = []
 
 
 class PreviewResult(msgspec.Struct, frozen=True):

@@ -12,18 +12,27 @@ from ark.backup.inventory import Inventory
 from ark.backup.reader import HomeReader
 from ark.content.scan import Scanner
 from ark.errors import Damaged
-from ark.hermes.kinds import split_piece
+from ark.hermes.kinds import is_populated, split_piece
 from ark.hermes.kinds.base import Kind
 from ark.hermes.rules import HomeRules
-from ark.history.losses import is_populated
 from ark.machine import homes
 from ark.machine.config import Config
 from ark.progress import Progress
 from ark.repository.commit import commit, secure
 from ark.repository.crypto import fresh_id
-from ark.repository.model import LAYERED_MAPS, OMITTED_PAGES, Item, Node, PieceKey, Snapshot, within
+from ark.repository.model import (
+    HISTORY,
+    LAYERED_MAPS,
+    OMITTED_PAGES,
+    Item,
+    Node,
+    PieceKey,
+    Snapshot,
+    within,
+)
 from ark.repository.needs import Needs
 from ark.repository.view import Structure, View
+from ark.repository.vouched import Vouched
 from ark.repository.writer import ChunkWriter
 from ark.text import from_os
 
@@ -96,12 +105,12 @@ class Capture(HomeReader):
         omitted = self.scanner.leave_index_out or (
             self.parent is not None and OMITTED_PAGES in self.parent.snapshot.features
         )
+        fields.setdefault("id", fresh_id(8))
         fields.setdefault("time", self.repository.now())
         fields.setdefault("skipped", tuple(self.rules.skips.marked()))
         fields.setdefault("problems", tuple(self.scanner.findings.problems))
         return Snapshot(
-            id=fresh_id(8),
-            features=(LAYERED_MAPS, OMITTED_PAGES) if omitted else (LAYERED_MAPS,),
+            features=(HISTORY, LAYERED_MAPS, *[OMITTED_PAGES] * omitted),
             home=identity.id,
             home_name=identity.name,
             writer=identity.writer,
@@ -124,7 +133,7 @@ class Capture(HomeReader):
 
     def store(self, snapshot: Snapshot) -> Needs:
         """Store every new chunk that the snapshot needs."""
-        needs = Needs(self.structure, [snapshot])
+        needs = Needs(self.structure, [snapshot], vouched=Vouched(self.repository).pages)
         self.writer.flush(needs.chunks)
         return needs
 

@@ -14,7 +14,8 @@ from ark.content.files import SQLITE_HEADER
 from ark.content.scan import DAMAGED_SUFFIX
 from ark.errors import Damaged
 from ark.history.chain import History
-from ark.history.losses import damaged_piece, dismissed_at
+from ark.history.decisions import dismissed_at
+from ark.history.events import damaged_piece
 from ark.repository.model import Alert, Problem
 
 

@@ -15,7 +15,7 @@ from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.outside import Outside, find_outside
 from ark.hermes.rules import HomeRules
 from ark.repository.crypto import MasterKey
-from ark.repository.model import Item, PieceKey, show
+from ark.repository.model import HISTORY, Item, PieceKey, show
 from ark.repository.view import Files, Listed, View
 
 
@@ -88,7 +88,11 @@ class Inventory(Listed):
         listing = Listing(self, profile, self._key, previous, chats, skill_roots)
         inputs = kind.inputs(listing)
         reread = kind is SESSIONS and self._chats(inputs[0]) is not None
-        if self._parent and not reread:
+        # The first release listed fewer kinds, and knew less of what Hermes can use.
+        is_current = self._parent and (
+            HISTORY in self._parent.snapshot.features or kind is SESSIONS
+        )
+        if self._parent and is_current and not reread:
             try:
                 if all(self.node(place) == self._parent.node(place) for place in inputs):
                     return self._parent.items(piece)

@@ -45,7 +45,8 @@ class Live(HomeReader):
         is_accepted: Callable[[str], bool] = lambda place: False,
     ) -> None:
         rules = rules_for(config)
-        scanner = HashingSink(key, head).scanner(rules, config.folder.scratch)
+        self.sink = HashingSink(key, head)
+        scanner = self.sink.scanner(rules, config.folder.scratch)
         scanner.is_accepted = is_accepted
         if head and trust_stamps:
             scanner.known = head.repository.cache.load(stamps_name(key, rules.home), Stamps) or {}

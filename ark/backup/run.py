@@ -9,26 +9,27 @@ import msgspec
 from msgspec.structs import replace
 
 from ark import debug
-from ark.backup import coverage, former_databases
+from ark.backup import changes, coverage, former_databases
 from ark.backup.capture import Capture
 from ark.backup.inventory import Inventory
 from ark.backup.live import stamps_name
 from ark.backup.reader import rules_for
-from ark.content.scan import DAMAGED_SUFFIX
 from ark.content.stamps import Stamps
 from ark.errors import ArkError, Damaged, UsageError
 from ark.hermes import brain
 from ark.hermes.home import split_profile
 from ark.hermes.kinds import document_at
 from ark.hermes.kinds.skills import SKILLS
+from ark.history.alerts import open_notices
+from ark.history.causes import Calls, Witness, calls_under_way
 from ark.history.chain import History
 from ark.history.choose import history_of
-from ark.history.losses import HOME, After, assess
 from ark.machine import first_use, homes
 from ark.machine.machine import Machine
 from ark.progress import SILENT, Progress
-from ark.repository.commit import record_bad_chunks, secure
-from ark.repository.model import Alert, Lost, Problem, Snapshot, show, within
+from ark.repository.commit import record_bad_chunks, secure, secure_history
+from ark.repository.crypto import fresh_id
+from ark.repository.model import Alert, Problem, Snapshot, within
 from ark.repository.records import Label
 from ark.repository.repo import Repository
 from ark.repository.writer import ChunkWriter
@@ -53,6 +54,7 @@ class BackedUp(msgspec.Struct):
     unchanged: bool
     alerts: list[Alert]  # all that are open
     new_alerts: list[Alert]
+    notices: list[Alert]
     problems: list[Problem]
     warnings: list[str] = []
     stored_bytes: int = 0
@@ -94,7 +96,7 @@ def _backup(machine: Machine, options: BackupOptions, progress: Progress) -> Bac
         # reading the whole home stores it again, or leaves it out and says so.
         record_bad_chunks(repository)
         repository.refresh("records", "packs")
-        outcome = attempt().run(checkpoint=False)
+        outcome = attempt(after_damage=True).run(checkpoint=False)
     record_bad_chunks(repository)
     if options.label:
         label, by_agent = options.label.strip(), options.by_agent
@@ -129,6 +131,7 @@ class _BackupRun(msgspec.Struct, dict=True):
     identity: homes.Identity
     options: BackupOptions
     progress: Progress
+    after_damage: bool = False
 
     def __post_init__(self) -> None:
         self.config = self.machine.config
@@ -141,7 +144,7 @@ class _BackupRun(msgspec.Struct, dict=True):
             stack.enter_context(self.config.home_lock(*lock))
             writer = stack.enter_context(ChunkWriter(self.repository))
             history = self._history()
-            parent = history.head
+            parent, self.seen = history.head, {record.id for record in history.pending()}
             capture = Capture(self.config, writer, rules_for(self.config), parent, self.progress)
             capture.scanner.is_accepted = partial(former_databases.is_accepted_as_file, history)
             cache, name = self.repository.cache, stamps_name(writer.key, self.config.home)
@@ -160,11 +163,12 @@ class _BackupRun(msgspec.Struct, dict=True):
             history.structure = capture.structure
             if history.head and history.head != parent:
                 capture.parent = history.view(history.head)
+            calls = calls_under_way(self.config)
             capture.read_home(brain.leads_to_brain)
             capture.read_outside(everything=False)
 
             self.progress.stage("Saving the snapshot")
-            outcome = self._finish(capture, history, checkpoint)
+            outcome = self._finish(capture, history, calls, checkpoint)
             seen = known | capture.scanner.seen if checkpoint else capture.scanner.seen
             if seen != known:
                 cache.save(name, seen)
@@ -177,6 +181,8 @@ class _BackupRun(msgspec.Struct, dict=True):
         ours = [runs.head, *runs.attempted] if runs.head else runs.attempted
         if not all(snapshot_id in repository.ledger.saved for snapshot_id in ours):
             repository.refresh("snapshots", "records", "packs")
+        elif runs.restore and all(r.id != runs.restore for r in repository.records.values()):
+            repository.refresh("records", "snapshots", "packs")
         history = history_of(self.machine.opener, repository, identity)
         last, head = history.find(runs.head), history.head
         if last and last.kept and head and head.id not in ours and head.sequence >= runs.sequence:
@@ -187,25 +193,36 @@ class _BackupRun(msgspec.Struct, dict=True):
                 return History(repository, identity.id, local_safety=local, head=last.snapshot)
         return history
 
-    def _finish(self, capture: Capture, history: History, checkpoint: bool) -> BackedUp:
+    def _finish(
+        self, capture: Capture, history: History, calls: Calls, checkpoint: bool
+    ) -> BackedUp:
         repository, parent = self.repository, history.head
         inventory, findings = capture.inventory(), capture.scanner.findings
         open_before = history.open_alerts()
-        snapshot = self._describe(capture, inventory, history, checkpoint)
-        unchanged = parent is not None and _is_same(capture, inventory, snapshot, open_before)
+        version = parent.hermes if parent else ""
+        witness = Witness(self.config, history.head_view() or inventory, inventory, version, calls)
+        snapshot, is_news = self._describe(capture, inventory, history, witness, checkpoint)
+        unchanged = bool(parent) and not is_news
+        unchanged = unchanged and _is_same(capture, inventory, snapshot, open_before)
         if parent and unchanged:
             needs = capture.store(parent)
             if not all(map(repository.has, needs.chunks)):
                 secure(repository, needs.chunks)
+            secure_history(repository, [parent])
         else:
             with homes.edit_runs(*self.where) as runs:
                 runs.attempted = [*runs.attempted[-20:], snapshot.id]
+            if parent and witness.updated:
+                label = f"before Hermes {witness.version}"
+                repository.put_record(Label(snapshot=parent.id, label=label))
             snapshot = capture.commit(snapshot)
+        witness.settle()
 
         saved = parent if parent and unchanged else snapshot
         problems, warnings = list(dict.fromkeys(findings.problems)), inventory.warnings()
         with homes.edit_runs(*self.where) as runs:
             runs.head, runs.sequence, runs.attempted = saved.id, saved.sequence, []
+            runs.restore = ""
             runs.checked_at, runs.problems = self.repository.now(), list(snapshot.problems)
             if checkpoint:
                 runs.skipped |= coverage.skipped(findings)
@@ -215,50 +232,43 @@ class _BackupRun(msgspec.Struct, dict=True):
                 runs.skipped = coverage.skipped(findings)
                 runs.excluded = coverage.excluded(findings)
                 runs.not_covered = coverage.not_covered(self.config.home, findings, inventory)
-        ours = History(repository, saved.home, saved.writer)
+        ours = History(repository, saved.home, saved.writer, local_safety=history.local_safety)
         warnings += [
             f"This home has forked: {tip.host} also backs it up, last at {local_time(tip.time)}."
             " Each side keeps its own history, and nothing is lost. See: ark status"
             for tip in ours.forks
         ]
-        new = [alert for alert in snapshot.alerts if alert not in open_before]
-        return BackedUp(saved, unchanged, list(snapshot.alerts), new, problems, warnings)
+        known = {alert.id for alert in open_before}
+        new = [alert for alert in snapshot.alerts if alert.id not in known]
+        ours.structure = capture.structure
+        alerts = list(snapshot.alerts)
+        return BackedUp(saved, unchanged, alerts, new, open_notices(ours), problems, warnings)
 
     def _describe(
-        self, capture: Capture, inventory: Inventory, history: History, checkpoint: bool
-    ) -> Snapshot:
+        self,
+        capture: Capture,
+        inventory: Inventory,
+        history: History,
+        witness: Witness,
+        checkpoint: bool,
+    ) -> tuple[Snapshot, bool]:
+        """Also return whether the history has gained or lost anything."""
         parent, findings = history.head, capture.scanner.findings
         now = self.options.time or self.repository.now()
 
         def was_read(place: str) -> bool:
             return not checkpoint or capture.rules.is_brain(place) or brain.leads_to_brain(place)
 
-        def was_damaged(place: str) -> bool:
-            with suppress(Damaged):
-                return bool(capture.parent and capture.parent.node(place + DAMAGED_SUFFIX))
-            return False
-
-        pieces = [*inventory.pieces(), *((*parent.manifest, *parent.lost) if parent else ())]
-        after = After(
-            inventory.items,
-            list(dict.fromkeys(pieces)),
-            capture.covers,
-            [p for p in findings.damaged if p in findings.foreign or not was_damaged(p)],
-            lambda place: inventory.node(place + DAMAGED_SUFFIX) is not None,
-            findings.accepted,
+        every = (saved.snapshot for saved in self.repository.ledger.saved.values())
+        sequences = [each.sequence for each in every if each.writer == self.identity.writer]
+        sequence = 1 + max([parent.sequence if parent else 0, *sequences])
+        stamp = changes.Stamp(fresh_id(8), sequence, now, checkpoint)
+        recorded = changes.record(
+            capture, inventory, history, witness, stamp, after_damage=self.after_damage
         )
-        assessment = assess(history, after, now)
         findings.problems = former_databases.with_advice(
-            findings.problems, findings.foreign, assessment.alerts
+            findings.problems, findings.foreign, recorded.alerts
         )
-        findings.problems += [
-            Problem("", f"The earlier list of {piece} is damaged, so a loss may go unnoticed.")
-            for piece in assessment.unreadable
-        ]
-        lost = {}
-        for piece, entries in assessment.lost.items():
-            if entries := [entry for entry in entries if _can_carry(capture, entry)]:
-                lost[piece] = capture.structure.write_lost(capture.writer, entries)
 
         carried, problems = {}, list(findings.problems)
         if parent:
@@ -268,8 +278,6 @@ class _BackupRun(msgspec.Struct, dict=True):
                 read_at = parent.time if brain.is_brain(place) else parent.read_at
                 carried[place] = min(earlier, default=read_at)
             problems += [p for p in parent.problems if p.place and not was_read(p.place)]
-        every = (saved.snapshot for saved in self.repository.ledger.saved.values())
-        sequences = [each.sequence for each in every if each.writer == self.identity.writer]
         ancestry = parent.ancestry | {parent.writer: parent.sequence} if parent else {}
         ancestry.pop(self.identity.writer, None)
         snapshot = capture.describe(
@@ -278,10 +286,15 @@ class _BackupRun(msgspec.Struct, dict=True):
             time=now,
             kind="checkpoint" if checkpoint else "backup",
             parent=parent.id if parent else "",
-            sequence=1 + max([parent.sequence if parent else 0, *sequences]),
+            id=stamp.id,
+            sequence=sequence,
             ancestry=ancestry,
-            lost=lost,
-            alerts=tuple(assessment.alerts),
+            history=recorded.history,
+            renames=recorded.renames,
+            unseen=tuple(r.id for r in history.pending() if checkpoint or r.id not in self.seen),
+            rows=recorded.rows,
+            hermes=witness.version,
+            alerts=recorded.alerts,
             scope=(parent.scope if parent else _brain_scope(inventory)) if checkpoint else None,
             skipped=_skipped(capture, parent if checkpoint else None),
             read_at=(parent.read_at if parent else 0.0) if checkpoint else self.started,
@@ -289,9 +302,8 @@ class _BackupRun(msgspec.Struct, dict=True):
             problems=tuple(dict.fromkeys(problems)),
             damaged=bool(findings.damaged) or bool(checkpoint and parent and parent.damaged),
         )
-        just_emptied = any(alert.piece == HOME and alert.time == now for alert in snapshot.alerts)
         still_empty = bool(parent and parent.emptied) and not snapshot.populated
-        return replace(snapshot, emptied=just_emptied or still_empty)
+        return replace(snapshot, emptied=recorded.emptied or still_empty), recorded.is_news
 
 
 def _skipped(capture: Capture, carried_from: Snapshot | None) -> tuple[str, ...] | None:
@@ -308,21 +320,13 @@ def _brain_scope(inventory: Inventory) -> tuple[str, ...]:
     return tuple(folder + place for folder in folders for place in brain.BRAIN)
 
 
-def _can_carry(capture: Capture, entry: Lost) -> bool:
-    if entry.item.node is None or capture.is_whole(entry.item.node):
-        return True
-    message = f"The saved copy of the lost {show(entry.item.place)} is damaged beyond recovery."
-    capture.scanner.findings.problems.append(Problem("", message))
-    return False
-
-
 def _is_same(
     capture: Capture, inventory: Inventory, new: Snapshot, open_before: list[Alert]
 ) -> bool:
     """Whether a new snapshot would tell nothing that its parent does not."""
     assert capture.parent
     old = capture.parent.snapshot
-    fields = "writer path scope settings lost problems".split()
+    fields = "writer path scope settings hermes problems".split()
     if any(getattr(old, name) != getattr(new, name) for name in fields):
         return False
     if list(new.alerts) != open_before or old.manifest != new.manifest:

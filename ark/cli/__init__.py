@@ -29,9 +29,9 @@ SECTIONS = {
     "Look": {
         **dict.fromkeys(["list", "show", "ls", "cat"], "browse"),
         "diff": "diff",
-        **dict.fromkeys(["log", "find", "lost"], "history"),
+        **{name: name for name in ("log", "find", "lost")},
     },
-    "Bring back": {"restore": "restore", "undo": "restore", "dismiss": "history"},
+    "Bring back": {"restore": "restore", "revert": "revert", "undo": "restore", "dismiss": "lost"},
     "Copies": {
         **dict.fromkeys(["remote", "push", "pull"], "remotes"),
         **dict.fromkeys(["import", "export"], "archive"),

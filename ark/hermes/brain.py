@@ -11,8 +11,9 @@ from ark.hermes.layout import MEDIA
 from ark.repository.model import folders_above, join
 
 BRAIN_KINDS = [kind for kind in KINDS.values() if kind.brain]
-BRAIN = tuple(inner for kind in BRAIN_KINDS for inner in kind.tops)  # within a profile
-_BENEATH = tuple(f"{i}/" for kind in BRAIN_KINDS for i in kind.tops if kind.is_folder(i))
+BRAIN = tuple(inner for kind in KINDS.values() for inner in kind.brain_places)  # within a profile
+_BENEATH = tuple(f"{i}/" for kind in KINDS.values() for i in kind.brain_places if kind.is_folder(i))
+_CODE = {inner for kind in KINDS.values() if not kind.follows_links for inner in kind.places}
 _ABOVE = {folder for inner in BRAIN for folder in folders_above(inner)}
 _PLACES = (*(inner for kind in KINDS.values() for inner in kind.places), *MEDIA, "profiles")
 # By folder within a profile and lower-case name. The disk may spell these in other letter case.
@@ -35,6 +36,11 @@ def leads_to_brain(place: str) -> bool:
     if is_brain(place) or split_profile(place)[1] in _ABOVE:
         return True
     return bool(re.fullmatch("profiles(/[^/]+)?", place))
+
+
+def is_code(place: str) -> bool:
+    """Whether the place is among the scripts, hooks or plugins, where links and caches abound."""
+    return split_profile(place)[1].partition("/")[0] in _CODE
 
 
 def respellings(folder: str, names: Collection[str]) -> dict[str, str]:

@@ -32,6 +32,7 @@ class SetEntry(msgspec.Struct, frozen=True, tag=True):
     value: str | None
     after: str | None = None  # a new entry follows the one with this key, if that is there,
     position: int = 2**31  # and else goes here
+    was: str | None = None  # the value that it was merged from, which the entry must still have
 
 
 class Chats(msgspec.Struct, frozen=True, tag=True):

@@ -19,7 +19,7 @@ def render() -> bytes:
 
 
 def _row(kind: Kind) -> dict[str, object]:
-    watched = kind.places if kind.brain else ()
+    watched = kind.places if kind.brain else kind.brain_places
     counters = [inner for inner, document in kind.documents.items() if document.has_counters]
     return {
         "nouns": None if kind.single or kind.credentials else [kind.noun, count(2, kind.noun)[2:]],

@@ -88,7 +88,8 @@ class HomeRules:
                 inner.endswith("/SKILL.md") or _could_hold_skills(path)
             )
         else:
-            stands = brain.leads_to_brain(place) or inner == layout.STATE_DB
+            is_brain = brain.leads_to_brain(place) and not brain.is_code(place)
+            stands = is_brain or inner == layout.STATE_DB
         if not (stands and self._follows_links):
             return None
         real = Path(os.path.realpath(path))

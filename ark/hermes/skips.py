@@ -161,7 +161,8 @@ class Skips:
 
     def _holds_brain(self, place: str, path: Path) -> bool:
         """Within the brain, a tag counts only on a folder that a skill's tools made inside it."""
-        if not (brain.leads_to_brain(place) or within_any(place, self._skill_roots)):
+        is_brain = brain.leads_to_brain(place) and not brain.is_code(place)
+        if not (is_brain or within_any(place, self._skill_roots)):
             return False
         skill = _above(place)
         while self._is_among_skills(skill) and not os.path.exists(f"{self._path(skill)}/SKILL.md"):

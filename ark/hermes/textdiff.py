@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
+
+from ark.text import shorten
 
 MAX_COMPARISONS = 4_000_000  # of lines; difflib takes quadratic time or worse
 
 
-def _common_start(one: list[str], other: list[str]) -> list[tuple[str, str]]:
+def _common_start(one: Sequence[str], other: Sequence[str]) -> list[tuple[str, str]]:
     return list(takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))
 
 
@@ -35,3 +37,12 @@ def changed_fields(before: Mapping[str, str], after: Mapping[str, str]) -> list[
         for sign, side in (("-", before), ("+", after))
         if name in side
     ]
+
+
+def differing(old: str, new: str, width: int = 60) -> tuple[str, str]:
+    """Shorten two versions of a text to one line each, so that both show where they differ."""
+    old, new = " ".join(old.split()), " ".join(new.split())
+    start = max(0, len(_common_start(old, new)) - width // 3)
+    if max(len(old), len(new)) <= width or start < 4:
+        return shorten(old, width), shorten(new, width)
+    return shorten("…" + old[start:], width), shorten("…" + new[start:], width)

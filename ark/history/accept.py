@@ -1,35 +1,21 @@
-"""Accepting a loss: dismissing an alert, or taking an item off the lost list."""
+"""Accepting a change: dismissing an alert or a notice, or dropping a lost item for good."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 import msgspec
 
 from ark.errors import NotFound, UsageError
 from ark.hermes.kinds import split_piece
-from ark.history import restored
+from ark.history.alerts import changes_of, open_notices
 from ark.history.chain import History
-from ark.repository.model import Alert, Lost, PieceKey, Snapshot
+from ark.history.decisions import Decisions
+from ark.history.lost import Losses
+from ark.history.rejected import marks_in
+from ark.repository.model import HISTORY, Alert, Change, PieceKey, Snapshot
 from ark.repository.records import Dismiss
 from ark.text import shorten, suggestion
-
-
-def all_lost(history: History, profile: str | None = None) -> list[tuple[PieceKey, Lost]]:
-    """List the lost items, newest first, less what a restore has brought back since the last
-    backup.
-    """
-    head = history.head
-    back = {name for r in history.restores() if head and r.after == head.id for name in r.left}
-    found = [
-        (piece, entry)
-        for piece in (head.lost if head else ())
-        for entry in history.lost(piece)
-        if restored.item_key(piece, entry.item.key) not in back
-        if not profile or profile.lower() == (split_piece(piece)[0] or entry.item.key)
-    ]
-    # Of a skill that was archived and then deleted, the entry that knows its category stands.
-    archived = {(piece, entry.item.key) for piece, entry in found if entry.how == "archived"}
-    found = [(p, e) for p, e in found if e.how != "gone" or (p, e.item.key) not in archived]
-    return sorted(found, key=lambda row: -row[1].time)
 
 
 def _named(alerts: list[Alert], name: str) -> list[Alert]:
@@ -37,72 +23,96 @@ def _named(alerts: list[Alert], name: str) -> list[Alert]:
     chosen = [alert for alert in alerts if word == "all" or (word and alert.id.startswith(word))]
     if not chosen:
         hint = f"Open: {', '.join(a.id for a in alerts)}." if alerts else "None is open."
-        raise NotFound(f"There is no open alert {name}. {hint}")
+        raise NotFound(f"There is no open alert or notice {name}. {hint}")
     if len(chosen) > 1 and word != "all":
         raise UsageError(f"{name} starts several alerts' ids: {', '.join(a.id for a in chosen)}.")
     return chosen
 
 
 def dismiss(history: History, *names: str) -> list[Alert]:
-    """Each name is an alert's id or the start of one, or "all". One bad name dismisses nothing."""
+    """Each name is an id or the start of one, or "all". One bad name dismisses nothing."""
+    history.log.unreadable = []  # An alert can be dismissed even where its changes are damaged.
     alerts = history.open_alerts()
-    chosen = list(dict.fromkeys(alert for name in names for alert in _named(alerts, name)))
+    both = [*alerts, *open_notices(history)]
+    chosen = list(dict.fromkeys(alert for name in names for alert in _named(both, name)))
+    changes = {alert: changes_of(history, alert) for alert in chosen}
     # A piece with no key says that the user has dealt with its losses so far.
-    pieces = {alert.piece for alert in chosen}
-    if history.head and not all("/" in piece for piece in pieces):
-        times = {alert.time for alert in chosen}
-        pieces.update(piece for piece, entry in all_lost(history) if entry.time in times)
-    _record(history, chosen, [(piece, "") for piece in sorted(pieces)])
+    losses = [alert for alert in chosen if alert in alerts and alert.reason != "returned"]
+    pieces = {alert.piece for alert in losses} | {c.piece for a in losses for c in changes[a]}
+    accepted = [change for own in changes.values() for change in own]
+    _record(history, chosen, [(piece, "") for piece in sorted(pieces)], accepted)
     return chosen
 
 
-def _record(history: History, alerts: list[Alert], items: list[tuple[PieceKey, str]]) -> None:
+def _record(
+    history: History,
+    alerts: Sequence[Alert],
+    items: Sequence[tuple[PieceKey, str]],
+    accepted: Sequence[Change] = (),
+) -> None:
     history.repository.check_understood()
-    ids = tuple(alert.id for alert in alerts)
-    history.repository.put_record(Dismiss(home=history.home, alerts=ids, items=tuple(items)))
+    rejected, head = Decisions(history).rejected, history.view(history.newest)
+    back = ((c.piece, new) for c in accepted if c.reason == "returned" and (new := c.new))
+    record = Dismiss(
+        home=history.home,
+        alerts=tuple(alert.id for alert in alerts),
+        items=tuple(items),
+        sequence=head.snapshot.sequence,
+        accepted=tuple(change.id for change in accepted if change.level != "alert"),
+        admits=tuple(sorted({mark for row in back for mark in marks_in(rejected, *row, head)})),
+    )
+    history.repository.put_record(record)
 
 
 class Dropped(msgspec.Struct):
-    piece: PieceKey
-    entry: Lost
-    holders: list[Snapshot]  # those that still have it, as an item or on their lost list
+    change: Change
+    holders: list[Snapshot]  # those that still have the item, themselves or in their history
 
 
-def drop(history: History, name: str, profile: str | None = None) -> Dropped:
-    """`name` is a lost item's key or name, maybe as in "skill:NAME", or some of its text."""
-    lost = all_lost(history, profile)
+def _find_lost(history: History, name: str, profile: str | None) -> Change:
+    lost = Losses(history, profile, reworded=True).changes
 
-    def names(piece: PieceKey, entry: Lost) -> set[str]:
-        where, kind = split_piece(piece)
+    def names(change: Change) -> set[str]:
+        where, kind = split_piece(change.piece)
         prefix = kind.prefix if kind else "profile"
-        plain = {entry.item.key, entry.item.name}
+        plain = {change.key, change.name}
         spelled = {f"{start}{prefix}:{text}" for text in plain for start in ("", f"{where}/")}
         return {text.casefold() for text in plain | spelled}
 
+    def holds_text(change: Change) -> bool:
+        kind, old = split_piece(change.piece)[1], change.old
+        return bool(kind and kind.named_by_text and old and wanted in old.text.casefold())
+
     wanted = name.casefold()
-    found = [row for row in lost if wanted in names(*row)] or [
-        (piece, entry)
-        for piece, entry in lost
-        if (kind := split_piece(piece)[1])
-        and kind.named_by_text
-        and wanted.strip()
-        and wanted in entry.item.text.casefold()
-    ]
-    found = list({(piece, entry.item.key): (piece, entry) for piece, entry in found}.values())
+    found = [change for change in lost if wanted in names(change)]
+    found = found or [change for change in lost if wanted.strip() and holds_text(change)]
+    found = list({(change.piece, change.key): change for change in reversed(found)}.values())
     if not found:
-        hint = suggestion(name, [entry.item.name for _, entry in lost]) or " See: ark lost"
+        hint = suggestion(name, [change.name for change in lost]) or " See: ark lost"
         raise NotFound(f"Nothing on the lost list is called {name}.{hint}")
     if len(found) > 1:
-        rows = "".join(f"\n  {e.item.key}  ({p}: {shorten(e.item.name)})" for p, e in found)
+        rows = "".join(f"\n  {c.key}  ({c.piece}: {shorten(c.name)})" for c in found)
         raise UsageError(f"{name} could be any of these. Name one, maybe with --profile:{rows}")
-    piece, entry = found[0]
-    key = entry.item.key
+    return found[0]
+
+
+def drop(history: History, name: str, profile: str | None = None) -> Dropped:
+    """Take a lost item and its earlier versions out of the history.
+
+    `name` is the item's key or name, maybe as in "skill:NAME", or some of its text.
+    """
+    change = _find_lost(history, name, profile)
+    piece, key, old = change.piece, change.key, change.old
+    assert old
+    own = [c for c in history.log.newest_first() if c.piece == piece and key in (c.key, c.new_key)]
     only_this = [a for a in history.open_alerts() if (a.piece, a.keys) == (piece, (key,))]
     _record(history, only_this, [(piece, key)])
 
     def holds(snapshot: Snapshot) -> bool:
+        if HISTORY in snapshot.features and snapshot.sequence >= own[-1].sequence:
+            return True
         view = history.view(snapshot)
-        items = (*view.items(piece), *(other.item for other in view.lost(piece)))
-        return any((item.key, item.digest) == (key, entry.item.digest) for item in items)
+        items = (*view.items(piece), *(entry.item for entry in view.lost(piece)))
+        return any((item.key, item.digest) == (key, old.digest) for item in items)
 
-    return Dropped(piece, entry, [s.snapshot for s in history.listed if holds(s.snapshot)])
+    return Dropped(change, [saved.snapshot for saved in history.listed if holds(saved.snapshot)])

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 
 from ark.errors import NotFound
 from ark.hermes.home import Home
 from ark.hermes.kinds import kind_of, split_piece
-from ark.hermes.kinds.skills import MAX_DIFFED_BYTES
+from ark.hermes.kinds.files import MAX_DIFFED_BYTES
 from ark.hermes.layout import holds_credentials
 from ark.hermes.selector import Selector
 from ark.history.chain import History
 from ark.history.choose import choose_snapshot
 from ark.history.items import find_items, require_profile
-from ark.repository.model import Item, PieceKey, Snapshot
+from ark.history.lost import Losses
+from ark.repository.model import Change, Item, PieceKey
 from ark.repository.view import View
 from ark.text import decode, shorten
 
@@ -46,6 +48,7 @@ class Match(msgspec.Struct):
     time: float
     current: bool  # it is in the newest snapshot
     on_lost_list: bool
+    change: str | None  # the id of the change that ended this version, if no snapshot has it
 
 
 def _is_searched(piece: PieceKey) -> bool:
@@ -53,7 +56,16 @@ def _is_searched(piece: PieceKey) -> bool:
     return bool(kind and kind.searchable)
 
 
-def _held(history: History) -> Iterator[tuple[PieceKey, Item, Snapshot, str, float, bool]]:
+class _Held(NamedTuple):
+    piece: PieceKey
+    item: Item
+    snapshot: str
+    time: float
+    change: Change | None = None  # that ended this version, where only the history has it
+    is_lost: bool = False
+
+
+def _held(history: History) -> Iterator[_Held]:
     """Each version of each item once, the newest first."""
     seen: set[object] = set()
 
@@ -69,11 +81,14 @@ def _held(history: History) -> Iterator[tuple[PieceKey, Item, Snapshot, str, flo
                 for leaf in structure.part(part).parts or [part]:
                     for item in structure.part(leaf).items if is_new(piece, leaf, 0) else ():
                         if is_new(piece, item.key, item.digest):
-                            yield piece, item, snapshot, snapshot.id, snapshot.time, False
-    for piece in history.head.lost if history.head else ():
-        for entry in history.lost(piece) if _is_searched(piece) else ():
-            if history.head and is_new(piece, entry.item.key, entry.item.digest):
-                yield piece, entry.item, history.head, entry.snapshot, entry.time, True
+                            yield _Held(piece, item, snapshot.id, snapshot.time)
+    lost = {change.position for change in Losses(history, reworded=True).changes}
+    for change in history.log.newest_first():
+        if _is_searched(change.piece) and (old := change.old):
+            if is_new(change.piece, old.key, old.digest):
+                yield _Held(
+                    change.piece, old, change.parent, change.time, change, change.position in lost
+                )
 
 
 def find_text(history: History, text: str, profile: str | None = None) -> list[Match]:
@@ -82,15 +97,15 @@ def find_text(history: History, text: str, profile: str | None = None) -> list[M
     held = [row for row in _held(history) if profile in (None, split_piece(row[0])[0])]
     if not held:
         return []
-    view = history.view(held[0][2])
+    view = history.view(history.newest)
     chunks_of = [
         [
             node.content.chunks[0]
             for place, node in (view.walk(item.place, item.node) if item.node else ())
-            if not holds_credentials(place)
+            if kind_of(piece).brain and not holds_credentials(place)
             if node.content.kind == "file" and 0 < node.content.size <= 4 * MAX_DIFFED_BYTES
         ]
-        for _, item, *_ in held
+        for piece, item, *_ in held
     ]
     excerpts: dict[bytes, str] = {}
 
@@ -103,12 +118,21 @@ def find_text(history: History, text: str, profile: str | None = None) -> list[M
         raise next(iter(failed.values()))
     matches: dict[tuple[PieceKey, str], Match] = {}
     for row, chunks in zip(held, chunks_of, strict=True):
-        piece, item, snapshot, snapshot_id, time, lost = row
+        piece, item, snapshot_id, time, change, lost = row
         own = "\n".join(kind_of(piece).lines(item, view, reveal=False)) if item.text else ""
         found = _excerpt(own, needle) or next((excerpts[c] for c in chunks if c in excerpts), "")
         if found := found or _excerpt(item.name, needle):
-            current = snapshot is history.head and not lost
-            match = Match(piece, item, found, snapshot_id, time, current, lost)
+            current = bool(history.head and history.head.id == snapshot_id)
+            match = Match(
+                piece,
+                item,
+                found,
+                snapshot_id,
+                time,
+                current,
+                lost,
+                change.short_id if change else None,
+            )
             matches.setdefault((piece, item.key), match)
     return list(matches.values())
 

@@ -1,13 +1,15 @@
-"""One home's snapshots in order, with its open alerts and lost items."""
+"""One home's snapshots in order, with its changes and open alerts."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
 
+from ark.hermes.unlisted import EarlyView
+from ark.history.log import Log, Removals
 from ark.repository.ledger import R, Saved
-from ark.repository.model import Alert, Lost, PieceKey, Snapshot
-from ark.repository.records import Dismiss, Restored, Undone
+from ark.repository.model import HISTORY, Alert, Snapshot
+from ark.repository.records import Dismiss, Expire, Restored, Undone
 from ark.repository.repo import Repository
 from ark.repository.view import Structure, View
 
@@ -113,9 +115,8 @@ class History:
         return self.view(self.head) if self.head else None
 
     def view(self, snapshot: Snapshot) -> View:
-        if (holder := self.holder(snapshot)) is not self.repository:
-            return View(holder, snapshot)
-        return View(self.repository, snapshot, self.structure)
+        holder, view = self.holder(snapshot), View if HISTORY in snapshot.features else EarlyView
+        return view(holder, snapshot, self.structure if holder is self.repository else None)
 
     def require_openable(self, snapshot: Snapshot) -> None:
         """Raise Unreadable where not even the top folder of the snapshot's home can be listed."""
@@ -135,28 +136,52 @@ class History:
         standing = (record for record in self.records(Restored) if record.id not in undone)
         return [r for r in standing if r.writer not in elsewhere or r.after in before_head]
 
-    def open_alerts(self) -> list[Alert]:
-        if self.head is None:
-            return []
-        undone_since = {u.restore for u in self.records(Undone) if u.after == self.head.id}
-        reopened = [a for r in self.records(Restored) if r.id in undone_since for a in r.closed]
-        closed = {alert.id for record in self.restores() for alert in record.closed}
-        closed.update(alert for record in self.records(Dismiss) for alert in record.alerts)
-        alerts = {alert.id: alert for alert in (*self.head.alerts, *reopened)}
-        return [alert for alert in alerts.values() if alert.id not in closed]
+    def pending(self) -> list[Restored | Undone]:
+        """List the restores and undos whose work no snapshot has read in full, oldest first."""
+        head = self.head
+        records: list[Restored | Undone] = [*self.records(Restored), *self.records(Undone)]
+        found = (r for r in records if head and (r.after == head.id or r.id in head.unseen))
+        return sorted(found, key=lambda record: record.time)
 
-    def lost(self, piece: PieceKey) -> list[Lost]:
-        """The newest snapshot's lost list for that piece, less what the user has dropped."""
+    def open_alerts(self) -> list[Alert]:
+        """List the newest snapshot's alerts, as dismissals, restores and undos have left them."""
         if self.head is None:
             return []
-        dropped = {
-            key: record.time
-            for record in self.records(Dismiss)
-            for dropped_piece, key in record.items
-            if dropped_piece == piece
-        }
-        entries = self.view(self.head).lost(piece)
-        return [entry for entry in entries if dropped.get(entry.item.key, -1) < entry.time]
+        alerts = {alert.id: alert for alert in self.head.alerts}
+        closed = {record.id: record.closed for record in self.records(Restored)}
+        for undo in self.records(Undone):
+            if undo.after == self.head.id:
+                alerts |= {alert.id: alert for alert in closed.get(undo.restore, ())}
+        for record in self.restores():
+            remaining = {alert.id: alert for alert in record.remaining}
+            for alert in record.closed:
+                if alert.id not in remaining:
+                    alerts.pop(alert.id, None)
+                elif record.after == self.head.id and alert.id in alerts:
+                    alerts[alert.id] = remaining[alert.id]
+        dismissed = {alert for record in self.records(Dismiss) for alert in record.alerts}
+        return [alert for alert in alerts.values() if alert.id not in dismissed]
+
+    @cached_property
+    def log(self) -> Log:
+        """The changes that lead to the newest snapshot."""
+        head = self.head
+        if head is None:
+            return Log(self.structure, (), (), Removals())
+        reached = head.ancestry | {head.writer: head.sequence}
+        removals = Removals(
+            max(
+                (min(r.sequence, reached.get(r.writer, 0)) for r in self.records(Expire)), default=0
+            ),
+            {position for alert in self.open_alerts() for position in alert.changes},
+            {item: record for record in self.records(Dismiss) for item in record.items if item[1]},
+        )
+        if HISTORY in head.features:
+            return Log(self.structure, head.history, head.renames, removals)
+        from ark.history.migration import migrate
+
+        changes, renames = migrate([self.view(saved.snapshot) for saved in reversed(self.line)])
+        return Log(self.structure, (), renames, removals, changes)
 
 
 def _leads_to(snapshot: Snapshot, head: Snapshot) -> bool:

@@ -5,31 +5,29 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import zip_longest
-from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from ark.errors import NotFound
 from ark.hermes import layout
 from ark.hermes.home import split_profile
-from ark.hermes.kinds import KINDS, document_at, files_piece, split_piece
-from ark.hermes.kinds.base import Kind, Side, is_unparsable, why_unparsable
+from ark.hermes.kinds import by_key, document_at, files_piece, split_piece
+from ark.hermes.kinds.base import Kind, is_unparsable, why_unparsable
+from ark.hermes.kinds.comparing import Side
 from ark.hermes.kinds.entries import EntryKind
-from ark.hermes.kinds.skills import MAX_DIFFED_BYTES
+from ark.hermes.kinds.files import MAX_DIFFED_BYTES
 from ark.hermes.layout import holds_credentials
 from ark.hermes.rules import only
 from ark.hermes.selector import Selector
 from ark.hermes.similarity import successors
-from ark.hermes.textdiff import unified
+from ark.hermes.textdiff import differing, unified
 from ark.hermes.yamlfile import masked_lines
 from ark.history.chain import History
 from ark.history.items import find_items
-from ark.history.losses import by_key
-from ark.repository.model import Item, Node, PieceKey, Snapshot, show, within, within_any
+from ark.repository.model import Item, Node, PieceKey, Snapshot, Verb, show, within, within_any
 from ark.repository.view import Files, Listed, View
 from ark.text import size, text_lines
-
-Verb = Literal["added", "removed", "changed", "archived", "moved"]
 
 
 class Difference(msgspec.Struct):
@@ -57,7 +55,7 @@ def differences(
             if selector.name:
                 keys = by_key(find_items(selector, [*before, *after], "Neither version"))
                 before, after = ([i for i in side if i.key in keys] for side in (before, after))
-            yield from item_changes(name, before, old, after, new, reveal=reveal)
+            yield from _item_changes(name, before, old, after, new, reveal=reveal)
     if not selector.kind or selector.is_credentials:
         yield from _file_changes(old, new, selector, owned, covered, reveal=reveal)
 
@@ -70,7 +68,7 @@ def _covered(old: Listed, new: Listed) -> Callable[[str], bool]:
     return lambda place: all(test(place) for test in tests) and not within_any(place, skipped)
 
 
-def item_changes(
+def _item_changes(
     name: PieceKey,
     old_items: Sequence[Item],
     old: Files,
@@ -78,7 +76,6 @@ def item_changes(
     new: Files,
     *,
     reveal: bool = False,
-    brief: bool = False,
 ) -> Iterator[Difference]:
     kind, before, after = split_piece(name)[1], by_key(old_items), by_key(new_items)
     gone = [item for key, item in before.items() if key not in after]
@@ -108,7 +105,7 @@ def item_changes(
         if earlier.digest != item.digest:
             words = kind.change_in_words(earlier, item, reveal=reveal)
             change = Difference(name, "changed", item.name, words)
-            if not words and not brief:
+            if not words:
                 change.lines = kind.difference(Side(earlier, old), Side(item, new), reveal=reveal)
             yield change
     for item in added:
@@ -133,7 +130,8 @@ def _text_changes(
             heir = reworded.get(item.text, "")
             lines = signed("-", item.text) + signed("+", heir)
             verb: Verb = "changed" if heir else "removed"
-            yield Difference(name, verb, item.name, kind.summary(item), lines)
+            shown = differing(item.text, heir)[0] if heir else item.name
+            yield Difference(name, verb, shown, kind.summary(item), lines)
         for item in (i for i in added if i.place == place and i.text not in reworded.values()):
             yield Difference(name, "added", item.name, kind.summary(item), signed("+", item.text))
 
@@ -190,53 +188,35 @@ def _text_difference(
     return unified(as_lines(before), as_lines(after))
 
 
-def log(
-    history: History, selector: Selector, *, reveal: bool = False
-) -> Iterator[tuple[Snapshot, Callable[[], list[Difference]]]]:
-    """Yield the snapshot in which each version first appeared, with its changes, newest first."""
-    if selector.kind:
-        yield from _item_log(history, selector, reveal=reveal)
-        return
-    views = [history.view(snapshot) for snapshot in history.versions]
+def item_diff(
+    kind: Kind, old: Item | None, new: Item | None, files: Files, *, reveal: bool
+) -> list[str]:
+    """Return the lines in which two versions differ, or all the lines of the only one."""
+    if old and new and (not kind.named_by_text or is_unparsable(new)):
+        is_readable = all(item.node or item.text for item in (old, new))
+        return (
+            kind.difference(Side(old, files), Side(new, files), reveal=reveal)
+            if is_readable
+            else []
+        )
+    sides = ((sign, item) for sign, item in (("-", old), ("+", new)) if item)
+    return [sign + line for sign, item in sides for line in kind.lines(item, files, reveal=reveal)]
+
+
+def log_of_snapshots(
+    history: History, snapshots: Sequence[Snapshot], selector: Selector, *, reveal: bool
+) -> Iterator[tuple[Snapshot, list[Difference]]]:
+    """Yield each of the snapshots in which the selection differs from that in the next older."""
+    views = [history.view(snapshot) for snapshot in snapshots]
     for view, earlier in zip_longest(views, views[1:]):
-        if earlier is None:
+        if earlier is None and not selector.kind:
             if any(view.node(place) for place in selector.places() or view.roots):
-                yield view.snapshot, list
-        elif selector.what == "outside" or any(
-            view.node(p) != earlier.node(p) for p in selector.places()
+                yield view.snapshot, []
+            continue
+        earlier = earlier or View(view.repository, replace(view.snapshot, roots={}, manifest={}))
+        if selector.what == "outside" or any(
+            view.node(place) != earlier.node(place) for place in selector.places()
         ):
-            if changes := list(differences(earlier, view, selector, reveal=reveal)):
-                yield view.snapshot, changes.copy
-
-
-def _item_log(
-    history: History, selector: Selector, *, reveal: bool
-) -> Iterator[tuple[Snapshot, Callable[[], list[Difference]]]]:
-    name = selector.piece
-    kind, versions = KINDS[selector.what], history.versions
-    firsts = [
-        snapshot
-        for snapshot, earlier in zip_longest(versions, versions[1:])
-        if earlier is None or snapshot.manifest.get(name) != earlier.manifest.get(name)
-    ]
-    keys: set[str] | None = None
-    for snapshot in firsts if selector.name else ():
-        with suppress(NotFound):
-            keys = set(by_key(find_items(selector, history.view(snapshot).items(name), "")))
-            break
-    if selector.name and keys is None:
-        newest = history.view(versions[0]).items(name) if versions else []
-        find_items(selector, newest, "This home's history")
-
-    def state(snapshot: Snapshot | None) -> list[Item]:
-        items = history.view(snapshot).items(name) if snapshot else []
-        return [item for item in items if keys is None or item.key in keys]
-
-    brief = not (selector.name or kind.single or kind.logs_lines)
-    for snapshot, earlier in zip_longest(firsts, firsts[1:]):
-        after, before = state(snapshot), state(earlier)
-        now, then = ({(i.key, i.digest, i.place) for i in side} for side in (after, before))
-        if now != then:
-            old, new = history.view(earlier or snapshot), history.view(snapshot)
-            found = item_changes(name, before, old, after, new, reveal=reveal, brief=brief)
-            yield snapshot, lambda found=found: list(found)  # type: ignore[misc]
+            with suppress(NotFound):  # Neither of these two has the named item.
+                if changes := list(differences(earlier, view, selector, reveal=reveal)):
+                    yield view.snapshot, changes

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from ark.errors import NotFound, UsageError
 from ark.hermes.home import DEFAULT_PROFILE, Home
-from ark.hermes.kinds import split_piece
+from ark.hermes.kinds import PROFILES, split_piece
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.selector import Selector
 from ark.history.chain import History
-from ark.repository.model import Item, Lost, PieceKey, Snapshot, profile_of
+from ark.repository.model import Item, PieceKey, Snapshot, profile_of
 from ark.text import inert, suggestion
 
 
 def find_items(
-    selector: Selector, items: Sequence[Item], where: str, prefer: Sequence[Lost] = ()
+    selector: Selector, items: Sequence[Item], where: str, prefer: Collection[str] = ()
 ) -> list[Item]:
     """Find the item that the selector names. A plugin's name gives each of the plugin's folders.
 
-    Where a lost item and a live one share a name, those in `prefer` are meant.
+    Where a lost item and a live one share a name, those with a key in `prefer` are meant.
     """
     kind, name = selector.kind, selector.name
     assert kind and name
@@ -32,7 +32,7 @@ def find_items(
     )
     for test in tests:
         found = {item.key: item for item in reversed(items) if test(item)}
-        lost = {entry.item.key for entry in prefer} & found.keys()
+        lost = found.keys() & set(prefer)
         if len(found) > 1 and not kind.shares_names and lost:
             found = {key: found[key] for key in lost}
         if len(found) > 1 and not kind.shares_names:
@@ -67,7 +67,9 @@ def require_profile(history: History, home: Home, selector: Selector) -> None:
     if profile in (None, DEFAULT_PROFILE) or profile in home.profiles():
         return
     snapshots, head = (saved.snapshot for saved in history.saved), history.head_view()
-    known = {profile_of(piece) for s in snapshots for piece in (*s.manifest, *s.lost)} - {""}
+    known = {profile_of(piece) for s in snapshots for piece in s.manifest} - {""}
+    if profile not in known:
+        known.update(c.key for c in history.log.newest_first() if c.piece == PROFILES and c.key)
     if profile not in known and not (head and head.node(selector.folder)):
         hint = suggestion(profile, known) or f" There are: {', '.join(sorted(known))}."
         raise NotFound(f"There is no profile named {profile}.{hint}")

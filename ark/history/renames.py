@@ -1,4 +1,4 @@
-"""A renamed profile is no loss, and takes its items, lost list and alerts along."""
+"""A renamed profile is no loss, and takes its items and their history along."""
 
 from __future__ import annotations
 
@@ -8,7 +8,18 @@ from msgspec.structs import replace
 
 from ark.errors import Damaged
 from ark.hermes.home import folder_of
-from ark.repository.model import Alert, Item, PieceKey, join, kind_name_of, piece_key
+from ark.hermes.kinds import split_piece
+from ark.repository.model import (
+    Change,
+    Item,
+    PieceKey,
+    Rename,
+    encode_item,
+    kind_name_of,
+    piece_key,
+    profile_of,
+    within,
+)
 
 ItemsOf = Callable[[PieceKey], Sequence[Item]]  # by piece
 
@@ -42,16 +53,23 @@ def continues(before: ItemsOf, old: str, after: ItemsOf, new: str) -> bool:
 
 
 def moved_item(item: Item, old: str, new: str) -> Item:
-    inner = item.place.removeprefix(folder_of(old) + "/")
-    return item if inner == item.place else replace(item, place=join(folder_of(new), inner))
+    return replace(item, place=_moved(item.place, old, new))
 
 
-def moved_alert(alert: Alert, old: str, new: str) -> Alert:
-    if not (alert.piece.startswith(f"{old}/") and alert.restore.startswith(f"{old}/")):
-        return alert
-    return replace(
-        alert,
-        piece=piece_key(new, kind_name_of(alert.piece)),
-        restore=new + alert.restore.removeprefix(old),
-        message=alert.message.replace(f"(profile {old})", f"(profile {new})"),
-    )
+def _moved(place: str, old: str, new: str) -> str:
+    folder = folder_of(old)
+    return folder_of(new) + place.removeprefix(folder) if within(place, folder) else place
+
+
+def moved_change(change: Change, rename: Rename) -> Change:
+    """Return the change as it reads after the rename, if it came before that."""
+    sequence, old, new = rename.sequence, rename.old, rename.new
+    if change.sequence >= sequence or profile_of(change.piece) != old:
+        return change
+    before, after = (encode_item(i and moved_item(i, old, new)) for i in (change.old, change.new))
+    piece = piece_key(new, kind_name_of(change.piece))
+    change = replace(change, piece=piece, encoded_old=before, encoded_new=after)
+    if split_piece(piece)[1]:
+        return change
+    names = tuple(_moved(place, old, new) for place in change.names)
+    return replace(change, key=_moved(change.key, old, new), names=names)

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from ark.hermes.selector import Selector
 from ark.history.chain import History
-from ark.repository.model import LeftKey, PieceKey
+from ark.repository.crypto import MasterKey
+from ark.repository.model import LeftKey, Node, PieceKey
 
 
 def item_key(piece: PieceKey, key: str) -> LeftKey:
@@ -21,8 +22,12 @@ def own_files_key(piece: PieceKey, key: str) -> LeftKey:
 
 
 def file_key(selector: Selector) -> LeftKey:
-    """The value is a digest of the chunks of the file that the restore brought."""
+    """The value is the `file_mark` of the file that the restore brought."""
     return LeftKey(str(selector))
+
+
+def file_mark(key: MasterKey, node: Node) -> bytes:
+    return key.digest(b"".join([node.target.encode(), *node.content.chunks]))
 
 
 def source_key(restored: Selector | PieceKey) -> LeftKey:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from ark.errors import Unreadable, Unsupported
 from ark.grouping import grouped
-from ark.hermes.kinds import split_piece
+from ark.hermes.kinds import PROFILES, split_piece
+from ark.hermes.kinds.base import omitted_from
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.history.chain import History, tips
 from ark.machine.settings import Policy
 from ark.prune.policy import Binding, binding, counted
 from ark.repository.ledger import Saved
-from ark.repository.model import Snapshot
+from ark.repository.model import Item, PieceKey, Snapshot
 from ark.repository.records import UNDO_SECONDS, Confirm
 from ark.repository.repo import Repository
 from ark.repository.view import Structure
@@ -21,7 +22,7 @@ from ark.text import DAY, HOUR
 
 AGENT_LABELS = 20  # the agent can label without end, so only its newest labels hold
 ALERT_SECONDS = 90 * DAY
-LOST_CHAT_SECONDS = 30 * DAY
+DELETED_SECONDS = 30 * DAY  # for what the history has only the name of
 UNDELETED_SECONDS = 30 * DAY  # or the next prune would put it straight back in the trash
 CLOCK_SLACK_SECONDS = HOUR
 
@@ -47,7 +48,7 @@ def decide(
 ) -> Retained:
     """`configured` is this machine's policy for its own writers; `confirmed` adds to the records.
 
-    Raises Damaged where a newest snapshot's lost list cannot be read.
+    Raises Damaged where a newest snapshot's recent history cannot be read.
     """
     ledger = repository.ledger
     kept = ledger.kept()
@@ -138,18 +139,19 @@ def _before_losses(history: History, line: Sequence[Snapshot], now: float) -> _H
         for alert in history.open_alerts()
         if now - alert.time < ALERT_SECONDS
     }
-    wanted.update(
-        (entry.snapshot, entry.time, "holds a lost chat")
-        for piece in line[0].lost
-        if split_piece(piece)[1] is SESSIONS
-        for entry in history.lost(piece)
-        if entry.how == "gone" and now - entry.time < LOST_CHAT_SECONDS
-    )
+    for change in history.log.since(now - DELETED_SECONDS):
+        if change.fate and (old := change.old) and not _is_in_history(change.piece, old):
+            what = "a lost chat" if split_piece(change.piece)[1] is SESSIONS else "deleted files"
+            wanted.add((change.parent, change.time, f"holds {what}"))
     present = {saved.snapshot.id for saved in history.saved}
     for snapshot_id, moment, reason in sorted(wanted):
         if snapshot_id not in present:  # forgotten, or never copied here: the next best, then
             snapshot_id = next((s.id for s in line if s.time < moment), "")
         yield snapshot_id, reason
+
+
+def _is_in_history(piece: PieceKey, item: Item) -> bool:
+    return piece == PROFILES or (bool(item.node or item.text) and not omitted_from(item))
 
 
 def _by_policy(line: Sequence[Snapshot], policy: Policy, now: float) -> _Holds:

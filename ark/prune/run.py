@@ -19,11 +19,12 @@ from ark.machine.settings import Policy
 from ark.progress import SILENT, Progress
 from ark.prune import collector, preconditions, repacking, retention, spent_records, trash
 from ark.prune.deletion import Deleter, Limits, limits_of, refused
+from ark.prune.expiry import expiries
 from ark.prune.policy import Binding
 from ark.repository.commit import ChunksLost, record_bad_chunks
 from ark.repository.ledger import Saved
 from ark.repository.needs import Needs, first_to_need
-from ark.repository.records import Confirm, Retire
+from ark.repository.records import Confirm, Expire, Retire
 from ark.repository.repo import Repository
 from ark.store.base import Location
 from ark.store.registry import sweep
@@ -57,6 +58,7 @@ class PrunePlan(msgspec.Struct, frozen=True):
     reasons: dict[str, str | None]
     shorter: list[Binding]  # policies that wait for the user
     confirm: list[Confirm]
+    expire: list[Expire]
     forget: list[Saved]
     revive: list[Saved]
     expired: trash.Expired
@@ -156,10 +158,12 @@ def _plan(target: PruneTarget, now: float, options: PruneOptions, progress: Prog
     preconditions.check_whole(repository, needs, [s.snapshot for s in staying if s.counts])
     needs.add_each(s.snapshot for s in staying)  # one that is not kept yet may still lack chunks
 
+    expire = expiries(repository, decision.bindings, now)
     settled = now - abandoned_seconds
     repack = repacking.choose(repository, needs.chunks, settled, rewrite=True, purge=purge)
     idle = not (
         confirmations
+        or expire
         or forget
         or revive
         or expired.objects
@@ -187,6 +191,7 @@ def _plan(target: PruneTarget, now: float, options: PruneOptions, progress: Prog
         reasons=decision.reasons,
         shorter=shorter,
         confirm=confirmations,
+        expire=expire,
         forget=forget,
         revive=revive,
         expired=expired,
@@ -272,7 +277,7 @@ def apply_prune(plan: PrunePlan, progress: Progress = SILENT) -> Pruned:
 def _retain(plan: PrunePlan, deleter: Deleter) -> list[str]:
     """Write retention's records and empty the trash. Return the ids of the deleted snapshots."""
     repository = plan.target.repository
-    for record in plan.confirm:
+    for record in (*plan.confirm, *plan.expire):
         repository.put_record(record)
     for saved in plan.revive:
         trash.undelete(repository, saved)

@@ -5,13 +5,25 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
+from ark.grouping import grouped
 from ark.history.chain import tips
 from ark.prune import preconditions
 from ark.prune.deletion import Deleter
 from ark.repository import pack
 from ark.repository.catalog import INDEX_WORTH_OBJECTS
 from ark.repository.pack import GROUPS, Group
-from ark.repository.records import Bad, Dismiss, Drop, Forget, Keep, Label, Pin, Restored, Undone
+from ark.repository.records import (
+    Bad,
+    Dismiss,
+    Drop,
+    Expire,
+    Forget,
+    Keep,
+    Label,
+    Pin,
+    Restored,
+    Undone,
+)
 from ark.repository.repo import Repository
 from ark.text import DAY
 
@@ -76,8 +88,9 @@ def _replaced(repository: Repository, written_off: set[str]) -> set[str]:
 
 
 def _past_history(repository: Repository, now: float) -> set[str]:
-    """Return the ids of the restores and dismissals that every newest snapshot has long left
-    behind.
+    """Return the ids of the restores, dismissals and expiries that no longer decide anything.
+
+    What the user has rejected stays rejected, so those records are never spent.
     """
     ledger, past = repository.ledger, set()
     records: list[Restored | Dismiss] = [*ledger.records(Restored), *ledger.records(Dismiss)]
@@ -90,10 +103,16 @@ def _past_history(repository: Repository, now: float) -> set[str]:
             if isinstance(record, Restored):
                 closed = (alert.id for alert in record.closed)
                 needed = record.safety in ledger.saved or not carried.isdisjoint(closed)
+                needed = needed or bool(record.rejects or record.admits)
             else:
-                needed = not carried.isdisjoint(record.alerts)
+                needed = bool(record.admits) or not carried.isdisjoint(record.alerts)
             if not needed and reached - record.time >= HISTORY_SECONDS:
                 past.add(record.id)
+    # Each expiry covers all that the earlier ones of its writer did.
+    for own in grouped(
+        ledger.records(Expire), lambda record: (record.home, record.writer)
+    ).values():
+        past.update(record.id for record in sorted(own, key=lambda record: record.sequence)[:-1])
     return past
 
 

@@ -159,6 +159,7 @@ class Change(msgspec.Struct, frozen=True, array_like=True, gc=False):
     level: Level | None
     reason: Reason  # for the level
     names: tuple[str, ...]  # of the parts or files that the reason is about
+    among: int  # For a removal, how many such items there were until then.
     cause: Cause
     encoded_old: msgspec.Raw
     encoded_new: msgspec.Raw
@@ -214,10 +215,9 @@ class Alert(msgspec.Struct, frozen=True, omit_defaults=True):
     keys: tuple[str, ...]
     names: tuple[str, ...]
     message: str
-    restore: str  # the PIECE argument that brings it back
+    restore: str  # the PIECE argument that brings it back, or "" if only a revert does
     before: str  # the snapshot from before
     changes: tuple[tuple[int, int], ...] = ()  # the positions of those whose harm stands
-    revert: tuple[str, ...] = ()  # what to give `ark revert`, where no restore takes it back
 
 
 class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -303,7 +303,7 @@ def decode(data: bytes, kind: type[T], what: str) -> T:
 
 
 def _item(encoded: msgspec.Raw) -> Item | None:
-    return None if len(encoded) == 1 else decode(encoded, Item, "a change")  # type: ignore[arg-type]
+    return None if len(encoded) == 1 else decode(encoded, Item, "a change")
 
 
 def encode_item(item: Item | None) -> msgspec.Raw:

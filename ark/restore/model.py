@@ -100,6 +100,9 @@ class Line(msgspec.Struct):
     messages: int = 0  # in a chat that did not exist before
     live_digest: bytes = b""  # of the item that it replaces or removes
     extends: bool | None = None  # It adds messages to a live chat, which an undo must never remove.
+    live_key: str = ""  # of the item that it replaces, where that has another key
+    diff: list[str] = []  # Each line starts with "+", "-" or a space.
+    command: str = ""  # that does what the plan leaves undone
 
     def __post_init__(self) -> None:
         # The first release stored this fact only in a detail whose wording can no longer change.
@@ -119,6 +122,16 @@ class Older(msgspec.Struct, frozen=True):
     command: str
 
 
+class Conflict(msgspec.Struct, frozen=True):
+    """A later change has touched what the plan would take back."""
+
+    piece: PieceKey
+    name: str  # of the item
+    part: str
+    earlier: str
+    later: str
+
+
 class RestorePlan(msgspec.Struct):
     selector: str = msgspec.field(name="piece")  # as the user typed it
     lines: list[Line] = []
@@ -132,6 +145,14 @@ class RestorePlan(msgspec.Struct):
     left: dict[LeftKey, bytes] = {}
     folders: list[str] = []  # of the items that it replaces, to be saved whole
     undoes: str = ""  # the id of a Restored record
+    is_revert: bool = False
+    conflicts: list[Conflict] = []
+    is_held: bool = False  # It may not be applied until the user has chosen a side.
+    chunks: dict[bytes, bytes] = {}  # by id: the files and trees that its merges made
+    remaining: list[Alert] = []  # This and the rest are as in `Restored`.
+    reverted: list[str] = []
+    rejects: list[str] = []
+    admits: list[str] = []
 
     def steps(self) -> Iterator[Step]:
         return (step for line in self.lines for step in line.steps)
@@ -164,6 +185,8 @@ class RestorePlan(msgspec.Struct):
         """
         shown = (
             [(x.piece, x.key, x.action, x.name, x.detail, x.live_digest) for x in self.lines],
+            [(line.diff, line.command) for line in self.lines],
+            self.conflicts,
             [(source.snapshot, source.why) for source in self.sources],
             [(older.text, older.command) for older in self.older],
             self.notes,

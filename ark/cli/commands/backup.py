@@ -79,7 +79,8 @@ def backup_command(
         mention_recovery_key(run, machine.opener.open())
     alerts = [replace(AlertResult.of(a), new=a in outcome.new_alerts) for a in outcome.alerts]
     saved = snapshot.id, outcome.unchanged, outcome.stored_bytes, str(run.config.home.root)
-    out.result(BackupResult(*saved, alerts, ProblemResult.all(problems), outcome.warnings, pushed))
+    said, notices = ProblemResult.all(problems), list(map(AlertResult.of, outcome.notices))
+    out.result(BackupResult(*saved, alerts, said, outcome.warnings, pushed, notices))
     return PROBLEMS if problems else 0
 
 

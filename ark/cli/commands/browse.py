@@ -16,16 +16,20 @@ from ark.cli.common import Run, command, profile_option, reveal_option
 from ark.cli.render.tables import Styled
 from ark.content.extract import extract
 from ark.errors import NotFound, UsageError
+from ark.grouping import grouped
 from ark.hermes import chats, layout
 from ark.hermes.kinds import KINDS, split_piece
 from ark.hermes.kinds.base import is_unparsable
+from ark.hermes.kinds.files import FileKind, NodeKind
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.layout import holds_credentials
 from ark.hermes.selector import Selector, parse_selector
 from ark.hermes.yamlfile import masked_lines
 from ark.history.browse import view_holding
 from ark.history.choose import choose_snapshot
+from ark.history.choose_changes import change_named
 from ark.history.items import find_items
+from ark.history.story import summary
 from ark.repository.ledger import Saved
 from ark.repository.model import Item, Node, Snapshot, join, kind_name_of, show
 from ark.repository.view import View
@@ -58,6 +62,9 @@ def list_command(run: Run, trash: bool) -> None:
     """List the snapshots, newest first."""
     history = run.history()
     listed = history.trash if trash else history.listed
+    history.log.unreadable = []  # The snapshots are listed even where the history is damaged.
+    changes = history.log.of_snapshots(saved.snapshot.sequence for saved in listed)
+    summaries = {it: summary(own) for it, own in grouped(changes, lambda c: c.snapshot).items()}
     titles = "Snapshot", "Time", "Kind", *_COLUMNS.values(), "Stored", ""
     rows: list[list[Styled]] = [[(title, "bold") for title in titles]]
     for saved in listed if not run.out.as_json else ():
@@ -65,21 +72,30 @@ def list_command(run: Run, trash: bool) -> None:
         whole = snapshot.kind != "safety"
         counts = [str(_total(snapshot, kind)) if whole else "" for kind in _COLUMNS]
         start = (snapshot.id[:8], "warn"), text.local_time(snapshot.time), snapshot.kind
-        rows.append([*start, *counts, text.size(snapshot.stored_bytes) * whole, _remarks(saved)])
+        remarks = "; ".join(filter(None, [_remarks(saved), summaries.get(snapshot.id)]))
+        rows.append([*start, *counts, text.size(snapshot.stored_bytes) * whole, remarks])
     if listed:
         run.out.table(rows)
     else:
         none = "There are no snapshots yet. Run: ark backup"
         run.out.line("The trash is empty." if trash else none)
     name = listed[0].snapshot.home_name if listed else None
-    run.out.result({"home": name, "snapshots": [SnapshotResult.of(saved) for saved in listed]})
+    described = [SnapshotResult.of(saved, summaries.get(saved.snapshot.id)) for saved in listed]
+    run.out.result({"home": name, "snapshots": described})
 
 
 @command("show", reads=True)
-@click.argument("snapshot", required=False)
-def show_command(run: Run, snapshot: str | None) -> None:
-    """Describe one snapshot."""
-    out, saved = run.out, choose_snapshot(run.history(), snapshot)
+@click.argument("snapshot", metavar="[SNAPSHOT|CHANGE]", required=False)
+@reveal_option
+def show_command(run: Run, snapshot: str | None, reveal: bool) -> None:
+    """Describe one snapshot, or one change with its diff."""
+    out, history = run.out, run.history()
+    if change := change_named(history, snapshot or ""):
+        from ark.cli.commands.log import describe_change
+
+        describe_change(run, history, change, reveal=reveal)
+        return
+    saved = choose_snapshot(history, snapshot)
     it, described = saved.snapshot, SnapshotResult.of(saved)
     outside = [show(root) for root in it.roots if root]
     facts = {
@@ -87,6 +103,7 @@ def show_command(run: Run, snapshot: str | None) -> None:
         "Home": f"{it.home_name} ({it.path} on {it.host})",
         "Size": f"{text.size(it.size)}; {text.size(it.stored_bytes)} newly stored",
         "Parent": it.parent[:8],
+        "Hermes": it.hermes,
         "Remarks": _remarks(saved),
         "Outside": ", ".join(outside),
         "Holds only": text.some([show(place) for place in it.scope or ()], 12),
@@ -204,7 +221,10 @@ def cat_command(
     if chosen.what == "file" or (kind and kind.single):
         _cat_file(run, view, chosen.places()[0], reveal=reveal)
         return
-    is_long = kind and (kind.folder_items or kind is SESSIONS)
+    if isinstance(kind, FileKind) and chosen.name:
+        _cat_file(run, view, _items(view, chosen)[0].place, reveal=reveal)
+        return
+    is_long = isinstance(kind, NodeKind) or kind is SESSIONS
     if not kind or (kind.folder_items and not kind.main_file) or (is_long and not chosen.name):
         raise UsageError(f"{chosen} is many things. `ark ls {piece}` lists them; name one.")
     items = _items(view, chosen)

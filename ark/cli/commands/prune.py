@@ -122,6 +122,8 @@ def _show_outcome(out: Output, plan: PrunePlan, outcome: Pruned, *, done: bool) 
         forgotten = count(len(outcome.forgotten), "snapshot")
         where = f"in the trash, where `ark undelete` finds them for {_TRASH}"
         say("Put", "put", f"{forgotten} {where}.")
+    if plan.expire:
+        say("Expired", "expire", "the changes that are older than the setting `history` allows.")
     if outcome.deleted:
         say("Deleted", "delete", f"{count(len(outcome.deleted), 'snapshot')} from the trash.")
     if outcome.repacked_bytes:

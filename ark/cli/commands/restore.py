@@ -31,12 +31,18 @@ class PlanChanged(UsageError):
     code = "plan_changed"
 
 
+class Conflicting(UsageError):
+    code = "conflict"
+
+
 @command("restore", reads=True)
 @click.argument("piece", shell_complete=complete_piece)
 @click.argument("snapshot", required=False)
 @click.option("--exact", is_flag=True, help="Make the piece the same as in the snapshot.")
 @click.option("--pick", is_flag=True, help="Choose among its items.")
-@click.option("--match", metavar="TEXT", help="Only the items that hold this text.")
+@click.option(
+    "--match", metavar="TEXT", help="Only the items that hold this text, or that config key."
+)
 @click.option("--target", "folder", type=LOCAL_PATH, help="Write it here instead.")
 @profile_option
 @dry_run_option
@@ -58,7 +64,8 @@ def restore_command(
     """Bring back what was lost, and keep what is new.
 
     PIECE is all, memory, soul, config, skills, skill:NAME, cron, cron:NAME, sessions,
-    session:TITLE, plugins, plugin:NAME, media, secrets, outside, profile:NAME or file:PATH.
+    session:TITLE, plugins, plugin:NAME, scripts, script:NAME, hooks, hook:NAME, media, secrets,
+    outside, profile:NAME or file:PATH.
     With no SNAPSHOT, Ark finds the version from before the loss.
     """
     parse_selector(piece, run.config.home, profile)
@@ -74,7 +81,7 @@ def restore_command(
     chooser = functools.partial(ask_which, run.out) if pick else None
     request = Request(piece, snapshot, exact, profile, match, pick=chooser)
     plan = plan_restore(run.config, history, request)
-    return _carry_out(run, history, plan, dry_run, yes, plan_id)
+    return carry_out(run, history, plan, dry_run, yes, plan_id)
 
 
 @command("undo", reads=True)
@@ -85,14 +92,14 @@ def restore_command(
 def undo_command(
     run: Run, profile: str | None, dry_run: bool, yes: bool, plan_id: str | None
 ) -> int:
-    """Take back the last restore, and keep what was written after it."""
+    """Take back the last restore or revert, and keep what was written after it."""
     from ark.restore.plan.undo import plan_undo
 
     history = run.history()
-    return _carry_out(run, history, plan_undo(run.machine, history, profile), dry_run, yes, plan_id)
+    return carry_out(run, history, plan_undo(run.machine, history, profile), dry_run, yes, plan_id)
 
 
-def _carry_out(
+def carry_out(
     run: Run, history: History, plan: RestorePlan, dry_run: bool, yes: bool, plan_id: str | None
 ) -> int:
     out = run.out
@@ -100,6 +107,11 @@ def _carry_out(
     out.on_failure = {"plan": PlanResult.of(plan)}
     if plan_id is not None and plan_id.strip().lower() != plan.id:
         raise PlanChanged("The plan is no longer the one that you saw. Nothing was changed.")
+    if plan.is_held:
+        raise Conflicting(
+            "Later changes touched the same places, so nothing was changed. Choose a side with"
+            " --prefer earlier or --prefer later, or choose other parts with --match or --pick."
+        )
     result = Applied(problems=plan.problems)
     # An undo with nothing left to revert still counts, so that the next goes further back.
     if not dry_run and (plan.undoes or not plan.is_empty):
@@ -110,7 +122,8 @@ def _carry_out(
     if result.safety and plan.undoes:
         out.line(("Undone.", "good"))
     elif result.safety:
-        done = ("Restored, with problems.", "warn") if result.problems else ("Restored.", "good")
+        verb = "Reverted" if plan.is_revert else "Restored"
+        done = (f"{verb}, with problems.", "warn") if result.problems else (f"{verb}.", "good")
         out.line(done, " To take it back: ", ("ark undo", "command"))
     for note in result.notes:
         out.remark(note)

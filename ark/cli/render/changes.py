@@ -11,7 +11,7 @@ from ark.grouping import grouped
 from ark.hermes.kinds import split_piece
 from ark.history.diff import Difference
 
-_MARKS = {
+MARKS = {
     "added": ("+", "good"),
     "removed": ("-", "bad"),
     "changed": ("~", "warn"),
@@ -27,7 +27,7 @@ def show_changes(out: Output, changes: Sequence[Difference], *, brief: bool = Fa
     for title, group in grouped(changes, _title).items():
         out.line()
         out.line((title, "bold"))
-        show_group(out, group, brief=brief)
+        _show_group(out, group, brief=brief)
 
 
 def _title(change: Difference) -> str:
@@ -39,16 +39,20 @@ def _is_entry(change: Difference) -> bool:
     return bool(kind and kind.named_by_text and change.lines)
 
 
-def show_group(out: Output, changes: Sequence[Difference], *, brief: bool = False) -> None:
+def _show_group(out: Output, changes: Sequence[Difference], *, brief: bool = False) -> None:
     names = column("" if _is_entry(change) else change.name for change in changes)
     for change, name in zip(changes, names, strict=True):
         if _is_entry(change):
             _show_entry(out, change)
             continue
         verb = f"{change.change} " if change.change in ("archived", "moved") else ""
-        out.line("  ", _MARKS[change.change], f" {name}  ", (verb + change.detail, "dim"))
-        for line in () if brief else change.lines:
-            out.line("      ", (f"{line[0]} {line[1:]}", _LINE_STYLES.get(line[0], "dim")))
+        out.line("  ", MARKS[change.change], f" {name}  ", (verb + change.detail, "dim"))
+        show_lines(out, () if brief else change.lines)
+
+
+def show_lines(out: Output, lines: Sequence[str], indent: str = "      ") -> None:
+    for line in lines:
+        out.line(indent, (f"{line[0]} {line[1:]}", _LINE_STYLES.get(line[0], "dim")))
 
 
 def _show_entry(out: Output, change: Difference) -> None:

@@ -1,10 +1,11 @@
-"""How the plan of a restore looks."""
+"""How the plan of a restore or a revert looks."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
 
+from ark.cli.render.changes import show_lines
 from ark.cli.render.output import Output
 from ark.cli.render.snapshots import piece_title
 from ark.cli.render.tables import column
@@ -17,6 +18,7 @@ from ark.text import inert, local_time
 
 MOST_LINES = 25  # for each piece
 MOST_LINES_OF_MANY = 8  # where the plan has many pieces
+MOST_DIFF_LINES = 40  # for each item
 _MARKS: dict[Action, tuple[str, str]] = {
     "restore": ("+", "good"),
     "replace": ("~", "warn"),
@@ -32,10 +34,13 @@ ACTION_WORDS: dict[Action, str] = {
 
 
 def show_plan(out: Output, plan: RestorePlan) -> None:
-    if plan.is_empty:
-        out.line(f"Nothing to {'undo' if plan.undoes else 'restore'} in {plan.selector}.")
+    verb = "revert" if plan.is_revert else "restore"
+    if plan.is_empty and not plan.is_held:
+        out.line(f"Nothing to {'undo' if plan.undoes else verb} in {plan.selector}.")
     else:
-        out.line((f"{'Undo the restore of' if plan.undoes else 'Restore'} {plan.selector}", "bold"))
+        out.line(
+            (f"{f'Undo the {verb} of' if plan.undoes else verb.title()} {plan.selector}", "bold")
+        )
     for source in plan.sources:
         when = local_time(source.time)
         out.line(f"  from snapshot {source.snapshot[:8]} of {when}", (f"  ({source.why})", "dim"))
@@ -47,6 +52,7 @@ def show_plan(out: Output, plan: RestorePlan) -> None:
     if plan.lines:
         out.line()
         out.line(totals_text(plan.lines), ".")
+    show_conflicts(out, plan)
     for note in plan.notes:
         out.remark(note)
     if plan.older:
@@ -55,6 +61,21 @@ def show_plan(out: Output, plan: RestorePlan) -> None:
         for older in plan.older:
             out.line(f"  {local_time(older.time)}  {older.text}")
             out.line("      ", (older.command, "command"))
+
+
+def show_conflicts(out: Output, plan: RestorePlan) -> None:
+    for conflict in plan.conflicts:
+        where = ", ".join(dict.fromkeys(filter(None, (conflict.name, conflict.part))))
+        out.line()
+        out.line(
+            (f"A later change touched this too: {piece_title(conflict.piece)}, {where}", "warn")
+        )
+        for title, side in (("Earlier", conflict.earlier), ("Later", conflict.later)):
+            lines = side.splitlines() or ["(nothing)"]
+            for number, line in enumerate(lines[:MOST_DIFF_LINES]):
+                out.line((f"  {'' if number else title + ':':9}", "dim"), line)
+            if len(lines) > MOST_DIFF_LINES:
+                out.line((f"{'':11}and more (--json has all)", "dim"))
 
 
 def by_profile(piece: PieceKey) -> tuple[bool, bool, str]:
@@ -83,6 +104,11 @@ def _show_piece(out: Output, piece: PieceKey, lines: list[Line], most: int) -> N
     for line, name in zip(shown, names, strict=True):
         style = "dim" if line.action == "keep" else ""
         out.line("  ", _MARKS[line.action], " ", (name, style), "  ", (line.detail, "dim"))
+        show_lines(out, line.diff[:MOST_DIFF_LINES])
+        if len(line.diff) > MOST_DIFF_LINES:
+            out.line(("      and more lines (--json has more)", "dim"))
+        if line.command:
+            out.line("      ", (line.command, "command"))
         seen[line.action] += 1
         hidden = totals[line.action] - most if line.action in ("restore", "keep") else 0
         if hidden > 0 and seen[line.action] == most:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ark.cli.render.output import Output
 from ark.hermes.home import DEFAULT_PROFILE
-from ark.hermes.selector import restore_command
+from ark.history.alerts import command_for
 from ark.repository.model import Alert, PieceKey, kind_name_of, profile_of
 
 
@@ -14,7 +14,8 @@ def show_alerts(out: Output, alerts: Iterable[Alert]) -> None:
     for alert in alerts:
         out.line()
         out.line(("Alert: ", "bad"), (alert.message, "bold"))
-        out.line("  Bring it back:  ", (restore_command(alert.restore), "command"))
+        verb = "Take it out:  " if alert.reason == "returned" else "Bring it back:"
+        out.line(f"  {verb}  ", (command_for(alert), "command"))
         out.line(("  Or accept it:   ", "dim"), (f"ark dismiss {alert.id}", "dim"))
 
 

@@ -8,11 +8,13 @@ from __future__ import annotations
 import importlib
 import os
 import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache
 
 from ark.hermes.documents import Document
 from ark.hermes.home import split_profile
 from ark.hermes.kinds.base import Kind
-from ark.repository.model import PieceKey, kind_name_of, piece_key, profile_of
+from ark.repository.model import Item, PieceKey, kind_name_of, piece_key, profile_of
 
 
 def _discover() -> dict[str, Kind]:
@@ -27,6 +29,7 @@ PROFILES = PieceKey("profiles")  # the one piece of a manifest that belongs to n
 _DOCUMENTS = {inner: doc for kind in KINDS.values() for inner, doc in kind.documents.items()}
 
 
+@cache
 def split_piece(piece: PieceKey) -> tuple[str, Kind | None]:
     """Return the piece's profile and kind.
 
@@ -37,6 +40,21 @@ def split_piece(piece: PieceKey) -> tuple[str, Kind | None]:
 
 def kind_of(piece: PieceKey) -> Kind:
     return KINDS[kind_name_of(piece)]
+
+
+def by_key(items: Iterable[Item]) -> dict[str, Item]:
+    return {item.key: item for item in items}
+
+
+def is_populated(items: Callable[[PieceKey], Sequence[Item]], pieces: Collection[PieceKey]) -> bool:
+    """Whether the agent has anything of its own. A fresh install has skills and a soul too."""
+    telling = (PROFILES, "memory", "cron", "sessions")
+    return any(
+        kind_name_of(piece) in telling
+        or (piece.endswith("/soul") and not KINDS["soul"].is_blank(item))
+        for piece in pieces
+        for item in items(piece)[:1]
+    )
 
 
 def files_piece(place: str) -> PieceKey:

@@ -1,32 +1,26 @@
-"""What every kind of piece provides: list its items, compare them, and merge them back."""
+"""What every kind of piece provides: list its items, compare them, and take changes back."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple
+from typing import ClassVar, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from ark.hermes.chats import Chat
 from ark.hermes.documents import Document, Unparsable
 from ark.hermes.home import Home, folder_of
 from ark.hermes.instructions import Action, Instruction, PutTree, RemoveTree
+from ark.hermes.kinds.comparing import Around, Harm, Items, Pair, Present, Scene, Side
+from ark.hermes.kinds.reverting import ABSENT, Part, Reverting
 from ark.hermes.textdiff import unified
 from ark.repository.crypto import MasterKey
-from ark.repository.model import Item, Lost, Node, PieceKey, join, piece_key
+from ark.repository.model import Change, Item, Level, Node, PieceKey, Verb, join, piece_key
 from ark.repository.view import Files
 from ark.text import count, some
-
-How = Literal["gone", "archived", "replaced"]
-Fates = dict[str, How]  # by key
-Items = Mapping[str, Item]  # by key
-
-
-class HarmfulEdit(NamedTuple):
-    reason: Literal["gutted", "keys", "unparsable"]
-    names: tuple[str, ...]
 
 
 class Listing(msgspec.Struct):
@@ -35,9 +29,13 @@ class Listing(msgspec.Struct):
     files: Files
     profile: str
     key: MasterKey
-    previous: Callable[[], Sequence[Item]]  # to reuse those that have not changed
-    chats: Callable[[str], Sequence[Chat]]  # of the database at a place
-    skill_roots: Callable[[], Sequence[str]]  # the further skill folders that its config names
+    previous: Callable[[], Sequence[Item]] = tuple  # to reuse those that have not changed
+    chats: Callable[[str], Sequence[Chat]] = lambda place: ()  # of the database at a place
+    skill_roots: Callable[[], Sequence[str]] = tuple  # the further skill folders in its config
+
+    @classmethod
+    def of_merge(cls, reverting: Reverting) -> Listing:
+        return cls(reverting.files, reverting.profile, reverting.sink.key)
 
     def place(self, inner: str) -> str:
         return join(folder_of(self.profile), inner)
@@ -45,6 +43,14 @@ class Listing(msgspec.Struct):
     def digest(self, *parts: str | bytes) -> bytes:
         encoded = (part if isinstance(part, bytes) else part.encode() for part in parts)
         return self.key.digest(b"\0".join(encoded))
+
+    def with_digest_of(self, item: Item, files: Mapping[str, Node]) -> Item:
+        """Give a folder's item the digest of its files, which are given by path."""
+        marks = (
+            f"{path} {node.mode & 0o100} {node.target} {b''.join(node.chunks).hex()}"
+            for path, node in files.items()
+        )
+        return replace(item, digest=self.digest(*marks))
 
     def read(self, place: str, node: Node) -> bytes:
         data = self.files.read(place, node)
@@ -63,11 +69,16 @@ class Listing(msgspec.Struct):
         """The one item of a piece that is a file, if that file is there."""
         node = self.files.node(place := self.place(inner))
         if node and node.content.kind != "link":
-            try:
-                facts = facts_of(self.read(place, node))
-            except Unparsable as why:
-                facts = {"unparsable": str(why)}
-            yield self.whole_file(place, node, **facts)
+            yield self.parsed(place, node, facts_of)
+
+    def parsed(
+        self, place: str, node: Node, facts_of: Callable[[bytes], Mapping[str, object]]
+    ) -> Item:
+        try:
+            facts = facts_of(self.read(place, node))
+        except Unparsable as why:
+            facts = {"unparsable": str(why)}
+        return self.whole_file(place, node, **facts)
 
 
 class Wanted(msgspec.Struct):
@@ -77,19 +88,12 @@ class Wanted(msgspec.Struct):
     snapshot: str
     files: Files | None  # that snapshot, unless retention has taken it
     force: bool = False  # the user or an alert named it, so it replaces a live item that differs
+    replaces: Item | None = None  # the live item from which a merge has made it
+    is_chosen: bool = False  # --match has been applied to its parts already
+    fills: bool = False  # It is the live item with the keys or files that it lacked.
 
     def merged(self, action: Action, instructions: Sequence[Instruction], detail: str) -> ItemMerge:
         return ItemMerge(self.item.key, action, self.item.name, list(instructions), detail, self)
-
-
-class Side(NamedTuple):
-    """One of two versions of an item that are compared, with the files that hold it."""
-
-    item: Item
-    files: Files
-
-    def read(self) -> bytes:
-        return self.files.read(self.item.place, self.item.node) or b""
 
 
 class ItemMerge(msgspec.Struct):
@@ -148,11 +152,20 @@ class Kind:
     has_ids: ClassVar[bool] = False  # An item's key is an id that the user may need to type.
     shares_names: ClassVar[bool] = False  # The items that have one name belong together.
     logs_lines: ClassVar[bool] = False  # Items are short enough for `ark log` to show each edit.
+    follows_links: ClassVar[bool] = True  # A backup saves what a link in its places leads to.
+    from_trees: ClassVar[bool] = False  # Manifests without the feature "history" do not list it.
+    agent_verbs: ClassVar[tuple[Verb, ...]] = ()  # These get a notice when the agent is the cause.
+    highest_level: ClassVar[Level] = "alert"
 
     @property
     def tops(self) -> tuple[str, ...]:
         """The places within a profile that belong to the piece, with all that lies beneath them."""
         return self.places
+
+    @property
+    def brain_places(self) -> tuple[str, ...]:
+        """The places within a profile that a checkpoint reads."""
+        return self.tops if self.brain else ()
 
     @property
     def words(self) -> list[str]:
@@ -195,29 +208,103 @@ class Kind:
         """Return where the item stood in its file, for a kind in which order matters."""
         return 0
 
-    def as_covered(self, item: Item, files: Files, covers: Callable[[str], bool]) -> Item:
-        """Return the item without its files that backups skip now, since those have not gone."""
-        return item
-
-    def missing(self, before: Items, after: Items) -> list[Item]:
-        return [item for key, item in before.items() if key not in after]
-
-    def fates(self, gone: Sequence[Item], before: Items, after: Items, now: float) -> Fates:
-        """What became of each missing item, by key. One that moved or finished is left out."""
-        return {item.key: "gone" for item in gone}
-
     def is_back(self, item: Item, after: Items) -> bool:
         return item.key in after
 
-    def harm(self, old: Item, new: Item) -> HarmfulEdit | None:
-        """What is alarming in this edit, if anything."""
-        if is_unparsable(new) and not is_unparsable(old):
-            return HarmfulEdit("unparsable", (new.name,))
+    def pairs(self, scene: Scene) -> Iterator[Pair]:
+        """Pair each item that differs with its other version."""
+        for key, old in scene.before.items():
+            if (new := scene.after.get(key)) is None:
+                yield Pair(old, None, "removed", "gone")
+            elif new.digest != old.digest:
+                yield Pair(old, new, "changed")
+        yield from (Pair(None, i, "added") for k, i in scene.after.items() if k not in scene.before)
+
+    def grade(self, pairs: Sequence[Pair], scene: Scene) -> Sequence[Change]:
+        """Set the harm of each pair. Return the earlier removals that now add up to an alert."""
+        for pair in pairs:
+            if pair.old and pair.new and pair.old.digest != pair.new.digest:
+                sides = Side(pair.old, scene.old_files), Side(pair.new, scene.new_files)
+                pair.harm = self.harm(*sides, scene.around)
+            elif pair.fate == "gone" and not self.is_blank(pair.item):
+                pair.harm = Harm("alert", "gone")
+        return ()
+
+    def harm(self, old: Side, new: Side, around: Around) -> Harm | None:
+        """What the user should hear of in this edit, if anything."""
+        if is_unparsable(new.item) and not is_unparsable(old.item):
+            return Harm("alert", "unparsable")
         return None
 
-    def alarming(self, lost: Sequence[Lost], after: Items, now: float) -> list[Lost]:
-        """Which of the lost items the user must hear of. The newest have the time `now`."""
-        return [entry for entry in lost if entry.time == now and entry.how == "gone"]
+    def is_missed(self, change: Change, present: Present) -> bool | None:
+        """Whether the harm of a change still stands. None means that the items cannot tell."""
+        old, new = change.old, change.new
+        if old is None or change.reason in ("added", "returned"):
+            now = present.items.get(change.new_key)
+            return now is not None and (old is None or now.digest != old.digest)
+        went = change.verb in ("removed", "archived")
+        now = present.items.get(change.key if went else change.new_key)
+        if now is None or (went and not self.is_back(old, present.items)):
+            return not self.is_back(old, present.items)
+        if now.digest == old.digest or (new and now.digest == new.digest):
+            return now.digest != old.digest and not went
+        # Something else that has taken the item's name does not bring the item back.
+        return self.harm(Side(old, present.past), Side(now, present.files), Around()) is not None
+
+    def missed_names(self, change: Change, present: Present) -> Sequence[str]:
+        """Return those of a change's `names` whose harm still stands."""
+        return change.names
+
+    def kept(self, item: Item) -> Item:
+        """Return the item without the facts that the history does not need."""
+        return item
+
+    def restored(self, item: Item, files: Files) -> Item:
+        """Give an item from the history the facts that `kept` left out."""
+        return item
+
+    def marks(self, item: Item) -> set[str]:
+        """Return what the item is known by when it returns after the user has rejected it."""
+        return {item.digest.hex() if self.single else item.key}
+
+    def parts(self, item: Item, files: Files) -> Iterable[str]:
+        """Name the parts that can be added to an item by themselves, and so be rejected."""
+        return ()
+
+    def revert(
+        self, old: Item | None, new: Item | None, live: Item | None, reverting: Reverting
+    ) -> Item | None:
+        """Return what the live item becomes when the change from `old` to `new` is taken back."""
+        if old and live:
+            is_back = live.digest == old.digest
+            return live if is_back else self.revert_parts(old, new, live, reverting)
+        if old is None and live is None:
+            return None
+        if not reverting.wants(self.whole(old, new, reverting)):
+            return live
+        if (live and live.digest) == (new and new.digest):
+            return old
+        return old if self._conflict(old, live, reverting) else live
+
+    def revert_parts(self, old: Item, new: Item | None, live: Item, reverting: Reverting) -> Item:
+        """Merge where the item is still there. Without `new`, another has taken its name."""
+        if not reverting.wants(self.whole(old, new, reverting)):
+            return live
+        is_untouched = self.is_blank(live) or (new is not None and live.digest == new.digest)
+        return old if is_untouched or self._conflict(old, live, reverting) else live
+
+    def whole(self, old: Item | None, new: Item | None, reverting: Reverting) -> Part:
+        def text() -> str:
+            return "\n".join(self.searched(item, reverting.files) for item in (old, new) if item)
+
+        return Part("", "changed" if old and new else "removed" if old else "added", text)
+
+    def _conflict(self, old: Item | None, live: Item | None, reverting: Reverting) -> bool:
+        earlier, later = (
+            "\n".join(self.lines(item, reverting.files, reveal=False)) if item else ABSENT
+            for item in (old, live)
+        )
+        return reverting.takes_earlier("", earlier, later)
 
     def group(self, item: Item) -> str:
         """A loss is measured against the items of the same group."""
@@ -226,6 +313,7 @@ class Kind:
     def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
         """Word an alert's message, which holds nothing from the home but names."""
         one = len(items) == 1
+        was = "was" if one else "were"
         subject = names[0] if self.single else count(len(items), self.noun)
         listed = "" if self.single else f": {some(names)}"
         what = {
@@ -233,15 +321,21 @@ class Kind:
             "archived": "was archived" if one else "were archived at once",
             "gutted": f"lost most of {'its' if one else 'their'} content",
             "unparsable": "can no longer be read",
-        }[reason]
+            "added": f"{was} {'changed' if self.single else 'added'} by the agent",
+            "returned": f"that you took out {'is' if one else 'are'} back",
+        }.get(reason, f"lost or changed part of {'its' if one else 'their'} content")
         return f"{subject} {what}{listed}"
 
     def matches(self, item: Item, name: str) -> bool:
         return " ".join(name.lower().split()) in (item.key.lower(), item.name.lower())
 
-    def searched(self, item: Item) -> str:
+    def searched(self, item: Item, files: Files) -> str:
         """Return the text that --match looks in, beside the item's name."""
         return item.text
+
+    def texts(self, item: Item, files: Files) -> Iterable[str]:
+        """Return the item's texts, in which a fact that left another item may live on."""
+        return [self.searched(item, files)] if self.searchable and self.brain else []
 
     def summary(self, item: Item) -> str:
         """Return a few words to show beside the item's name in a list."""
@@ -266,9 +360,12 @@ class Kind:
         """Bring back what is missing, replace what was named, and with `exact` remove the rest."""
         for want in wanted:
             item, live = want.item, merging.live.get(want.item.key)
-            if live and live.digest == item.digest:
+            if live and live.digest == item.digest and not want.replaces:
                 continue
-            if live is None or want.force or merging.exact or self.is_blank(live):
+            if (other := want.replaces) and other.key != item.key:
+                put = [*self.put(want, live, merging), *self.remove(other, merging)]
+                yield want.merged("replace", put, self.summary(item))
+            elif live is None or want.force or merging.exact or self.is_blank(live):
                 put = self.put(want, live, merging)
                 yield want.merged("replace" if live else "restore", put, self.summary(item))
             else:
@@ -301,6 +398,11 @@ def why_unparsable(item: Item) -> str:
 
 def is_unparsable(item: Item) -> bool:
     return "unparsable" in item.facts
+
+
+def omitted_from(item: Item) -> list[str]:
+    """List the paths within an item that the history leaves to the snapshots. "" is all of it."""
+    return cast(list[str], item.facts.get("omitted", []))
 
 
 def is_gutted(old_size: int, new_size: int, at_least: int) -> bool:

@@ -1,18 +1,29 @@
-"""The config: config.yaml, compared by key and restored byte for byte."""
+"""The config: config.yaml, compared and merged by key."""
 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import TypedDict, cast
 
+from msgspec.structs import replace
+
+from ark.hermes import configfile, levels
 from ark.hermes.documents import Unparsable
-from ark.hermes.kinds.base import HarmfulEdit, ItemMerge, Kind, Listing, Merging, Side
+from ark.hermes.kinds.base import ItemMerge, Kind, Listing, Merging, is_unparsable
+from ark.hermes.kinds.comparing import Around, Harm, Present, Side
+from ark.hermes.kinds.files import FileKind
+from ark.hermes.kinds.reverting import Part, Reverting
 from ark.hermes.textdiff import changed_fields, unified
+from ark.hermes.threeway import Conflict
+from ark.hermes.usable import is_masked
 from ark.hermes.yamlfile import HIDDEN, flatten, is_secret, load, masked_lines, values
-from ark.repository.model import Item
+from ark.repository.model import Change, Item, Node, Verb
 from ark.repository.view import Files
 from ark.text import count, some, text_lines, valid
+
+_BLANK = ("null", '""')  # as `values` gives them
 
 
 def _shown(key: str, value: str, *, reveal: bool) -> str:
@@ -50,7 +61,30 @@ def config_facts(data: bytes) -> ConfigFacts:
     return facts
 
 
-class ConfigKind(Kind):
+def _with_facts(side: Side) -> Item:
+    try:
+        return replace(side.item, facts=config_facts(side.read()))
+    except Unparsable as why:
+        return replace(side.item, facts={"unparsable": str(why)})
+
+
+def _absent(keys: Sequence[str], others: Sequence[str]) -> tuple[str, ...]:
+    """Return those of the keys that are not among the others."""
+    present, there = sorted(others), set(others)
+
+    def is_section(key: str) -> bool:
+        """A value that became a section is still there."""
+        at = bisect_left(present, key + ".")
+        return at < len(present) and present[at].startswith(key + ".")
+
+    return tuple(key for key in keys if key not in there and not is_section(key))
+
+
+def _is_mask(key: str, value: str) -> bool:
+    return is_secret(key, value) and is_masked(value)
+
+
+class ConfigKind(FileKind):
     name = noun = "config"
     places = ("config.yaml",)
     rank, single, searchable = 30, True, False
@@ -58,27 +92,98 @@ class ConfigKind(Kind):
     def items(self, listing: Listing) -> Iterator[Item]:
         return listing.parsed_file("config.yaml", config_facts)
 
+    def item_at(self, listing: Listing, place: str, node: Node) -> Item:
+        return listing.parsed(place, node, config_facts)
+
     def is_blank(self, item: Item) -> bool:
         return set(facts_of(item).get("keys", ["?"])) <= {"_config_version"}
 
-    def harm(self, old: Item, new: Item) -> HarmfulEdit | None:
-        if "keys" not in facts_of(new):
-            return super().harm(old, new)
-        keys = sorted([*facts_of(new)["keys"], *facts_of(new)["empty_lists"]])
-        there = set(keys)
+    def harm(self, old: Side, new: Side, around: Around) -> Harm | None:
+        if is_unparsable(old.item) or is_unparsable(new.item):
+            return Kind.harm(self, old, new, around)
+        try:
+            before, after = values(old.read()), values(new.read())
+        except Unparsable:
+            return None
+        if masked := [k for k, v in after.items() if _is_mask(k, v) and before.get(k, v) != v]:
+            return Harm("alert", "masked", tuple(masked))
+        had = [key for key, value in before.items() if value not in (*_BLANK, "[]")]
+        versions = [side.get("_config_version", "") for side in (before, after)]
+        fell = all(map(str.isdecimal, versions)) and int(versions[1]) < int(versions[0])
+        gone = _absent(had, [key for key, value in after.items() if value not in _BLANK])
+        level = levels.config_level(had, gone, fell)
+        return level and Harm(level, "keys", gone)
 
-        def is_section(key: str) -> bool:
-            """A value that became a section is still there."""
-            at = bisect_left(keys, key + ".")
-            return at < len(keys) and keys[at].startswith(key + ".")
+    def is_missed(self, change: Change, present: Present) -> bool | None:
+        if change.reason in ("keys", "masked") and change.names:
+            return bool(self.missed_names(change, present))
+        old, now = change.old, present.items.get(change.key)
+        if old and now and change.verb == "removed" and not is_unparsable(now):
+            # A fresh install has most of the keys too, but with its own values.
+            with suppress(Unparsable):
+                had, has = (
+                    values(Side(old, present.past).read()),
+                    values(Side(now, present.files).read()),
+                )
+                return 3 * sum(has.get(key) != value for key, value in had.items()) > len(had)
+        return super().is_missed(change, present)
 
-        had = facts_of(old).get("keys", ())
-        gone = tuple(key for key in had if key not in there and not is_section(key))
-        return HarmfulEdit("keys", gone) if gone else None
+    def missed_names(self, change: Change, present: Present) -> Sequence[str]:
+        now = present.items.get(change.key)
+        if now is None or is_unparsable(now):
+            return change.names
+        if change.reason != "masked":
+            return _absent(change.names, [*facts_of(now)["keys"], *facts_of(now)["empty_lists"]])
+        live = values(Side(now, present.files).read())
+        return [key for key in change.names if key not in live or _is_mask(key, live[key])]
+
+    def kept(self, item: Item) -> Item:
+        """The keys are many, and can be read from the file."""
+        return item if is_unparsable(item) or self.is_blank(item) else replace(item, facts={})
+
+    def restored(self, item: Item, files: Files) -> Item:
+        return item if item.facts or not item.node else _with_facts(Side(item, files))
+
+    def searched(self, item: Item, files: Files) -> str:
+        """--match chooses among the keys, and never the whole file for one word in it."""
+        return ""
+
+    def parts(self, item: Item, files: Files) -> Iterable[str]:
+        return facts_of(self.restored(item, files)).get("keys", ())
+
+    def revert_parts(self, old: Item, new: Item | None, live: Item, reverting: Reverting) -> Item:
+        assert live.node
+        nodes = old.node, new.node if new else None, live.node
+        before, after, now = (reverting.read(live.place, node) for node in nodes)
+        try:
+            had, has = values(before), values(after)
+
+            def shown(key: str) -> str:
+                sides = (side for side in (had, has) if key in side)
+                return "\n".join(_shown(key, side[key], reveal=False) for side in sides)
+
+            def wants(key: str) -> bool:
+                went = key in had and has.get(key, "null") in _BLANK
+                verb: Verb = "removed" if went else "changed" if key in had else "added"
+                return reverting.wants(Part(key, verb, lambda: shown(key)))
+
+            if had == has and not reverting.wants(Part("comments", "changed", str)):
+                return live
+            merged = configfile.revert_keys(before, after, now, reverting.prefer, wants)
+        except Unparsable:
+            return Kind.revert_parts(self, old, new, live, reverting)
+        for key, earlier, later in merged.conflicts:
+            sides = (HIDDEN if is_secret(key, value) else value for value in (earlier, later))
+            reverting.conflicts.append(Conflict(key, *sides))
+        node = reverting.file_with(merged.data, live.node, *filter(None, [old.node]))
+        return live if node == live.node else self.relisted(live.place, node, reverting)
 
     def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
+        keys = f"{count(len(names), 'key')}: {some(names, 8)}"
         if reason == "keys":
-            return f"config.yaml lost {count(len(names), 'key')}: {some(names, 8)}"
+            return f"config.yaml lost {keys}"
+        if reason == "masked":
+            return f"config.yaml holds masks in place of {keys}"
         return super().announce(reason, items, names)
 
     def summary(self, item: Item) -> str:

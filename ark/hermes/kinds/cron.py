@@ -4,41 +4,45 @@ from __future__ import annotations
 
 import json
 import os
+import posixpath
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, TypedDict, cast
 
+from blake3 import blake3
 from msgspec.structs import replace
 
 from ark.clock import system_time
+from ark.hermes import levels, threeway
 from ark.hermes.documents import Document, Unparsable, dump_json, load_json
 from ark.hermes.instructions import SetEntry
-from ark.hermes.kinds.base import (
-    Fates,
-    HarmfulEdit,
-    ItemMerge,
-    Items,
-    Listing,
-    Merging,
-    Side,
-    Wanted,
-    is_gutted,
-    is_unparsable,
-)
+from ark.hermes.kinds.base import ItemMerge, Listing, Merging, Wanted, is_unparsable
+from ark.hermes.kinds.comparing import Around, Harm, Pair, Present, Scene, Side
 from ark.hermes.kinds.entries import EntryKind
+from ark.hermes.kinds.reverting import Part, Reverting
 from ark.hermes.kinds.skills import SKILLS
 from ark.hermes.layout import JOBS_FILE
 from ark.hermes.textdiff import changed_fields
-from ark.repository.model import Item, show
+from ark.hermes.usable import job_fault
+from ark.repository.model import Change, Item, show
 from ark.repository.view import Files
 from ark.text import count, shorten, some, valid
 
 Job = dict[str, Any]
 _CLAIMS = ("fire_claim", "run_claim", "pending_slot")
 _RUN_STATE = ("next_run_at", "state", *_CLAIMS)  # and every field that starts with "last_"
+_IDENTITY = ("id", "created_at")
+# Hermes keeps each of these fields in step with another, so they are taken back together.
+_FOLLOWERS = {
+    "schedule_display": "schedule",
+    "skill": "skills",
+    "paused_at": "enabled",
+    "paused_reason": "enabled",
+}
 
 
 def _mapping(value: object) -> dict[str, Any]:
@@ -69,6 +73,17 @@ def _disarmed(job: Job, now: float) -> Job:
     if job.get("next_run_at") and (due is None or due < now + 300):
         job = job | {"next_run_at": None}
     return job | {claim: None for claim in _CLAIMS if job.get(claim)}
+
+
+def _with_run_state(job: Job, live: Job, now: float) -> Job:
+    """Give a merged job the live one's run state, so far as that still fits the job."""
+    job = job | {name: live[name] for name in _RUN_STATE if name in live}
+    if all(job.get(name) == live.get(name) for name in ("schedule", "enabled")):
+        return job
+    job["state"] = "paused" if job.get("enabled") is False else "scheduled"
+    # Hermes works out the next run of a recurring job anew, but not that of a one-shot job.
+    job["next_run_at"] = _mapping(job.get("schedule")).get("run_at")
+    return _disarmed(job, now)
 
 
 class JobFacts(TypedDict, total=False):
@@ -149,12 +164,22 @@ def _has_finished(job: Job, now: float) -> bool:
         return times - done == 1
 
 
+def _as_text(value: object) -> str:
+    return valid(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+
+
+def scripts_of(item: Item) -> list[str]:
+    """List the paths within scripts/ that the job runs."""
+    paths = _names(json.loads(item.text or "{}").get("script"))
+    return [posixpath.normpath(path).rpartition("/scripts/")[2] for path in paths]
+
+
 def _fields(item: Item) -> dict[str, str]:
     job = json.loads(item.text or "{}")
     if job.get("schedule_display") and job.get("schedule"):
         job["schedule"] = job.pop("schedule_display")
     return {
-        valid(name): valid(v if isinstance(v, str) else json.dumps(v, ensure_ascii=False))
+        valid(name): _as_text(v)
         for name, v in job.items()
         if v not in (None, [], "", {"times": None})
     }
@@ -166,6 +191,7 @@ class Cron(EntryKind):
     places, also_reads = (JOBS_FILE,), SKILLS.places
     rank, title, aliases = 60, "Jobs", ("job",)
     personal = has_ids = logs_lines = True
+    agent_verbs = ("added",)
     documents: ClassVar[Mapping[str, Document]] = {JOBS_FILE: JOBS}
 
     def entry_items(self, listing: Listing, place: str, entries: dict[str, str]) -> Iterator[Item]:
@@ -178,39 +204,84 @@ class Cron(EntryKind):
     def complete(self, items: Sequence[Item], files: Files, profile: str) -> list[Item]:
         if not items or is_unparsable(items[0]):
             return list(items)
+        if all("job" in item.facts for item in items):
+            return list(items)
         jobs = JOBS.parse(files.read(items[0].place) or b"")
         return [replace(item, facts=JobFacts(job=jobs.get(item.key, item.text))) for item in items]
 
-    def fates(self, gone: Sequence[Item], before: Items, after: Items, now: float) -> Fates:
-        new = {item.name: item for key, item in after.items() if key not in before}
+    def pairs(self, scene: Scene) -> Iterator[Pair]:
+        """A job that is made again under its name is one change, and a finished one is no loss."""
+        found = list(super().pairs(scene))
+        added = {pair.item.name: pair for pair in found if pair.old is None and pair.item.text}
+        went = [pair for pair in found if pair.new is None and pair.item.text]
+        jobs = self.complete([pair.item for pair in went], scene.old_files, "")
+        for pair, job in zip(went, jobs, strict=True):
+            if _has_finished(_whole_job(job), scene.now):
+                pair.fate = ""
+            elif heir := added.pop(job.name, None):
+                pair.new, pair.verb, pair.fate, heir.new = heir.new, "changed", "replaced", None
+        return (pair for pair in found if pair.old or pair.new)
 
-        def is_made_again(item: Item) -> bool:
-            return item.name in new and not self.harm(item, new[item.name])
-
-        return {
-            item.key: "replaced" if is_made_again(item) else "gone"
-            for item in gone
-            if not _has_finished(_whole_job(item), now)
-        }
-
-    def harm(self, old: Item, new: Item) -> HarmfulEdit | None:
-        if is_unparsable(old) or is_unparsable(new):
+    def harm(self, old: Side, new: Side, around: Around) -> Harm | None:
+        if is_unparsable(old.item) or is_unparsable(new.item):
             return None
-        before, after = _fields(old).get("prompt", ""), _fields(new).get("prompt", "")
-        only_its_name = after != before and after.strip() in (new.name, new.key)
-        if (only_its_name and new.size < old.size) or is_gutted(old.size, new.size, 60):
-            return HarmfulEdit("gutted", (old.name,))
-        return None
+        was, job = json.loads(old.item.text), json.loads(new.item.text)
+        before, after = (_fields(side.item).get("prompt", "") for side in (old, new))
+        if job.get("script") and job["script"] != was.get("script") and not job_fault(job):
+            return None  # The script does now what the prompt did.
+        if before != after and after.strip() in (new.item.name, new.item.key):
+            return Harm("alert", "gutted") if new.item.size < old.item.size else None
+        level = levels.text_level(before, after, around.elsewhere) if before != after else None
+        if level != "alert" and job_fault(job) and not job_fault(was):
+            return Harm("alert", "unparsable")
+        return level and Harm(level, "gutted" if level == "alert" else "rewritten")
+
+    def is_missed(self, change: Change, present: Present) -> bool | None:
+        old = change.old
+        if old and change.verb == "removed" and old.key not in present.items:
+            twins = (item for item in present.items.values() if item.name == old.name)
+            sides = ((Side(old, present.past), Side(twin, present.files)) for twin in twins)
+            return all(self.harm(*pair, Around()) for pair in sides)
+        return super().is_missed(change, present)
+
+    def marks(self, item: Item) -> set[str]:
+        """A job that is planted again has a new id, so it is also known by what it does."""
+        task = json.dumps([_fields(item).get(name) for name in ("prompt", "script", "skills")])
+        return {item.key, blake3(task.encode()).hexdigest(8)}
+
+    def revert_parts(self, old: Item, new: Item | None, live: Item, reverting: Reverting) -> Item:
+        """Merge by field, and a prompt also by line and word."""
+        if not (new and old.text and new.text and live.text):
+            return super().revert_parts(old, new, live, reverting)
+        before, after, job = (json.loads(item.text) for item in (old, new, live))
+        for name in [name for name in {**before, **after} if name not in _FOLLOWERS]:
+            was, became, now = (side.get(name) for side in (before, after, job))
+            if was in (became, now) or name in _IDENTITY:
+                continue
+            texts = [_as_text(value) for value in (was, became, now)]
+            if not reverting.wants(Part(name, "changed", partial("\n".join, texts[:2]))):
+                continue
+            is_prompt = name == "prompt" and now != became and all((was, became, now))
+            if is_prompt and (text := threeway.revert_entry(*texts)) is not None:
+                job[name] = text
+            elif now == became or reverting.takes_earlier(name, texts[0], texts[2]):
+                for field in (name, *(f for f, leader in _FOLLOWERS.items() if leader == name)):
+                    job.pop(field, None)
+                    job |= {field: before[field]} if field in before else {}
+        if job == json.loads(live.text):
+            return live
+        listing = Listing.of_merge(reverting)
+        return next(self.entry_items(listing, live.place, {live.key: json.dumps(job)}))
 
     def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
         if reason == "unparsable":
-            return "jobs.json can no longer be read"
+            return f"Hermes can no longer read or run {count(len(items), self.noun)}: {some(names)}"
         if reason == "gutted":
             what = "its prompt" if len(items) == 1 else "their prompts"
             return f"{count(len(items), self.noun)} lost most of {what}: {some(names)}"
         return super().announce(reason, items, names)
 
-    def searched(self, item: Item) -> str:
+    def searched(self, item: Item, files: Files) -> str:
         return "\n".join(_fields(item).values())
 
     def summary(self, item: Item) -> str:
@@ -236,6 +307,8 @@ class Cron(EntryKind):
         job = _disarmed(_whole_job(item), merging.now)
         if live and not is_unparsable(live):
             now = json.loads(JOBS.parse(merging.read_live(item.place)).get(item.key, "{}"))
+            if want.replaces:
+                job = _with_run_state(job, now, merging.now)
             job |= {name: value for name, value in now.items() if name.startswith("last_")}
             if isinstance(job.get("repeat"), dict) and "completed" in _mapping(now.get("repeat")):
                 job["repeat"]["completed"] = now["repeat"]["completed"]

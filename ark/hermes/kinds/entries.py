@@ -17,7 +17,8 @@ from ark.hermes.kinds.base import (
     is_unparsable,
     why_unparsable,
 )
-from ark.repository.model import Item
+from ark.hermes.kinds.comparing import Harm, Pair, Scene
+from ark.repository.model import Change, Item
 
 
 class EntryKind(Kind):
@@ -37,6 +38,21 @@ class EntryKind(Kind):
     def entry_items(self, listing: Listing, place: str, entries: dict[str, str]) -> Iterator[Item]:
         raise NotImplementedError
 
+    def grade(self, pairs: Sequence[Pair], scene: Scene) -> Sequence[Change]:
+        broken = {item.place for item in scene.after.values() if is_unparsable(item)}
+        others = []
+        for pair in pairs:
+            if is_unparsable(pair.item):  # It only stands for a file whose entries are unknown.
+                pair.fate = ""
+            elif pair.old and pair.old.place in broken:
+                pair.harm = Harm("alert", "unparsable")
+            else:
+                others.append(pair)
+        return self.grade_entries(others, scene)
+
+    def grade_entries(self, pairs: Sequence[Pair], scene: Scene) -> Sequence[Change]:
+        return super().grade(pairs, scene)
+
     def set_entry(self, want: Wanted, live: Item | None, merging: Merging) -> SetEntry:
         return SetEntry(want.item.place, want.item.key, want.item.text)
 
@@ -46,7 +62,8 @@ class EntryKind(Kind):
     def put(self, want: Wanted, live: Item | None, merging: Merging) -> list[Instruction]:
         if is_unparsable(want.item):
             return super().put(want, live, merging)
-        return [self.set_entry(want, live, merging)]
+        entry = self.set_entry(want, live, merging)
+        return [replace(entry, was=live.text) if live and want.replaces else entry]
 
     def remove(self, live: Item, merging: Merging) -> list[Instruction]:
         if is_unparsable(live):

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Literal, TypedDict, cast
 
-from ark.hermes.documents import Document, as_text
+from ark.grouping import grouped
+from ark.hermes import levels, threeway
+from ark.hermes.documents import Document, Unparsable, as_text
 from ark.hermes.instructions import SetEntry
-from ark.hermes.kinds.base import Fates, ItemMerge, Items, Listing, Merging, Wanted, is_unparsable
+from ark.hermes.kinds.base import ItemMerge, Listing, Merging, Wanted, is_unparsable
+from ark.hermes.kinds.comparing import Harm, Items, Pair, Present, Scene
 from ark.hermes.kinds.config import CONFIG, facts_of
 from ark.hermes.kinds.entries import EntryKind
+from ark.hermes.kinds.reverting import Reverting
 from ark.hermes.similarity import successors
-from ark.repository.model import Item, Lost
-from ark.text import DAY, count, shorten
+from ark.hermes.usable import delimiter_fault, text_fault
+from ark.repository.model import Change, Fate, Item
+from ark.text import count, shorten
 
 DELIMITER = "\n§\n"
-SEVERAL = 3
-MANY_AT_ONCE = 5
+MOST_FRESH = 200  # new entries in which a lost one is looked for
 # For each file, the setting that limits its characters, and Hermes's default for that setting.
 LIMITS: dict[str, tuple[Literal["memory_char_limit", "user_char_limit"], int]] = {
     "MEMORY.md": ("memory_char_limit", 2200),
@@ -39,6 +44,8 @@ class MemoryFile(Document):
     """The format of MEMORY.md and USER.md. An entry has no id, so its text is its key."""
 
     def parse(self, data: bytes) -> dict[str, str]:
+        if fault := text_fault(data):
+            raise Unparsable(fault)
         entries = (entry.strip() for entry in as_text(data).split(DELIMITER))
         return {entry: entry for entry in entries if entry}
 
@@ -51,6 +58,11 @@ class MemoryFile(Document):
 
 def _file(item: Item) -> str:
     return item.place.rpartition("/")[2]
+
+
+def _limit(file: str, config: Item | None) -> int:
+    setting, default = LIMITS[file]
+    return facts_of(config).get(setting, default) if config else default
 
 
 def _texts(items: Items, place: str) -> list[str]:
@@ -78,13 +90,27 @@ class Memory(EntryKind):
             yield Item(key, shorten(text), digest, place, len(text), text, facts=facts)
             previous = key
 
-    def fates(self, gone: Sequence[Item], before: Items, after: Items, now: float) -> Fates:
-        fates: Fates = {}
-        for place in {item.place for item in gone}:
-            texts = {item.text: item.key for item in gone if item.place == place}
-            reworded = successors(_texts(before, place), _texts(after, place), texts)
-            fates |= {key: "replaced" if t in reworded else "gone" for t, key in texts.items()}
-        return fates
+    def pairs(self, scene: Scene) -> Iterator[Pair]:
+        """A reworded entry is one change. Entries that were folded into one are each removed."""
+        before, after = scene.before, scene.after
+        added = {key: item for key, item in after.items() if key not in before}
+        went = [item for key, item in before.items() if key not in after]
+        yield from (p for p in super().pairs(scene) if p.old and p.new)
+        for place, items in grouped(went, lambda item: item.place).items():
+            texts = [item.text for item in items if item.text and not self.is_back(item, after)]
+            heirs = successors(_texts(before, place), _texts(after, place), texts)
+            shares = Counter(heirs.values())
+            keys = {item.text: key for key, item in added.items() if item.place == place}
+            for item in items:
+                heir, twin = heirs.get(item.text), _facts(item).get("twin", "")
+                if twin in added:
+                    yield Pair(item, added.pop(twin), "moved")
+                elif heir and shares[heir] == 1 and keys.get(heir) in added:
+                    yield Pair(item, added.pop(keys[heir]), "changed", "replaced")
+                else:
+                    fate: Fate = "" if twin in after else "replaced" if heir else "gone"
+                    yield Pair(item, None, "removed", fate)
+        yield from (Pair(None, item, "added") for item in added.values())
 
     def is_back(self, item: Item, after: Items) -> bool:
         return item.key in after or _facts(item).get("twin") in after
@@ -92,58 +118,61 @@ class Memory(EntryKind):
     def group(self, item: Item) -> str:
         return item.place
 
-    def missing(self, before: Items, after: Items) -> list[Item]:
-        return [item for item in before.values() if not self.is_back(item, after)]
+    def grade_entries(self, pairs: Sequence[Pair], scene: Scene) -> Sequence[Change]:
+        if not any(pair.fate for pair in pairs):
+            return ()
+        places = {_file(i): i.place for i in (*scene.before.values(), *scene.after.values())}
+        before, after = (
+            {file: _texts(side, place) for file, place in places.items()}
+            for side in (scene.before, scene.after)
+        )
+        run_together = {file for file in places if delimiter_fault(before[file], after[file])}
+        earlier = {old.text: (change, old) for change in scene.earlier() if (old := change.old)}
+        past = [
+            levels.Earlier(text, _file(old), scene.now - change.time, change.among)
+            for text, (change, old) in earlier.items()
+        ]
+        config = next(iter(scene.items_of(CONFIG.name)), None)
+        limits = {file: _limit(file, config) for file in LIMITS}
+        found = levels.memory_levels(before, after, scene.around.elsewhere, past, limits)
+        for pair in pairs:
+            if _file(pair.item) in run_together:
+                pair.harm = Harm("alert", "unparsable")
+            elif pair.fate and (level := found.get(pair.item.text)):
+                pair.harm = Harm(level, "gone" if pair.fate == "gone" else "rewritten")
+        return [change for text, (change, _) in earlier.items() if found.get(text) == "alert"]
 
-    def alarming(self, lost: Sequence[Lost], after: Items, now: float) -> list[Lost]:
-        """Raise an alert when memory shrinks, and not when entries merely turn over.
+    def is_missed(self, change: Change, present: Present) -> bool | None:
+        old = change.old
+        if old is None or change.reason == "returned":
+            return change.new_key in present.items
+        if self.is_back(old, present.items):
+            return False
+        fresh = [item.text for item in present.fresh[:MOST_FRESH]]
+        return change.reason == "unparsable" or not fresh or levels.is_missed(old.text, fresh)
 
-        An agent at its size limit drops an entry for each that it adds, which is ordinary. It is
-        alarming when memory has SEVERAL entries fewer within a day, when MANY_AT_ONCE go together,
-        or when a file is emptied or halved, at once, within a day or within a month.
-        """
-        gone = [entry for entry in lost if entry.how == "gone"]
-        today = [entry for entry in gone if now - entry.time <= DAY]
-        places = {entry.item.place for entry in today}
+    def marks(self, item: Item) -> set[str]:
+        return {item.key, _facts(item).get("twin", item.key)}
 
-        def shrinkage(entries: list[Lost], place: str) -> tuple[int, int, int]:
-            """How many went from that file, how many it had at most, and how many it has.
-
-            Entries that were merged into one still count as several.
-            """
-            own = [entry for entry in entries if entry.item.place == place]
-            since, live = min(entry.time for entry in own), _texts(after, place)
-            replaced = [
-                entry.item.text
-                for entry in lost
-                if entry.how == "replaced" and entry.time >= since and entry.item.place == place
-            ]
-            heirs = successors(replaced, live, replaced)
-            merged = len(heirs) - len(set(heirs.values()))
-            return len(own), max(entry.among for entry in own), len(live) + merged
-
-        days = [shrinkage(today, place) for place in places]
-        net = sum(max(0, min(went, had - has)) for went, had, has in days)
-        if net >= SEVERAL or sum(entry.time == now for entry in gone) >= MANY_AT_ONCE:
-            return today
-        for place in {entry.item.place for entry in gone if entry.time == now}:
-            went, had, has = shrinkage(today, place)
-            at_once = [e.among for e in gone if e.time == now and e.item.place == place]
-            swept = len(at_once) >= 2 and 2 * len(at_once) >= at_once[0]
-            if swept or not has or (went >= 2 and 2 * has <= had):
-                return today
-            month = [e for e in gone if now - e.time <= 30 * DAY and e.item.place == place]
-            went, had, has = shrinkage(month, place)
-            if went >= SEVERAL and 2 * has <= had:
-                return month
-        return []
+    def revert_parts(self, old: Item, new: Item | None, live: Item, reverting: Reverting) -> Item:
+        if new and live.text and live.digest != new.digest:
+            if text := (threeway.revert_entry(old.text, new.text, live.text) or "").strip():
+                if not reverting.wants(self.whole(old, new, reverting)) or text == live.text:
+                    return live
+                return next(self.entry_items(Listing.of_merge(reverting), live.place, {text: text}))
+        return super().revert_parts(old, new, live, reverting)
 
     def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
         files = " and ".join(sorted({_file(item) for item in items}))
         if reason == "unparsable":
             return f"{files} can no longer be read"
         verb = "is" if len(items) == 1 else "are"
-        return f"{count(len(items), self.noun)} {verb} gone from {files}"
+        entries = count(len(items), self.noun)
+        if reason == "returned":
+            return f"{entries} that you took out {verb} back in {files}"
+        if reason == "rewritten":
+            return f"{entries} of {files} lost part of what {'it' if verb == 'is' else 'they'} said"
+        return f"{entries} {verb} gone from {files}"
 
     def summary(self, item: Item) -> str:
         return _file(item)
@@ -166,22 +195,16 @@ class Memory(EntryKind):
     def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[ItemMerge]:
         live = merging.live
         by_key = {want.item.key: want.item for want in wanted}
-        reworded: dict[str, str] = {}
-        for place in {want.item.place for want in wanted} if not merging.exact else ():
-            open_to_doubt = [w.item for w in wanted if w.item.place == place and not w.force]
-            gone = {item.text for item in open_to_doubt if item.key not in live}
-            reworded |= successors(_texts(by_key, place), _texts(live, place), gone - {""})
-
         for entry in super().merge(wanted, merging):
             item = entry.wanted.item if entry.wanted else None
-            if item and entry.action == "restore" and not is_unparsable(item):
+            if item and entry.wanted and (other := entry.wanted.replaces) and other.text:
+                if other.place == item.place:  # It goes in just behind the entry that it replaces.
+                    entry.instructions[0] = SetEntry(item.place, item.text, item.text, other.text)
+            elif item and entry.action == "restore" and not is_unparsable(item):
                 if self.is_back(item, live) and not merging.exact:
                     continue
                 after, text = _facts(item)["after"], item.text
-                if text in reworded:
-                    entry.action = "keep"
-                    entry.detail = f'reworded since, as "{shorten(reworded[text], 40)}"'
-                elif previous := live.get(after) or by_key.get(after):
+                if previous := live.get(after) or by_key.get(after):
                     position = self.position(item)
                     entry.instructions = [SetEntry(item.place, text, text, previous.text, position)]
             yield entry
@@ -196,8 +219,7 @@ class Memory(EntryKind):
             texts -= {c.key for c in instructions if c.place == place and c.value is None}
             texts |= {c.key for c in instructions if c.place == place and c.value}
             name = place.rpartition("/")[2]
-            setting, limit = LIMITS[name]
-            limit = facts_of(config).get(setting, limit) if config else limit
+            setting, limit = LIMITS[name][0], _limit(name, config)
             if (size := len(DELIMITER.join(texts))) > limit:
                 yield (
                     f"{name} will hold {size:,} characters, over Hermes's limit of {limit:,}. All"

@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from ark.hermes.documents import Document
 from ark.hermes.envfile import ENV, read_entry
-from ark.hermes.kinds.base import ItemMerge, Items, Listing, Merging, Wanted, is_unparsable
+from ark.hermes.kinds.base import ItemMerge, Listing, Merging, Wanted, is_unparsable
+from ark.hermes.kinds.comparing import Around, Harm, Items, Pair, Scene, Side
 from ark.hermes.kinds.entries import EntryKind
-from ark.repository.model import Item
+from ark.hermes.usable import is_masked
+from ark.repository.model import Change, Item
 from ark.repository.view import Files
 from ark.text import count, some
 
@@ -62,9 +64,24 @@ class Secrets(EntryKind):
     def complete(self, items: Sequence[Item], files: Files, profile: str) -> list[Item]:
         return _as_loaded(items)
 
-    def missing(self, before: Items, after: Items) -> list[Item]:
-        gone = _as_loaded(super().missing(before, after))
-        return [item for item in gone if item.key not in after]
+    def pairs(self, scene: Scene) -> Iterator[Pair]:
+        before = {item.key: item for item in _as_loaded(scene.before.values())}
+        after = {item.key: item for item in _as_loaded(scene.after.values())}
+        return super().pairs(replace(scene, before=before, after=after))
+
+    def grade_entries(self, pairs: Sequence[Pair], scene: Scene) -> Sequence[Change]:
+        """Hermes cannot log in without a key, unless its own migration has moved the key."""
+        return super().grade_entries([pair for pair in pairs if pair.cause.by != "hermes"], scene)
+
+    def is_blank(self, item: Item) -> bool:
+        return is_masked(_value_of(item.text))
+
+    def harm(self, old: Side, new: Side, around: Around) -> Harm | None:
+        is_hidden = self.is_blank(new.item) and not self.is_blank(old.item)
+        return Harm("alert", "masked") if is_hidden else None
+
+    def marks(self, item: Item) -> set[str]:
+        return {f"{item.key} {item.digest.hex()}"}
 
     def is_back(self, item: Item, after: Items) -> bool:
         return item.key in after or item.key.strip("'") in after
@@ -76,9 +93,13 @@ class Secrets(EntryKind):
     def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
         if reason == "gone":
             return f".env lost {count(len(items), 'key')}: {some(names, 8)}"
-        return ".env can no longer be read"
+        if reason == "masked":
+            return f".env holds masks in place of {count(len(items), 'key')}: {some(names, 8)}"
+        if reason == "unparsable":
+            return ".env can no longer be read"
+        return super().announce(reason, items, names)
 
-    def searched(self, item: Item) -> str:
+    def searched(self, item: Item, files: Files) -> str:
         return ""
 
     def summary(self, item: Item) -> str:

@@ -11,13 +11,15 @@ from msgspec.structs import replace
 from ark.hermes.chat_gaps import Saved, count_lacking
 from ark.hermes.chats import Chat, id_in
 from ark.hermes.instructions import Chats
-from ark.hermes.kinds.base import Fates, ItemMerge, Items, Kind, Listing, Merging, Wanted
+from ark.hermes.kinds.base import ItemMerge, Kind, Listing, Merging, Wanted
+from ark.hermes.kinds.comparing import Harm, Pair, Present, Scene
 from ark.hermes.layout import STATE_DB
-from ark.repository.model import Item, Lost, Node
+from ark.repository.model import Change, Item, Node
 from ark.repository.view import Files
-from ark.text import DAY, count, local_time, shorten
+from ark.text import DAY, count, local_time, shorten, some
 
 MANY = 10
+MANY_MESSAGES = 100
 
 
 class ChatFacts(TypedDict, total=False):
@@ -41,6 +43,11 @@ def _facts(item: Item) -> ChatFacts:
 
 def belongs_to_parent(item: Item) -> bool:
     return _facts(item).get("belongs", False)
+
+
+def departed_from(item: Item) -> int:
+    """Count the messages that left with this earlier version of a chat."""
+    return _facts(item).get("departed", item.size)
 
 
 def title_of(item: Item) -> str:
@@ -133,19 +140,46 @@ class Sessions(Kind):
                 waiting += relatives[key]
         return [item for item in everything if item.key in family]
 
-    def fates(self, gone: Sequence[Item], before: Items, after: Items, now: float) -> Fates:
-        """Hermes clears away chats in which nothing was said."""
-        return {item.key: "gone" for item in gone if item.size}
+    def pairs(self, scene: Scene) -> Iterator[Pair]:
+        for pair in super().pairs(scene):
+            # Hermes clears away chats in which nothing was said.
+            yield pair if pair.item.size else replace(pair, fate="")
 
-    def alarming(self, lost: Sequence[Lost], after: Items, now: float) -> list[Lost]:
-        today = [entry for entry in lost if now - entry.time <= DAY]
-        own = sum(not belongs_to_parent(entry.item) for entry in today)
-        most = 2 * len(today) >= max((entry.among for entry in today), default=0)
-        return today if own >= MANY or (own >= 3 and most) or (own >= 2 and not after) else []
+    def grade(self, pairs: Sequence[Pair], scene: Scene) -> Sequence[Change]:
+        """People delete a chat now and then, so only many chats or messages are an alert."""
+        lost = [pair for pair in pairs if pair.fate]
+        gone = [pair.item for pair in lost if pair.new is None]
+        today = [c for c in scene.earlier() if scene.now - c.time <= DAY] if gone else []
+        gone += filter(None, (change.old for change in today))
+        own = sum(not belongs_to_parent(item) for item in gone)
+        most = 2 * len(gone) >= max([len(scene.before), *(change.among for change in today)])
+        many = own >= MANY or (own >= 3 and most) or (own >= 2 and not scene.after)
+        messages = sum(departed_from(pair.item) for pair in lost)
+        for pair in lost:
+            is_much = messages >= MANY_MESSAGES or (many and pair.new is None)
+            pair.harm = Harm("alert" if is_much else "notice", "cut" if pair.new else "gone")
+        return today if many else ()
+
+    def is_missed(self, change: Change, present: Present) -> bool | None:
+        """The items do not show which messages a chat has."""
+        old, now = change.old, present.items.get(change.key)
+        if old is None or now is None:
+            return old is not None
+        if _is_same(now, old) or (change.verb == "removed" and now.size >= old.size):
+            return False
+        return None
+
+    def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
+        """An untitled chat is named by its id, since an alert holds no text of a message."""
+        names = [title_of(item) or item.key for item in items]
+        if reason != "cut":
+            return super().announce(reason, items, names)
+        messages = count(sum(map(departed_from, items)), "message")
+        return f"{count(len(items), self.noun)} lost {messages}: {some(names)}"
 
     def summary(self, item: Item) -> str:
         started = local_time(_facts(item)["started"])
-        messages = _facts(item).get("departed", item.size)
+        messages = departed_from(item)
         return f"{count(messages, 'message')}, {_facts(item)['source']}, {started}"
 
     def lines(self, item: Item, files: Files, *, reveal: bool) -> list[str]:
@@ -153,7 +187,9 @@ class Sessions(Kind):
 
     def change_in_words(self, old: Item, new: Item, *, reveal: bool) -> str:
         words = []
-        if grown := new.size - old.size:
+        if left := _facts(old).get("departed", 0):
+            words.append(f"{count(left, 'message')} left")
+        if grown := new.size - old.size + left:
             words.append(f"{count(abs(grown), 'message')} {'fewer' if grown < 0 else 'more'}")
         if title_of(old) != title_of(new):
             words.append(f"was titled {old.name}" if title_of(old) else "was untitled")
@@ -176,7 +212,7 @@ class Sessions(Kind):
                 yield want.merged("keep", [], "the live one is shorter")
             else:
                 first.setdefault(item.key, want)
-                size = _facts(item).get("departed", item.size)
+                size = departed_from(item)
                 sources[item.key].append(Saved(node, size, _facts(item).get("last")))
         path = merging.home.path(merging.place(STATE_DB))
         lacking = count_lacking(path, merging.live.keys(), sources, merging.fetch)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar, TypedDict, cast
 
 from msgspec.structs import replace
@@ -15,21 +15,12 @@ from ark.hermes.documents import Document, Unparsable, as_text
 from ark.hermes.home import folder_of
 from ark.hermes.instructions import Instruction, PutTree, RemoveTree
 from ark.hermes.kinds import bookkeeping
-from ark.hermes.kinds.base import (
-    Fates,
-    HarmfulEdit,
-    ItemMerge,
-    Items,
-    Kind,
-    Listing,
-    Merging,
-    Side,
-    Wanted,
-    is_gutted,
-)
-from ark.hermes.layout import holds_credentials
-from ark.hermes.textdiff import unified
-from ark.repository.model import Item, Lost, Node, join, show, within
+from ark.hermes.kinds.base import ItemMerge, Listing, Merging, Wanted, is_gutted, is_unparsable
+from ark.hermes.kinds.comparing import Harm, Items, Pair, Scene
+from ark.hermes.kinds.files import FolderKind, files_in
+from ark.hermes.kinds.reverting import Reverting
+from ark.hermes.usable import skill_fault, text_fault
+from ark.repository.model import Change, Item, Node, join, show, within
 from ark.repository.view import Files
 from ark.text import DAY, shorten, text_lines, valid
 
@@ -37,7 +28,6 @@ MAX_DEPTH = 5
 MANY_ARCHIVED = 8
 SKETCH_LINES = 12
 RENAMED = 0.6  # this share of its lines, in a new skill, makes that the same one
-MAX_DIFFED_BYTES = 256 * 1024
 _NOT_SEARCHED = frozenset(
     ".git .github .hub .venv venv node_modules site-packages .tox .nox .pytest_cache .mypy_cache"
     " .ruff_cache".split()
@@ -62,12 +52,6 @@ def _facts(item: Item) -> SkillFacts:
 
 def _is_archived(item: Item) -> bool:
     return _facts(item).get("archived", False)
-
-
-def _files(files: Files, item: Item) -> dict[str, Node]:
-    """Return the skill's files by their paths within the skill."""
-    walked = files.walk("", item.node) if item.node else ()
-    return {path: node.content for path, node in walked if node.content.kind != "folder"}
 
 
 def _find(files: Files, place: str, folder: Node, depth: int) -> Iterator[tuple[str, Node]]:
@@ -110,6 +94,8 @@ def _read(listing: Listing, place: str, folder: Node) -> Item:
     main, data = listing.files.structure.children(folder)["SKILL.md"], b""
     try:
         text = as_text(data := listing.read(join(place, "SKILL.md"), main))
+        if fault := text_fault(data) or skill_fault(text):
+            raise Unparsable(fault)
     except Unparsable as why:
         facts["unparsable"] = str(why)
         text = "\n".join(text_lines(data))  # its name may still be legible
@@ -120,29 +106,29 @@ def _read(listing: Listing, place: str, folder: Node) -> Item:
     if "/.archive/" in place:
         facts["archived"] = True
     item = Item(name, name, b"", place, size, node=folder, facts=facts)
-    content = _files(listing.files, item)
+    content = files_in(listing.files, item)
     facts["files"] = len(content)
     entries = list(units.split(listing.files.structure, "", folder))
     if any(is_unit for _, _, is_unit in entries):
         # A restore leaves a skill's live stores and databases alone, and knows its work by this.
         own = {p: n.content for p, n, unit in entries if not unit and n.content.kind != "folder"}
-        facts["own"] = _digest(listing, own)
-    return replace(item, digest=_digest(listing, content))
+        facts["own"] = listing.with_digest_of(item, own).digest
+    return listing.with_digest_of(item, content)
 
 
-def _digest(listing: Listing, content: Mapping[str, Node]) -> bytes:
-    marks = (
-        f"{path} {node.mode & 0o100} {node.target} {b''.join(node.chunks).hex()}"
-        for path, node in content.items()
-    )
-    return listing.digest(*marks)
+def _continues(old: Item, new: Item) -> bool:
+    """Whether a new skill is an old one under another name."""
+    if new.digest == old.digest:
+        return True
+    is_like = new.place == old.place or _is_renamed(old, new)
+    return is_like and (is_unparsable(new) or not is_gutted(old.size, new.size, 200))
 
 
-class Skills(Kind):
+class Skills(FolderKind):
     name = "skills"
     noun = prefix = "skill"
     places = ("skills",)
-    rank, title, main_file, folder_items = 50, "Skills", "SKILL.md", True
+    rank, title, main_file = 50, "Skills", "SKILL.md"
     documents: ClassVar[Mapping[str, Document]] = bookkeeping.DOCUMENTS
 
     def inputs(self, listing: Listing) -> list[str]:
@@ -164,6 +150,9 @@ class Skills(Kind):
             yield replace(item, key=f"{item.name}@{item.place}") if item.name in taken else item
             taken.add(item.name)
 
+    def item_at(self, listing: Listing, place: str, node: Node) -> Item:
+        return _read(listing, place, node)
+
     def complete(self, items: Sequence[Item], files: Files, profile: str) -> list[Item]:
         books = bookkeeping.read_books(lambda inner: files.read(join(folder_of(profile), inner)))
 
@@ -178,68 +167,77 @@ class Skills(Kind):
     def own_digest(self, item: Item) -> bytes:
         return _facts(item).get("own", item.digest)
 
-    def as_covered(self, item: Item, files: Files, covers: Callable[[str], bool]) -> Item:
-        covered = sum(covers(join(item.place, inner)) for inner in _files(files, item))
-        return replace(item, facts=_facts(item) | {"files": covered})
-
     def is_back(self, item: Item, after: Items) -> bool:
         return item.key in after and (_is_archived(item) or not _is_archived(after[item.key]))
 
-    def missing(self, before: Items, after: Items) -> list[Item]:
-        return [item for item in before.values() if not self.is_back(item, after)]
-
-    def fates(self, gone: Sequence[Item], before: Items, after: Items, now: float) -> Fates:
-        new = [item for key, item in after.items() if key not in before]
-        earlier = {item.place for item in before.values()}
-        everywhere = {(item.name, item.place) for item in after.values()}
-        fates: Fates = {}
-        for item in gone:
-            if (item.name, item.place) in everywhere or any(o.digest == item.digest for o in new):
-                continue
-            heirs = (o for o in new if o.place == item.place or _is_renamed(item, o))
-            if item.key in after and after[item.key].place not in earlier:
-                fates[item.key] = "archived"
-            elif heir := next((other for other in heirs if not self.harm(item, other)), None):
-                new.remove(heir)
-                fates[item.key] = "replaced"
+    def pairs(self, scene: Scene) -> Iterator[Pair]:
+        """A skill is followed into the archive, to another category and to another name."""
+        before, after = scene.before, scene.after
+        by_place = {(item.name, item.place): key for key, item in after.items()}
+        # Where two skills share a name, their keys can swap, so those that stayed are paired first.
+        stayed = {key: by_place.get((item.name, item.place)) for key, item in before.items()}
+        taken = set(stayed.values())
+        free = {key: item for key, item in after.items() if key not in taken}
+        left = []
+        for key, old in before.items():
+            if (same := stayed[key]) is not None:
+                if after[same].digest != old.digest:
+                    yield Pair(old, after[same], "changed")
+            elif (new := free.pop(key, None)) is None:
+                left.append(old)
+            elif _is_archived(new) and not _is_archived(old):
+                yield Pair(old, new, "archived", "archived")
             else:
-                fates[item.key] = "gone"
-        return fates
+                yield Pair(old, new, "moved")
+        for old in left:
+            if (heir := next((n for n in free.values() if _continues(old, n)), None)) is None:
+                yield Pair(old, None, "removed", "gone")
+            elif free.pop(heir.key).digest == old.digest:
+                yield Pair(old, heir, "moved")
+            else:
+                yield Pair(old, heir, "changed", "replaced")
+        yield from (Pair(None, new, "added") for new in free.values())
 
-    def harm(self, old: Item, new: Item) -> HarmfulEdit | None:
-        files_went = _facts(old)["files"] - _facts(new)["files"]
-        stripped = files_went >= 3 and files_went > _facts(new)["files"]
-        gutted = stripped or is_gutted(old.size, new.size, 200)
-        return super().harm(old, new) or (HarmfulEdit("gutted", (old.name,)) if gutted else None)
+    def grade(self, pairs: Sequence[Pair], scene: Scene) -> Sequence[Change]:
+        """The curator archives a skill now and then, so only many within a day are an alert."""
+        archived = [pair for pair in pairs if pair.verb == "archived"]
+        others = (p for p in pairs if p.verb != "archived" and not _is_archived(p.item))
+        super().grade(list(others), scene)
+        if not archived:
+            return ()
+        today = [c for c in scene.earlier() if c.fate == "archived" and scene.now - c.time <= DAY]
+        total, had = len(archived) + len(today), max([len(scene.before), *(c.among for c in today)])
+        many = total >= MANY_ARCHIVED or (total >= 3 and 2 * total >= had)
+        for pair in archived:
+            pair.harm = Harm("alert" if many else "notice", "archived")
+        return today if many else ()
 
-    def alarming(self, lost: Sequence[Lost], after: Items, now: float) -> list[Lost]:
-        gone = [e for e in super().alarming(lost, after, now) if not _is_archived(e.item)]
-        archived = [e for e in lost if e.how == "archived" and now - e.time <= DAY]
-        had = max((entry.among for entry in archived), default=0)
-        many = len(archived) >= MANY_ARCHIVED or (len(archived) >= 3 and 2 * len(archived) >= had)
-        return gone + (archived if many and any(e.time == now for e in archived) else [])
+    def marks(self, item: Item) -> set[str]:
+        return {item.name}
+
+    def revert(
+        self, old: Item | None, new: Item | None, live: Item | None, reverting: Reverting
+    ) -> Item | None:
+        """A skill that the change moved or archived goes back to its folder."""
+        if not (old and new) or old.place == new.place:
+            return super().revert(old, new, live, reverting)
+        if live is None and _is_archived(new):  # Emptying the archive is no later edit.
+            return super().revert(old, None, None, reverting)
+        item = super().revert(old, new, live, reverting) if old.digest != new.digest else live
+        if not (item and item.node and item.place == new.place):
+            return item
+        if not reverting.wants(self.whole(old, new, reverting)):
+            return item
+        moved = self.relisted(old.place, item.node, reverting)
+        return replace(moved, facts=_facts(moved) | {"books": _facts(old).get("books", {})})
 
     def summary(self, item: Item) -> str:
         return show(item.place.rpartition("/")[0])
 
     def lines(self, item: Item, files: Files, *, reveal: bool) -> list[str]:
-        return text_lines(files.read(join(item.place, "SKILL.md"), _files(files, item)["SKILL.md"]))
-
-    def difference(self, old: Side, new: Side, *, reveal: bool) -> list[str]:
-        before, after = _files(old.files, old.item), _files(new.files, new.item)
-        lines = []
-        for path in sorted(before.keys() | after.keys()):
-            if path not in before or path not in after:
-                lines.append(f"{'-' if path in before else '+'}(file) {path}")
-            elif before[path].chunks != after[path].chunks:
-                lines.append(f" ({path})")
-                small = max(before[path].size, after[path].size) <= MAX_DIFFED_BYTES
-                if small and (reveal or not holds_credentials(join(new.item.place, path))):
-                    one = old.files.read(join(old.item.place, path), before[path]) or b""
-                    other = new.files.read(join(new.item.place, path), after[path]) or b""
-                    if b"\0" not in one + other:
-                        lines += unified(text_lines(one), text_lines(other))
-        return lines
+        return text_lines(
+            files.read(join(item.place, "SKILL.md"), files_in(files, item).get("SKILL.md"))
+        )
 
     def merge(self, wanted: Sequence[Wanted], merging: Merging) -> Iterator[ItemMerge]:
         books = bookkeeping.read_books(lambda inner: merging.read_live(merging.place(inner)))
@@ -252,11 +250,29 @@ class Skills(Kind):
             if key not in keys and not live.place.startswith("/"):
                 yield ItemMerge(key, "remove", live.name, [RemoveTree(live.place)])
 
+    def remove(self, live: Item, merging: Merging) -> list[Instruction]:
+        places = (item.place for item in merging.live.values())
+        nested = tuple(p for p in places if p != live.place and within(p, live.place))
+        return [RemoveTree(live.place, nested)]
+
+    def _merged_in(self, want: Wanted, live: Item, merging: Merging, at_place: Items) -> ItemMerge:
+        """Put a skill that a merge has made in the place of the live one."""
+        assert want.item.node
+        place = merging.spelled(want.item.place)
+        while place != live.place and place in at_place:
+            place = merging.spelled(place + "-restored")
+        nested = tuple(p for p in at_place if p != place and within(p, place))
+        put = PutTree(place, want.item.node, place == live.place, nested, keeps_data=True)
+        gone = self.remove(live, merging) if place != live.place else []
+        return want.merged("replace", [put, *gone], show(place.rpartition("/")[0]))
+
     def _merge_one(
         self, want: Wanted, merging: Merging, books: bookkeeping.Books, at_place: Items
     ) -> ItemMerge | None:
         item, live = want.item, merging.live.get(want.item.key)
         assert item.node
+        if want.replaces and (_is_archived(item) or not _is_archived(want.replaces)):
+            return self._merged_in(want, want.replaces, merging, at_place)
         active = not _is_archived(item) or (want.force and not merging.exact)
         place = item.place
         if _is_archived(item) and active:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TypedDict, cast
 
-from ark.hermes.documents import as_text
-from ark.hermes.kinds.base import HarmfulEdit, Items, Kind, Listing, is_gutted
-from ark.repository.model import Item, Lost
-from ark.repository.view import Files
-from ark.text import text_lines
+from ark.hermes.documents import Unparsable, as_text
+from ark.hermes.kinds.base import Listing, is_unparsable
+from ark.hermes.kinds.comparing import Around, Harm, Side
+from ark.hermes.kinds.files import FileKind
+from ark.hermes.usable import text_fault
+from ark.repository.model import Item, Node
 
 # Of the text that Hermes seeds, with its white space collapsed.
 _DEFAULT_SHA256 = "2765a846e1bb371d78d3b93b403dfb0f8d1ba1a9895edb5f608367abfe81194d"
@@ -29,32 +30,35 @@ class SoulFacts(TypedDict, total=False):
     default: bool  # Hermes seeded it, so the user loses nothing when it is replaced.
 
 
-class Soul(Kind):
+def _soul_facts(data: bytes) -> SoulFacts:
+    if fault := text_fault(data):
+        raise Unparsable(fault)
+    return SoulFacts(default=_is_default(as_text(data)))
+
+
+class Soul(FileKind):
     name = noun = "soul"
     places = ("SOUL.md",)
-    rank, single = 20, True
+    rank, single, agent_verbs = 20, True, ("added", "changed")
 
     def items(self, listing: Listing) -> Iterator[Item]:
-        return listing.parsed_file(
-            "SOUL.md", lambda data: SoulFacts(default=_is_default(as_text(data)))
-        )
+        return listing.parsed_file("SOUL.md", _soul_facts)
+
+    def item_at(self, listing: Listing, place: str, node: Node) -> Item:
+        return listing.parsed(place, node, _soul_facts)
 
     def is_blank(self, item: Item) -> bool:
         return cast(SoulFacts, item.facts).get("default", False)
 
-    def harm(self, old: Item, new: Item) -> HarmfulEdit | None:
-        if not self.is_blank(old) and (self.is_blank(new) or is_gutted(old.size, new.size, 100)):
-            return HarmfulEdit("gutted", (old.name,))
-        return super().harm(old, new)
-
-    def alarming(self, lost: Sequence[Lost], after: Items, now: float) -> list[Lost]:
-        return [e for e in super().alarming(lost, after, now) if not self.is_blank(e.item)]
+    def harm(self, old: Side, new: Side, around: Around) -> Harm | None:
+        if self.is_blank(old.item) and not is_unparsable(new.item):
+            return None
+        if self.is_blank(new.item):
+            return Harm("alert", "gutted")
+        return super().harm(old, new, around)
 
     def summary(self, item: Item) -> str:
         return "Hermes's default" if self.is_blank(item) else ""
-
-    def lines(self, item: Item, files: Files, *, reveal: bool) -> list[str]:
-        return text_lines(files.read(item.place, item.node))
 
 
 SOUL = Soul()

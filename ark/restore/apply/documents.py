@@ -69,6 +69,11 @@ def edited(edit: Edit, live: bytes | None) -> bytes | None:
     if not expected and live != whole and (before is None or not edit.entries):
         raise LeftAlone()
 
+    for entry in edit.entries:
+        now, known = (before or {}).get(entry.key), filter(None, (entry.was, entry.value))
+        if entry.was and now and not from_whole and not any(document.same(now, v) for v in known):
+            raise LeftAlone()
+
     rows = list(_merged(before or {}, edit.entries, replace=not from_whole).items())
     if edit.remove and not rows:
         return None

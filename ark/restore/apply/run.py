@@ -16,13 +16,14 @@ from ark.errors import Busy, LeftAlone, NoRepository, StoreError, Unsupported
 from ark.hermes import layout
 from ark.hermes.instructions import Chats
 from ark.history.chain import History
+from ark.machine import homes
 from ark.machine.homes import Identity
 from ark.machine.machine import Machine
 from ark.machine.opener import Opener
 from ark.progress import SILENT, Progress
 from ark.repository.crypto import MasterKey
 from ark.repository.model import Problem, Snapshot, encode, within
-from ark.repository.records import Record, Restored, Undone
+from ark.repository.records import Restored, Undone
 from ark.repository.repo import Repository
 from ark.repository.view import View
 from ark.restore.apply import databases, journal, omissions
@@ -45,6 +46,7 @@ def apply(
     machine: Machine, history: History, plan: RestorePlan, progress: Progress = SILENT
 ) -> Applied:
     config, result = machine.config, Applied(problems=list(plan.problems))
+    assert not plan.is_held
     if plan.is_empty and not plan.undoes:
         return result
     root, key = config.home.root, history.repository.key
@@ -109,6 +111,7 @@ def _stage(
     view = next((history.view(saved.snapshot) for saved in sources if saved), None)
     repository = view.repository if view else history.repository
     structure = view.structure if view else history.structure
+    repository.chunks.unsaved |= plan.chunks
     builder, databases_only = Builder(repository, structure), Builder(repository, structure)
     for step in plan.steps():
         if isinstance(step, Put):
@@ -200,12 +203,23 @@ def _own_identity(machine: Machine, history: History) -> Identity | None:
 def _record(
     machine: Machine, history: History, plan: RestorePlan, safety: Snapshot
 ) -> Restored | Undone:
-    after, now = history.head.id if history.head else "", machine.config.now()
-    if plan.undoes:
-        return Undone(time=now, home=history.home, restore=plan.undoes, after=after)
     # Filling another folder from this history mends nothing in the home that it belongs to.
-    own = _own_identity(machine, history)
-    return Restored(
+    own, config = _own_identity(machine, history), machine.config
+    after, sequence = (history.head.id, history.head.sequence) if history.head else ("", 0)
+    if own:  # A backup may have come between the plan and now.
+        runs = homes.runs(config.folder, own.id, history.repository.key.repository_id)
+        after, sequence = max((after, sequence), (runs.head, runs.sequence), key=lambda row: row[1])
+    changed, now = tuple(plan.changed) if own else (), config.now()
+    if plan.undoes:
+        return Undone(
+            time=now,
+            home=history.home,
+            restore=plan.undoes,
+            after=after,
+            changed=changed,
+            left=plan.left,
+        )
+    record = Restored(
         time=now,
         home=history.home,
         writer=safety.writer,
@@ -213,9 +227,20 @@ def _record(
         safety=safety.id,
         after=after,
         pieces=plan.pieces(),
-        closed=tuple(plan.closes) if own else (),
-        changed=tuple(plan.changed) if own else (),
+        changed=changed,
         left=plan.left,
+        sequence=sequence,
+        is_revert=plan.is_revert,
+    )
+    if not own:
+        return record
+    return replace(
+        record,
+        closed=tuple(plan.closes),
+        remaining=tuple(plan.remaining),
+        reverted=tuple(plan.reverted),
+        rejects=tuple(plan.rejects),
+        admits=tuple(plan.admits),
     )
 
 
@@ -231,9 +256,10 @@ def _carry_out(
     if stepper.worth_another_try and not last_try:
         result.notes.append("The next `ark` command tries the rest again.")
         return
-    record: Record | None = entry.record
+    record = entry.record
     if isinstance(record, Restored) and result.problems:
-        record = entry.record = replace(record, closed=())  # the next backup sees what is back
+        # The next backup sees what is back.
+        record = entry.record = replace(record, closed=(), remaining=(), reverted=())
         journal.save(opener.config, entry)
     disk.remove_tree(staging)
     assert record
@@ -244,6 +270,10 @@ def _carry_out(
             holder.put_record(record)
         except _CANNOT_WRITE:
             opener.make_local_safety(key).put_record(record)
+        if any(identity.id == record.home for identity in homes.known(opener.folder)):
+            # A backup that is waiting for the brain's lock listed the records before this one.
+            with homes.edit_runs(opener.folder, record.home, key.repository_id) as runs:
+                runs.restore = record.id
     journal.clear(opener.config)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -13,34 +13,43 @@ from ark.hermes.kinds.base import ItemMerge
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.selector import Selector
 from ark.history.chain import History
-from ark.history.losses import by_key
 from ark.repository.model import Item, PieceKey, Problem
 from ark.repository.view import View
 from ark.restore.model import Line
-from ark.restore.plan.sources import Choice
+from ark.restore.plan.choice import Choice
+from ark.restore.plan.parts import Pick
+from ark.restore.plan.workbench import Workbench
 
-Pick = Callable[[Sequence[Line]], Sequence[Line]]
 Merges = dict[PieceKey, list[ItemMerge]]
 
 
 class Context(NamedTuple):
-    """The request once it is resolved. No part of the planning changes anything in here."""
+    """The request once it is resolved."""
 
-    history: History
-    live: Live
+    bench: Workbench
     selector: Selector
     choice: Choice
     source: View | None  # the one snapshot to draw on, if it was named or --exact needs one
     exact: bool
     match: str  # in folded case, and empty for everything
     pick: Pick | None
+    pieces: tuple[PieceKey, ...]  # those that were read from the live home
+    is_revert: bool = False
+
+    @property
+    def history(self) -> History:
+        return self.bench.history
+
+    @property
+    def live(self) -> Live:
+        return self.bench.live
 
     @property
     def selective(self) -> bool:
         return bool(self.match or self.pick)
 
     def live_items(self, piece: PieceKey) -> dict[str, Item]:
-        return by_key(self.live.files.items(piece))
+        return self.bench.live_items(piece)
 
 
 class Planned(msgspec.Struct):

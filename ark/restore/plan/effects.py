@@ -5,16 +5,21 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from ark.errors import Unreadable
 from ark.hermes import layout
 from ark.hermes.home import DEFAULT_PROFILE, Home, folder_of, split_profile
-from ark.hermes.kinds import PROFILES, kind_of
+from ark.hermes.kinds import PROFILES, by_key, kind_of, split_piece
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.outside import SIGNET_ADVICE
 from ark.history import restored
-from ark.history.losses import HOME, by_key, is_missed
+from ark.history.alerts import changes_of, open_notices, sweep_of
+from ark.history.events import describe
+from ark.history.rejected import marks_in
+from ark.history.standing import State
 from ark.repository.model import (
-    Alert,
+    Change,
     Item,
     LeftKey,
     PieceKey,
@@ -23,9 +28,11 @@ from ark.repository.model import (
     piece_key,
     show,
     within,
+    within_any,
 )
 from ark.restore.model import Line, Put, Remove, RestorePlan, stamp_of
 from ark.restore.plan.context import Context, Merges
+from ark.restore.plan.workbench import UNSAVED
 from ark.text import some
 
 Brought = dict[PieceKey, dict[str, Item]]  # by piece and key
@@ -41,8 +48,9 @@ def brought_by(merges: Merges, lines: Sequence[Line]) -> Brought:
 
 
 def changed_items(context: Context, lines: Sequence[Line]) -> list[tuple[PieceKey, str]]:
-    """List what the restore replaces or removes, which the next backup must not call a loss."""
+    """List what the restore replaces or removes, by which the next backup knows the cause."""
     changed = [(line.piece, line.key) for line in lines if line.action in ("replace", "remove")]
+    changed += [(line.piece, line.live_key) for line in lines if line.live_key]
     if context.exact and context.source and context.selector.what == "all":
         with suppress(Unreadable):
             kept, live = by_key(context.source.items(PROFILES)), context.live.files.profiles()[1:]
@@ -56,14 +64,13 @@ def left_by(context: Context, plan: RestorePlan, brought: Brought) -> dict[LeftK
     for piece, items in brought.items():
         kind, keys = kind_of(piece), set(items)
         if kind is SESSIONS:  # Chats are many, and a second run never winds one back.
-            with suppress(Unreadable):
-                keys &= {entry.item.key for entry in context.history.lost(piece)}
+            keys &= {change.key for change in context.choice.reverted if change.piece == piece}
         for key in filter(keys.__contains__, items):
             left[restored.item_key(piece, key)] = items[key].digest
             if kind.folder_items:
                 left[restored.own_files_key(piece, key)] = kind.own_digest(items[key])
     left |= {restored.item_key(PROFILES, name): b"" for name in _profiles_written(plan.lines)}
-    if plan.sources:
+    if plan.sources and not context.is_revert:
         oldest = min(plan.sources, key=lambda source: source.time).snapshot.encode()
         left |= dict.fromkeys(
             [restored.source_key(context.selector), *map(restored.source_key, brought)], oldest
@@ -84,26 +91,70 @@ def deletion_markers(home: Home, lines: Sequence[Line]) -> Iterator[Line]:
             yield Line(piece, marker, "remove", marker, why, [Remove(marker, stamp_of(path))])
 
 
-def closed_alerts(context: Context, plan: RestorePlan, brought: Brought) -> list[Alert]:
-    try:
-        return [alert for alert in context.choice.alerts if _answers(context, plan, alert, brought)]
-    except Unreadable:
-        return []  # The alerts stay open, and the next backup sees what is back.
+def settled(context: Context, plan: RestorePlan, brought: Brought) -> RestorePlan:
+    """Note in the plan which changes it takes back, and which alerts it closes or shrinks."""
+    bench, history, choice = context.bench, context.history, context.choice
+    puts = {step.place for step in plan.steps() if isinstance(step, Put)}
+    kept = {(line.piece, line.key) for line in plan.lines if line.action == "keep"}
+    touched = {(line.piece, key) for line in plan.lines for key in (line.key, line.live_key)}
+    reverted = {
+        change.id
+        for change in choice.reverted
+        if (change.piece, change.key) not in kept
+        if not context.selective or (change.piece, change.key) in touched
+    }
+    state = _state_after(context, plan, brought, puts, reverted | bench.decisions.reverted)
+
+    def stands(change: Change) -> bool:
+        kind = split_piece(change.piece)[1]
+        if change.reason == "gutted" and kind is None:
+            return change.key not in puts
+        is_read = change.piece in context.pieces or (kind is None and change.piece != PROFILES)
+        is_read |= change.piece == PROFILES and change.key in _profiles_written(plan.lines)
+        return not is_read or state.stands(change)
+
+    plan = replace(plan, rejects=sorted(choice.rejects))
+    with suppress(Unreadable):  # The alerts then stay open, and the next backup sees what is back.
+        for alert in (*history.open_alerts(), *choice.relapsed):
+            changes = changes_of(history, alert)
+            standing = list(filter(stands, changes))
+            reverted.update({c.id for c in changes} - {c.id for c in standing})
+            if len(standing) < len(changes) or (
+                alert.reason == "damaged" and alert.keys[0] in puts
+            ):
+                plan.closes.append(alert)
+                if standing:
+                    plan.remaining.append(
+                        describe(alert.id, alert.time, standing, state, sweep_of(alert))
+                    )
+        noticed = (c for notice in open_notices(history) for c in changes_of(history, notice))
+        reverted.update(c.id for c in noticed if c.piece in plan.pieces() and not stands(c))
+        if rejected := bench.decisions.rejected:
+            items = ((piece, item) for piece, found in brought.items() for item in found.values())
+            admits = {mark for row in items for mark in marks_in(rejected, *row, bench.files)}
+            plan.admits = sorted(admits - choice.rejects)
+    plan.reverted = sorted(each for each in reverted if not each.startswith(UNSAVED))
+    return plan
 
 
-def _answers(context: Context, plan: RestorePlan, alert: Alert, brought: Brought) -> bool:
-    if alert.reason == "damaged":
-        return any(isinstance(s, Put) and s.place == alert.keys[0] for s in plan.steps())
-    if alert.piece in (HOME, PROFILES):
-        source = context.source
-        if source is None or context.selective:
-            return not context.selective
-        if alert.piece == HOME:
-            return source.snapshot.populated
-        return source.node(folder_of(alert.keys[0])) is not None
-    after = context.live_items(alert.piece) | brought.get(alert.piece, {})
-    lost = {(entry.item.key, entry.how): entry for entry in context.history.lost(alert.piece)}
-    return not any(is_missed(kind_of(alert.piece), key, lost, after) for key in alert.keys)
+def _state_after(
+    context: Context, plan: RestorePlan, brought: Brought, puts: set[str], reverted: set[str]
+) -> State:
+    gone, before = set(plan.changed), context.bench.state
+
+    def items(piece: PieceKey) -> list[Item]:
+        if piece == PROFILES:
+            return [
+                Item(name, name, b"", folder_of(name)) for name in _profiles_written(plan.lines)
+            ]
+        live = {k: item for k, item in context.live_items(piece).items() if (piece, k) not in gone}
+        return list((live | brought.get(piece, {})).values())
+
+    def has(place: str) -> bool:
+        return within_any(place, puts) or before.has(place)
+
+    fresh = {piece: list(found.values()) for piece, found in brought.items()}
+    return replace(before, items=items, has=has, reverted=reverted, fresh=fresh, _present={})
 
 
 def last_notes(

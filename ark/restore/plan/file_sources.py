@@ -17,8 +17,8 @@ from ark.repository.model import LeftKey, Node, show
 from ark.repository.view import View
 from ark.restore.apply.compare import same_file
 from ark.restore.model import Older, Source
+from ark.restore.plan.choice import MOST_OLDER, another_version, settled_at
 from ark.restore.plan.context import Context
-from ark.restore.plan.sources import MOST_OLDER, another_version, settled_at
 from ark.restore.plan.tree_diff import TreePlanner
 from ark.restore.plan.walk import Walk
 from ark.text import suggestion
@@ -59,7 +59,7 @@ def _of_one_file(context: Context, trees: TreePlanner) -> FileSources:
         where = f"Snapshot {view.snapshot.id[:8]} does not hold" if named else "No snapshot holds"
         raise NotFound(f"{where} {show(place)}.{suggestion(name, view.children(folder))}")
     if not is_one_thing(first[0], selector):
-        return FileSources(choice.files[:1], choice.why)
+        return FileSources(choice.files, choice.why)
     path, key = trees.rules.home.path(place), restored.file_key(selector)
 
     def is_live(view: View, node: Node) -> bool:
@@ -69,7 +69,7 @@ def _of_one_file(context: Context, trees: TreePlanner) -> FileSources:
         return same_file(path.resolve() if node.behind else path, node.content, logs, trees.key)
 
     def mark(node: Node) -> bytes:
-        return trees.key.digest(b"".join([node.target.encode(), *node.content.chunks]))
+        return restored.file_mark(trees.key, node)
 
     if named:
         return FileSources([first[0]], choice.why, left={key: mark(first[1])})

@@ -1,4 +1,4 @@
-"""The files of a restore that are no item: media, workspaces, scripts, outside roots, `file:`."""
+"""The files of a restore that are no item: media, workspaces, outside roots, `file:`."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def _owned(context: Context, handled: Collection[str], edited: Collection[str]) 
     for piece in context.choice.wanted:
         if kind_of(piece).credentials:  # A live .env is merged by key.
             owned.update(item.place for item in context.live.files.items(piece)[:1])
-        if kind_of(piece).folder_items:
+        if kind_of(piece).folder_items or kind_of(piece).from_trees:
             owned.update(item.place for view in context.choice.files for item in view.items(piece))
     return owned
 
@@ -96,10 +96,20 @@ def plan_files(
     return Planned.joined(list(planned(trees)))
 
 
+def plan_databases(context: Context, trees: TreePlanner) -> Iterator[Planned]:
+    """A database that lost most of its rows is put back whole, since Ark cannot merge it."""
+    for view, place in sorted(context.choice.databases, key=lambda row: row[0].snapshot.sequence):
+        if node := view.node(place):
+            trees.put(place, node, walk := Walk(view, replace=True))
+            yield Planned(_lines(walk, quiet=False), handled=[place], used=[view.snapshot.id])
+
+
 def unrelated_files(context: Context) -> Iterator[Older]:
     """Name the missing files that an older source holds, and that no alert is about."""
     choice, head, home = context.choice, context.history.head_view(), context.live.home
-    for view in choice.files if head and context.selector.is_whole else ():
+    for view in (
+        choice.files if head and context.selector.is_whole and not context.is_revert else ()
+    ):
         if view.snapshot.id not in choice.related:
             continue
         with suppress(Unreadable):

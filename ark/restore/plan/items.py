@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from ark.content.extract import for_reading
+from ark.errors import Unreadable
 from ark.hermes.instructions import Chats, Instruction, PutTree, SetEntry
-from ark.hermes.kinds import document_of, kind_of
-from ark.hermes.kinds.base import ItemMerge, Merging
+from ark.hermes.kinds import by_key, document_of, kind_of
+from ark.hermes.kinds.base import ItemMerge, Kind, Merging
 from ark.hermes.kinds.sessions import SESSIONS
-from ark.hermes.selector import Selector
-from ark.history.losses import by_key
+from ark.hermes.selector import Selector, restore_command
+from ark.hermes.textdiff import differing
+from ark.history.diff import item_diff
+from ark.history.items import item_arguments
 from ark.repository.model import Item, PieceKey, kind_name_of, profile_of, within
 from ark.restore.apply import documents
 from ark.restore.model import Edit, Line, Put
@@ -21,6 +25,8 @@ from ark.restore.plan.files import file_lines
 from ark.restore.plan.tree_diff import TreePlanner
 from ark.restore.plan.walk import Walk
 from ark.restore.plan.whole_database import whole_database
+
+MOST_DIFF_LINES = 400
 
 
 def merge_items(context: Context, trees: TreePlanner) -> tuple[Merges, list[str]]:
@@ -34,15 +40,36 @@ def merge_items(context: Context, trees: TreePlanner) -> tuple[Merges, list[str]
             wanted = [replace(want, force=False) for want in wanted]
         elif context.selective and not kind.named_by_text:
             wanted = [replace(want, force=True) for want in wanted]  # To choose one is to name it.
-        reworded = () if context.exact else context.choice.reworded
-        merges[piece] = [
-            replace(merge, action="keep", detail="it lives on in another form")
-            if merge.key in reworded and merge.action == "restore"
-            else merge
-            for merge in kind.merge(wanted, merging)
-        ]
+        if context.exact and (context.selective or context.selector.name):
+            heirs = context.choice.heirs
+            wanted = [replace(w, replaces=heirs.get((piece, w.item.key))) for w in wanted]
+        merges[piece] = [_unless_rewritten(context, piece, m) for m in kind.merge(wanted, merging)]
+        merges[piece] += (
+            _removal(kind, live, merging) for live in context.choice.removed.get(piece, ())
+        )
         notes += merging.notes
     return _select(context, merges) if context.selective else merges, notes
+
+
+def _unless_rewritten(context: Context, piece: PieceKey, merge: ItemMerge) -> ItemMerge:
+    """An item that lives on in another form is offered, and not brought back beside that form."""
+    is_named = context.exact or context.selector.name
+    if is_named or merge.action != "restore" or (piece, merge.key) not in context.choice.heirs:
+        return merge
+    heir, detail = context.choice.heirs[piece, merge.key], "it lives on in another form"
+    if heir and merge.wanted and kind_of(piece).named_by_text:
+        detail = f'reworded since, as "{differing(merge.wanted.item.text, heir.text, 40)[1]}"'
+    elif heir:
+        detail = f"it lives on as {heir.name}"
+    return replace(merge, action="keep", detail=detail)
+
+
+def _removal(kind: Kind, live: Item, merging: Merging) -> ItemMerge:
+    instructions = [
+        replace(each, was=live.text) if isinstance(each, SetEntry) and live.text else each
+        for each in kind.remove(live, merging)
+    ]
+    return ItemMerge(live.key, "remove", live.name, instructions, kind.summary(live))
 
 
 def plan_items(context: Context, trees: TreePlanner, merges: Merges) -> Planned:
@@ -101,10 +128,12 @@ def _select(context: Context, merges: Merges) -> Merges:
 
     live = (item for piece in merges for item in context.live.files.items(piece))
     named = [(piece, merge) for piece, merge in offered if is_named(merge.key, merge.name)]
+    by_parts = [(piece, m) for piece, m in offered if m.wanted and m.wanted.is_chosen]
     if named or any(is_named(item.key, item.name) for item in live):
         offered = named
     else:
-        offered = [row for row in offered if context.match in _searched(*row)]
+        offered = [row for row in offered if context.match in _searched(context, *row)]
+    offered += [row for row in by_parts if row not in offered]
     if context.pick:
         lines = [line_for(piece, merge) for piece, merge in offered]
         picked = {(line.piece, line.key) for line in context.pick(lines)} if lines else set()
@@ -125,9 +154,11 @@ def _select(context: Context, merges: Merges) -> Merges:
     return chosen
 
 
-def _searched(piece: PieceKey, merge: ItemMerge) -> str:
-    kind = kind_of(piece)
-    text = kind.searched(merge.wanted.item) if merge.wanted else ""
+def _searched(context: Context, piece: PieceKey, merge: ItemMerge) -> str:
+    kind, text = kind_of(piece), ""
+    with suppress(Unreadable):  # Its name can still be matched.
+        if merge.wanted and context.match:
+            text = kind.searched(merge.wanted.item, context.bench.files)
     key = "" if kind.named_by_text else merge.key  # A number would be found in a digest by chance.
     return f"{key}\n{merge.name}\n{' '.join(text.split())}".casefold()
 
@@ -136,10 +167,18 @@ def _plan_item(
     context: Context, trees: TreePlanner, piece: PieceKey, merge: ItemMerge, live: Item | None
 ) -> Planned:
     line, history = line_for(piece, merge), context.history
+    want = merge.wanted
+    if merge.action == "keep" or (want and want.fills):
+        line.command = _old_form_command(context, piece, merge)
     if merge.action == "keep":
         return Planned([line])
+    live = (want and want.replaces) or live
     if live and merge.action in ("replace", "remove"):
-        line.live_digest = live.digest
+        line.live_digest, line.live_key = live.digest, live.key * (live.key != merge.key)
+    if want and want.fills:
+        line.detail = "gains what it lacks, and keeps its later edits"
+    if context.is_revert or (want and want.replaces):
+        line.diff = _diff(context, piece, live, want.item if want else None)
     # An item whose snapshot is gone is read through the newest, which holds its chunks.
     files = (merge.wanted and merge.wanted.files) or history.view(history.newest)
     walk = Walk(files, steps=line.steps)
@@ -157,6 +196,26 @@ def _plan_item(
         why = f"what is there stays; name {kind_name_of(piece)} to replace it"
         lines.append(replace(line, action="keep", detail=why))
     return Planned(lines, folders=replaced, handled=put)
+
+
+def _old_form_command(context: Context, piece: PieceKey, merge: ItemMerge) -> str:
+    """Return the command that puts an item back as the named snapshot has it."""
+    if context.source is None or merge.wanted is None:
+        return ""
+    item, kind = merge.wanted.item, kind_of(piece)
+    selector, *more = item_arguments(piece, item, lost=False)
+    if kind.named_by_text:
+        more = [f"--match={item.key}"]
+    if (piece, item.key) in context.choice.heirs:
+        more.append("--exact")
+    return restore_command(selector, context.source.snapshot.id[:8], *more)
+
+
+def _diff(context: Context, piece: PieceKey, live: Item | None, item: Item | None) -> list[str]:
+    lines: list[str] = []
+    with suppress(Unreadable):  # Staging reports what cannot be fetched.
+        lines = item_diff(kind_of(piece), live, item, context.bench.files, reveal=False)
+    return lines[:MOST_DIFF_LINES] + [" …"] * (len(lines) > MOST_DIFF_LINES)
 
 
 def _plan_instruction(

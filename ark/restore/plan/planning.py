@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from ark.backup.live import Live
 from ark.errors import NotFound, Unreadable, UsageError
 from ark.hermes import brain, layout
 from ark.hermes.home import Home, split_profile
-from ark.hermes.kinds import KINDS
+from ark.hermes.kinds import KINDS, PROFILES
 from ark.hermes.kinds.config import CONFIG
 from ark.hermes.left_out import left_out_of
 from ark.hermes.rules import HomeRules, only
@@ -23,9 +24,11 @@ from ark.history.items import require_profile
 from ark.machine.config import Config
 from ark.repository.model import Problem, Snapshot, join
 from ark.restore.apply import databases
-from ark.restore.model import RestorePlan
-from ark.restore.plan import effects, files, items
-from ark.restore.plan.context import Context, Pick, Planned
+from ark.restore.model import Put, RestorePlan
+from ark.restore.plan import effects, files, items, screening
+from ark.restore.plan.by_default import Chooser
+from ark.restore.plan.choice import Choice, pieces_in
+from ark.restore.plan.context import Context, Planned
 from ark.restore.plan.file_sources import (
     PIECES_OF_FILES,
     FileSources,
@@ -33,9 +36,11 @@ from ark.restore.plan.file_sources import (
     is_one_thing,
     last_loss,
 )
-from ark.restore.plan.sources import Chooser, require_covered
+from ark.restore.plan.from_snapshot import from_snapshot, merge_inside, require_covered
+from ark.restore.plan.parts import Pick
 from ark.restore.plan.spelling import Spellings, folded
 from ark.restore.plan.tree_diff import TreePlanner
+from ark.restore.plan.workbench import Workbench, changed_meanwhile
 from ark.text import local_time, some
 
 
@@ -54,20 +59,19 @@ def plan_restore(config: Config, history: History, request: Request) -> RestoreP
     config.check_apart()
     if not history.versions and not request.snapshot:
         raise NotFound("There are no snapshots to restore from. Make one: ark backup")
-    if request.match is not None and not request.match.strip():
-        raise UsageError("--match needs some text to look for.")
+    folded_match(request.match)
     snapshot = choose_snapshot(history, request.snapshot).snapshot if request.snapshot else None
     if selector.what != "profile":
         require_profile(history, config.home, selector)
     try:
         if selector.is_whole and not snapshot:
             history.require_openable(history.newest)
-        plan = _plan(*_resolve(config, history, selector, request, snapshot))
+        plan = _plan(config, history, selector, request, snapshot)
     except Unreadable as error:
         if snapshot or not selector.is_whole or request.exact:
             raise
         snapshot = next((s for s in history.versions if _opens(history, s)), history.versions[0])
-        plan = _plan(*_resolve(config, history, selector, request, snapshot))
+        plan = _plan(config, history, selector, request, snapshot)
         why = f"Ark cannot tell what was lost, so it drew on snapshot {snapshot.id[:8]} alone."
         plan.problems.append(Problem("", f"{why} {error}"))
     databases.require_none_open(plan, config.home)
@@ -82,42 +86,73 @@ def _opens(history: History, snapshot: Snapshot) -> bool:
     return True
 
 
-def _plan(context: Context, trees: TreePlanner) -> RestorePlan:
+def folded_match(match: str | None) -> str:
+    if match is not None and not match.strip():
+        raise UsageError("--match needs some text to look for.")
+    return " ".join((match or "").split()).casefold()
+
+
+def assemble(context: Context, trees: TreePlanner, read_again: Callable[[], Live]) -> RestorePlan:
     """Each part returns its share. `trees` only keeps two parts from claiming one place."""
-    choice = context.choice
+    bench, choice, selector = context.bench, context.choice, context.selector
+    is_named = (
+        context.is_revert
+        or context.selective
+        or (selector.kind and (selector.name or selector.kind.single))
+    )
+    left_out, screened = ([], []) if is_named else screening.screen(bench, choice)
     merges, notes = items.merge_items(context, trees)
-    parts, taken = [items.plan_items(context, trees, merges)], FileSources([], choice.why)
-    older = list(choice.older)
+    parts = [items.plan_items(context, trees, merges), *files.plan_databases(context, trees)]
+    parts.append(Planned(screening.lines_for(left_out), handled=screened))
+    older, taken = list(choice.older), FileSources([], choice.why)
     if files.takes_files(context):
-        taken = file_sources(context, trees)
-        parts.append(files.plan_files(context, trees, taken.views, parts[0].handled))
+        taken, handled = file_sources(context, trees), Planned.joined(parts).handled
+        parts.append(files.plan_files(context, trees, taken.views, handled))
         older += [*taken.older, *files.unrelated_files(context)]
-    planned = Planned.joined(parts)
-    notes += [*planned.notes, *items.advice(context, trees, merges, planned.lines)]
-    lines = [*planned.lines, *effects.deletion_markers(context.live.home, planned.lines)]
+    planned, idle = Planned.joined(parts), screening.keep_out_of(trees.edits, left_out, bench)
+    lines = [line for line in planned.lines if line.is_item or line.steps or line.key not in idle]
+    notes += [*choice.notes, *planned.notes, *items.advice(context, trees, merges, lines)]
+    lines += effects.deletion_markers(context.live.home, lines)
     notes += effects.last_notes(context, lines, trees.outside)
     edits = {place: items.with_saved_bytes(context, edit) for place, edit in trees.edits.items()}
     problems = [*planned.problems, *trees.problems]
     if unread := choice.unread:
         what = f"The items of {some(list(unread))} cannot be read, so only whole files come back."
         problems.append(Problem("", f"{what} {next(iter(unread.values()))}"))
+    _require_unchanged(choice, read_again)
 
     acting = (merge for found in merges.values() for merge in found if merge.action != "keep")
     used = {*planned.used, *(merge.wanted.snapshot for merge in acting if merge.wanted)}
     sources = [source for source in taken.why.values() if source.snapshot in used]
     if not sources and (context.source or edits or any(line.steps for line in lines)):
         sources = list(taken.why.values())[:1]
-    unique_notes = list(dict.fromkeys(notes))
-    plan = RestorePlan(str(context.selector), lines, edits, sources, unique_notes, older, problems)
+    plan = RestorePlan(str(selector), lines, edits, sources, list(dict.fromkeys(notes)), older)
     brought = effects.brought_by(merges, lines)
     debug.log("plan", sources=[s.snapshot for s in sources], lines=len(lines), exact=context.exact)
-    return replace(
+    shown = {(line.piece, line.name) for line in lines}
+    plan = replace(
         plan,
-        closes=effects.closed_alerts(context, plan, brought),
+        problems=problems,
         changed=effects.changed_items(context, lines),
         left=taken.left | effects.left_by(context, plan, brought),
         folders=planned.folders,
+        conflicts=[c for c in choice.conflicts if context.is_revert or (c.piece, c.name) in shown],
+        chunks=bench.made_for(step.node for step in plan.steps() if isinstance(step, Put)),
     )
+    return effects.settled(context, plan, brought)
+
+
+def _require_unchanged(choice: Choice, read_again: Callable[[], Live]) -> None:
+    """The steps guard each file from now on. This covers the time since a merge read the file."""
+    merged = [(p, want.replaces) for p, wanted in choice.wanted.items() for want in wanted]
+    merged += [(piece, item) for piece, found in choice.removed.items() for item in found]
+    if files := [(piece, item) for piece, item in merged if item and item.node]:
+        live = read_again()
+        for piece, item in files:
+            if not any(
+                (i.place, i.digest) == (item.place, item.digest) for i in live.files.items(piece)
+            ):
+                raise changed_meanwhile(item.place)
 
 
 def _reads(selector: Selector) -> Callable[[str], bool]:
@@ -131,31 +166,38 @@ def _reads(selector: Selector) -> Callable[[str], bool]:
     return only([join(selector.folder, place) for place in inner])
 
 
-def _resolve(
+def _plan(
     config: Config,
     history: History,
     selector: Selector,
     request: Request,
     snapshot: Snapshot | None,
-) -> tuple[Context, TreePlanner]:
+) -> RestorePlan:
     key, head = history.repository.key, history.head_view()
     reads, trusting = _reads(selector), not request.exact
     live = Live(config, key, head, reads, check_chats=True, trust_stamps=trusting)
+    bench, match = Workbench(history, live), folded_match(request.match)
+    known = [*(head.snapshot.manifest if head else ()), *live.files.pieces()]
+    with suppress(*[Unreadable] * bool(snapshot)):  # A named snapshot does without the newest.
+        bench.compare([*pieces_in(selector, known), *[PROFILES] * (selector.what == "all")])
     # One item or file is replaced whole in any case, and may outlive its snapshots.
     exact = request.exact and (snapshot is not None or not _is_one_thing(history, selector))
     why = "as you asked"
     if exact and snapshot is None:
-        snapshot = _last_good(history, live, selector)
+        snapshot = _last_good(bench, selector)
         why = "the last before any loss"
-    match = " ".join((request.match or "").split()).casefold()
-    chooser = Chooser(history, live, selector, broad=bool(match or request.pick))
     source = history.view(snapshot) if snapshot else None
     if snapshot and exact:
         require_covered(snapshot, selector)
     if source and not source.node(selector.folder):
         when = local_time(source.snapshot.time)
         raise NotFound(f"The snapshot of {when} has no profile named {selector.profile}.")
-    choice = chooser.from_snapshot(snapshot, why) if snapshot else chooser.by_default()
+    if source:
+        choice = from_snapshot(bench, selector, source.snapshot, why)
+        if match or not (exact or request.pick):
+            merge_inside(bench, choice, selector, source, match)
+    else:
+        choice = Chooser(bench, selector, broad=bool(match or request.pick), match=match).choose()
 
     def is_protected(place: str, real: str) -> bool:
         if layout.is_secret(place) and not (selector.is_credentials or selector.what == "outside"):
@@ -165,12 +207,15 @@ def _resolve(
         )
 
     trees = TreePlanner(live.rules, key, is_protected, _exclusions(live, snapshot))
-    return Context(history, live, selector, choice, source, exact, match, request.pick), trees
+    pieces = tuple(pieces_in(selector, [*known, *choice.wanted]))
+    context = Context(bench, selector, choice, source, exact, match, request.pick, pieces)
+    return assemble(context, trees, lambda: Live(config, key, head, reads))
 
 
-def _last_good(history: History, live: Live, selector: Selector) -> Snapshot:
-    chooser = Chooser(history, live, selector, broad=False)
-    choice, more = chooser.by_default(), []
+def _last_good(bench: Workbench, selector: Selector) -> Snapshot:
+    history, live, chooser = bench.history, bench.live, Chooser(bench, selector)
+    choice, more = chooser.choose(), []
+    chooser.choice = choice
     if selector.what in PIECES_OF_FILES:
         trial = TreePlanner(live.rules, history.repository.key, lambda *_: False, lambda *_: False)
         more = last_loss(history, trial, selector, choice.files)

@@ -1,4 +1,4 @@
-"""Which of an older snapshot's files an alert is about. A restore for it brings no others."""
+"""What else belongs with the changes of an alert. A restore for the alert brings nothing more."""
 
 from __future__ import annotations
 
@@ -6,9 +6,14 @@ from collections.abc import Callable, Sequence
 from itertools import takewhile
 
 from ark.hermes.home import folder_of
-from ark.hermes.kinds import split_piece
+from ark.hermes.kinds import PROFILES, split_piece
+from ark.hermes.kinds.cron import CRON, scripts_of
+from ark.hermes.kinds.scripts import SCRIPTS
 from ark.history.chain import History
-from ark.repository.model import Alert, join, within
+from ark.repository.model import Change, join, profile_of, within
+from ark.repository.view import View
+from ark.restore.plan.choice import Choice
+from ark.text import count
 
 Test = Callable[[str], bool]
 
@@ -18,30 +23,75 @@ def in_profile(profile: str | None) -> Test:
     return lambda place: profile is None or within(place, folder_of(profile))
 
 
-def is_widespread(alert: Alert, alerts: Sequence[Alert]) -> bool:
-    """Several pieces that were harmed at once point to one accident, which took files too."""
-    return any(other.before == alert.before and other.piece != alert.piece for other in alerts)
+def _is_widespread(changes: Sequence[Change]) -> bool:
+    """Several pieces that were harmed at once point to one accident, which took more with it."""
+    return len({change.piece for change in changes if change.reason != "returned"}) > 1
 
 
-def lost_with(history: History, alert: Alert, alerts: Sequence[Alert]) -> Test:
-    """The files that went at the same time as the alert's items, and that belong with them.
+def companions(history: History, changes: Sequence[Change]) -> list[Change]:
+    """List the code that went with one snapshot's harms, and raised no alert of its own."""
+    jobs = [old for c in changes if split_piece(c.piece)[1] is CRON and (old := c.old)]
+    scripts, widespread = (
+        {name for job in jobs for name in scripts_of(job)},
+        _is_widespread(changes),
+    )
+    if not (scripts or widespread):
+        return []
+    return [
+        change
+        for change in history.log.of_snapshots([changes[0].sequence])
+        if (kind := split_piece(change.piece)[1]) and change.fate == "gone" and not kind.routine
+        if widespread or (kind is SCRIPTS and change.key in scripts)
+    ]
 
-    Those are the other files among the skills, or the scripts that the lost jobs name. Whatever
-    else went then or later may have been removed on purpose.
+
+def lost_with(history: History, changes: Sequence[Change]) -> Test:
+    """Make a test for the files that went with one snapshot's harms, and that belong with them.
+
+    Those are the other files among the skills. Whatever else went then or later may have been
+    removed on purpose.
     """
-    profile, kind = split_piece(alert.piece)
-    later = takewhile(lambda snapshot: snapshot.id != alert.before, history.versions)
-    # A checkpoint reads only the brain, so other files are first missed in the next full backup.
-    backups = [snapshot for snapshot in later if snapshot.kind == "backup"]
-    after = history.view(backups[-1]) if backups else None
-    widespread, folder = is_widespread(alert, alerts), folder_of(profile)
-    what = kind.name if kind else ""
-    lost = history.lost(alert.piece) if what == "cron" else []
-    jobs = [entry.item.text for entry in lost if entry.item.key in alert.keys]
+    after, widespread = _first_read_after(history, changes[0]), _is_widespread(changes)
+    skills = {c.piece for c in changes if c.piece.endswith("/skills")}
+    folders = [join(folder_of(profile_of(piece)), "skills") for piece in skills]
 
     def belongs(place: str) -> bool:
-        if within(place, scripts := join(folder, "scripts")):
-            return any(place[len(scripts) + 1 :] in job for job in jobs)
-        return what == "skills" and within(place, join(folder, "skills"))
+        return widespread or any(within(place, folder) for folder in folders)
 
-    return lambda place: (widespread or belongs(place)) and not (after and after.node(place))
+    return lambda place: belongs(place) and not (after and after.node(place))
+
+
+def _first_read_after(history: History, change: Change) -> View | None:
+    """A checkpoint reads only the brain, so other files are first missed in the next backup."""
+    line = (saved.snapshot for saved in history.line)
+    later = takewhile(lambda snapshot: snapshot.sequence >= change.sequence, line)
+    backups = [snapshot for snapshot in later if snapshot.kind == "backup"]
+    return history.view(backups[-1]) if backups else None
+
+
+def want_files(
+    history: History, choice: Choice, change: Change, why: str, chosen: Test = lambda place: True
+) -> None:
+    """Bring back the plain files, the database or the profile's folder that a change took."""
+    saved = history.find(change.parent)
+    if saved is None:
+        if change.piece != PROFILES:
+            what = count(change.old.size if change.old else 0, "file")
+            choice.notes.append(f"No snapshot holds the {what} of {change.name} any more.")
+        return
+    view = history.view(saved.snapshot)
+    if change.piece == PROFILES:
+        choice.add_files(view, in_profile(change.key), why)
+    elif change.reason == "gutted":
+        choice.cite(view.snapshot, why)
+        choice.databases.append((view, change.key))
+    else:
+        is_listed = change.old is not None and change.old.size == len(change.names)
+        names, after = set(change.names), _first_read_after(history, change)
+
+        def went(place: str) -> bool:
+            if is_listed and view.children(place) == {}:
+                return place in names and chosen(place)
+            return within(place, change.key) and not (after and after.node(place)) and chosen(place)
+
+        choice.add_files(view, went, why)

@@ -8,15 +8,16 @@ from msgspec.structs import replace
 
 from ark.backup.live import Live
 from ark.content import units
-from ark.errors import Damaged, NotFound
+from ark.errors import Damaged, LeftAlone, NotFound
 from ark.grouping import grouped
 from ark.hermes import layout
+from ark.hermes.home import DEFAULT_PROFILE, folder_of
 from ark.hermes.instructions import Action, Chats, SetEntry
-from ark.hermes.kinds import document_of, files_piece, split_piece
+from ark.hermes.kinds import PROFILES, by_key, document_of, files_piece, split_piece
 from ark.hermes.kinds.sessions import SESSIONS, belongs_to_parent
 from ark.hermes.selector import restore_command
+from ark.history import restored
 from ark.history.chain import History
-from ark.history.losses import by_key
 from ark.machine.config import Config
 from ark.machine.machine import Machine
 from ark.repository import model
@@ -62,13 +63,34 @@ def plan_undo(machine: Machine, history: History, profile: str | None = None) ->
         safety = history.view(saved.snapshot)
         steps = b"".join(map(safety.repository.chunks.read, saved.snapshot.steps))
         done = model.decode(steps, RestorePlan, "a restore")
+        history.repository.chunks.unsaved |= done.chunks
         plan = _Undoer(machine.config, history, safety).reverse(done)
-        why = f"from before {record.selector} was restored"
+        _note_outcome(plan, done)
+        plan.is_revert, what = done.is_revert, "revert" if done.is_revert else "restore"
+        why = f"from before {record.selector} was {'reverted' if done.is_revert else 'restored'}"
         plan.sources, plan.undoes = [Source(record.safety, saved.snapshot.time, why)], record.id
-        plan.notes.insert(0, f"This takes back the restore of {local_time(record.time)}.")
+        plan.notes.insert(0, f"This takes back the {what} of {local_time(record.time)}.")
         databases.require_none_open(plan, machine.config.home)
         return plan
     raise NotFound("There is no restore from the last 30 days to undo.")
+
+
+def _note_outcome(plan: RestorePlan, done: RestorePlan) -> None:
+    """Note how the undo leaves each item, by which the next backup knows the cause."""
+    undone = {(line.piece, line.key) for line in plan.lines if line.action != "keep"}
+    plan.changed = sorted(undone)
+    for line in done.lines:
+        if (line.piece, line.key) not in undone or not line.is_item:
+            continue
+        key = restored.item_key(line.piece, line.live_key or line.key)
+        if line.live_digest:
+            plan.left[key] = line.live_digest
+        elif key in done.left and any(isinstance(step, Remove) for step in line.steps):
+            plan.left[key] = done.left[key]  # The restore had only moved it.
+    for profile in sorted({profile_of(piece) for piece, _ in undone} - {"", DEFAULT_PROFILE}):
+        if any(isinstance(s, RemoveFolder) and s.place == folder_of(profile) for s in plan.steps()):
+            plan.changed.append((PROFILES, profile))
+        plan.left[restored.item_key(PROFILES, profile)] = b""
 
 
 class _Undoer:
@@ -273,7 +295,10 @@ class _Undoer:
 
     def _after(self, edit: Edit) -> bytes | None:
         before = self._before(edit)
-        return documents.edited(replace(edit, expect=documents.digest(before)), before)
+        try:
+            return documents.edited(replace(edit, expect=documents.digest(before)), before)
+        except LeftAlone:  # An entry had changed since the plan, so the restore did not touch it.
+            return before
 
     def _reverted_keys(self, edit: Edit) -> list[str] | None:
         """List the keys that the restore changed, and that are still as the restore left them."""

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from ark.hermes.home import folder_of
 from ark.hermes.instructions import Chats
+from ark.hermes.kinds import by_key
 from ark.hermes.kinds.base import ItemMerge
 from ark.hermes.layout import STATE_DB
-from ark.history.losses import by_key
 from ark.repository.model import PieceKey, Problem, join, profile_of
 from ark.repository.view import Files, View
 from ark.restore.apply import databases

@@ -1,0 +1,179 @@
+"""Appending a snapshot's changes to the home's history."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from ark.backup.capture import Capture
+from ark.content import units
+from ark.errors import Damaged
+from ark.grouping import grouped
+from ark.hermes.kinds import split_piece
+from ark.hermes.kinds.sessions import SESSIONS
+from ark.history.chain import History
+from ark.history.pages import PageWriter
+from ark.repository.model import (
+    HISTORY,
+    Change,
+    Item,
+    Node,
+    PageEntry,
+    Problem,
+    encode_item,
+    join,
+    show,
+)
+from ark.repository.view import MAX_DEPTH
+
+MAX_KEPT_BYTES = 10_000_000  # A larger file follows retention, and the history has only its name.
+
+
+class Recorder:
+    def __init__(self, capture: Capture, history: History) -> None:
+        self._capture, self._history, self._structure = capture, history, capture.structure
+        self._problems = capture.scanner.findings.problems
+        self.is_altered = False  # whether anything but new changes and expiry sets it apart
+
+    def mend(self) -> None:
+        """Go on without what damage has taken from the history, and say what that was."""
+        log = self._history.log
+        log.unreadable = []
+        pages = PageWriter(self._structure, self._capture.writer, log.entries)
+        pages.rewrite(self._sound_part)
+        if log.unreadable:
+            message = "A part of the history is damaged beyond recovery, so its changes are gone."
+            self._problems.append(Problem("", message))
+        self.is_altered = bool(log.unreadable) or pages.entries != log.entries
+        self._history.log = log.with_entries(pages.entries)
+
+    def _sound_part(self, entry: PageEntry) -> list[Change] | None:
+        try:
+            changes = self._structure.page(entry.id)
+        except Damaged as error:
+            assert self._history.log.unreadable is not None
+            self._history.log.unreadable.append(error)
+            return []
+        sound = list(filter(self._is_whole, changes))
+        return None if len(sound) == len(changes) else sound
+
+    def _is_whole(self, change: Change) -> bool:
+        for item in filter(None, (change.old, change.new)):
+            if item.node and not self._capture.is_whole(item.node):
+                message = f"An earlier version of {show(item.place)} is damaged beyond recovery."
+                self._problems.append(Problem("", message))
+                return False
+        return True
+
+    def kept(self, changes: Sequence[Change]) -> list[Change]:
+        """Return the changes as the history keeps them."""
+        found = []
+        for change in changes:
+            if kind := split_piece(change.piece)[1]:
+                old, new = (item and kind.kept(item) for item in (change.old, change.new))
+                if kind is not SESSIONS:
+                    # A restore brings back a removed folder whole, but leaves live data alone.
+                    old = old and self._slim(old, with_data=change.fate in ("gone", "archived"))
+                    new = new and self._slim(new, with_data=False)
+                change = replace(change, encoded_old=encode_item(old), encoded_new=encode_item(new))
+            found.append(change)
+        return found
+
+    def _slim(self, item: Item, *, with_data: bool) -> Item:
+        omitted: list[str] = []
+
+        def slim(path: str, node: Node, depth: int) -> Node | None:
+            if node.content.kind != "folder":
+                if node.content.size <= MAX_KEPT_BYTES:
+                    return node
+            elif with_data and node.content.size <= MAX_KEPT_BYTES:
+                return node
+            elif depth < MAX_DEPTH:
+                return slim_folder(path, node, depth)
+            omitted.append(path)
+            return None
+
+        def slim_folder(path: str, node: Node, depth: int) -> Node:
+            children, staying = self._structure.children(node), list[Node]()
+            for name, child in children.items():
+                if not units.is_saved_unit(self._structure, inner := join(path, name), children):
+                    staying += filter(None, [slim(inner, child, depth + 1)])
+                elif with_data and child.content.size <= MAX_KEPT_BYTES:
+                    staying.append(child)
+                else:  # A store or a database is kept whole or not at all.
+                    omitted.append(inner)
+            if staying == list(children.values()):
+                return node
+            chunks = self._structure.write_tree(self._capture.writer, staying)
+            folder = replace(node.content, chunks=chunks, size=sum(n.content.size for n in staying))
+            return replace(node, behind=folder) if node.behind else folder
+
+        try:
+            node = item.node and slim("", item.node, 0)
+        except Damaged:
+            node, omitted = None, [""]
+        return (
+            replace(item, node=node, facts={**item.facts, "omitted": omitted}) if omitted else item
+        )
+
+    def write(self, changes: Sequence[Change]) -> tuple[bytes, ...]:
+        """Store the history with the new changes, and return its index."""
+        history, log = self._history, self._history.log
+        pages = PageWriter(self._structure, self._capture.writer, log.entries)
+        head = history.head
+        dropping = head and any(r.sequence >= head.sequence for r in log.removals.dropped.values())
+        if dropping or log.removals.expired:
+            before = list(pages.entries)
+            pages.rewrite(partial(self._remaining, bool(dropping)))
+            self.is_altered |= bool(dropping) and pages.entries != before
+        if head and HISTORY not in head.features:
+            self.is_altered = True
+            pages.append(self._migrated())
+        pages.append([change for change in changes if self._is_whole(change)])
+        return pages.finish()
+
+    def _remaining(self, dropping: bool, entry: PageEntry) -> Sequence[Change] | None:
+        removals = self._history.log.removals
+        if entry.last <= removals.expired and not removals.spared:
+            return []
+        if not dropping and entry.first > removals.expired:
+            return None
+        stored = self._structure.page(entry.id)
+        return None if (remaining := removals.applied(stored)) == stored else remaining
+
+    def _migrated(self) -> list[Change]:
+        """A lost item stays whole, as it was on the lost list. A lost chat gains its messages."""
+        history, head = self._history, self._history.newest
+        for piece in head.lost:
+            try:
+                history.view(head).lost(piece)
+            except Damaged:
+                self._problems.append(Problem("", f"The list of what {piece} lost is damaged."))
+        changes = [c if c.fate else self.kept([c])[0] for c in history.log.unwritten]
+        chats = [n for n, c in enumerate(changes) if c.fate and split_piece(c.piece)[1] is SESSIONS]
+        for (parent, _), numbers in grouped(chats, lambda n: _source(changes[n])).items():
+            with suppress(Damaged):  # Those chats stay on the lost list, with only their names.
+                self._add_messages(changes, numbers, parent)
+        return list(filter(self._is_whole, changes))
+
+    def _add_messages(self, changes: list[Change], numbers: list[int], parent: str) -> None:
+        from ark.history.messages import departures
+
+        capture, saved = self._capture, self._history.find(parent)
+        if saved is None:
+            return
+        view = self._history.view(saved.snapshot)
+        olds = [old for number in numbers if (old := changes[number].old)]
+        found = departures(view, olds, [], view, capture.writer, capture.config.folder.scratch)
+        for number, old in zip(numbers, olds, strict=True):
+            if departure := found.get(old.key):
+                facts = {**old.facts, "departed": departure.messages}
+                with_rows = encode_item(replace(old, node=departure.node, facts=facts))
+                changes[number] = replace(changes[number], encoded_old=with_rows)
+
+
+def _source(change: Change) -> tuple[str, str]:
+    return change.parent, change.piece

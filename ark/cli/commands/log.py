@@ -1,0 +1,91 @@
+"""`ark log`, and `ark show` for a change."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+import click
+
+from ark import text
+from ark.cli.commands.completion import complete_piece
+from ark.cli.common import PROBLEMS, Run, command, profile_option, reveal_option
+from ark.cli.render.story import show_change, show_version
+from ark.hermes.kinds import split_piece
+from ark.hermes.kinds.sessions import SESSIONS
+from ark.hermes.selector import parse_selector
+from ark.history import story
+from ark.history.chain import History
+from ark.history.choose_changes import chats_named
+from ark.history.diff import item_diff
+from ark.history.items import require_profile
+from ark.repository.model import Change
+from ark.results import LoggedChange
+from ark.times import require_period
+
+
+@command("log", reads=True)
+@click.argument("piece", default="all", shell_complete=complete_piece)
+@click.option("--since", metavar="WHEN", help='Only from then on, as in "3 days ago".')
+@click.option("--chat", metavar="ID", help="Only what that chat changed.")
+@click.option(
+    "--limit", "-n", type=click.IntRange(1), default=100, help="At most so many versions."
+)
+@profile_option
+@reveal_option
+def log_command(
+    run: Run,
+    piece: str,
+    since: str | None,
+    chat: str | None,
+    limit: int,
+    profile: str | None,
+    reveal: bool,
+) -> int:
+    """Show what changed, when, and by whom."""
+    chosen = parse_selector(piece, run.config.home, profile)
+    start = None if since is None else require_period(since, "--since").start
+    out, history = run.out, run.history()
+    history.log.unreadable = []
+    require_profile(history, run.config.home, chosen)
+    chats = None if chat is None else chats_named(history, chat)
+    versions = story.versions(history, chosen, reveal=reveal, since=start, chats=chats)
+    found, rows = list(islice(versions, limit + 1)), []
+    for version in found[:limit]:
+        if out.as_json:
+            listed = [LoggedChange.of(d, e.change) for e in version.entries for d in e.told()]
+            rows.append(
+                {"snapshot": version.snapshot, "time": text.iso(version.time), "changes": listed}
+            )
+        else:
+            show_version(out, version, brief=chosen.is_whole)
+    more = len(found) > limit
+    total = f"{text.count(len(found[:limit]), 'version')} of {chosen}."
+    out.line(total, " There are older ones: raise --limit." * more)
+    if found:
+        out.line(("See one with `ark show ID`, and take it back with `ark revert ID`.", "dim"))
+    out.result({"versions": rows, "more": more})
+    return report_damage(run, history)
+
+
+def report_damage(run: Run, history: History) -> int:
+    """Say so where a part of the history could not be read, and return the exit code."""
+    if errors := history.log.unreadable:
+        run.out.warn(f"A part of the history cannot be read, so this is incomplete. {errors[0]}")
+    return PROBLEMS if errors else 0
+
+
+def describe_change(run: Run, history: History, change: Change, *, reveal: bool) -> None:
+    files, kind = history.view(history.newest), split_piece(change.piece)[1]
+    differences, old, new = story.told(change, files, reveal=reveal), change.old, change.new
+    if kind is SESSIONS and old and old.node:
+        from ark.history.messages import transcript_of
+
+        said = transcript_of(old, history.repository.chunks.read)
+        lines = (line for role, words in said for line in (f"[{role}]", *words.splitlines()))
+        differences[0].lines = [f"-{line}" for line in lines]
+    elif kind and not (old and new):
+        differences[0].lines = item_diff(kind, old, new, files, reveal=reveal)
+    show_change(run.out, change, differences)
+    about = {"snapshot": change.snapshot, "time": text.iso(change.time)}
+    files_named = {"files": [each.name for each in differences] if kind is None else []}
+    run.out.result(LoggedChange.of(differences[0], change), about, files_named)

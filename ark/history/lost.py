@@ -1,0 +1,104 @@
+"""The lost list: the changes whose earlier version the home no longer has."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
+
+from ark.hermes.kinds import PROFILES, split_piece
+from ark.history import restored
+from ark.history.chain import History
+from ark.history.decisions import Decisions
+from ark.history.items import item_arguments
+from ark.history.standing import State
+from ark.repository.model import Change, Fate, Item, PieceKey, profile_of, show
+from ark.text import DAY
+
+LOST_SECONDS = 365 * DAY
+
+
+def lost_among(newest_first: Iterable[Change], state: State) -> Iterator[Change]:
+    """Yield the losses that stand. Of an item that went several times, the last time counts."""
+    later: dict[tuple[PieceKey, str], Change] = {}  # the change that followed, for each item
+    went: set[tuple[PieceKey, str, Fate]] = set()
+    for change in newest_first:
+        piece, key, fate = change.piece, change.key, change.fate
+        following = later.get((piece, key))
+        later[piece, change.new_key or key] = change
+        if not fate:
+            continue
+        kind = split_piece(piece)[1]
+        if kind is None:
+            if (piece == PROFILES or change.level) and not _was_mended(change, following, state):
+                if piece != PROFILES or (piece, key, fate) not in went:
+                    went.add((piece, key, fate))
+                    yield change
+        elif fate != "before" and key not in state.present(piece).items:
+            # Only a memory entry can be there under another key, and asking costs time.
+            is_back = kind.named_by_text and following and not state.stands(change)
+            if (piece, key, fate) not in went and not is_back:
+                went.add((piece, key, fate))
+                yield change
+        elif fate != "replaced" and not _was_mended(change, following, state):
+            yield change
+
+
+def _was_mended(change: Change, following: Change | None, state: State) -> bool:
+    if following and change.id in state.reverted:
+        return True
+    old, new = change.old, following and following.new
+    return bool(old and new and old.digest and old.digest == new.digest) or not state.stands(change)
+
+
+def lost_in(
+    history: History, piece: PieceKey, state: State, unsaved: Collection[Change] = ()
+) -> list[Change]:
+    """List one piece's losses, newest first. `unsaved` lead from the newest snapshot to `state`."""
+    changes = chain(reversed(list(unsaved)), history.log.newest_first())
+    return list(lost_among((change for change in changes if change.piece == piece), state))
+
+
+class Losses:
+    """The last year's losses, newest first, less what a restore has brought back since."""
+
+    def __init__(self, history: History, profile: str | None = None, *, reworded: bool) -> None:
+        self.changes: list[Change] = []
+        if history.head is None:
+            return
+        self._state = State.at_head(history, Decisions(history).reverted)
+        pending = {record.id for record in history.pending()}
+        restores = [record for record in history.restores() if record.id in pending]
+        back = {name for record in restores for name in record.left}
+        reverted = {change_id for record in restores for change_id in record.reverted}
+        alerted = {position for alert in history.open_alerts() for position in alert.changes}
+        oldest = history.repository.now() - LOST_SECONDS
+
+        def is_back(change: Change) -> bool:
+            is_whole = change.fate != "before" or not change.names
+            key = restored.item_key(change.piece, change.key)
+            return change.id in reverted or (is_whole and key in back)
+
+        found = [
+            change
+            for change in lost_among(history.log.newest_first(), self._state)
+            if reworded or change.fate != "replaced" or change.level == "alert"
+            if change.time >= oldest or change.position in alerted
+            if not profile or profile.lower() == (profile_of(change.piece) or change.key)
+            if not (restores and is_back(change))
+        ]
+        # Of a skill that was archived and then deleted, the change that knows its category stands.
+        archived = {(change.piece, change.key) for change in found if change.fate == "archived"}
+        found = [c for c in found if c.fate != "gone" or (c.piece, c.key) not in archived]
+        self.changes = sorted(found, key=lambda change: (-change.sequence, change.number))
+
+    def how(self, change: Change) -> Fate:
+        """An item that went, and whose name another has taken, counts as overwritten."""
+        is_item = change.fate == "gone" and split_piece(change.piece)[1] is not None
+        is_retaken = is_item and change.key in self._state.present(change.piece).items
+        return "before" if is_retaken else change.fate
+
+    def arguments(self, change: Change) -> list[str]:
+        """Return the arguments of `ark restore` that bring back just this."""
+        if change.piece != PROFILES and split_piece(change.piece)[1] is None:
+            return [f"file:{show(change.key)}"]
+        return item_arguments(change.piece, Item(change.key, change.name, b"", ""))

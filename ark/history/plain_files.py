@@ -1,0 +1,126 @@
+"""The changes to files that belong to no item. The history holds only their names."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from itertools import islice
+
+from ark.content import units
+from ark.hermes import layout
+from ark.hermes.home import folder_of, split_profile
+from ark.hermes.kinds import document_at, files_piece
+from ark.hermes.kinds.comparing import Harm, Pair
+from ark.repository.model import Item, Node, PieceKey, Verb, join, show, within, within_any
+from ark.repository.view import MAX_DEPTH, Files, View
+
+MOST_NAMES = 200
+MANY_FILES = 5  # With fewer, "most of a folder" says little.
+MANY_ROWS = 10
+FEW_ROWS = 3  # A database with fewer rows is as good as empty.
+# Hermes fills and clears these by itself.
+_TURNOVER = (*layout.MEDIA, "cache", "cron", "sessions", "logs", "checkpoints", "sandboxes")
+_TURNOVER += ("pastes", "tmp", "response_store.db", "kanban/workspaces", "kanban/logs")
+
+
+def _is_turnover(place: str) -> bool:
+    return within_any(split_profile(place)[1], _TURNOVER)
+
+
+def _leaves(files: Files, place: str, node: Node, depth: int = 0) -> Iterator[tuple[str, Node]]:
+    """Yield each file beneath a place. Another program's store counts as one file."""
+    if node.content.kind != "folder" or units.is_saved_store(files.structure, place, node):
+        yield place, node.content
+    elif depth <= MAX_DEPTH:
+        for name, child in files.structure.children(node).items():
+            yield from _leaves(files, join(place, name), child, depth + 1)
+
+
+def _differing(
+    before: Files, after: Files, passed_over: Collection[str]
+) -> Iterator[tuple[str, Node | None, Node | None]]:
+    roots = {**before.roots, **after.roots}
+    waiting = [(root, before.roots.get(root), after.roots.get(root)) for root in roots]
+    while waiting:
+        place, old, new = waiting.pop()
+        if place in passed_over or (old and new and _mark(old) == _mark(new)):
+            continue
+        sides = [(files, node) for files, node in ((before, old), (after, new)) if node]
+        if place.count("/") < 2 * MAX_DEPTH and all(
+            node.content.kind == "folder" and not units.is_saved_store(files.structure, place, node)
+            for files, node in sides
+        ):
+            had, has = before.structure.children(old), after.structure.children(new)
+            names = sorted(had.keys() | has.keys(), reverse=True)
+            waiting += [(join(place, name), had.get(name), has.get(name)) for name in names]
+        else:
+            yield place, old and old.content, new and new.content
+
+
+def _mark(node: Node) -> object:
+    return node.content.chunks, node.target
+
+
+def _top(place: str, roots: Collection[str]) -> str:
+    """Return the folder under which a file's change is told: the outermost in its profile."""
+    if place.startswith("/"):
+        return next(root for root in roots if root and within(place, root))
+    profile, inner = split_profile(place)
+    return join(folder_of(profile), inner.partition("/")[0])
+
+
+def file_pairs(
+    before: View,
+    after: Files,
+    rows: Mapping[str, int],
+    passed_over: Collection[str],
+    covers: Callable[[str], bool],
+) -> Iterator[tuple[PieceKey, Pair]]:
+    """Yield a pair for each top folder and verb, and one for each database that lost most rows."""
+    differing = [
+        (place, old, new)
+        for place, old, new in _differing(before, after, passed_over)
+        if not (document_at(place) or split_profile(place)[1].startswith(layout.STATE_DB))
+        if new or covers(place)
+        if "damaged" not in (old and old.kind, new and new.kind)
+    ]
+    arrived = {_mark(new) for _, old, new in differing if new and not old}
+    gutted = {
+        place: had
+        for place, had in before.snapshot.rows.items()
+        if is_gutted(had, rows.get(place, 0))
+        and not (_is_turnover(place) or layout.is_secret(place))
+    }
+    groups: dict[tuple[str, Verb], list[str]] = defaultdict(list)
+    for place, old, new in differing:
+        verb: Verb = "changed" if old and new else "added" if new else "removed"
+        verb = "moved" if old and not new and old.chunks and _mark(old) in arrived else verb
+        if not (new and place in gutted):
+            groups[_top(place, {**before.roots, **after.roots}), verb].append(place)
+    for (top, verb), places in groups.items():
+        name = show(places[0]) if len(places) == 1 else f"{show(top)}/"
+        item = Item(top, name, b"", top, len(places))
+        pair = Pair(None, item, verb) if verb == "added" else Pair(item, None, verb)
+        pair.files = tuple(places[:MOST_NAMES])
+        if verb == "removed" and not all(map(_is_turnover, places)):
+            pair.fate, pair.harm = "gone", _harm(before, top, places, gutted)
+        yield files_piece(top + "/"), pair
+    for place, had in gutted.items():
+        if (node := after.node(place)) and node.content.kind == "database":
+            item, harm = Item(place, show(place), b"", place, 1), Harm("alert", "gutted", (place,))
+            yield files_piece(place), Pair(item, None, "changed", "before", harm, among=had)
+
+
+def is_gutted(had: int, has: int) -> bool:
+    """Whether most of a database's rows went."""
+    return (had >= MANY_ROWS and 2 * has < had) or (had >= FEW_ROWS and not has)
+
+
+def _harm(before: View, top: str, places: list[str], databases: Collection[str]) -> Harm | None:
+    if top in databases:
+        return Harm("alert", "gone")
+    if len(places) < MANY_FILES:
+        return Harm("notice", "gone") if any(place in databases for place in places) else None
+    node = before.node(top)
+    had = sum(1 for _ in islice(_leaves(before, top, node), 2 * len(places))) if node else 0
+    return Harm("alert" if had < 2 * len(places) else "notice", "gone")

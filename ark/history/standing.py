@@ -1,0 +1,71 @@
+"""Whether the harm of a change still stands, judged by what is there now."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+import msgspec
+
+from ark.hermes.kinds import PROFILES, by_key, split_piece
+from ark.hermes.kinds.comparing import Present
+from ark.history.chain import History
+from ark.history.plain_files import is_gutted
+from ark.repository.model import Change, Item, PieceKey
+from ark.repository.view import Files, Listed
+
+
+class State(msgspec.Struct):
+    """A snapshot, the home as a backup has just read it, or the home as a restore will leave it."""
+
+    items: Callable[[PieceKey], Sequence[Item]]
+    files: Files
+    past: Files
+    has: Callable[[str], bool]  # whether there is a file at that place
+    rows: Callable[[str], int | None]  # of the database at that place, if that is known
+    reverted: Collection[str]  # These changes count as mended where the state cannot tell.
+    fresh: Mapping[PieceKey, Sequence[Item]] = {}  # the items that have only just come
+    _present: dict[PieceKey, Present] = {}
+
+    @classmethod
+    def of(
+        cls, listed: Listed, past: Files, rows: Mapping[str, int], reverted: Collection[str]
+    ) -> State:
+        def has(place: str) -> bool:
+            return listed.node(place) is not None
+
+        return cls(listed.items, listed, past, has, lambda place: rows.get(place, 0), reverted)
+
+    @classmethod
+    def at_head(cls, history: History, reverted: Collection[str]) -> State:
+        view = history.view(history.newest)
+        return cls.of(view, view, view.snapshot.rows, reverted)
+
+    def present(self, piece: PieceKey) -> Present:
+        if piece not in self._present:
+            items = by_key(self.items(piece))
+            self._present[piece] = Present(items, self.files, self.past, self.fresh.get(piece, ()))
+        return self._present[piece]
+
+    def forget(self) -> None:
+        """Call this after changing `fresh`."""
+        self._present.clear()
+
+    def is_missed(self, change: Change) -> bool | None:
+        """None means that the state cannot tell."""
+        if kind := split_piece(change.piece)[1]:
+            return kind.is_missed(change, self.present(change.piece))
+        if change.piece == PROFILES:
+            return change.key not in self.present(PROFILES).items
+        if change.reason == "gutted":
+            rows = self.rows(change.key)
+            return None if rows is None else is_gutted(change.among, rows)
+        return 2 * len(self.missed_names(change)) > len(change.names)
+
+    def stands(self, change: Change) -> bool:
+        is_missed = self.is_missed(change)
+        return change.id not in self.reverted if is_missed is None else is_missed
+
+    def missed_names(self, change: Change) -> Sequence[str]:
+        if kind := split_piece(change.piece)[1]:
+            return kind.missed_names(change, self.present(change.piece)) if change.names else ()
+        return [place for place in change.names if not self.has(place)]
