@@ -346,7 +346,7 @@ class Scanner(msgspec.Struct):
         if node.kind != "database":
             return node.kind == "file"
         found = self._map_of(node)
-        return bool(found.parts) and all(map(self.sink.has, found.chunks))
+        return bool(found.blocks) and all(map(self.sink.has, found.chunks))
 
     def _map_of(self, node: Node | None) -> maps.Map:
         try:

@@ -38,13 +38,8 @@ class Fingerprints:
         rules.learn(find_outside(home, {name: self._config(rules, name) for name in profiles}))
         places = []
         for profile in profiles:
-            for kind in brain.BRAIN_KINDS:
-                for inner in kind.tops:
-                    place = join(folder_of(profile), inner)
-                    if kind.is_folder(inner) and kind.name not in ("skills", "memory", "cron"):
-                        places += _code_places(rules, place)
-                    else:
-                        places.append(place)
+            for place in (join(folder_of(profile), inner) for inner in brain.BRAIN):
+                places += _code_places(rules, place) if brain.is_code(place) else [place]
         waiting = [(place, str(home.path(place)), 0) for place in (*places, *rules.skill_roots)]
         while waiting:
             place, path, depth = waiting.pop()

@@ -39,6 +39,7 @@ PARAGRAPH_LENGTH = 400
 PAGE_LENGTH = 1000
 DEFAULT_LIMITS = {"MEMORY.md": 2200, "USER.md": 1375}  # Hermes allows this many characters.
 NEARLY_FULL = 0.8  # Above this share of its limit, a file needs room for one more entry.
+MOST_ENTRIES = 500  # No tidy-up rewrites more, since Hermes lets memory hold far fewer.
 ROUTINE_KEYS = 12  # Owners remove up to this many config keys when they change provider.
 _LEFTOVER = r"(^|/)(__pycache__|node_modules|\.git)/|(\.pyc|\.bak|\.tmp|\.lock|\.DS_Store|~)$"
 
@@ -85,6 +86,8 @@ def memory_levels(
     now = dict.fromkeys(chain(*after.values()))
     if old.keys() <= now.keys():
         return {}
+    if len(went := [entry for entry in old if entry not in now]) > MOST_ENTRIES:
+        return dict.fromkeys(went, "alert")
     added = {file: [e for e in entries if e not in old] for file, entries in after.items()}
     fresh = terms("\n".join(chain(*added.values())))
     uses = Counter(term for entry in old for term in terms(entry))
@@ -312,15 +315,16 @@ def _body(text: str) -> str:
     return body if fence and text.startswith("---") else text
 
 
-def config_level(had: Collection[str], gone: Collection[str], version_fell: bool) -> Level | None:
+def config_level(had: Collection[str], gone: Collection[str], is_foreign: bool) -> Level | None:
     """Grade the removal of dotted keys from a config.
 
-    Owners remove a few keys often and half of a file now and then, so those are notices. Nobody
-    lowers `_config_version` by hand: with many keys gone, it means that another file was written
-    over this one. Losing three quarters of the keys is an alert in any case.
+    Owners remove a few keys often and half of a file now and then, so those are notices. A file
+    `is_foreign` if its `_config_version` fell or most of its keys are new, which no edit by hand
+    does. With many keys gone, it was then written over this one. Losing three quarters of the keys
+    is an alert in any case.
     """
     total, went = (sum(key != "_config_version" for key in keys) for keys in (had, gone))
     if not went:
         return None
-    overwritten = version_fell and (went > ROUTINE_KEYS or 3 * went >= total)
+    overwritten = is_foreign and (went > ROUTINE_KEYS or 3 * went >= total)
     return "alert" if overwritten or 4 * went >= 3 * total else "notice"

@@ -75,11 +75,11 @@ def _held(history: History) -> Iterator[_Held]:
         return new
 
     for snapshot in history.versions:
-        for piece, part in snapshot.manifest.items():
-            if _is_searched(piece) and is_new(piece, part):
+        for piece, block in snapshot.manifest.items():
+            if _is_searched(piece) and is_new(piece, block):
                 structure = history.view(snapshot).structure
-                for leaf in structure.part(part).parts or [part]:
-                    for item in structure.part(leaf).items if is_new(piece, leaf, 0) else ():
+                for leaf in structure.block(block).blocks or [block]:
+                    for item in structure.block(leaf).items if is_new(piece, leaf, 0) else ():
                         if is_new(piece, item.key, item.digest):
                             yield _Held(piece, item, snapshot.id, snapshot.time)
     lost = {change.position for change in Losses(history, reworded=True).changes}

@@ -51,9 +51,9 @@ def versions_of(history: History, piece: PieceKey) -> Iterator[tuple[Snapshot, l
     """The newest snapshot with each distinct state of a piece, newest first."""
     seen = set()
     for snapshot in history.versions:
-        part = snapshot.manifest.get(piece)
-        if part and part not in seen:
-            seen.add(part)
+        block = snapshot.manifest.get(piece)
+        if block and block not in seen:
+            seen.add(block)
             yield snapshot, history.view(snapshot).items(piece)
 
 

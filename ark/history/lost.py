@@ -12,9 +12,6 @@ from ark.history.decisions import Decisions
 from ark.history.items import item_arguments
 from ark.history.standing import State
 from ark.repository.model import Change, Fate, Item, PieceKey, profile_of, show
-from ark.text import DAY
-
-LOST_SECONDS = 365 * DAY
 
 
 def lost_among(newest_first: Iterable[Change], state: State) -> Iterator[Change]:
@@ -59,7 +56,7 @@ def lost_in(
 
 
 class Losses:
-    """The last year's losses, newest first, less what a restore has brought back since."""
+    """The losses in the history, newest first, less what a restore has brought back since."""
 
     def __init__(self, history: History, profile: str | None = None, *, reworded: bool) -> None:
         self.changes: list[Change] = []
@@ -70,8 +67,6 @@ class Losses:
         restores = [record for record in history.restores() if record.id in pending]
         back = {name for record in restores for name in record.left}
         reverted = {change_id for record in restores for change_id in record.reverted}
-        alerted = {position for alert in history.open_alerts() for position in alert.changes}
-        oldest = history.repository.now() - LOST_SECONDS
 
         def is_back(change: Change) -> bool:
             is_whole = change.fate != "before" or not change.names
@@ -82,7 +77,6 @@ class Losses:
             change
             for change in lost_among(history.log.newest_first(), self._state)
             if reworded or change.fate != "replaced" or change.level == "alert"
-            if change.time >= oldest or change.position in alerted
             if not profile or profile.lower() == (profile_of(change.piece) or change.key)
             if not (restores and is_back(change))
         ]

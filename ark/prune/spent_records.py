@@ -28,7 +28,7 @@ from ark.repository.repo import Repository
 from ark.text import DAY
 
 SETTLED_SECONDS = DAY  # a pin is stored before the snapshot object that it keeps
-HISTORY_SECONDS = 400 * DAY  # a lost item is listed for a year, and these records speak of it
+HISTORY_SECONDS = 400 * DAY  # These records speak of changes, which are kept for a year.
 LASTING_INDEX_OBJECTS = 64  # the fewest that are worth an index which can never be removed
 
 
@@ -90,7 +90,7 @@ def _replaced(repository: Repository, written_off: set[str]) -> set[str]:
 def _past_history(repository: Repository, now: float) -> set[str]:
     """Return the ids of the restores, dismissals and expiries that no longer decide anything.
 
-    What the user has rejected stays rejected, so those records are never spent.
+    What the user has reverted or rejected stays so, and those records are never spent.
     """
     ledger, past = repository.ledger, set()
     records: list[Restored | Dismiss] = [*ledger.records(Restored), *ledger.records(Dismiss)]
@@ -103,7 +103,7 @@ def _past_history(repository: Repository, now: float) -> set[str]:
             if isinstance(record, Restored):
                 closed = (alert.id for alert in record.closed)
                 needed = record.safety in ledger.saved or not carried.isdisjoint(closed)
-                needed = needed or bool(record.rejects or record.admits)
+                needed = needed or bool(record.rejects or record.admits or record.reverted)
             else:
                 needed = bool(record.admits) or not carried.isdisjoint(record.alerts)
             if not needed and reached - record.time >= HISTORY_SECONDS:

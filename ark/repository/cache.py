@@ -68,7 +68,7 @@ class Cache:
                 (self._folder / name).unlink()
 
     def chunk(self, chunk_id: bytes) -> bytes | None:
-        """A compressed tree, page map or manifest part."""
+        """A compressed tree, page map or manifest block."""
         with self._lock:
             try:
                 if chunk_id not in self._nearby:

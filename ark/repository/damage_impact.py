@@ -9,7 +9,7 @@ import msgspec
 
 from ark.errors import Damaged
 from ark.repository import model
-from ark.repository.model import HISTORY, MapPart, Node, PieceKey, Snapshot, join, within
+from ark.repository.model import HISTORY, MapBlock, Node, PieceKey, Snapshot, join, within
 from ark.repository.needs import Needs
 from ark.repository.view import MAX_DEPTH, Structure
 
@@ -36,7 +36,7 @@ class _Tracer:
         self._structure = structure
         self._lost = lost
         self._beneath: dict[tuple[str, tuple[bytes, ...]], dict[str, Node] | None] = {}
-        self._parts: dict[bytes, tuple[bool, set[str]]] = {}
+        self._blocks: dict[bytes, tuple[bool, set[str]]] = {}
         self._history: dict[bytes, bool] = {}  # whether each index chunk and page is hurt
 
     def harm(self, snapshot: Snapshot) -> Impact | None:
@@ -44,11 +44,11 @@ class _Tracer:
         for place, node in snapshot.roots.items():
             places |= self._hurt(place, node)
         pieces = set()
-        for piece, part_id in snapshot.manifest.items():
-            hurt, item_places = self._part(part_id)
+        for piece, block_id in snapshot.manifest.items():
+            hurt, item_places = self._block(block_id)
             if hurt or any(within(a, b) for a in item_places for b in places):
                 pieces.add(piece)
-        pieces.update(piece for piece, id_ in snapshot.lost.items() if self._part(id_)[0])
+        pieces.update(piece for piece, id_ in snapshot.lost.items() if self._block(id_)[0])
         if any(map(self._is_index_hurt, snapshot.history)):
             pieces.add(PieceKey(HISTORY))
         if places or pieces or self._lost.intersection(snapshot.steps):
@@ -73,7 +73,7 @@ class _Tracer:
         found: dict[str, Node] = {}
         if node.kind == "database":
             for data in map(self._structure.read_chunk, node.chunks):
-                if self._lost.intersection(model.decode(data, MapPart, "a page map").chunks):
+                if self._lost.intersection(model.decode(data, MapBlock, "a page map").chunks):
                     return None
         elif depth > MAX_DEPTH:
             return None
@@ -99,16 +99,16 @@ class _Tracer:
                 self._history[page_id] = hurt or page_id in self._lost
         return self._history[page_id]
 
-    def _part(self, part_id: bytes) -> tuple[bool, set[str]]:
-        """Whether the part or one of its items is hurt, and the places of its items."""
-        if part_id not in self._parts:
-            self._parts[part_id] = True, set()
+    def _block(self, block_id: bytes) -> tuple[bool, set[str]]:
+        """Whether the block or one of its items is hurt, and the places of its items."""
+        if block_id not in self._blocks:
+            self._blocks[block_id] = True, set()
             with suppress(Damaged):
-                part = self._structure.part(part_id)
-                below = [self._part(leaf_id) for leaf_id in part.parts]
-                items = [*part.items, *(entry.item for entry in part.lost)]
-                hurt = part_id in self._lost or any(leaf[0] for leaf in below)
+                block = self._structure.block(block_id)
+                below = [self._block(leaf_id) for leaf_id in block.blocks]
+                items = [*block.items, *(entry.item for entry in block.lost)]
+                hurt = block_id in self._lost or any(leaf[0] for leaf in below)
                 hurt = hurt or any(i.node and self._hurt(i.place, i.node) for i in items)
-                places = {item.place for item in part.items}.union(*(leaf[1] for leaf in below))
-                self._parts[part_id] = hurt, places
-        return self._parts[part_id]
+                places = {item.place for item in block.items}.union(*(leaf[1] for leaf in below))
+                self._blocks[block_id] = hurt, places
+        return self._blocks[block_id]

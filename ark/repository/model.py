@@ -33,7 +33,7 @@ KNOWN_FEATURES = frozenset({OMITTED_PAGES, LAYERED_MAPS, HISTORY})
 class Node(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
     """One entry of a tree.
 
-    `chunks` are a file's content, a folder's tree, or the parts of a database's page map.
+    `chunks` are a file's content, a folder's tree, or the blocks of a database's page map.
     A "damaged" node is a file: the raw bytes of a database that failed its check.
     """
 
@@ -54,7 +54,7 @@ class Node(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=
         return self.behind or self
 
 
-class MapPart(msgspec.Struct, frozen=True, array_like=True):
+class MapBlock(msgspec.Struct, frozen=True, array_like=True):
     """Some extents of a database.
 
     `runs` is flat triples, in page order: index into `chunks`, first page in that chunk, number
@@ -93,12 +93,12 @@ class Lost(msgspec.Struct, frozen=True, omit_defaults=True):
     among: int = 0  # how many such items there were until then
 
 
-class Part(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A piece's items or its lost list; when they are many, the ids of parts that hold them."""
+class ItemBlock(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A piece's items or its lost list; when they are many, the ids of blocks that hold them."""
 
     items: list[Item] = []
     lost: list[Lost] = []
-    parts: list[bytes] = []
+    blocks: list[bytes] = msgspec.field(default_factory=list, name="parts")
 
 
 Level = Literal["notice", "alert"]

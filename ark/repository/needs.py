@@ -7,7 +7,7 @@ from itertools import islice
 
 from ark.errors import Damaged, Unreadable
 from ark.repository import model
-from ark.repository.model import MapPart, Node, Snapshot
+from ark.repository.model import MapBlock, Node, Snapshot
 from ark.repository.repo import Repository
 from ark.repository.view import MAX_DEPTH, Structure
 
@@ -15,7 +15,7 @@ from ark.repository.view import MAX_DEPTH, Structure
 class Needs:
     """Grows as snapshots are added. What two snapshots share is walked once.
 
-    Where a tree, page map or manifest part cannot be read, the walk raises the reader's error.
+    Where a tree, page map or manifest block cannot be read, the walk raises the reader's error.
     With `go_on`, the walk notes the chunk in `unreadable` and continues. Code that deletes must
     never set `go_on`, because the chunks beneath an unreadable tree would then seem unused. Nor
     may it name `vouched` pages of the history, which the walk passes over with all beneath them.
@@ -73,9 +73,9 @@ class Needs:
     def add_snapshot(self, snapshot: Snapshot) -> None:
         for node in snapshot.roots.values():
             self.add_node(node)
-        for part_id in (*snapshot.manifest.values(), *snapshot.lost.values()):
+        for block_id in (*snapshot.manifest.values(), *snapshot.lost.values()):
             try:
-                self._add_part(part_id)
+                self._add_block(block_id)
             except _PassedOver:
                 self.chunks |= self.unreadable
         self.add_history(snapshot)
@@ -96,7 +96,7 @@ class Needs:
                 for chunk_id in node.chunks:
                     if ("map", (chunk_id,)) not in self._walked:
                         data = self.structure.read_chunk(chunk_id)
-                        self.chunks.update(model.decode(data, MapPart, "a page map").chunks)
+                        self.chunks.update(model.decode(data, MapBlock, "a page map").chunks)
                         self._done("map", (chunk_id,))
             elif node.kind != "folder":
                 self.chunks.update(node.chunks)
@@ -109,17 +109,17 @@ class Needs:
         except _PassedOver:
             self.chunks.update(node.chunks)
 
-    def _add_part(self, part_id: bytes) -> None:
-        if ("part", (part_id,)) in self._walked:
+    def _add_block(self, block_id: bytes) -> None:
+        if ("block", (block_id,)) in self._walked:
             return
-        for leaf_id in self.structure.part(part_id).parts or [part_id]:
-            if ("part", (leaf_id,)) not in self._walked:
-                leaf = self.structure.part(leaf_id)
+        for leaf_id in self.structure.block(block_id).blocks or [block_id]:
+            if ("block", (leaf_id,)) not in self._walked:
+                leaf = self.structure.block(leaf_id)
                 for item in (*leaf.items, *(entry.item for entry in leaf.lost)):
                     if item.node:
                         self.add_node(item.node)
-                self._done("part", (leaf_id,))
-        self._done("part", (part_id,))
+                self._done("block", (leaf_id,))
+        self._done("block", (block_id,))
 
     def _add_index(self, index_id: bytes) -> None:
         if ("index", (index_id,)) not in self._walked:

@@ -75,7 +75,7 @@ class ChunkReader:
         return self._read(chunk_id)[1]
 
     def read_structure(self, chunk_id: bytes) -> bytes:
-        """Read a tree, page map or manifest part. These chunks of a remote store are cached."""
+        """Read a tree, page map or manifest block. These chunks of a remote store are cached."""
         repository = self._repository
         if not repository.is_remote or chunk_id in self.unsaved:
             return self.read(chunk_id)

@@ -12,10 +12,10 @@ from ark.repository.model import (
     KNOWN_FEATURES,
     Change,
     Item,
+    ItemBlock,
     Lost,
     Node,
     PageEntry,
-    Part,
     PieceKey,
     Snapshot,
     join,
@@ -26,7 +26,7 @@ from ark.repository.writer import Sink
 
 T = TypeVar("T")
 MAX_DEPTH = 128  # folders within folders
-ITEMS_PER_PART = 48
+ITEMS_PER_BLOCK = 48
 NODES_PER_CHUNK = 512
 MAX_PARSED_BYTES = 32 * 2**20  # the most that Ark reads into memory to understand a file
 _NOT_NAMES = frozenset({"", ".", ".."})
@@ -46,13 +46,13 @@ def _split(entries: Sequence[T], name_of: Callable[[T], str], average: int) -> l
 
 
 class Structure:
-    """Decodes trees and manifest parts, and remembers those that it has seen or written."""
+    """Decodes trees and manifest blocks, and remembers those that it has seen or written."""
 
     def __init__(self, read_chunk: Callable[[bytes], bytes], *, remembers: bool = True) -> None:
-        """Without `remembers`, only the last tree and the last part stay in memory."""
+        """Without `remembers`, only the last tree and the last block stay in memory."""
         self.read_chunk, self._remembers = read_chunk, remembers
         self._trees: dict[tuple[bytes, ...], dict[str, Node]] = {}
-        self._parts: dict[bytes, Part] = {}
+        self._blocks: dict[bytes, ItemBlock] = {}
 
     def children(self, folder: Node | None) -> dict[str, Node]:
         """Return the entries by name.
@@ -80,18 +80,20 @@ class Structure:
         self._trees[chunks] = {node.name: node for node in nodes}
         return chunks
 
-    def part(self, chunk_id: bytes) -> Part:
-        if chunk_id not in self._parts:
+    def block(self, chunk_id: bytes) -> ItemBlock:
+        if chunk_id not in self._blocks:
             if not self._remembers:
-                self._parts.clear()
-            self._parts[chunk_id] = model.decode(self.read_chunk(chunk_id), Part, "a manifest")
-        return self._parts[chunk_id]
+                self._blocks.clear()
+            self._blocks[chunk_id] = model.decode(
+                self.read_chunk(chunk_id), ItemBlock, "a manifest"
+            )
+        return self._blocks[chunk_id]
 
-    def leaves(self, chunk_id: bytes | None) -> list[Part]:
+    def leaves(self, chunk_id: bytes | None) -> list[ItemBlock]:
         if chunk_id is None:
             return []
-        top = self.part(chunk_id)
-        return [self.part(leaf) for leaf in top.parts] or [top]
+        top = self.block(chunk_id)
+        return [self.block(leaf) for leaf in top.blocks] or [top]
 
     def history_index(self, chunk_id: bytes) -> list[PageEntry]:
         return model.decode(self.read_chunk(chunk_id), list[PageEntry], "a history's index")
@@ -100,13 +102,13 @@ class Structure:
         return model.decode(self.read_chunk(chunk_id), list[Change], "a page of a history")
 
     def write_items(self, sink: Sink, items: Sequence[Item]) -> bytes:
-        groups = _split(items, lambda item: item.key, ITEMS_PER_PART)
-        return self._write_parts(sink, [Part(items=group) for group in groups])
+        groups = _split(items, lambda item: item.key, ITEMS_PER_BLOCK)
+        return self._write_blocks(sink, [ItemBlock(items=group) for group in groups])
 
-    def _write_parts(self, sink: Sink, parts: list[Part]) -> bytes:
-        ids = [sink.add(model.encode(part), "structure") for part in parts]
-        self._parts.update(zip(ids, parts, strict=True))
-        return ids[0] if len(ids) == 1 else self._write_parts(sink, [Part(parts=ids)])
+    def _write_blocks(self, sink: Sink, blocks: list[ItemBlock]) -> bytes:
+        ids = [sink.add(model.encode(block), "structure") for block in blocks]
+        self._blocks.update(zip(ids, blocks, strict=True))
+        return ids[0] if len(ids) == 1 else self._write_blocks(sink, [ItemBlock(blocks=ids)])
 
 
 class Files:

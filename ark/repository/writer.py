@@ -14,7 +14,7 @@ from ark.repository.repo import Repository
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
 
-# "structure" is a tree, page map or manifest part. "brain" is a file that sits beside them.
+# "structure" is a tree, page map or manifest block. "brain" is a file that sits beside them.
 Use = Literal["data", "brain", "structure"]
 Batch = list[tuple[bytes, bytes, Group]]  # each chunk's id, its bytes, and where it goes
 

@@ -53,7 +53,7 @@ class Regrower:
     def regrow(
         self, harms: Iterable[Impact], lost: set[bytes], structure: set[bytes]
     ) -> set[bytes]:
-        """`structure` names the trees, maps and manifest parts. Returns the chunks stored."""
+        """`structure` names the trees, maps and manifest blocks. Returns the chunks stored."""
         hurt: set[Home] = set()
         files: dict[Path, Use] = {}
         databases: dict[Path, set[tuple[bytes, ...]]] = defaultdict(set)  # their page maps

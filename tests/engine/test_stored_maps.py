@@ -9,7 +9,7 @@ from ark.content import maps, pagemap
 from ark.errors import Damaged
 from ark.repository import model
 from ark.repository.crypto import MasterKey
-from ark.repository.model import MapPart
+from ark.repository.model import MapBlock
 
 PAGE, EXTENT_PAGES = 512, 4
 
@@ -43,7 +43,7 @@ class Versions:
         before, pages = self.ids, pagemap.PageMap(self.chunks, self.read(), self.hashes)
         list(pages.sync(io.BytesIO(b"".join(self.pages)), PAGE, len(self.pages), b""))
         self.ids = maps.write(pages.map, self.chunks)
-        return sum(len(self.chunks[part]) for part in set(self.ids) - set(before))
+        return sum(len(self.chunks[block]) for block in set(self.ids) - set(before))
 
     def restored(self):
         found = self.read()
@@ -80,15 +80,15 @@ def test_any_history_comes_back_and_names_only_what_it_needs(seed):
 
         found = file.read()
         assert set(found.live_pages()) == set(range(len(found.chunks)))
-        assert sum(len(numbers) for _, numbers in found.parts) <= 2 * len(found.runs)
-        most_large = len(found.runs) // maps.SMALL_PART_EXTENTS
-        assert len(found.parts) <= most_large + maps.MOST_SMALL_PARTS + 1
+        assert sum(len(numbers) for _, numbers in found.blocks) <= 2 * len(found.runs)
+        most_large = len(found.runs) // maps.SMALL_BLOCK_EXTENTS
+        assert len(found.blocks) <= most_large + maps.MOST_SMALL_BLOCKS + 1
 
 
 def test_saving_the_same_pages_gives_the_same_map():
     file = Versions(3000)
     file.save()
-    for number in range(2 * maps.MOST_SMALL_PARTS):
+    for number in range(2 * maps.MOST_SMALL_BLOCKS):
         file.change([number * 50])
         assert file.save()
         ids = file.ids
@@ -104,14 +104,14 @@ def test_scattered_changes_cost_the_same_in_a_file_of_any_size(pages):
         assert file.save() < 40 * 100
 
 
-def test_parts_that_follow_one_another_are_read_and_then_replaced():
+def test_blocks_that_follow_one_another_are_read_and_then_replaced():
     file = Versions(10)
     chunk = file.chunks.add(b"".join(file.pages), "data")
-    parts = [
-        MapPart(PAGE, EXTENT_PAGES, b"", [chunk], [10], runs)
+    blocks = [
+        MapBlock(PAGE, EXTENT_PAGES, b"", [chunk], [10], runs)
         for runs in ([0, 0, 4], [0, 4, 4, 0, 8, 2])
     ]
-    file.ids = tuple(file.chunks.add(model.encode(part), "structure") for part in parts)
+    file.ids = tuple(file.chunks.add(model.encode(block), "structure") for block in blocks)
     assert file.restored() == b"".join(file.pages)
     file.change([1])
     file.save()
@@ -135,6 +135,6 @@ def test_parts_that_follow_one_another_are_read_and_then_replaced():
     ],
 )
 def test_a_map_that_contradicts_itself_is_damage(runs):
-    parts = [model.encode(MapPart(PAGE, EXTENT_PAGES, b"", [bytes(32)], [10], r)) for r in runs]
+    blocks = [model.encode(MapBlock(PAGE, EXTENT_PAGES, b"", [bytes(32)], [10], r)) for r in runs]
     with pytest.raises(Damaged, match="contradicts itself"):
-        maps.read(parts, lambda part: part)
+        maps.read(blocks, lambda block: block)

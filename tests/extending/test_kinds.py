@@ -54,7 +54,9 @@ SAMPLES = {
     "skills": file("skills/bed/SKILL.md", "---\nname: bed\n---\n{}", "skills/bed"),
     "cron": Sample("cron/jobs.json", write_job),
     "sessions": Sample("state.db", write_chat, brain=False),
-    "plugins": file("plugins/bed/a.txt", top="plugins/bed", brain=False, searchable=False),
+    "plugins": file("plugins/bed/a.py", top="plugins/bed", searchable=False),
+    "scripts": file("scripts/bed.py"),
+    "hooks": file("hooks/bed/handler.py", top="hooks/bed"),
     "recipes": file("kitchen/recipes/soup.md"),
 }
 

@@ -19,7 +19,7 @@ from ark.machine.machine import Machine
 from ark.repository import crypto, model, pack
 from ark.repository.commit import commit
 from ark.repository.keys import read_key
-from ark.repository.model import MapPart, Node, Part, Snapshot
+from ark.repository.model import ItemBlock, MapBlock, Node, Snapshot
 from ark.repository.records import ANY_RECORD
 from ark.repository.writer import ChunkWriter
 from ark.text import from_os, inert, to_os
@@ -212,10 +212,16 @@ SNAPSHOT = Snapshot(id="a", time=1, kind="backup", home="h", home_name="n", writ
 BODIES = [
     (Snapshot, replace(SNAPSHOT, roots={"": NODE}, manifest={"default/memory": bytes(32)})),
     (list[Node], [NODE]),
-    (Part, Part(lost=[model.Lost(model.Item("k", "n", b"d", "p", node=NODE), "gone", 1, "a")])),
+    (
+        ItemBlock,
+        ItemBlock(lost=[model.Lost(model.Item("k", "n", b"d", "p", node=NODE), "gone", 1, "a")]),
+    ),
     (ANY_RECORD, {"type": "forget", "id": "i", "time": 1, "keeps": ["k"], "snapshots": ["s"]}),
-    (MapPart, MapPart(4096, 64, bytes(16), [bytes(32)], [3], [0, 0, 2, -1, 0, 5, 0, 2, 1])),
-    (MapPart, MapPart(512, 2, bytes(32), [bytes(32)], [3], [-2, 1, 0, 0, 0, 2, -2, 0, 0, 0, 1, 2])),
+    (MapBlock, MapBlock(4096, 64, bytes(16), [bytes(32)], [3], [0, 0, 2, -1, 0, 5, 0, 2, 1])),
+    (
+        MapBlock,
+        MapBlock(512, 2, bytes(32), [bytes(32)], [3], [-2, 1, 0, 0, 0, 2, -2, 0, 0, 0, 1, 2]),
+    ),
 ]
 
 
@@ -226,7 +232,7 @@ def test_a_mangled_body_decodes_to_its_type_or_is_refused(kind, value, data):
     body = data.draw(mutations(model.encode(value)))
     try:
         decoded = model.decode(body, kind, "it")
-        if kind is MapPart:
+        if kind is MapBlock:
             maps.read([b""], lambda _: body)
     except ArkError:
         assert body != model.encode(value)

@@ -103,7 +103,7 @@ def test_the_sample_uses_every_feature(expected):
         assert any(node.kind == "folder" and len(node.chunks) > 1 for node in nodes)
         for field in ("features", "ancestry", "lost", "steps", "alerts", "scope", "carried"):
             assert any(getattr(view.snapshot, field) for view in views), field
-        assert any(v.structure.part(p).parts for v in views for p in v.snapshot.manifest.values())
+        assert any(v.structure.block(p).blocks for v in views for p in v.snapshot.manifest.values())
         kinds = {type(record).__name__.lower() for record in repository.records.values()}
         assert kinds == set(FORMAT_1_RECORDS.split())
         assert kinds <= {kind.__name__.lower() for kind in typing.get_args(ANY_RECORD)}
@@ -113,13 +113,13 @@ def test_the_sample_uses_every_feature(expected):
             assert model.decode(steps, RestorePlan, "a plan").lines
 
 
-def test_the_sample_has_a_page_map_whose_parts_overlap(expected):
+def test_the_sample_has_a_page_map_whose_blocks_overlap(expected):
     with Machine() as machine:
         history = open_history(machine, home_name="sample-maps")
         view = history.view(history.head)
         found = maps.read(view.node("notes.db").chunks, view.structure.read_chunk)
     assert view.snapshot.features == ("layered-maps",)
-    assert sum(len(numbers) for _, numbers in found.parts) > len(found.runs)
+    assert sum(len(numbers) for _, numbers in found.blocks) > len(found.runs)
 
 
 def test_the_rescue_script_restores_them_all_without_ark(expected, tmp_path, monkeypatch):

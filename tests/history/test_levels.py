@@ -190,7 +190,7 @@ def test_a_folder_is_graded_by_what_survives_in_any_of_its_files():
 
 
 @pytest.mark.parametrize(
-    ("had", "gone", "version_fell", "level"),
+    ("had", "gone", "is_foreign", "level"),
     [
         (70, 0, True, None),
         (70, 12, False, "notice"),
@@ -201,9 +201,9 @@ def test_a_folder_is_graded_by_what_survives_in_any_of_its_files():
         (4, 4, False, "alert"),
     ],
 )
-def test_only_a_config_that_was_overwritten_alerts(had, gone, version_fell, level):
+def test_only_a_config_that_was_overwritten_alerts(had, gone, is_foreign, level):
     keys = [f"section.key{n}" for n in range(had)]
-    assert config_level(keys, keys[:gone], version_fell) == level
+    assert config_level(keys, keys[:gone], is_foreign) == level
 
 
 @pytest.mark.parametrize(

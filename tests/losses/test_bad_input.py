@@ -8,10 +8,12 @@ import pytest
 import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from ark.hermes import yamlfile
 from ark.hermes.documents import Unparsable
 from ark.hermes.kinds import KINDS
+from ark.hermes.kinds.comparing import Scene
 from ark.hermes.kinds.cron import JOBS
 from ark.hermes.kinds.memory import MemoryFile
 from ark.repository.model import Item
@@ -169,7 +171,8 @@ def test_odd_values_never_stop_a_command(home, jobs, config):
 @settings(fuzz, max_examples=200)
 def test_an_odd_job_is_gone_or_finished(job):
     item = Item("a", "a", b"", "cron/jobs.json", text=json.dumps(job))
-    assert KINDS["cron"].fates([item], {}, {}, 2e9) in ({}, {"a": "gone"})
+    scene = Scene({"a": replace(item, facts={"job": item.text})}, {}, None, None, 2e9)
+    assert [pair.fate for pair in KINDS["cron"].pairs(scene)] in ([""], ["gone"])
 
 
 TOKENS = [*"{}[]:,-?&*#'\"\\|>=\n\r\t\0 a1§é", "!!set ", "!!binary ", "!!omap ", "<<: ", "\n§\n"]

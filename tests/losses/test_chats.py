@@ -92,11 +92,14 @@ def test_all_lost_chats_come_back_also_after_one_was_named(home, wait):
     assert get_chats(home) == chats
 
 
-def test_a_chat_that_no_snapshot_holds_is_an_error_not_an_empty_plan(home):
+def test_a_chat_that_no_snapshot_holds_comes_back_from_the_history(home):
+    chats = get_chats(home)
     delete_chat(home, "chat-1")
     backup()
     call("forget", "first", "--now", "--yes")
-    assert "any more" in call("restore", "session:Baking", "--yes", code=1).stderr
+    call("prune", "--now", "--yes")
+    restore_twice(home, "session:Baking")
+    assert get_chats(home) == chats
 
 
 def test_a_live_chat_gets_its_messages_back_and_loses_none(home):

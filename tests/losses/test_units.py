@@ -197,7 +197,7 @@ def test_mending_a_skill_keeps_its_later_commits_and_rows(home):
     plan = restore_twice(home, "skill:weather")
     assert (skill / "SKILL.md").read_text() == text
     assert (commits(skill), rows(skill / "readings")) == (["two", "one"], [1, 2])
-    assert actions(plan)["skills/general/weather/.git"] == "keep"
+    assert actions(plan) == {"weather": "replace"}
     assert not backup()
 
 

@@ -3,7 +3,7 @@
     python -m tests.retention.measure_prune [SNAPSHOTS]
 
 Each made-up hourly snapshot is a real one with two new packs: four data chunks, three trees of
-40 entries, a page map part and a manifest part.
+40 entries, a page map block and a manifest block.
 """
 
 import os
@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from ark.repository import model
 from ark.repository.crypto import fresh_id
-from ark.repository.model import Item, MapPart, Node
+from ark.repository.model import Item, MapBlock, Node
 from ark.repository.records import Keep
 from ark.repository.view import Structure
 from ark.repository.writer import ChunkWriter
@@ -37,8 +37,8 @@ def build(folder, number):
             structure = Structure(repository.chunks.read_structure)
             data = [writer.add(os.urandom(2000), "data") for _ in range(4)]
             pages = [*pages[-60:], *data]
-            part = MapPart(4096, 16, os.urandom(1024), pages, [1] * len(pages), [0, 0, 1] * 200)
-            page_map = writer.add(model.encode(part), "structure")
+            block = MapBlock(4096, 16, os.urandom(1024), pages, [1] * len(pages), [0, 0, 1] * 200)
+            page_map = writer.add(model.encode(block), "structure")
             nodes = [real, Node("state.db", "database", 0o600, 0, chunks=(page_map,))]
             for _ in range(3):
                 files = [Node(f"f{n}", "file", 0o600, n, 2000, (c,)) for n, c in enumerate(pages)]

@@ -32,7 +32,7 @@ _HOW = {"gone": "gone", "archived": "archived", "replaced": "replaced", "before"
 @click.option("--all", "everything", is_flag=True, help="Every item, also those only reworded.")
 @profile_option
 def lost_command(run: Run, drop: str | None, everything: bool, profile: str | None) -> int:
-    """List what the agent has lost in the last year."""
+    """List what the agent has lost, as far back as the history goes."""
     out, history = run.out, run.history()
     if drop is not None:
         _drop(out, history, drop, profile)

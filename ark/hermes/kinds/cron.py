@@ -275,7 +275,7 @@ class Cron(EntryKind):
 
     def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
         if reason == "unparsable":
-            return f"Hermes can no longer read or run {count(len(items), self.noun)}: {some(names)}"
+            return f"{count(len(items), self.noun)} can no longer be read or run: {some(names)}"
         if reason == "gutted":
             what = "its prompt" if len(items) == 1 else "their prompts"
             return f"{count(len(items), self.noun)} lost most of {what}: {some(names)}"

@@ -135,9 +135,12 @@ class Memory(EntryKind):
         config = next(iter(scene.items_of(CONFIG.name)), None)
         limits = {file: _limit(file, config) for file in LIMITS}
         found = levels.memory_levels(before, after, scene.around.elsewhere, past, limits)
+        alerted = {_file(pair.item) for pair in pairs if found.get(pair.item.text) == "alert"}
         for pair in pairs:
             if _file(pair.item) in run_together:
                 pair.harm = Harm("alert", "unparsable")
+            elif pair.fate == "gone" and _file(pair.item) in alerted:  # It is all one accident.
+                pair.harm = Harm("alert", "gone")
             elif pair.fate and (level := found.get(pair.item.text)):
                 pair.harm = Harm(level, "gone" if pair.fate == "gone" else "rewritten")
         return [change for text, (change, _) in earlier.items() if found.get(text) == "alert"]

@@ -34,7 +34,7 @@ def _owned(context: Context, handled: Collection[str], edited: Collection[str]) 
     # An older file of entries may hold some that were reworded since.
     texts = [inner for kind in KINDS.values() if kind.named_by_text for inner in kind.places]
     owned.update(place for place in edited if split_profile(place)[1] in texts)
-    for piece in context.choice.wanted:
+    for piece in (piece for piece in context.pieces if piece not in context.choice.unread):
         if kind_of(piece).credentials:  # A live .env is merged by key.
             owned.update(item.place for item in context.live.files.items(piece)[:1])
         if kind_of(piece).folder_items or kind_of(piece).from_trees:

@@ -136,11 +136,11 @@ class Reverter(msgspec.Struct):
         bench, kind, choice = self.bench, kind_of(piece), self.choice
         altered = [(slot, slot.change) for slot in slots if slot.change and slot.item != slot.live]
 
-        def order(row: tuple[_Slot, Change]) -> tuple[str, int, int]:
+        def order(row: tuple[_Slot, Change]) -> tuple[str, int, int, int]:
             # Undoing the latest loss first puts entries back in their old order.
             item = row[0].item or row[0].live
             assert item
-            return kind.group(item), -row[1].sequence, kind.position(item)
+            return kind.group(item), -row[1].sequence, kind.position(item), row[1].number
 
         wanted = choice.wanted[piece]
         for slot, change in sorted(altered, key=order):
