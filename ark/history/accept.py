@@ -1,4 +1,4 @@
-"""Accepting a change: dismissing an alert or a notice, or dropping a lost item for good."""
+"""Accepting a change: dismissing an alert or a notice, or dropping old versions for good."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from ark.history.chain import History
 from ark.history.decisions import Decisions
 from ark.history.lost import Losses
 from ark.history.rejected import marks_in
-from ark.repository.model import HISTORY, Alert, Change, PieceKey, Snapshot
+from ark.repository.model import HISTORY, Alert, Change, PieceKey, Snapshot, profile_of
 from ark.repository.records import Dismiss
 from ark.text import shorten, suggestion
 
@@ -69,7 +69,8 @@ class Dropped(msgspec.Struct):
     holders: list[Snapshot]  # those that still have the item, themselves or in their history
 
 
-def _find_lost(history: History, name: str, profile: str | None) -> Change:
+def _find(history: History, name: str, profile: str | None) -> Change:
+    """A lost item comes first. Any other with an earlier version may hold a leaked secret too."""
     lost = Losses(history, profile, reworded=True).changes
 
     def names(change: Change) -> set[str]:
@@ -86,6 +87,10 @@ def _find_lost(history: History, name: str, profile: str | None) -> Change:
     wanted = name.casefold()
     found = [change for change in lost if wanted in names(change)]
     found = found or [change for change in lost if wanted.strip() and holds_text(change)]
+    if not found:
+        past = (c for c in history.log.newest_first() if c.key and split_piece(c.piece)[1])
+        own = (c for c in past if not profile or profile.lower() == profile_of(c.piece))
+        found = [change for change in own if wanted in names(change)]
     found = list({(change.piece, change.key): change for change in reversed(found)}.values())
     if not found:
         hint = suggestion(name, [change.name for change in lost]) or " See: ark lost"
@@ -97,11 +102,11 @@ def _find_lost(history: History, name: str, profile: str | None) -> Change:
 
 
 def drop(history: History, name: str, profile: str | None = None) -> Dropped:
-    """Take a lost item and its earlier versions out of the history.
+    """Take an item's earlier versions out of the history.
 
     `name` is the item's key or name, maybe as in "skill:NAME", or some of its text.
     """
-    change = _find_lost(history, name, profile)
+    change = _find(history, name, profile)
     piece, key, old = change.piece, change.key, change.old
     assert old
     own = [c for c in history.log.newest_first() if c.piece == piece and key in (c.key, c.new_key)]

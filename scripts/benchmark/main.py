@@ -15,6 +15,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
+import history
 import report
 import scale
 import versus
@@ -66,6 +67,7 @@ PARTS = {
     "context": versus.context,
     "large": scale.large,
     "snapshots": scale.snapshots,
+    "history": history.history,
     "network": scale.network,
     "plugin": plugin,
 }

@@ -1,5 +1,7 @@
 """Results as Markdown tables, and as a chart."""
 
+import statistics
+
 OPERATIONS = {
     "first": "First backup",
     "hour": "After an hour of chat",
@@ -17,6 +19,7 @@ TIME_TARGETS = {
     "memory": (0.50, 0.90),
 }
 MEMORY_TARGET = 1.15
+HISTORY_TARGETS = {"checkpoint": 0.4, "log": 1, "lost": 1, "revert": 1}  # seconds
 
 
 def _table(head, rows):
@@ -116,6 +119,20 @@ def snapshots(found):
     names = next(iter(found.values()))
     rows = [[name, *(_cost(by[name]) for by in found.values())] for name in names]
     return _table(["", *(f"{int(count):,} snapshots" for count in found)], rows)
+
+
+def history(found):
+    rows = []
+    for name, cost in found["costs"].items():
+        target = HISTORY_TARGETS.get(name.split()[0])
+        rows.append([name, _cost(cost), _against(cost["seconds"], target)[1] if target else ""])
+    sizes = [
+        f"a change to one {kind} stores {statistics.median(each) / 1000:.1f} kB at the median, and"
+        f" {max(each) / 1000:.1f} kB at most"
+        for kind, each in found["stored"].items()
+    ]
+    table = _table([f"{found['changes']:,} changes", "Time, peak memory", "Target, s"], rows)
+    return f"{table}\n\nWith its checkpoint, {'; '.join(sizes)} (target 10 kB)."
 
 
 def network(found):

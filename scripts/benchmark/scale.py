@@ -69,24 +69,24 @@ def large(bench):
 
 
 @contextmanager
-def _machine(ark):
+def in_process(ark):
     """Histories are written in this process, which saves starting Ark thousands of times."""
     with mock.patch.dict(os.environ, ark.env, clear=True), Machine() as machine:
         yield machine
 
 
-def _new_history(bench, folder):
+def new_history(bench, folder):
     shutil.copytree(bench.homes.small(), folder / "home")
     return Ark(folder, folder / "home").init()
 
 
 def _write_hours(bench, folder):
-    ark = _new_history(bench, folder)
+    ark = new_history(bench, folder)
     start = time.time() - HOURS * 3600
     with bench.homes.chatting(ark.home) as hour:
         for number in range(HOURS):
             hour()
-            with _machine(ark) as machine:
+            with in_process(ark) as machine:
                 backup(machine, BackupOptions(time=start + number * 3600))
 
 
@@ -95,10 +95,10 @@ def _write_snapshots(bench, folder, count):
 
     They are captured as a backup captures them, but the store is not listed again for each.
     """
-    ark = _new_history(bench, folder)
+    ark = new_history(bench, folder)
     entries = (ark.home / MEMORY_FILE).read_text().split("\n§\n")
     start = time.time() - count * 600
-    with _machine(ark) as machine:
+    with in_process(ark) as machine:
         snapshot = backup(machine, BackupOptions(time=start)).snapshot
         config, repository, identity = machine.config, machine.opener.open(), machine.identity()
         for number in range(1, count - 1):

@@ -1,0 +1,3 @@
+from tests.losses.conftest import home, wait
+
+__all__ = ["home", "wait"]
