@@ -1,21 +1,21 @@
 """The rules that grade a change as an alert, a notice or neither.
 
 No rule can know what the owner meant. An alert therefore needs much text that is gone and lives on
-nowhere, and any smaller removal gets a notice, which interrupts nobody.
+nowhere, and any smaller removal gets a notice, which interrupts nobody. Each rule's `elsewhere` is
+the other texts of the brain, in which a fact may live on.
 """
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from ark.hermes.survival import (
     FOUND,
     TRACE,
-    Elsewhere,
     Passages,
     is_translation,
     length,
@@ -72,7 +72,7 @@ class _Fate(NamedTuple):
 def memory_levels(
     before: Mapping[str, Sequence[str]],
     after: Mapping[str, Sequence[str]],
-    elsewhere: Elsewhere,
+    elsewhere: Passages,
     earlier: Sequence[Earlier] = (),
     limits: Mapping[str, int] = DEFAULT_LIMITS,
 ) -> dict[str, Level]:
@@ -91,7 +91,7 @@ def memory_levels(
     added = {file: [e for e in entries if e not in old] for file, entries in after.items()}
     fresh = terms("\n".join(chain(*added.values())))
     uses = Counter(term for entry in old for term in terms(entry))
-    brain = Passages(lambda: chain(now, elsewhere()))
+    brain = Passages(lambda: chain(now, elsewhere.texts()))
     levels: dict[str, Level] = {}
     gone: list[str] = []
     for file, had in before.items():
@@ -236,21 +236,21 @@ def _is_gutted(old_length: int, new_length: int) -> bool:
     return new_length == 0 < old_length or old_length >= max(SENTENCE_LENGTH, 3 * new_length + 1)
 
 
-def text_level(before: str, after: str, elsewhere: Elsewhere) -> Level | None:
+def text_level(before: str, after: str, elsewhere: Passages) -> Level | None:
     """Grade an edit of a soul, a script or a job's prompt.
 
     It is an alert when the text is gutted and most of it lives on nowhere. A text that keeps its
     length was rewritten on purpose as far as anyone can tell, so that is a notice, as is the
     removal of a statement.
     """
-    return _text_level(before, after, Passages(lambda: [after]), Passages(elsewhere))
+    return _text_level(before, after, Passages(lambda: [after]), elsewhere)
 
 
-def _text_level(before: str, after: str, near: Passages, further: Passages) -> Level | None:
+def _text_level(before: str, after: str, near: Passages, *further: Passages) -> Level | None:
     """Grade an edit. The `further` texts are read only for statements that `near` lacks."""
     kept = set(statements(after))
     changed = (statement for statement in statements(before) if statement not in kept)
-    missing = [s for s in changed if near.best(s) < FOUND and further.best(s) < FOUND]
+    missing = [s for s in changed if all(each.best(s) < FOUND for each in (near, *further))]
     if not missing:
         return None
     lost, old_length, new_length = sum(map(length, missing)), substance(before), substance(after)
@@ -264,7 +264,7 @@ def _text_level(before: str, after: str, near: Passages, further: Passages) -> L
 
 
 def folder_level(
-    before: Mapping[str, File], after: Mapping[str, File], main: str, elsewhere: Elsewhere
+    before: Mapping[str, File], after: Mapping[str, File], main: str, elsewhere: Passages
 ) -> Level | None:
     """Grade a change to the files of a skill, a hook or a plugin.
 
@@ -277,11 +277,8 @@ def folder_level(
     texts = {path: file.text() for path, file in written.items()}
     new_binaries = Counter(file.size for path, file in written.items() if texts[path] is None)
 
-    def other_texts() -> Iterator[str]:
-        yield from (file.text() or "" for path, file in after.items() if path not in written)
-        yield from elsewhere()
-
-    near, further = Passages(lambda: filter(None, texts.values())), Passages(other_texts)
+    near = Passages(lambda: filter(None, texts.values()))
+    unchanged = Passages(lambda: (f.text() or "" for p, f in after.items() if p not in written))
     levels: dict[str, Level | None] = {}
     for path, file in before.items():
         if (now := after.get(path)) is file:
@@ -289,7 +286,7 @@ def folder_level(
         old, new = file.text(), texts.get(path, "")
         if old is not None and new is not None:
             old, new = (_body(old), _body(new)) if path == main else (old, new)
-            levels[path] = _text_level(old, new, near, further)
+            levels[path] = _text_level(old, new, near, elsewhere, unchanged)
         elif new_binaries[file.size]:  # A file of the same size is taken for this one, renamed.
             new_binaries[file.size] -= 1
         else:

@@ -12,9 +12,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 
-# This gives, when asked, the other texts of the brain in which a fact may live on.
-Elsewhere = Callable[[], Iterable[str]]
-
 TRACE = 0.25  # With less than this share of its terms left, a text is gone and not reworded.
 FOUND = 0.6  # One passage must hold this share of a statement's terms to say the same thing.
 MOSTLY = 0.7  # A text lives on when statements that make up this share of it are found.
@@ -117,12 +114,12 @@ class Passages:
     A long text holds most words somewhere, so only words that stand close together count.
     """
 
-    def __init__(self, texts: Elsewhere) -> None:
-        self._texts = texts
+    def __init__(self, texts: Callable[[], Iterable[str]] = tuple) -> None:
+        self.texts = texts
 
     @cached_property
     def _statements(self) -> list[list[str]]:
-        return [statements(text) for text in self._texts()]
+        return [statements(text) for text in self.texts()]
 
     @cached_property
     def _verbatim(self) -> set[str]:
@@ -167,11 +164,6 @@ class Passages:
 def substance(text: str) -> int:
     """Return the length of a text's statements, without the layout between them."""
     return sum(map(length, statements(text)))
-
-
-def lives_on(text: str, elsewhere: Elsewhere) -> bool:
-    """Whether most of the text is said, in the same or similar words, in the other texts."""
-    return Passages(elsewhere).hold(text)
 
 
 def is_translation(old: str, new: str) -> bool:

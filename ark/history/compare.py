@@ -16,6 +16,7 @@ from ark.hermes.kinds import KINDS, PROFILES, by_key, is_populated, split_piece
 from ark.hermes.kinds.base import Kind
 from ark.hermes.kinds.comparing import Around, Harm, Pair, Scene
 from ark.hermes.kinds.sessions import SESSIONS
+from ark.hermes.survival import Passages
 from ark.history.plain_files import file_pairs
 from ark.history.rejected import is_rejected
 from ark.history.renames import continues, moved_item
@@ -146,7 +147,7 @@ class Comparison(msgspec.Struct, dict=True):
             self.before or self.after,
             self.after,
             self.now,
-            Around(cache(partial(self._texts_elsewhere, piece)), self.covers),
+            Around(Passages(partial(self._texts_elsewhere, piece)), self.covers),
             cache(partial(self.earlier, piece)),
             lambda kind_name: self.after.items(piece_key(profile, kind_name)),
         )
@@ -185,18 +186,25 @@ class Comparison(msgspec.Struct, dict=True):
         for piece, pair in found:
             self._found.pairs.setdefault(piece, []).append(pair)
 
-    def _texts_elsewhere(self, piece: PieceKey) -> list[str]:
+    def _texts_elsewhere(self, piece: PieceKey) -> Iterator[str]:
         """A fact may live on in memory, in the soul, or in whatever was written as it went."""
-        profile = profile_of(piece)
-
-        def others() -> Iterator[tuple[Kind, Item]]:
-            for kind in KINDS.values():
-                if (other := kind.piece(profile)) != piece and (kind.single or kind.named_by_text):
-                    yield from ((kind, item) for item in self.after.items(other))
-                elif other != piece:
-                    yield from ((kind, p.new) for p in self._found.pairs.get(other, ()) if p.new)
-
-        return [t for k, i in others() if k.brain and k.searchable for t in k.texts(i, self.after)]
+        for kind in KINDS.values():
+            if (other := kind.piece(profile_of(piece))) == piece or not (
+                kind.brain and kind.searchable
+            ):
+                continue
+            if kind.single or kind.named_by_text:
+                yield from (t for i in self.after.items(other) for t in kind.texts(i, self.after))
+                continue
+            for pair in self._found.pairs.get(other, ()):
+                before = (
+                    kind.texts(pair.old, self.before)
+                    if pair.old and pair.new and self.before
+                    else ()
+                )
+                known = {line for text in before for line in text.splitlines()}
+                for text in kind.texts(pair.new, self.after) if pair.new else ():
+                    yield "\n".join(line for line in text.splitlines() if line not in known)
 
     def _grade(self, piece: PieceKey) -> None:
         kind, pairs = split_piece(piece)[1], self._found.pairs[piece]

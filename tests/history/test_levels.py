@@ -14,7 +14,7 @@ from ark.hermes.levels import (
     text_level,
 )
 from ark.hermes.similarity import successors
-from ark.hermes.survival import lives_on
+from ark.hermes.survival import Passages
 from ark.text import DAY
 from tests.history import invented
 from tests.history.invented import ENGLISH, ENGLISH_TIDIED, OTHER
@@ -32,7 +32,9 @@ PAGE, OTHER_PAGE = "\n".join(ENGLISH), "\n".join(invented.GERMAN * 4)
 
 
 def grade(before, after, elsewhere=(), earlier=()):
-    return memory_levels({"MEMORY.md": before}, {"MEMORY.md": after}, lambda: elsewhere, earlier)
+    return memory_levels(
+        {"MEMORY.md": before}, {"MEMORY.md": after}, Passages(lambda: elsewhere), earlier
+    )
 
 
 def worst(levels):
@@ -97,7 +99,7 @@ def test_entries_that_differ_only_in_a_number_do_not_stand_in_for_each_other():
 
 def test_entries_that_move_to_the_other_file_get_no_level():
     before, after = {"MEMORY.md": SHORT, "USER.md": USER}, {"USER.md": USER + SHORT}
-    assert memory_levels(before, after, list) == {}
+    assert memory_levels(before, after, Passages()) == {}
 
 
 def test_an_entry_is_missed_until_it_is_back_in_any_words():
@@ -109,9 +111,9 @@ def test_words_scattered_over_a_long_text_are_no_survival():
     scattered = "\n".join(
         ["garage", *ENGLISH[:9], "code", *ENGLISH[9:], "changed", *OTHER, *USER, "spring"]
     )
-    assert not lives_on("The garage code changed last spring.", lambda: [scattered])
-    assert lives_on("แมวต้องกินยาตอนเที่ยง", lambda: ["อย่าลืมว่าแมวต้องกินยาทุกวันตอนเที่ยง"])
-    assert not lives_on("แมวต้องกินยาตอนเที่ยง", lambda: ["ส่งใบแจ้งหนี้ทุกสิ้นเดือน"])
+    assert not Passages(lambda: [scattered]).hold("The garage code changed last spring.")
+    assert Passages(lambda: ["อย่าลืมว่าแมวต้องกินยาทุกวันตอนเที่ยง"]).hold("แมวต้องกินยาตอนเที่ยง")
+    assert not Passages(lambda: ["ส่งใบแจ้งหนี้ทุกสิ้นเดือน"]).hold("แมวต้องกินยาตอนเที่ยง")
 
 
 @pytest.mark.parametrize(("kept", "days", "first"), [(15, 0.01, 3), (8, 3, 4)])
@@ -156,8 +158,8 @@ def test_turnover_never_alerts_even_when_seen_between_the_drop_and_the_add(size,
     ],
 )
 def test_a_text_is_graded_by_what_survives(before, after, level):
-    assert text_level(before, after, list) == level
-    assert text_level(before, after, lambda: [before]) is None
+    assert text_level(before, after, Passages()) == level
+    assert text_level(before, after, Passages(lambda: [before])) is None
 
 
 def file(text):
@@ -171,7 +173,7 @@ def test_a_folder_is_graded_by_what_survives_in_any_of_its_files():
 
     def level(changes, before=skill):
         after = {path: new for path, new in (before | changes).items() if new}
-        return folder_level(before, after, "SKILL.md", list)
+        return folder_level(before, after, "SKILL.md", Passages())
 
     assert level({"references/a.md": None}) == "alert"
     assert level({"references/a.md": file(notes[: len(notes) // 5])}) == "alert"

@@ -248,6 +248,8 @@ class Kind:
             return not self.is_back(old, present.items)
         if now.digest == old.digest or (new and now.digest == new.digest):
             return now.digest != old.digest and not went
+        if change.level == "notice" and not change.fate:
+            return True  # This soon fades, and grading it again would slow each backup.
         # Something else that has taken the item's name does not bring the item back.
         return self.harm(Side(old, present.past), Side(now, present.files), Around()) is not None
 

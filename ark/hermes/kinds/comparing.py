@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ark.hermes.survival import Elsewhere
+from ark.hermes.survival import Passages
 from ark.repository.model import Cause, Change, Fate, Item, Level, Reason, Verb
 from ark.repository.view import Files
 
@@ -52,7 +52,7 @@ class Pair(msgspec.Struct):
 class Around(NamedTuple):
     """What else bears on whether an edit did harm."""
 
-    elsewhere: Elsewhere = tuple  # the other texts of the brain, in which a fact may live on
+    elsewhere: Passages = Passages()  # the brain's other texts, in which a fact may live on
     covers: Callable[[str], bool] = lambda place: True  # A file that is skipped has not gone.
 
 
