@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -12,7 +12,7 @@ from ark.backup.capture import Capture
 from ark.content import units
 from ark.errors import Damaged
 from ark.grouping import grouped
-from ark.hermes.kinds import split_piece
+from ark.hermes.kinds import by_key, split_piece
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.history.chain import History
 from ark.history.pages import PageWriter
@@ -57,16 +57,29 @@ class Recorder:
             assert self._history.log.unreadable is not None
             self._history.log.unreadable.append(error)
             return []
-        sound = list(filter(self._is_whole, changes))
-        return None if len(sound) == len(changes) else sound
+        sound = self._without_damage(changes)
+        return None if sound == changes else sound
 
-    def _is_whole(self, change: Change) -> bool:
-        for item in filter(None, (change.old, change.new)):
-            if item.node and not self._capture.is_whole(item.node):
-                message = f"An earlier version of {show(item.place)} is damaged beyond recovery."
-                self._problems.append(Problem("", message))
-                return False
-        return True
+    def _without_damage(self, changes: Iterable[Change]) -> list[Change]:
+        """A change goes with its earlier version, but outlives damage to its later one."""
+        sound = []
+        for change in changes:
+            old, new = change.old, change.new
+            if old and not self._is_whole(old):
+                continue
+            if not new or self._is_whole(new):
+                sound.append(change)
+            elif old:
+                bare = replace(new, node=None, facts={**new.facts, "omitted": [""]})
+                sound.append(replace(change, encoded_new=encode_item(bare)))
+        return sound
+
+    def _is_whole(self, item: Item) -> bool:
+        if item.node is None or self._capture.is_whole(item.node):
+            return True
+        message = f"An earlier version of {show(item.place)} is damaged beyond recovery."
+        self._problems.append(Problem("", message))
+        return False
 
     def kept(self, changes: Sequence[Change]) -> list[Change]:
         """Return the changes as the history keeps them."""
@@ -124,7 +137,11 @@ class Recorder:
         history, log = self._history, self._history.log
         pages = PageWriter(self._structure, self._capture.writer, log.entries)
         head = history.head
-        dropping = head and any(r.sequence >= head.sequence for r in log.removals.dropped.values())
+        # A record that was written beside the last backup, or on a remote, has an older sequence.
+        dropping = head and any(
+            record.sequence >= head.sequence or record.time >= head.read_at
+            for record in log.removals.dropped.values()
+        )
         if dropping or log.removals.expired:
             before = list(pages.entries)
             pages.rewrite(partial(self._remaining, bool(dropping)))
@@ -132,7 +149,7 @@ class Recorder:
         if head and HISTORY not in head.features:
             self.is_altered = True
             pages.append(self._migrated())
-        pages.append([change for change in changes if self._is_whole(change)])
+        pages.append(self._without_damage(changes))
         return pages.finish()
 
     def _remaining(self, dropping: bool, entry: PageEntry) -> Sequence[Change] | None:
@@ -154,10 +171,29 @@ class Recorder:
                 self._problems.append(Problem("", f"The list of what {piece} lost is damaged."))
         changes = [c if c.fate else self.kept([c])[0] for c in history.log.unwritten]
         chats = [n for n, c in enumerate(changes) if c.fate and split_piece(c.piece)[1] is SESSIONS]
-        for (parent, _), numbers in grouped(chats, lambda n: _source(changes[n])).items():
+        sources = self._sources([changes[number] for number in chats])
+        by_source = grouped(chats, lambda n: (sources.get(changes[n].id, ""), changes[n].piece))
+        for (source, _), numbers in by_source.items():
             with suppress(Damaged):  # Those chats stay on the lost list, with only their names.
-                self._add_messages(changes, numbers, parent)
-        return list(filter(self._is_whole, changes))
+                self._add_messages(changes, numbers, source)
+        return self._without_damage(changes)
+
+    def _sources(self, changes: Sequence[Change]) -> dict[str, str]:
+        """Map each lost chat's change to the last snapshot that had the chat and is still there.
+
+        Without any such snapshot, the change is left out.
+        """
+        history = self._history
+        found = {change.id: change.parent for change in changes if history.find(change.parent)}
+        orphans = grouped((c for c in changes if c.id not in found), lambda change: change.piece)
+        for piece, waiting in orphans.items():
+            for snapshot in (saved.snapshot for saved in history.line):
+                if due := [c for c in waiting if c.sequence > snapshot.sequence]:
+                    with suppress(Damaged):
+                        held = by_key(history.view(snapshot).items(piece))
+                        found |= {change.id: snapshot.id for change in due if change.key in held}
+                    waiting = [change for change in waiting if change.id not in found]
+        return found
 
     def _add_messages(self, changes: list[Change], numbers: list[int], parent: str) -> None:
         from ark.history.messages import departures
@@ -173,7 +209,3 @@ class Recorder:
                 facts = {**old.facts, "departed": departure.messages}
                 with_rows = encode_item(replace(old, node=departure.node, facts=facts))
                 changes[number] = replace(changes[number], encoded_old=with_rows)
-
-
-def _source(change: Change) -> tuple[str, str]:
-    return change.parent, change.piece

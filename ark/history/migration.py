@@ -9,25 +9,35 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import reduce
 from itertools import accumulate
 
 from msgspec.structs import replace
 
 from ark.errors import Damaged
+from ark.grouping import grouped
 from ark.hermes.kinds import PROFILES, by_key, split_piece
 from ark.hermes.kinds.comparing import Around, Pair, Side
 from ark.history.compare import Comparison, Found
+from ark.history.renames import moved_change, moved_item
 from ark.repository.model import (
+    Alert,
     Change,
     Lost,
     PieceKey,
+    Reason,
     Rename,
     Verb,
     encode_item,
+    kind_name_of,
+    piece_key,
+    profile_of,
 )
+from ark.repository.records import Restored
 from ark.repository.view import View
 
 _VERBS: dict[str, Verb] = {"archived": "archived", "before": "changed"}
+_REASONS: dict[str, Reason] = {"gone": "gone", "archived": "archived"}  # by fate
 
 
 def migrate(views: Sequence[View]) -> tuple[list[Change], list[Rename]]:
@@ -46,21 +56,37 @@ def migrate(views: Sequence[View]) -> tuple[list[Change], list[Rename]]:
 
     head, times = views[-1], list(accumulate((view.snapshot.time for view in views), max))
     places = {(n, c.piece, c.key): i for n, step in enumerate(steps) for i, c in enumerate(step)}
-    for piece in head.snapshot.lost:
+    for listed in head.snapshot.lost:
         with suppress(Damaged):  # The backup that stores the history reports this.
-            for entry in sorted(head.lost(piece), key=lambda entry: entry.time):
-                number = min(bisect_left(times, entry.time), len(views) - 1)
+            for lost in sorted(head.lost(listed), key=lambda entry: entry.time):
+                number = min(bisect_left(times, lost.time), len(views) - 1)
+                piece, entry = _as_then(listed, lost, renames, views[number].snapshot.sequence)
                 at = places.pop((number, piece, entry.item.key), None)
                 _add_loss(steps[number], at, views[number], piece, entry)
 
-    alerted = {(alert.piece, key) for alert in head.snapshot.alerts for key in alert.keys}
+    # An undo reopens the alerts that a restore closed, so their changes need a reason too.
+    restores = (r for r in head.repository.ledger.records(Restored) if r.home == head.snapshot.home)
+    alerts = (*head.snapshot.alerts, *(alert for record in restores for alert in record.closed))
+    named = grouped(((a, key) for a in alerts for key in a.keys), lambda r: (r[0].piece, r[1]))
     history = []
     for step in steps:
         for number, change in enumerate(step, 1):
-            if (change.piece, change.key) in alerted:
-                change = _graded(change, head)
-            history.append(replace(change, number=number))
+            current = reduce(moved_change, renames, change)
+            rows = named.get((current.piece, current.key), ())
+            own = [alert for alert, _ in rows if change.time <= alert.time]
+            history.append(replace(_graded(change, own, head), number=number))
     return history, renames
+
+
+def _as_then(
+    piece: PieceKey, entry: Lost, renames: Sequence[Rename], sequence: int
+) -> tuple[PieceKey, Lost]:
+    """The lost list followed a profile to its new name, but a change is stored under the old."""
+    for rename in reversed(renames):
+        if rename.sequence > sequence and profile_of(piece) == rename.new:
+            piece = piece_key(rename.old, kind_name_of(piece))
+            entry = replace(entry, item=moved_item(entry.item, rename.new, rename.old))
+    return piece, entry
 
 
 def _add_loss(step: list[Change], at: int | None, view: View, piece: PieceKey, entry: Lost) -> None:
@@ -82,10 +108,19 @@ def _add_loss(step: list[Change], at: int | None, view: View, piece: PieceKey, e
     step += Found({piece: [pair]}).changes(it.id, it.sequence, entry.snapshot, entry.time)
 
 
-def _graded(change: Change, head: View) -> Change:
-    """Give its reason to a change that an open alert is about."""
+def _graded(change: Change, alerts: Sequence[Alert], head: View) -> Change:
+    """Give a change the reason from which its alert is worded. `alerts` name the change's item."""
+    if not alerts:
+        return replace(change, reason=_REASONS.get(change.fate, ""))
     kind, old, new = split_piece(change.piece)[1], change.old, change.new
+    went = "archived" if change.verb == "archived" else "gone" if new is None else None
+    # An item that was harmed and then went is in two alerts, and each change belongs to one.
+    fitting = [a.reason for a in alerts if a.reason == went or a.reason not in _REASONS]
+    reason = went if went in fitting else next(iter(fitting), alerts[0].reason)
+    change = replace(change, reason=reason, level="alert" if change.fate else None)
     with suppress(Damaged):
-        if kind and old and new and (harm := kind.harm(Side(old, head), Side(new, head), Around())):
-            change = replace(change, reason=harm.reason, names=harm.names)
-    return replace(change, level="alert") if change.fate else change
+        if kind and old and new and not went:
+            if harm := kind.harm(Side(old, head), Side(new, head), Around()):
+                is_apt = harm.level == "alert" or harm.reason == reason
+                return replace(change, reason=harm.reason, names=harm.names) if is_apt else change
+    return change

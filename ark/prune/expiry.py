@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import groupby
 
 from ark.grouping import grouped
 from ark.history.chain import History
+from ark.history.log import Log
 from ark.machine.settings import history_cutoff
 from ark.prune.policy import Binding
 from ark.repository.model import HISTORY
@@ -45,4 +47,19 @@ def _last_expired(history: History, cutoff: float) -> int:
         else:
             last = min(last, entry.first - 1)
         break
-    return last if last > log.removals.expired else 0
+    return _corroborated(log, last) if last > log.removals.expired else 0
+
+
+def _corroborated(log: Log, last: int) -> int:
+    """Spare the newest snapshot that would expire, unless it is dated after the one before it.
+
+    A later snapshot that is old enough proves the age of those before it. The newest has no such
+    witness, so one wrong date would be enough to lose its changes. It goes with the next one.
+    """
+    found = log.newest_first(lambda entry: entry.first <= last)
+    due = (change for change in found if log.removals.expired < change.sequence <= last)
+    dates = (next(own) for _, own in groupby(due, lambda change: change.sequence))
+    newest, before = next(dates, None), next(dates, None)
+    if newest is None or before is None:
+        return 0
+    return last if before.time <= newest.time else before.sequence

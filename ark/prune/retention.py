@@ -14,7 +14,7 @@ from ark.history.chain import History, tips
 from ark.machine.settings import Policy
 from ark.prune.policy import Binding, binding, counted
 from ark.repository.ledger import Saved
-from ark.repository.model import Item, PieceKey, Snapshot
+from ark.repository.model import Change, Snapshot
 from ark.repository.records import UNDO_SECONDS, Confirm
 from ark.repository.repo import Repository
 from ark.repository.view import Structure
@@ -140,7 +140,7 @@ def _before_losses(history: History, line: Sequence[Snapshot], now: float) -> _H
         if now - alert.time < ALERT_SECONDS
     }
     for change in history.log.since(now - DELETED_SECONDS):
-        if change.fate and (old := change.old) and not _is_in_history(change.piece, old):
+        if _needs_its_parent(change):
             what = "a lost chat" if split_piece(change.piece)[1] is SESSIONS else "deleted files"
             wanted.add((change.parent, change.time, f"holds {what}"))
     present = {saved.snapshot.id for saved in history.saved}
@@ -150,8 +150,17 @@ def _before_losses(history: History, line: Sequence[Snapshot], now: float) -> _H
         yield snapshot_id, reason
 
 
-def _is_in_history(piece: PieceKey, item: Item) -> bool:
-    return piece == PROFILES or (bool(item.node or item.text) and not omitted_from(item))
+def _needs_its_parent(change: Change) -> bool:
+    """Whether the change deleted something of which the history has only the name."""
+    if change.piece == PROFILES or not (change.fate or change.verb == "changed"):
+        return False
+    if (old := change.old) is None:
+        return False
+    if change.fate:
+        return not (old.node or old.text) or bool(omitted_from(old))
+    # An edit that was no loss in itself may still have taken a large file out of a folder.
+    omitted = set(omitted_from(old))
+    return bool(omitted and (new := change.new) and omitted.difference(omitted_from(new)))
 
 
 def _by_policy(line: Sequence[Snapshot], policy: Policy, now: float) -> _Holds:

@@ -28,7 +28,7 @@ from ark.repository.repo import Repository
 from ark.text import DAY
 
 SETTLED_SECONDS = DAY  # a pin is stored before the snapshot object that it keeps
-HISTORY_SECONDS = 400 * DAY  # These records speak of changes, which are kept for a year.
+HISTORY_SECONDS = 400 * DAY  # Records of restores and dismissals stay for at least this long.
 LASTING_INDEX_OBJECTS = 64  # the fewest that are worth an index which can never be removed
 
 
@@ -90,7 +90,8 @@ def _replaced(repository: Repository, written_off: set[str]) -> set[str]:
 def _past_history(repository: Repository, now: float) -> set[str]:
     """Return the ids of the restores, dismissals and expiries that no longer decide anything.
 
-    What the user has reverted or rejected stays so, and those records are never spent.
+    What the user has reverted or rejected stays so, and those records are never spent. A dismissal
+    lasts for as long as the history has changes from before it, or they would count as open again.
     """
     ledger, past = repository.ledger, set()
     records: list[Restored | Dismiss] = [*ledger.records(Restored), *ledger.records(Dismiss)]
@@ -98,6 +99,8 @@ def _past_history(repository: Repository, now: float) -> set[str]:
     for home in {record.home for record in old}:
         heads = tips(saved.snapshot for saved in ledger.kept(home))
         carried = {alert.id for head in heads for alert in head.alerts}
+        has_history = any(head.history for head in heads)
+        expired = max((r.sequence for r in ledger.records(Expire) if r.home == home), default=0)
         reached = min((head.time for head in heads), default=0)
         for record in (record for record in old if record.home == home):
             if isinstance(record, Restored):
@@ -106,6 +109,7 @@ def _past_history(repository: Repository, now: float) -> set[str]:
                 needed = needed or bool(record.rejects or record.admits or record.reverted)
             else:
                 needed = bool(record.admits) or not carried.isdisjoint(record.alerts)
+                needed = needed or (has_history and not 0 < record.sequence <= expired)
             if not needed and reached - record.time >= HISTORY_SECONDS:
                 past.add(record.id)
     # Each expiry covers all that the earlier ones of its writer did.

@@ -21,6 +21,11 @@ class Impact(msgspec.Struct, frozen=True):
     places: dict[str, Node]  # files and databases, and folders whose tree is lost
     pieces: tuple[str, ...]  # as the manifest names them: "default/memory". Also "history".
 
+    @property
+    def is_only_history(self) -> bool:
+        """Whether all of the snapshot restores, and only earlier versions are lost."""
+        return not self.places and self.pieces == (HISTORY,)
+
 
 def impacts(needs: Needs, snapshots: Iterable[Snapshot], lost: Collection[bytes]) -> list[Impact]:
     """Trace the damage in each snapshot that needs a lost chunk, newest first."""

@@ -36,8 +36,12 @@ class Damage(msgspec.Struct):
     @property
     def summary(self) -> str:
         """Describe the damage in a few words, or return "" where all is sound."""
+        hurt = [impact for impact in self.impacts if not impact.is_only_history]
+        forgetful = [impact for impact in self.impacts if impact.is_only_history]
+        lacks = "restores, but lacks" if len(forgetful) == 1 else "restore, but lack"
         parts = (
-            (self.impacts, "snapshot", "cannot be restored in full"),
+            (hurt, "snapshot", "cannot be restored in full"),
+            (forgetful, "snapshot", f"{lacks} a part of the history of changes"),
             (self.missing_snapshots, "snapshot", "went missing"),
             (self.objects, "damaged or missing object", ""),
         )

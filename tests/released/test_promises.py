@@ -1,13 +1,11 @@
 """What a released Ark promised to programs, and what it stored, still holds."""
 
 import json
-import tarfile
-import time
 
 import pytest
-from blake3 import blake3
 
 from tests.released import record
+from tests.released.unpacking import unpack
 from tests.support import homes
 from tests.support.inprocess import call
 
@@ -32,22 +30,7 @@ def test_every_exit_code_and_json_key_is_still_there(release, tmp_path):
 @pytest.fixture
 def installation(release, tmp_path, monkeypatch):
     """The release's folders in a new place, an hour after it wrote them."""
-    with tarfile.open(release["archive"]) as archive:
-        archive.extractall(tmp_path, filter="tar")
-        shift = max(member.mtime for member in archive) + 3600 - time.time()
-    real = time.time
-    monkeypatch.setattr(time, "time", lambda: real() + shift)
-    monkeypatch.delenv("ARK_PASSPHRASE")  # The key file must open it.
-    old, state = release["folder"], tmp_path / "ark/state"
-    for address, held in json.loads((state / "repositories.json").read_text())[
-        "repositories"
-    ].items():
-        places = address, address.replace(old, str(tmp_path))
-        before, after = (blake3(f"{place} {held}".encode()).hexdigest(8) for place in places)
-        for file in state.glob(f"*-{before}.json"):
-            file.rename(file.with_name(file.name.replace(before, after)))
-    for file in (*state.glob("*.json"), tmp_path / "ark/config.toml"):
-        file.write_text(file.read_text().replace(old, str(tmp_path)))
+    unpack(release["archive"], tmp_path, monkeypatch, release["folder"])
     return tmp_path / "hermes"
 
 
