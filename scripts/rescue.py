@@ -2,11 +2,14 @@
 """Restore a snapshot from a repository in a folder, with nothing of Ark. See docs/format.md.
 
     pip install cryptography blake3 zstandard msgspec
-    python rescue.py REPOSITORY                  lists the snapshots
-    python rescue.py REPOSITORY SNAPSHOT FOLDER  writes one into a new folder
+    python rescue.py REPOSITORY                                lists the snapshots
+    python rescue.py REPOSITORY SNAPSHOT FOLDER                writes one into a new folder
+    python rescue.py REPOSITORY SNAPSHOT --history             lists the changes that led to one
+    python rescue.py REPOSITORY SNAPSHOT --before CHANGE PATH  writes a change's earlier version
 
 The passphrase or recovery key comes from ARK_PASSPHRASE, or a prompt. A followed link is written
-as what it led to, and outside roots go under _external/.
+as what it led to, and outside roots go under _external/. The earlier version of a chat is a JSON
+Lines file of the messages that left it.
 """
 
 import base64
@@ -19,6 +22,7 @@ import struct
 import sys
 import time
 import unicodedata
+from collections import namedtuple
 from pathlib import Path
 
 import zstandard
@@ -29,6 +33,12 @@ from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 from msgspec.msgpack import decode
 
 MAGIC, HEADER = b"ARK\x01", 36
+FEATURES = {"omitted-pages", "layered-maps", "history"}
+Change = namedtuple(
+    "Change",
+    "sequence number snapshot parent time piece verb key new_key name fate level reason names among"
+    " cause old new",
+)
 
 
 def segment(key, name, header, offset, sealed):
@@ -129,10 +139,23 @@ class Repository:
             print(f"{str(path)!a} is incomplete: {error}", file=sys.stderr)
         return None
 
-    def write_database(self, path, size, parts, indexes):
+    def arrays(self, chunk_ids):
+        """Yield the members of the history's index chunks or pages, and go on past damage."""
+        for chunk_id in chunk_ids:
+            try:
+                yield from decode(self.chunk(chunk_id))
+            except OSError as error:
+                self.failures += 1
+                print(f"The history is incomplete: {error}", file=sys.stderr)
+
+    def changes(self, snapshot):
+        pages = (entry[0] for entry in self.arrays(snapshot.get("history", ())))
+        return (Change(*fields[: len(Change._fields)]) for fields in self.arrays(pages))
+
+    def write_database(self, path, size, blocks, indexes):
         page, extents, page_bytes = 0, {}, 0
-        for part in parts:
-            page_bytes, extent_pages, _, chunks, _, runs = decode(self.chunk(part))
+        for block in blocks:
+            page_bytes, extent_pages, _, chunks, _, runs = decode(self.chunk(block))
             for index, first, count in zip(runs[::3], runs[1::3], runs[2::3], strict=True):
                 if index == -2:
                     page = first * extent_pages
@@ -190,7 +213,47 @@ def file_name(text):
     return os.fsdecode(re.sub(rb"\0(..)", lambda m: bytes.fromhex(m[1].decode()), text.encode()))
 
 
-def main(root, wanted=None, folder=None):
+def list_history(repository, snapshot):
+    for it in repository.changes(snapshot):
+        words = time.ctime(it.time), it.verb, ascii(it.piece), ascii(it.name)
+        print(f"{it.snapshot}.{it.number}", *words)
+
+
+def write_earlier(repository, snapshot, wanted, path):
+    start, _, number = wanted.partition(".")
+    changes = repository.changes(snapshot)
+    found = [it for it in changes if it.snapshot.startswith(start) and str(it.number) == number]
+    if len(found) != 1:
+        sys.exit(f"{wanted} is not one change in that snapshot's history.")
+    if os.path.lexists(path):
+        sys.exit(f"{path} exists already.")
+    if not (old := found[0].old):
+        sys.exit(f"{wanted} added something, so it has no earlier version.")
+    elsewhere = f"Look in snapshot {found[0].parent}, if that is still there."
+    os.umask(0o077)
+    if old.get("node"):
+        repository.write(old["node"], path)
+    elif old.get("text"):
+        path.write_bytes(old["text"].encode())
+    else:
+        sys.exit(f"The history has only the name of that version. {elsewhere}")
+    for omitted in old.get("facts", {}).get("omitted", ()):
+        repository.failures += 1
+        print(f"The history leaves out {omitted!a}. {elsewhere}", file=sys.stderr)
+
+
+def write_snapshot(repository, snapshot, folder):
+    folder.mkdir(0o700)
+    for place, node in sorted(snapshot["roots"].items()):
+        inner = "_root" + place[1:] if place.startswith("//") else place[3:]
+        path = Path(folder, "_external", file_name(inner)) if place else folder
+        if not path.resolve().is_relative_to(folder.resolve()):
+            sys.exit("A root leads out of the folder.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        repository.write(node, path)
+
+
+def main(root, wanted=None, action=None, change=None, path=None):
     secret = os.environ.get("ARK_PASSPHRASE") or getpass.getpass("Passphrase or recovery key: ")
     repository = Repository(Path(root), secret)
     if wanted is None:
@@ -198,18 +261,19 @@ def main(root, wanted=None, folder=None):
             print(it["id"], time.ctime(it["time"]), it["kind"], ascii(it["home_name"]))
         return 0
     found = [it for key, it in repository.snapshots.items() if key.startswith(wanted)]
-    if len(found) != 1 or set(found[0].get("features", ())) - {"omitted-pages", "layered-maps"}:
+    if len(found) != 1 or set(found[0].get("features", ())) - FEATURES:
         sys.exit(f"{wanted} is not one snapshot that this script can read.")
-    Path(folder).mkdir(0o700)
-    for place, node in sorted(found[0]["roots"].items()):
-        inner = "_root" + place[1:] if place.startswith("//") else place[3:]
-        path = Path(folder, "_external", file_name(inner)) if place else Path(folder)
-        if not path.resolve().is_relative_to(Path(folder).resolve()):
-            sys.exit("A root leads out of the folder.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        repository.write(node, path)
+    if action not in ("--history", "--before"):
+        write_snapshot(repository, found[0], Path(action))
+    elif "history" not in found[0].get("features", ()):
+        sys.exit(f"{wanted} was written before Ark kept a history. Try a later snapshot.")
+    elif action == "--history":
+        list_history(repository, found[0])
+    else:
+        write_earlier(repository, found[0], change, Path(path))
     return 3 if repository.failures else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]) if len(sys.argv) in (2, 4) else __doc__)
+    is_usage = len(sys.argv) in ((6,) if "--before" in sys.argv[3:4] else (2, 4))
+    sys.exit(main(*sys.argv[1:]) if is_usage else __doc__)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ark.backup.capture import Capture
 from ark.content import units
-from ark.errors import Damaged
+from ark.errors import Damaged, Unreadable
 from ark.grouping import grouped
 from ark.hermes.kinds import by_key, split_piece
 from ark.hermes.kinds.sessions import SESSIONS
@@ -28,6 +28,7 @@ from ark.repository.model import (
     show,
 )
 from ark.repository.view import MAX_DEPTH
+from ark.text import count
 
 MAX_KEPT_BYTES = 10_000_000  # A larger file follows retention, and the history has only its name.
 
@@ -174,8 +175,12 @@ class Recorder:
         sources = self._sources([changes[number] for number in chats])
         by_source = grouped(chats, lambda n: (sources.get(changes[n].id, ""), changes[n].piece))
         for (source, _), numbers in by_source.items():
-            with suppress(Damaged):  # Those chats stay on the lost list, with only their names.
+            try:
                 self._add_messages(changes, numbers, source)
+            except Unreadable as error:
+                chats_named = count(len(numbers), "lost chat")
+                message = f"The history has only the names of {chats_named}. {error}"
+                self._problems.append(Problem("", message))
         return self._without_damage(changes)
 
     def _sources(self, changes: Sequence[Change]) -> dict[str, str]:

@@ -10,7 +10,7 @@ import shutil
 
 import pytest
 
-from ark.errors import Unreachable
+from ark.errors import StoreError
 from ark.history.choose import open_history
 from ark.machine.machine import Machine
 from ark.repository.model import HISTORY
@@ -74,7 +74,7 @@ def test_a_store_that_breaks_off_at_any_write_leaves_the_migration_to_the_next_b
             if len(names) < at or (is_stored and len(names) == at):
                 real(store, name, data)
             if len(names) >= at:
-                raise Unreachable("The store broke off.")
+                raise StoreError("The store broke off.")
 
         with monkeypatch.context() as patch:
             patch.setattr(FolderStore, "put", put)

@@ -13,6 +13,7 @@ import sys
 import time
 import typing
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -122,14 +123,16 @@ def test_the_sample_has_a_page_map_whose_blocks_overlap(expected):
     assert sum(len(numbers) for _, numbers in found.blocks) > len(found.runs)
 
 
-def test_the_rescue_script_restores_them_all_without_ark(expected, tmp_path, monkeypatch):
+def run_rescue(*args):
+    """Run the rescue script where nothing of Ark can be imported."""
     blocked = "import runpy, sys; sys.modules['ark'] = None; del sys.argv[0]; "
     blocked += "runpy.run_path(sys.argv[0], run_name='__main__')"
+    command = [sys.executable, "-c", blocked, ROOT / "scripts/rescue.py"]
+    return subprocess.run([*command, *args], capture_output=True, text=True)
 
-    def rescue(*args):
-        command = [sys.executable, "-c", blocked, ROOT / "scripts/rescue.py", SAMPLE / "repository"]
-        return subprocess.run([*command, *args], capture_output=True, text=True)
 
+def test_the_rescue_script_restores_them_all_without_ark(expected, tmp_path, monkeypatch):
+    rescue = partial(run_rescue, SAMPLE / "repository")
     listing = rescue().stdout
     monkeypatch.setenv("ARK_PASSPHRASE", expected["recovery_key"])
     for snapshots in expected["homes"].values():

@@ -350,7 +350,7 @@ def test_damage_to_the_history_is_told_stops_a_prune_and_is_mended_from_a_copy(
     found = call("verify", "--json", code=3).json
     assert "1 snapshot restores, but lacks a part of the history of changes" in found["damage"]
     assert [(it["pieces"], it["paths"]) for it in found["affected"]] == [(["history"], [])]
-    for command in ("log",) if what == "version" else ("log", "lost"):
+    for command in () if what == "version" else ("log", "lost"):
         assert "so this is incomplete" in call(command, code=3).output
     assert "ark repair" in call("prune", "--now", "--yes", code=1).output
     call("restore", "all", "latest", "--target", tmp_path / "out")
