@@ -27,10 +27,69 @@ from ark.repository.model import (
     join,
     show,
 )
-from ark.repository.view import MAX_DEPTH
+from ark.repository.view import MAX_DEPTH, Structure
+from ark.repository.writer import Sink
 from ark.text import count
 
 MAX_KEPT_BYTES = 10_000_000  # A larger file follows retention, and the history has only its name.
+
+
+class Slimmer:
+    """Leaves large files, stores and databases out of the versions that the history keeps."""
+
+    def __init__(self, structure: Structure, sink: Sink) -> None:
+        self._structure, self._sink = structure, sink
+
+    def kept(self, changes: Sequence[Change]) -> list[Change]:
+        """Return the changes as the history keeps them."""
+        found = []
+        for change in changes:
+            if kind := split_piece(change.piece)[1]:
+                old, new = (item and kind.kept(item) for item in (change.old, change.new))
+                if kind is not SESSIONS:
+                    # A restore brings back a removed folder whole, but leaves live data alone.
+                    old = old and self._slim(old, with_data=change.fate in ("gone", "archived"))
+                    new = new and self._slim(new, with_data=False)
+                change = replace(change, encoded_old=encode_item(old), encoded_new=encode_item(new))
+            found.append(change)
+        return found
+
+    def _slim(self, item: Item, *, with_data: bool) -> Item:
+        omitted: list[str] = []
+
+        def slim(path: str, node: Node, depth: int) -> Node | None:
+            if node.content.kind != "folder":
+                if node.content.size <= MAX_KEPT_BYTES:
+                    return node
+            elif with_data and node.content.size <= MAX_KEPT_BYTES:
+                return node
+            elif depth < MAX_DEPTH:
+                return slim_folder(path, node, depth)
+            omitted.append(path)
+            return None
+
+        def slim_folder(path: str, node: Node, depth: int) -> Node:
+            children, staying = self._structure.children(node), list[Node]()
+            for name, child in children.items():
+                if not units.is_saved_unit(self._structure, inner := join(path, name), children):
+                    staying += filter(None, [slim(inner, child, depth + 1)])
+                elif with_data and child.content.size <= MAX_KEPT_BYTES:
+                    staying.append(child)
+                else:  # A store or a database is kept whole or not at all.
+                    omitted.append(inner)
+            if staying == list(children.values()):
+                return node
+            chunks = self._structure.write_tree(self._sink, staying)
+            folder = replace(node.content, chunks=chunks, size=sum(n.content.size for n in staying))
+            return replace(node, behind=folder) if node.behind else folder
+
+        try:
+            node = item.node and slim("", item.node, 0)
+        except Damaged:
+            node, omitted = None, [""]
+        return (
+            replace(item, node=node, facts={**item.facts, "omitted": omitted}) if omitted else item
+        )
 
 
 class Recorder:
@@ -83,55 +142,7 @@ class Recorder:
         return False
 
     def kept(self, changes: Sequence[Change]) -> list[Change]:
-        """Return the changes as the history keeps them."""
-        found = []
-        for change in changes:
-            if kind := split_piece(change.piece)[1]:
-                old, new = (item and kind.kept(item) for item in (change.old, change.new))
-                if kind is not SESSIONS:
-                    # A restore brings back a removed folder whole, but leaves live data alone.
-                    old = old and self._slim(old, with_data=change.fate in ("gone", "archived"))
-                    new = new and self._slim(new, with_data=False)
-                change = replace(change, encoded_old=encode_item(old), encoded_new=encode_item(new))
-            found.append(change)
-        return found
-
-    def _slim(self, item: Item, *, with_data: bool) -> Item:
-        omitted: list[str] = []
-
-        def slim(path: str, node: Node, depth: int) -> Node | None:
-            if node.content.kind != "folder":
-                if node.content.size <= MAX_KEPT_BYTES:
-                    return node
-            elif with_data and node.content.size <= MAX_KEPT_BYTES:
-                return node
-            elif depth < MAX_DEPTH:
-                return slim_folder(path, node, depth)
-            omitted.append(path)
-            return None
-
-        def slim_folder(path: str, node: Node, depth: int) -> Node:
-            children, staying = self._structure.children(node), list[Node]()
-            for name, child in children.items():
-                if not units.is_saved_unit(self._structure, inner := join(path, name), children):
-                    staying += filter(None, [slim(inner, child, depth + 1)])
-                elif with_data and child.content.size <= MAX_KEPT_BYTES:
-                    staying.append(child)
-                else:  # A store or a database is kept whole or not at all.
-                    omitted.append(inner)
-            if staying == list(children.values()):
-                return node
-            chunks = self._structure.write_tree(self._capture.writer, staying)
-            folder = replace(node.content, chunks=chunks, size=sum(n.content.size for n in staying))
-            return replace(node, behind=folder) if node.behind else folder
-
-        try:
-            node = item.node and slim("", item.node, 0)
-        except Damaged:
-            node, omitted = None, [""]
-        return (
-            replace(item, node=node, facts={**item.facts, "omitted": omitted}) if omitted else item
-        )
+        return Slimmer(self._structure, self._capture.writer).kept(changes)
 
     def write(self, changes: Sequence[Change]) -> tuple[bytes, ...]:
         """Store the history with the new changes, and return its index."""

@@ -38,7 +38,7 @@ class Vouched:
         }
 
     def _bad_digests(self) -> dict[str, bytes]:
-        """A pack with a bad chunk still vouches for its other chunks, until more damage is found."""
+        """A pack with a bad chunk still vouches for its other chunks, until more of them go bad."""
         by_pack = grouped(sorted(self._repository.locator.bad), lambda row: row[0])
         digest = self._repository.key.digest
         return {name: digest(b"".join(c for _, c in rows)) for name, rows in by_pack.items()}

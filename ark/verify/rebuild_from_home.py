@@ -8,15 +8,19 @@ from contextlib import suppress
 from pathlib import Path
 
 from ark.backup.reader import HashingSink, HomeReader, rules_for
+from ark.backup.recorder import Slimmer
 from ark.content import maps
 from ark.content.files import read_file
 from ark.errors import ArkError, Damaged
 from ark.hermes.brain import is_brain
 from ark.hermes.home import Home
+from ark.history.compare import Comparison
+from ark.history.pages import PageWriter
 from ark.machine import homes
 from ark.machine.config import Config
 from ark.progress import SILENT
 from ark.repository.damage_impact import Impact
+from ark.repository.model import Snapshot
 from ark.repository.repo import Repository
 from ark.repository.writer import ChunkWriter, Use
 from ark.text import to_os
@@ -54,11 +58,12 @@ class Regrower:
         self, harms: Iterable[Impact], lost: set[bytes], structure: set[bytes]
     ) -> set[bytes]:
         """`structure` names the trees, maps and manifest blocks. Returns the chunks stored."""
-        hurt: set[Home] = set()
+        hurt: dict[Home, list[Snapshot]] = defaultdict(list)
         files: dict[Path, Use] = {}
         databases: dict[Path, set[tuple[bytes, ...]]] = defaultdict(set)  # their page maps
         for harm in harms:
-            hurt.add(home := Home(self._roots.get(harm.snapshot.home, self._config.home.root)))
+            home = Home(self._roots.get(harm.snapshot.home, self._config.home.root))
+            hurt[home].append(harm.snapshot)
             for place, node in harm.places.items():
                 with suppress(Damaged):
                     if node.kind == "database":
@@ -69,7 +74,7 @@ class Regrower:
         with ChunkWriter(self._repository) as writer:
             sieve = _Sieve(writer, set(lost))
             for home in hurt if lost & structure else ():
-                for data in self._structure_of(home).values():
+                for data in self._structure_of(home, hurt[home]).values():
                     sieve.add(data, "structure")
             for path, use in files.items():
                 with suppress(OSError):
@@ -87,17 +92,20 @@ class Regrower:
                 versions.append(maps.read(ids, self._repository.chunks.read_structure))
         return versions
 
-    def _structure_of(self, home: Home) -> dict[bytes, bytes]:
-        """The trees, page maps and manifest that a first backup of the home would store now."""
+    def _structure_of(self, home: Home, snapshots: list[Snapshot]) -> dict[bytes, bytes]:
+        """The trees, maps, manifest and history that a first backup of the home would store now."""
         if home not in self._structure:
             sink = HashingSink(self._repository.key)
             self._structure[home] = sink.structure
             with suppress(OSError, ArkError):
-                _describe(self._config, home, sink)
+                _describe(
+                    self._config, home, sink, [s for s in snapshots if s.history and not s.parent]
+                )
         return self._structure[home]
 
 
-def _describe(config: Config, home: Home, sink: HashingSink) -> None:
+def _describe(config: Config, home: Home, sink: HashingSink, firsts: list[Snapshot]) -> None:
+    """`firsts` begin a chain, so their history says only that each item was added."""
     rules = rules_for(config, home)
     scanner = sink.scanner(rules, config.folder.scratch)
     scanner.carry = scanner.check = True
@@ -108,6 +116,12 @@ def _describe(config: Config, home: Home, sink: HashingSink) -> None:
         inventory = reader.inventory()
         for piece in inventory.pieces():
             reader.structure.write_items(sink, inventory.items(piece))
+        for it in firsts:
+            found = Comparison(None, inventory, inventory.pieces(), it.time).run()
+            added = found.changes(it.id, it.sequence, "", it.time)
+            pages = PageWriter(reader.structure, sink, ())
+            pages.append(Slimmer(reader.structure, sink).kept(added))
+            pages.finish()
 
 
 def _regrow_pages(path: Path, versions: list[maps.Map], sieve: _Sieve) -> None:
