@@ -169,11 +169,14 @@ class History:
         if head is None:
             return Log(self.structure, (), (), Removals())
         reached = head.ancestry | {head.writer: head.sequence}
+        # An undo reopens the alerts that its restore closed, so their changes are spared too.
+        undoable = (r for r in self.restores() if self.find(r.safety))
+        named = (*self.open_alerts(), *(alert for record in undoable for alert in record.closed))
         removals = Removals(
             max(
                 (min(r.sequence, reached.get(r.writer, 0)) for r in self.records(Expire)), default=0
             ),
-            {position for alert in self.open_alerts() for position in alert.changes},
+            {position for alert in named for position in alert.changes},
             {item: record for record in self.records(Dismiss) for item in record.items if item[1]},
         )
         if HISTORY in head.features:

@@ -12,7 +12,16 @@ from msgspec.structs import replace
 
 from ark.errors import Unreadable
 from ark.history.renames import moved_change
-from ark.repository.model import NO_ITEM, Change, PageEntry, PieceKey, Rename
+from ark.repository.model import (
+    NO_ITEM,
+    Change,
+    PageEntry,
+    PieceKey,
+    Rename,
+    kind_name_of,
+    piece_key,
+    profile_of,
+)
 from ark.repository.records import Dismiss, Restored
 from ark.repository.view import Structure
 
@@ -31,6 +40,7 @@ class Removals(msgspec.Struct):
     expired: int = 0  # Changes up to this sequence have expired,
     spared: Collection[Position] = ()  # except for these, which open alerts name.
     dropped: dict[tuple[PieceKey, str], Dismiss] = {}  # by piece and key
+    renames: Sequence[Rename] = ()
 
     def applied(self, changes: Sequence[Change]) -> Sequence[Change]:
         if changes and changes[0].sequence <= self.expired:
@@ -38,9 +48,14 @@ class Removals(msgspec.Struct):
         return list(filter(None, map(self._less_dropped, changes))) if self.dropped else changes
 
     def _less_dropped(self, change: Change) -> Change | None:
+        pieces = [change.piece]  # The record may know the profile by any of its later names.
+        for rename in self.renames:
+            if change.sequence < rename.sequence and profile_of(pieces[-1]) == rename.old:
+                pieces.append(piece_key(rename.new, kind_name_of(change.piece)))
+
         def is_dropped(key: str) -> bool:
-            record = self.dropped.get((change.piece, key))
-            return record is not None and precedes(change, record)
+            records = (self.dropped.get((piece, key)) for piece in pieces)
+            return any(record and precedes(change, record) for record in records)
 
         if is_dropped(change.key or change.new_key):
             return None
@@ -62,7 +77,8 @@ class Log:
     ) -> None:
         """`unwritten` is the history of a chain that no backup has migrated yet."""
         self._structure, self._index, self.renames = structure, index, renames
-        self.removals, self.unwritten = removals, removals.applied(unwritten)
+        self.removals = replace(removals, renames=renames)
+        self.unwritten = self.removals.applied(unwritten)
         self.unreadable: list[Unreadable] | None = None
         self._pages: dict[bytes, Sequence[Change]] = {}
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from itertools import groupby, islice
 from typing import NamedTuple
 
@@ -71,9 +70,11 @@ def told(change: Change, files: Files, *, reveal: bool, brief: bool = False) -> 
     elif old and new:
         found.name, found.detail = new.name, kind.change_in_words(old, new, reveal=reveal)
         if not (found.detail or brief or old.digest == new.digest):
-            with suppress(Unreadable):
+            try:
                 is_held = "" not in (*omitted_from(old), *omitted_from(new))
                 found.lines = item_diff(kind, old, new, files, reveal=reveal) if is_held else []
+            except Unreadable:
+                found.detail = "a version cannot be read; run: ark verify"
         if change.verb == "archived":
             found.detail = f"from {kind.summary(old)}"
         elif old.name != new.name and kind.brain:

@@ -117,7 +117,7 @@ def test_verify_names_the_snapshots_pieces_and_paths(world, cli):
     (harm,) = cli("verify", "--json", code=3).json["affected"]
     assert (harm["snapshot"], harm["pieces"], harm["paths"]) == (
         hurt_one,
-        ["default/soul"],
+        ["default/soul", "history"],
         ["SOUL.md"],
     )
     shown = cli("verify", "--quick", code=3).stdout

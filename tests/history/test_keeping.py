@@ -376,3 +376,34 @@ def test_without_a_copy_the_next_backup_goes_on_and_says_what_was_lost(agent, wh
     if what != "index":
         call("revert", made[0], "--prefer", "earlier", "--yes")
         assert (agent.home / "SOUL.md").read_text() == soul(0)
+
+
+def test_an_item_that_a_profile_lost_before_its_rename_can_be_dropped(agent):
+    work, secret = agent.home / "profiles/work", "The safe opens with 4711."
+    homes.set_memory(work, [*homes.MEMORY, secret]), agent.backup()
+    homes.set_memory(work, homes.MEMORY), agent.backup()
+    work.rename(work.with_name("office")), agent.backup()
+    holders = call("lost", "--drop", "safe", "--json").json["snapshots"]
+    assert call("lost", "--all", "--json").json["lost"] == []
+    agent.backup()
+    call("forget", *holders, "--now", "--yes"), call("prune", "--purge", "--yes")
+    assert not is_stored(secret)
+
+
+def test_the_changes_of_an_alert_that_an_undo_can_reopen_do_not_expire(agent):
+    skill = homes.add_skill(agent.home, "weather")
+    agent.backup()
+    shutil.rmtree(skill)
+    agent.backup(), agent.edit(1)
+    agent.wait(400 * DAY)
+    call("prune", "--yes"), call("restore", "skill:weather", "--yes")
+    agent.backup(), call("undo", "--yes")
+    assert agent.backup()["alerts"]
+    call("restore", "skill:weather", "--yes")
+    assert agent.backup()["alerts"] == []
+
+
+def test_the_log_says_where_a_version_cannot_be_read(agent):
+    agent.backup()
+    agent.damage(hurt(agent, "version")[1])
+    assert "a version cannot be read" in call("log").stdout

@@ -13,7 +13,7 @@ from ark.prune.retention import reasons
 from ark.prune.run import PruneOptions, PruneTarget, apply_prune, plan_prune
 from ark.repository.commit import commit
 from ark.repository.crypto import MasterKey, fresh_id
-from ark.repository.model import Item, Lost, Node, Snapshot
+from ark.repository.model import Item, ItemBlock, Lost, Node, Snapshot, encode
 from ark.repository.needs import Needs
 from ark.repository.repo import OBJECT_NAME, Repository
 from ark.repository.view import Structure, View
@@ -122,7 +122,8 @@ class World:
             root = Node("", "folder", 0o700, 0, chunks=structure.write_tree(writer, nodes))
             if lost_chat:
                 entry = Lost(Item("c", "A chat", b"", "state.db"), "gone", time.time(), lost_chat)
-                fields["lost"] = {"default/sessions": structure.write_lost(writer, [entry])}
+                block = writer.add(encode(ItemBlock(lost=[entry])), "structure")
+                fields["lost"] = {"default/sessions": block}
             writer.flush()
         home = fields.setdefault("home", "home")
         writer_id = fields.setdefault("writer", f"{home}-writer")

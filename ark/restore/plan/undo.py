@@ -65,7 +65,7 @@ def plan_undo(machine: Machine, history: History, profile: str | None = None) ->
         done = model.decode(steps, RestorePlan, "a restore")
         history.repository.chunks.unsaved |= done.chunks
         plan = _Undoer(machine.config, history, safety).reverse(done)
-        _note_outcome(plan, done)
+        _note_outcome(plan, done, safety)
         plan.is_revert, what = done.is_revert, "revert" if done.is_revert else "restore"
         why = f"from before {record.selector} was {'reverted' if done.is_revert else 'restored'}"
         plan.sources, plan.undoes = [Source(record.safety, saved.snapshot.time, why)], record.id
@@ -75,7 +75,7 @@ def plan_undo(machine: Machine, history: History, profile: str | None = None) ->
     raise NotFound("There is no restore from the last 30 days to undo.")
 
 
-def _note_outcome(plan: RestorePlan, done: RestorePlan) -> None:
+def _note_outcome(plan: RestorePlan, done: RestorePlan, safety: View) -> None:
     """Note how the undo leaves each item, by which the next backup knows the cause."""
     undone = {(line.piece, line.key) for line in plan.lines if line.action != "keep"}
     plan.changed = sorted(undone)
@@ -85,6 +85,8 @@ def _note_outcome(plan: RestorePlan, done: RestorePlan) -> None:
         key = restored.item_key(line.piece, line.live_key or line.key)
         if line.live_digest:
             plan.left[key] = line.live_digest
+        elif line.action != "restore" and (was := by_key(safety.items(line.piece)).get(line.key)):
+            plan.left[key] = was.digest  # The first release's plans have no `live_digest`.
         elif key in done.left and any(isinstance(step, Remove) for step in line.steps):
             plan.left[key] = done.left[key]  # The restore had only moved it.
     for profile in sorted({profile_of(piece) for piece, _ in undone} - {"", DEFAULT_PROFILE}):
