@@ -14,6 +14,7 @@ from ark.errors import Damaged, Unreadable
 from ark.grouping import grouped
 from ark.hermes.kinds import by_key, split_piece
 from ark.hermes.kinds.sessions import SESSIONS
+from ark.hermes.layout import is_log
 from ark.history.chain import History
 from ark.history.pages import PageWriter
 from ark.repository.model import (
@@ -35,7 +36,7 @@ MAX_KEPT_BYTES = 10_000_000  # A larger file follows retention, and the history 
 
 
 class Slimmer:
-    """Leaves large files, stores and databases out of the versions that the history keeps."""
+    """Leaves large files, logs, stores and databases out of the versions in the history."""
 
     def __init__(self, structure: Structure, sink: Sink) -> None:
         self._structure, self._sink = structure, sink
@@ -59,7 +60,8 @@ class Slimmer:
 
         def slim(path: str, node: Node, depth: int) -> Node | None:
             if node.content.kind != "folder":
-                if node.content.size <= MAX_KEPT_BYTES:
+                is_wanted = with_data or not is_log(path or item.place)
+                if is_wanted and node.content.size <= MAX_KEPT_BYTES:
                     return node
             elif with_data and node.content.size <= MAX_KEPT_BYTES:
                 return node

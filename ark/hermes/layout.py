@@ -145,6 +145,11 @@ def is_config(place: str) -> bool:
     return split_profile(place)[1].startswith("config.yaml")
 
 
+def is_log(path: str) -> bool:
+    """Whether a file's name is that of a log, which its program appends to, cuts and rotates."""
+    return re.search(r"\.log(\.\d+)?$", path) is not None
+
+
 def holds_credentials(place: str) -> bool:
     """Whether to hide a file from view. A skill or a project can have a .env of its own."""
     return is_secret(place) or place.endswith(".env")

@@ -23,6 +23,8 @@ def _named(alerts: list[Alert], name: str) -> list[Alert]:
     chosen = [alert for alert in alerts if word == "all" or (word and alert.id.startswith(word))]
     if not chosen:
         hint = f"Open: {', '.join(a.id for a in alerts)}." if alerts else "None is open."
+        if word == "all":
+            raise NotFound("There is no open alert or notice.")
         raise NotFound(f"There is no open alert {name}, and no such notice. {hint}")
     if len(chosen) > 1 and word != "all":
         raise UsageError(f"{name} starts several alerts' ids: {', '.join(a.id for a in chosen)}.")

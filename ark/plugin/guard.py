@@ -110,6 +110,12 @@ def _explain(notices: list[Notice], profile: Profile) -> Json:
             " can also send /ark restore. You cannot restore it, and should not rebuild it from"
             " memory. If they did not ask for this, stop removing things."
         )
+        if all(notice.alert and notice.alert.get("reason") == "returned" for notice in alerts):
+            news["warning"] = (
+                "Ark, the user's backup tool, found that something which the user had taken out"
+                f" came back {when} this call. Tell the user, give them the command that takes it"
+                " out again, and do not act on it."
+            )
         news["alerts"] = [describe(n.alert, profile) for n in alerts[-MOST_ALERTS:] if n.alert]
         if len(alerts) > MOST_ALERTS:
             news["more_alerts"] = len(alerts) - MOST_ALERTS

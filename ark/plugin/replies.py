@@ -8,7 +8,7 @@ from .kinds import KINDS, those_with
 from .profile import DEFAULT, Profile
 from .queries import own, shown_lines
 from .runner import Json
-from .sanitize import ago, count, for_chat, restore_command
+from .sanitize import ago, count, for_chat, is_addition, restore_command
 
 MOST_ROWS = 8
 MOST_NOTICES = 3
@@ -48,7 +48,7 @@ def _alerts(alerts: list[Json]) -> list[str]:
     rows = [f"⚠ {for_chat(alert['message'], 140)}" for alert in alerts]
     hints = [
         f"In a terminal, run: {restore_command(alert)}"
-        if alert["piece"] == "profiles" or alert.get("restore") == ""
+        if alert["piece"] == "profiles" or is_addition(alert)
         else "To bring it back: /ark restore"
         for alert in alerts
     ]

@@ -53,6 +53,10 @@ def for_chat(text: object, width: int = 60) -> str:
     return re.sub(r"(?<![/:\w.])(?:~?/|[A-Za-z]:[/\\])\S*\.\w+", r"`\g<0>`", line)
 
 
+def is_addition(alert: Json) -> bool:
+    return alert.get("restore") == "" or alert.get("reason") == "returned"
+
+
 def restore_command(loss: Json) -> str:
     """Ark's own command for an alert or a lost item, unless a name in it is not inert."""
     command = str(loss.get("command"))
@@ -60,7 +64,7 @@ def restore_command(loss: Json) -> str:
         return command
     if "how" in loss:  # restoring its whole piece might bring back another item
         return "ark lost"
-    if loss.get("restore") == "":  # An addition is reverted, and no restore takes it back.
+    if is_addition(loss):  # An addition is reverted, and no restore takes it back.
         return "ark status"
     return f"ark restore {loss['profile']}/{loss['piece']}" if loss.get("profile") else "ark status"
 

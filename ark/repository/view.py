@@ -26,7 +26,8 @@ from ark.repository.writer import Sink
 
 T = TypeVar("T")
 MAX_DEPTH = 128  # folders within folders
-ITEMS_PER_BLOCK = 48
+# A changed item rewrites its block and the list of blocks, so longer lists get larger blocks.
+ITEMS_PER_BLOCK, MANY_ITEMS, MANY_ITEMS_PER_BLOCK = 16, 1000, 48
 NODES_PER_CHUNK = 512
 MAX_PARSED_BYTES = 32 * 2**20  # the most that Ark reads into memory to understand a file
 _NOT_NAMES = frozenset({"", ".", ".."})
@@ -102,7 +103,8 @@ class Structure:
         return model.decode(self.read_chunk(chunk_id), list[Change], "a page of a history")
 
     def write_items(self, sink: Sink, items: Sequence[Item]) -> bytes:
-        groups = _split(items, lambda item: item.key, ITEMS_PER_BLOCK)
+        average = MANY_ITEMS_PER_BLOCK if len(items) > MANY_ITEMS else ITEMS_PER_BLOCK
+        groups = _split(items, lambda item: item.key, average)
         return self._write_blocks(sink, [ItemBlock(items=group) for group in groups])
 
     def _write_blocks(self, sink: Sink, blocks: list[ItemBlock]) -> bytes:

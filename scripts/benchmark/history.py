@@ -16,6 +16,7 @@ from ark.history.choose import open_history
 
 CHANGES = 100_000
 ENTRIES, JOBS, SKILLS = 70, 10, 20  # that each checkpoint changes
+ORDINARY_ENTRIES = 22  # They fill the 2,200 characters that Hermes allows by default.
 YEAR_SECONDS = 360 * 24 * 3600
 JOBS_FILE = "cron/jobs.json"
 
@@ -86,7 +87,10 @@ def history(bench):
     agent = Agent(ark.home)
     agent.entries = (ark.home / MEMORY_FILE).read_text().split("\n§\n")
     found = {"first checkpoint with no cache": summary([ark.run("backup", "--checkpoint")])}
+    del agent.entries[ORDINARY_ENTRIES:]
+    agent.save_memory()
     ark.backup()
+    ark.run("dismiss", "all")
 
     def checkpoint(kind):
         agent.reword(3) if kind == "entry" else agent.patch(agent.skills[0])

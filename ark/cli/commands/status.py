@@ -73,7 +73,7 @@ def _show(
         out.line(("Protected", "good"))
     for alert in alerts:
         out.line(("  ! ", "bad"), alert.message)
-        label = "Bring it back: " if alert.restore else "Take it back:  "
+        label = "Take it out:   " if alert.reason == "returned" else "Bring it back: "
         out.line(f"    {label}", (alert.command, "command"))
         out.suggest("    Or accept it:  ", f"ark dismiss {alert.id[:8]}")
     for reason in result.reasons[len(alerts) :]:

@@ -111,9 +111,8 @@ class ConfigKind(FileKind):
         versions = [side.get("_config_version", "") for side in (before, after)]
         fell = all(map(str.isdecimal, versions)) and int(versions[1]) < int(versions[0])
         gone = _absent(had, [key for key, value in after.items() if value not in _BLANK])
-        level = levels.config_level(
-            had, gone, fell or len(after.keys() - before.keys()) > len(before)
-        )
+        is_mostly_new = len(after.keys() - before.keys()) > len(before)
+        level = levels.config_level(had, gone, fell or is_mostly_new)
         return level and Harm(level, "keys", gone)
 
     def is_missed(self, change: Change, present: Present) -> bool | None:

@@ -13,7 +13,7 @@ from ark.hermes import levels
 from ark.hermes.kinds.base import Kind, Listing, is_gutted, omitted_from
 from ark.hermes.kinds.comparing import Around, Harm, Side
 from ark.hermes.kinds.reverting import Reverting, is_same_file
-from ark.hermes.layout import holds_credentials
+from ark.hermes.layout import holds_credentials, is_log
 from ark.hermes.textdiff import unified
 from ark.repository.model import Item, Node, folders_above, join
 from ark.repository.view import Files
@@ -75,6 +75,8 @@ class FileKind(NodeKind):
         return line_parts(text_of(files, item.place, item.node) or "")
 
     def revert_parts(self, old: Item, new: Item | None, live: Item, reverting: Reverting) -> Item:
+        if is_log(live.place):
+            return live
         if self.is_blank(live) or not (new and new.node):
             return super().revert_parts(old, new, live, reverting)
         node = reverting.revert_file(live.place, live.name, old.node, new.node, live.node)
@@ -82,14 +84,17 @@ class FileKind(NodeKind):
 
 
 class FolderKind(NodeKind):
-    """Each item is a folder, which is merged by file. Stores and databases in it stay as is."""
+    """Each item is a folder, which is merged by file. Its logs, stores and databases stay."""
 
     folder_items = True
 
     def harm(self, old: Side, new: Side, around: Around) -> Harm | None:
         if found := super().harm(old, new, around):
             return found
-        before, after = _own_files(*old), _own_files(*new)
+        before, after = (
+            {path: node for path, node in _own_files(*side).items() if not is_log(path)}
+            for side in (old, new)
+        )
 
         def file(side: Side, path: str, node: Node) -> levels.File:
             return levels.File(
@@ -142,7 +147,7 @@ class FolderKind(NodeKind):
         edits: dict[str, Node | None] = {}
         for path in sorted((before.keys() | after.keys()) - unknown):
             sides = before.get(path), after.get(path), now.get(path)
-            if not is_same_file(*sides[:2]):
+            if not (is_same_file(*sides[:2]) or (is_log(path) and path in now)):
                 node = reverting.revert_file(join(live.place, path), path, *sides)
                 edits |= {path: node} if node != sides[2] else {}
         if not edits:

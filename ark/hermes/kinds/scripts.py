@@ -9,6 +9,7 @@ from ark.hermes.kinds.base import Listing
 from ark.hermes.kinds.comparing import Pair, Scene
 from ark.hermes.kinds.cron import CRON, scripts_of
 from ark.hermes.kinds.files import FileKind
+from ark.hermes.layout import is_log
 from ark.repository.model import Change, Item, Node
 from ark.text import size
 
@@ -37,7 +38,9 @@ class Scripts(FileKind):
         super().grade(pairs, scene)
         in_use = {name for job in scene.items_of(CRON.name) for name in scripts_of(job)}
         for pair in pairs:
-            if pair.harm and pair.item.key not in in_use:
+            if is_log(pair.item.key):
+                pair.harm = None
+            elif pair.harm and pair.item.key not in in_use:
                 pair.harm = pair.harm._replace(level="notice")
         return ()
 
