@@ -212,8 +212,11 @@ def _settled(overlap: Overlap, words: bool) -> list[str] | None:
         # Both sides insert here. Lines that were already put back must not be doubled.
         if not any(item.strip() for item in set(before) & set(live)):
             return before + live
-        missing = [edit._replace(end=edit.start) for edit in edits_between(live, before)]
-        return applied(live, missing)
+        edits = edits_between(live, before)
+        rewrites = ((a, b) for e in edits for a in live[e.start : e.end][:30] for b in e.new[:30])
+        if any(_alike(one, other) for one, other in rewrites):
+            return None  # A line was put back and then rewritten.
+        return applied(live, [edit._replace(end=edit.start) for edit in edits])
     on_the_way = _distance(after, live) + _distance(live, before) == _distance(after, before)
     begun = not before or any(item.strip() for item in set(before) & set(live) - set(after))
     return before if on_the_way and begun else None

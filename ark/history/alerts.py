@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 
 import msgspec
@@ -21,11 +22,13 @@ from ark.history.chain import History
 from ark.history.compare import Found
 from ark.history.decisions import Decisions
 from ark.history.events import HOME, SWEEPING, describe
+from ark.history.log import Position
+from ark.history.rejected import marks_in
 from ark.history.renames import moved_change
 from ark.history.standing import State
 from ark.repository.crypto import fresh_id
 from ark.repository.model import HISTORY, Alert, Change, PieceKey, Rename, profile_of
-from ark.repository.records import Dismiss
+from ark.repository.records import Dismiss, Restored
 from ark.text import DAY
 
 NOTICE_SECONDS = 14 * DAY
@@ -139,6 +142,15 @@ def relapses(
                 yield alert, changes
 
 
+def _dismissed(history: History) -> set[Position]:
+    """Find the changes of the dismissed alerts that the newest snapshot or a restore names."""
+    ids = {alert for record in history.records(Dismiss) for alert in record.alerts}
+    closed = (alert for record in history.records(Restored) for alert in record.closed)
+    # An alert keeps its id as it shrinks, and only its latest form was dismissed.
+    alerts = {a.id: a for a in (*closed, *(history.head.alerts if history.head else ()))}.values()
+    return {position for alert in alerts if alert.id in ids for position in alert.changes}
+
+
 class _Event(msgspec.Struct):
     changes: list[Change]
     time: float
@@ -150,7 +162,7 @@ class _Event(msgspec.Struct):
         return self.changes[0].reason == "returned"
 
 
-class Assessor(msgspec.Struct):
+class Assessor(msgspec.Struct, dict=True):
     """Works out the alerts that are open in a later state of the home than the newest snapshot."""
 
     history: History
@@ -166,22 +178,54 @@ class Assessor(msgspec.Struct):
         """
         history, events, unknown = self.history, [], []
         opened = [(a, changes_of(history, a, self.renames)) for a in history.open_alerts()]
+        # An undo opens an alert again, though a later alert may tell of the same changes already.
+        settled = _dismissed(history)
+        carried = {p for alert in history.newest.alerts for p in alert.changes} if opened else ()
         for alert, own in opened:
             if own:
-                if standing := [c for c in own if not self.is_read(c) or self.state.stands(c)]:
+                untold = [change for change in own if change.position not in settled]
+                untold = [c for c in untold if c.position in carried or not self._is_reworded(c)]
+                settled.update(change.position for change in own)
+                if standing := [c for c in untold if not self.is_read(c) or self._stands(c)]:
                     events.append(_Event(standing, alert.time, sweep_of(alert), alert.id))
             elif (
                 alert.reason != "damaged"
             ):  # Its changes were lost to damage, so it stays as it is.
                 unknown.append(alert)
         for alert, own in relapses(history, self.state, self.is_read, opened, self.renames):
-            events.append(_Event(own, self.now, sweep_of(alert)))
+            again = [change for change in own if not self._is_reworded(change)]
+            if standing := [c for c in again if c.reason != "returned" or self._stands(c)]:
+                events.append(_Event(standing, self.now, sweep_of(alert)))
         told = {change.position for event in events for change in event.changes}
         new = [c for c in (*found.joined, *changes) if c.position not in told]
         joined = {change.position for change in found.joined}
         self._raise(events, [c for c in new if c.level == "alert" or c.position in joined], found)
         described = (describe(e.id, e.time, e.changes, self.state, e.sweep) for e in events)
         return [*unknown, *described]
+
+    def _is_reworded(self, change: Change) -> bool:
+        """Whether an entry lives on in any live one, and not only in those that have just come.
+
+        An undo leaves an entry that was reworded after its restore, and yet opens its alert again.
+        """
+        kind, state = split_piece(change.piece)[1], self.state
+        if not (kind and kind.named_by_text and change.reason == "gone"):
+            return False
+        present = state.present(change.piece)
+        return not kind.is_missed(change, present._replace(fresh=list(present.items.values())))
+
+    def _stands(self, change: Change) -> bool:
+        """A return stands only while the item has something that is still rejected."""
+        if not self.state.stands(change):
+            return False
+        if change.reason != "returned":
+            return True
+        now = self.state.present(change.piece).items.get(change.new_key)
+        return bool(now and marks_in(self._rejected, change.piece, now, self.state.files))
+
+    @cached_property
+    def _rejected(self) -> set[str]:
+        return Decisions(self.history).rejected
 
     def _raise(self, events: list[_Event], changes: list[Change], found: Found) -> None:
         """One event makes one alert. An alert that grows gets a new id, so that it is told anew."""

@@ -8,6 +8,7 @@ from ark.grouping import grouped
 from ark.hermes.home import DEFAULT_PROFILE, split_profile
 from ark.hermes.kinds import PROFILES, split_piece
 from ark.hermes.kinds.base import Kind
+from ark.hermes.kinds.files import NodeKind
 from ark.hermes.layout import STATE_DB
 from ark.hermes.selector import Selector
 from ark.history.standing import State
@@ -100,6 +101,9 @@ def _told(changes: Sequence[Change], state: State) -> tuple[str, list[str]]:
         items = [item for change in changes if (item := change.new)]
     items = list({item.key: item for item in items}.values())
     names = parts or [item.name for item in items]
+    has_parts = isinstance(kind, NodeKind)
+    if first.reason == "returned" and all(change.old for change in changes) and has_parts:
+        return f"Something that you took out of {some(names)} is back", names
     return kind.announce(first.reason, items, names), names
 
 

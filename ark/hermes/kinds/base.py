@@ -241,6 +241,8 @@ class Kind:
         old, new = change.old, change.new
         if old is None or change.reason in ("added", "returned"):
             now = present.items.get(change.new_key)
+            if old and new and now and change.reason == "returned":
+                return self._has_addition(old, new, now, present)
             return now is not None and (old is None or now.digest != old.digest)
         went = change.verb in ("removed", "archived")
         now = present.items.get(change.key if went else change.new_key)
@@ -252,6 +254,11 @@ class Kind:
             return True  # This soon fades, and grading it again would slow each backup.
         # Something else that has taken the item's name does not bring the item back.
         return self.harm(Side(old, present.past), Side(now, present.files), Around()) is not None
+
+    def _has_addition(self, old: Item, new: Item, now: Item, present: Present) -> bool:
+        """Whether the item still has something that the change from `old` to `new` added."""
+        added = set(self.parts(new, present.past)) - set(self.parts(old, present.past))
+        return now.digest == new.digest or not added.isdisjoint(self.parts(now, present.files))
 
     def missed_names(self, change: Change, present: Present) -> Sequence[str]:
         """Return those of a change's `names` whose harm still stands."""

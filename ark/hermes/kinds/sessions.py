@@ -173,7 +173,8 @@ class Sessions(Kind):
             return old is not None
         if _is_same(now, old) or (change.verb == "removed" and now.size >= old.size):
             return False
-        return None
+        # A chat that is much shorter than what it lost cannot have those messages.
+        return True if 2 * now.size <= departed_from(old) else None
 
     def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
         """An untitled chat is named by its id, since an alert holds no text of a message."""

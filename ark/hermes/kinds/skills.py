@@ -16,9 +16,10 @@ from ark.hermes.home import folder_of
 from ark.hermes.instructions import Instruction, PutTree, RemoveTree
 from ark.hermes.kinds import bookkeeping
 from ark.hermes.kinds.base import ItemMerge, Listing, Merging, Wanted, is_gutted, is_unparsable
-from ark.hermes.kinds.comparing import Harm, Items, Pair, Scene
+from ark.hermes.kinds.comparing import Around, Harm, Items, Pair, Present, Scene, Side
 from ark.hermes.kinds.files import FolderKind, files_in
 from ark.hermes.kinds.reverting import Reverting
+from ark.hermes.survival import share, terms
 from ark.hermes.usable import skill_fault, text_fault
 from ark.repository.model import Change, Item, Node, join, show, within
 from ark.repository.view import Files
@@ -211,6 +212,20 @@ class Skills(FolderKind):
         for pair in archived:
             pair.harm = Harm("alert" if many else "notice", "archived")
         return today if many else ()
+
+    def is_missed(self, change: Change, present: Present) -> bool | None:
+        """A lost skill is back if it is there with small edits, as in an earlier version of it."""
+        is_missed = super().is_missed(change, present)
+        old, now = change.old, present.items.get(change.key)
+        if not (is_missed and old and now and change.verb == "removed"):
+            return is_missed
+        sides = Side(old, present.past), Side(now, present.files)
+        harm = self.harm(*sides, Around())
+        if not (harm and harm.level == "notice" and self.is_back(old, present.items)):
+            return True
+        texts = ("\n".join(self.lines(*side, reveal=False)) for side in sides)
+        had, has = (terms(_FRONT_MATTER.sub("", text, count=1)) for text in texts)
+        return share(had, has) < RENAMED
 
     def marks(self, item: Item) -> set[str]:
         return {item.name}

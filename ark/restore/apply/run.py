@@ -34,6 +34,7 @@ from ark.restore.model import Put, Remove, RemoveChats, RemoveFolder, RestorePla
 from ark.text import from_os, to_os
 
 _CANNOT_WRITE = (StoreError, NoRepository, Unsupported)
+_APART_SECONDS = 0.001
 
 
 class Applied(msgspec.Struct):
@@ -209,7 +210,10 @@ def _record(
     if own:  # A backup may have come between the plan and now.
         runs = homes.runs(config.folder, own.id, history.repository.key.repository_id)
         after, sequence = max((after, sequence), (runs.head, runs.sequence), key=lambda row: row[1])
-    changed, now = tuple(plan.changed) if own else (), config.now()
+    changed = tuple(plan.changed) if own else ()
+    # Only their times order the records that follow one snapshot, and the clock may have gone back.
+    peers = (r.time + _APART_SECONDS for r in history.pending() if r.after == after)
+    now = max([config.now(), *peers])
     if plan.undoes:
         return Undone(
             time=now,

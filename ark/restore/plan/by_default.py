@@ -146,8 +146,9 @@ class Chooser:
             is_small = change.reason == "keys" and change.level != "alert"
             return not is_small or part.verb == "removed" or part.name in change.names
 
-        is_named = bool(self.selector.name)
-        Reverter(self.bench, self.choice, wants=wants, is_named=is_named).revert(changes)
+        reverter = Reverter(self.bench, self.choice, wants=wants)
+        reverter.is_named, reverter.spares_reworded = bool(self.selector.name), not self.broad
+        reverter.revert(changes)
 
     def _piece(self, piece: PieceKey, urgent: list[Change]) -> None:
         bench, selector, choice, kind = self.bench, self.selector, self.choice, kind_of(piece)
@@ -244,7 +245,7 @@ class Chooser:
         ]
         rewritten = [change for change in away if change.fate == "replaced"]
         if kind is SESSIONS:
-            chosen = own(lost)
+            chosen = own([*lost, *urgent])
         else:
             chosen = own(urgent) or _one_each(c for c in away if c.fate != "replaced")
         if chosen := chosen or ([] if rewritten else own(self._noticed(piece))[:1]):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
+from blake3 import blake3
 from msgspec.structs import replace
 
 from ark.errors import Unreadable
@@ -14,11 +15,12 @@ from ark.hermes.kinds import PROFILES, by_key, kind_of, split_piece
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.outside import SIGNET_ADVICE
 from ark.history import restored
-from ark.history.alerts import changes_of, open_notices, sweep_of
+from ark.history.alerts import changes_of, open_notices, relapses, sweep_of
 from ark.history.events import describe
 from ark.history.rejected import marks_in
 from ark.history.standing import State
 from ark.repository.model import (
+    Alert,
     Change,
     Item,
     LeftKey,
@@ -30,11 +32,13 @@ from ark.repository.model import (
     within,
     within_any,
 )
+from ark.repository.records import Restored
 from ark.restore.model import Line, Put, Remove, RestorePlan, stamp_of
 from ark.restore.plan.context import Context, Merges
 from ark.restore.plan.workbench import UNSAVED
 from ark.text import some
 
+MOST_CHATS = 500  # that a restore's record names, so that the record stays small
 Brought = dict[PieceKey, dict[str, Item]]  # by piece and key
 
 
@@ -63,12 +67,17 @@ def left_by(context: Context, plan: RestorePlan, brought: Brought) -> dict[LeftK
     left = {}
     for piece, items in brought.items():
         kind, keys = kind_of(piece), set(items)
-        if kind is SESSIONS:  # Chats are many, and a second run never winds one back.
+        if kind is SESSIONS and len(keys) > MOST_CHATS:  # A second run never winds a chat back.
             keys &= {change.key for change in context.choice.reverted if change.piece == piece}
+        elif kind is SESSIONS and keys:
+            # This says that the record names them all, so that any other new chat is not Ark's.
+            left[restored.item_key(piece, "")] = b""
         for key in filter(keys.__contains__, items):
             left[restored.item_key(piece, key)] = items[key].digest
             if kind.folder_items:
                 left[restored.own_files_key(piece, key)] = kind.own_digest(items[key])
+    for line in (line for line in plan.lines if line.live_key):
+        left[restored.heir_key(line.piece, line.live_key)] = line.key.encode()
     left |= {restored.item_key(PROFILES, name): b"" for name in _profiles_written(plan.lines)}
     if plan.sources and not context.is_revert:
         oldest = min(plan.sources, key=lambda source: source.time).snapshot.encode()
@@ -113,9 +122,15 @@ def settled(context: Context, plan: RestorePlan, brought: Brought) -> RestorePla
         is_read |= change.piece == PROFILES and change.key in _profiles_written(plan.lines)
         return not is_read or state.stands(change)
 
-    plan = replace(plan, rejects=sorted(choice.rejects))
+    plan = replace(plan, rejects=sorted(choice.rejects), left=dict(plan.left))
     with suppress(Unreadable):  # The alerts then stay open, and the next backup sees what is back.
-        for alert in (*history.open_alerts(), *choice.relapsed):
+        # A merge into an item must not make Ark the cause of a loss that no snapshot has seen yet.
+        merged = {(p, w.item.key) for p, own in choice.wanted.items() for w in own if w.replaces}
+        for change in (c for c in bench.unsaved if (c.piece, c.new_key) in merged):
+            if change.level == "alert" and stands(change):
+                plan.left.pop(restored.item_key(change.piece, change.new_key), None)
+                plan.left.pop(restored.own_files_key(change.piece, change.new_key), None)
+        for alert in (*history.open_alerts(), *_relapsed(context)):
             changes = changes_of(history, alert)
             standing = list(filter(stands, changes))
             reverted.update({c.id for c in changes} - {c.id for c in standing})
@@ -132,9 +147,29 @@ def settled(context: Context, plan: RestorePlan, brought: Brought) -> RestorePla
         if rejected := bench.decisions.rejected:
             items = ((piece, item) for piece, found in brought.items() for item in found.values())
             admits = {mark for row in items for mark in marks_in(rejected, *row, bench.files)}
+            # What had come back before this restore is not the user's choice, and stays rejected.
+            for piece, found in brought.items():
+                live = context.live_items(piece)
+                for item in (live[key] for key in found if key in live):
+                    admits -= marks_in(rejected, piece, item, bench.files)
             plan.admits = sorted(admits - choice.rejects)
     plan.reverted = sorted(each for each in reverted if not each.startswith(UNSAVED))
     return plan
+
+
+def _relapsed(context: Context) -> list[Alert]:
+    """List the closed alerts whose items have gone again, so that an undo can open them again."""
+    history, pieces = context.history, context.pieces
+    found = relapses(history, context.bench.state, lambda change: change.piece in pieces, ())
+    still_open = {alert.id for alert in history.open_alerts()}
+    alerts = context.choice.relapsed or [alert for alert, _ in found]
+    # The earlier restore keeps the old id closed, so each gets an id of its own.
+    number = len(history.records(Restored))
+    return [
+        replace(alert, id=blake3(f"{alert.id} {number}".encode()).hexdigest(4))
+        for alert in alerts
+        if alert.id not in still_open
+    ]
 
 
 def _state_after(

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ark.backup.live import Live
+from ark.errors import ArkError
 from ark.hermes import layout
 from ark.hermes.home import folder_of
 from ark.hermes.kinds import PROFILES, kind_of, split_piece
@@ -17,7 +18,7 @@ from ark.hermes.selector import Selector, restore_command
 from ark.hermes.threeway import Prefer
 from ark.history.chain import History
 from ark.machine.config import Config
-from ark.repository.model import Change, join, profile_of, show
+from ark.repository.model import Change, join, profile_of, show, within
 from ark.restore.apply import databases
 from ark.restore.model import RestorePlan
 from ark.restore.plan import parts, related
@@ -51,6 +52,7 @@ def plan_revert(config: Config, history: History, reversal: Reversal) -> Restore
     ]
     key, head, reads = history.repository.key, history.head_view(), only(places)
     live = Live(config, key, head, reads, check_chats=True)
+    _require_read(live, of_items)
     bench, choice = Workbench(history, live), Choice()
     bench.compare(pieces)
 
@@ -79,6 +81,18 @@ def plan_revert(config: Config, history: History, reversal: Reversal) -> Restore
         plan.notes.append("No part that could be taken back has that text.")
     databases.require_none_open(plan, config.home)
     return plan
+
+
+def _require_read(live: Live, changes: Sequence[Change]) -> None:
+    """A file that cannot be read would pass for a deleted one, and so be merged wrongly."""
+    items = (item for change in changes for item in (change.old, change.new) if item)
+    places = {item.place for item in items}
+    for unread in sorted(live.scanner.findings.unread):
+        if any(within(place, unread) or within(unread, place) for place in places):
+            raise ArkError(
+                f"{show(unread) or 'The home'} cannot be read, so nothing was changed."
+                " Make it readable, and try again."
+            )
 
 
 def _files(history: History, choice: Choice, change: Change, match: str) -> None:

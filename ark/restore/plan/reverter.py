@@ -12,6 +12,7 @@ from ark.hermes.kinds import by_key, kind_of
 from ark.hermes.kinds.base import Wanted, omitted_from
 from ark.hermes.kinds.reverting import Part, Reverting
 from ark.hermes.kinds.sessions import SESSIONS
+from ark.hermes.levels import is_missed
 from ark.hermes.threeway import Prefer
 from ark.history.items import newest_with
 from ark.history.rejected import marks_taken_out
@@ -42,6 +43,7 @@ class Reverter(msgspec.Struct):
     why: str = "from before the loss"
     is_named: bool = False  # The user named these items or changes.
     rejects: bool = False  # What it takes out is not to come back.
+    spares_reworded: bool = False  # It leaves out an entry that was since written anew.
     repeats: bool = False  # It also merges out the changes that were taken back before.
 
     def revert(self, changes: Sequence[Change]) -> None:
@@ -66,7 +68,16 @@ class Reverter(msgspec.Struct):
         current = dict(zip(live, slots, strict=True))  # also by the keys that an item had earlier
         later = self._later(piece, changes[-1])
         for change in changes:
-            slot = (known := _follow(change, current, later)) or _Slot(None, None)
+            known = _follow(change, current, later)
+            if not known and (self.rejects or self.spares_reworded):
+                known = self._written_anew(change, current, later)
+                if known and self.spares_reworded:
+                    self.choice.notes.append(
+                        f'"{change.name}" was written again in other words, and is left out.'
+                        f" To have both, add --match={change.key}"
+                    )
+                    continue
+            slot = known or _Slot(None, None)
             if self._is_done(change, slot.item, later) or not self._apply(change, slot):
                 continue
             if known is None:
@@ -83,13 +94,30 @@ class Reverter(msgspec.Struct):
         found += (change for change in self.bench.unsaved if change.piece == piece)
         return grouped(found, lambda change: change.key)
 
+    def _written_anew(
+        self, change: Change, current: dict[str, _Slot], later: dict[str, list[Change]]
+    ) -> _Slot | None:
+        """Find a removed entry that was added again in other words, lest it be doubled."""
+        old = change.old
+        if not (old and old.text and kind_of(change.piece).named_by_text):
+            return None
+        additions = (c for c in later.get("", ()) if c.sequence > change.sequence)
+        slots = (_follow(c, current, later) for c in additions)
+        added = {s.item.text: s for s in slots if s and s.item and s.item.place == old.place}
+        if not added or is_missed(old.text, added):
+            return None
+        return next((s for text, s in added.items() if not is_missed(old.text, [text])), None)
+
     def _is_done(self, change: Change, item: Item | None, later: dict[str, list[Change]]) -> bool:
         """Merging an edit out twice could take a look-alike line that the user wrote."""
-        new = change.new
-        is_reverted = change.id in self.bench.decisions.reverted and not self.repeats
+        new, decisions = change.new, self.bench.decisions
+        done = decisions.reverted_by_name if self.rejects else decisions.reverted
+        is_reverted = change.id in done and not self.repeats
         if not (is_reverted and item and new and change.key):
             return False
         by_ark = sum(c.cause.by == "ark" for c in later.get(change.new_key, ()))
+        if kind_of(change.piece).is_blank(item):  # It was wiped since, so nothing can be mistaken.
+            return False
         return item.digest != new.digest and by_ark < 2
 
     def _apply(self, change: Change, slot: _Slot) -> bool:

@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from ark.backup.live import Live
 from ark.content import units
-from ark.errors import Damaged, LeftAlone, NotFound
+from ark.errors import Damaged, LeftAlone, NotFound, Unreadable
 from ark.grouping import grouped
 from ark.hermes import layout
 from ark.hermes.home import DEFAULT_PROFILE, folder_of
 from ark.hermes.instructions import Action, Chats, SetEntry
 from ark.hermes.kinds import PROFILES, by_key, document_of, files_piece, split_piece
 from ark.hermes.kinds.sessions import SESSIONS, belongs_to_parent
-from ark.hermes.selector import restore_command
+from ark.hermes.selector import Selector, restore_command
 from ark.history import restored
 from ark.history.chain import History
 from ark.machine.config import Config
 from ark.machine.machine import Machine
 from ark.repository import model
-from ark.repository.model import Item, Node, PieceKey, profile_of, show
-from ark.repository.records import UNDO_SECONDS
+from ark.repository.crypto import MasterKey
+from ark.repository.model import Item, LeftKey, Node, PieceKey, profile_of, show
+from ark.repository.records import UNDO_SECONDS, Restored
 from ark.repository.view import View
 from ark.restore.apply import compare, databases, documents
 from ark.restore.apply.compare import same_content
@@ -49,7 +51,8 @@ _SINCE = "changed since the restore"
 def plan_undo(machine: Machine, history: History, profile: str | None = None) -> RestorePlan:
     """Plan to undo this home's last standing restore or, with `profile`, that profile's last."""
     here, identity = from_os(str(machine.config.home.root)), machine.identity()
-    for record in reversed(history.restores()):
+    # The chain gives the order, since the clock may have gone back between two restores.
+    for record in sorted(history.restores(), key=lambda record: record.sequence)[::-1]:
         saved = history.find(record.safety)
         if profile and any(profile_of(piece) != profile.lower() for piece in record.pieces):
             continue
@@ -66,6 +69,8 @@ def plan_undo(machine: Machine, history: History, profile: str | None = None) ->
         history.repository.chunks.unsaved |= done.chunks
         plan = _Undoer(machine.config, history, safety).reverse(done)
         _note_outcome(plan, done, safety)
+        plan.left |= _files_left(plan, history.repository.key)
+        plan.left |= dict.fromkeys(_still_reverted(history, plan, record), b"")
         plan.is_revert, what = done.is_revert, "revert" if done.is_revert else "restore"
         why = f"from before {record.selector} was {'reverted' if done.is_revert else 'restored'}"
         plan.sources, plan.undoes = [Source(record.safety, saved.snapshot.time, why)], record.id
@@ -78,11 +83,16 @@ def plan_undo(machine: Machine, history: History, profile: str | None = None) ->
 def _note_outcome(plan: RestorePlan, done: RestorePlan, safety: View) -> None:
     """Note how the undo leaves each item, by which the next backup knows the cause."""
     undone = {(line.piece, line.key) for line in plan.lines if line.action != "keep"}
+    # Someone else has already removed these, so the undo is not the cause of their loss.
+    idle = {(line.piece, line.key) for line in plan.lines if not line.steps}
+    undone -= idle & {(line.piece, line.key) for line in done.lines if line.steps}
     plan.changed = sorted(undone)
     for line in done.lines:
         if (line.piece, line.key) not in undone or not line.is_item:
             continue
         key = restored.item_key(line.piece, line.live_key or line.key)
+        if line.live_key:
+            plan.left[restored.heir_key(line.piece, line.key)] = line.live_key.encode()
         if line.live_digest:
             plan.left[key] = line.live_digest
         elif line.action != "restore" and (was := by_key(safety.items(line.piece)).get(line.key)):
@@ -93,6 +103,30 @@ def _note_outcome(plan: RestorePlan, done: RestorePlan, safety: View) -> None:
         if any(isinstance(s, RemoveFolder) and s.place == folder_of(profile) for s in plan.steps()):
             plan.changed.append((PROFILES, profile))
         plan.left[restored.item_key(PROFILES, profile)] = b""
+
+
+def _files_left(plan: RestorePlan, key: MasterKey) -> dict[LeftKey, bytes]:
+    """A folder keeps its later edits, so only its single files show what the undo did to it."""
+    left = {}
+    for line in plan.lines:
+        kind = split_piece(line.piece)[1]
+        for step in line.steps if kind and kind.folder_items and line.action == "replace" else ():
+            if isinstance(step, Put | Remove):
+                mark = restored.file_mark(key, step.node) if isinstance(step, Put) else b""
+                left[restored.file_key(Selector("file", None, step.place))] = mark
+    return left
+
+
+def _still_reverted(history: History, plan: RestorePlan, record: Restored) -> list[LeftKey]:
+    """A chat that stays keeps the messages that it got back, so its loss remains mended."""
+    kept = {(line.piece, line.key) for line in plan.lines if line.action == "keep"}
+    chats = {(piece, key) for piece, key in kept if split_piece(piece)[1] is SESSIONS}
+    reverted, keys = set(record.reverted), []
+    with suppress(Unreadable):  # At worst, the alert opens again.
+        for change in history.log.newest_first() if chats and reverted else ():
+            if (change.piece, change.key) in chats and change.id in reverted:
+                keys.append(restored.reverted_key(change.id))
+    return keys
 
 
 class _Undoer:
@@ -168,6 +202,8 @@ class _Undoer:
                 steps.append(RemoveChats(step.place, {line.key: line.messages}))
             else:
                 self._reverse(step, steps, changed, whole=True)
+        if self._is_deleted(line):
+            changed.append("")
         only_entries = not any(isinstance(step, Put | Remove | Chats) for step in line.steps)
         if only_entries and not all(
             reverted[e.place] is not None and (not e.key or e.key in (reverted[e.place] or ()))
@@ -182,6 +218,18 @@ class _Undoer:
         detail = "back to where it was" if moves else ""
         self.plan.lines.append(Line(line.piece, line.key, action, line.name, detail, steps))
         return True
+
+    def _is_deleted(self, line: Line) -> bool:
+        """Whether the restore edited a folder that has gone since, so its files would be strays."""
+        kind, places = split_piece(line.piece)[1], {step.place for step in line.steps}
+        if not (kind and kind.main_file and line.action == "replace"):
+            return False
+        mains = {model.join(f, kind.main_file) for p in places for f in model.folders_above(p)}
+        return any(
+            self.safety.node(main) and not self.home.path(main).parent.exists()
+            for main in mains
+            if not model.within_any(main, places)
+        )
 
     def _loose(self, done: list[Step]) -> None:
         """Each file is taken back by itself, and each store or database with all its steps."""

@@ -45,7 +45,8 @@ class Workbench:
             return self.live.home.path(place).is_symlink() or self.live.home.path(place).exists()
 
         items, reverted = self.live.files.items, self.decisions.reverted
-        return State(items, self.files, self.files, has, lambda place: None, reverted)
+        fresh = {piece: [p.new for p in own if p.new] for piece, own in self.found.pairs.items()}
+        return State(items, self.files, self.files, has, lambda place: None, reverted, fresh)
 
     def compare(self, pieces: Collection[PieceKey]) -> None:
         """Find what a backup would find in those pieces if it ran now."""
