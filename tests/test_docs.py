@@ -100,7 +100,7 @@ def test_the_map_of_the_code_names_each_module_and_no_other():
     text = (ROOT / "docs/architecture.md").read_text()
     named = {}
     for folder, row in re.findall(r"^\| (?:`(\S+)/`|\(top\)) \| (.*)", text, re.MULTILINE):
-        named.setdefault(folder, set()).update(re.findall(r"`([a-z_]+)`", row))
+        named.setdefault(folder, set()).update(re.findall(r"`([a-z_][a-z0-9_]*)`", row))
     modules = {path for path in (ROOT / "ark").rglob("*.py") if not path.name.startswith("__")}
     mapped = {ROOT / "ark" / folder / f"{name}.py" for folder in named for name in named[folder]}
     assert modules - mapped == set()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ark.backup.inventory import Inventory
-from ark.content.scan import Scanner
+from ark.content.scan import Scanner, unless_only_touched
 from ark.errors import Damaged, Withheld
 from ark.hermes.chats import Chat
 from ark.hermes.home import Home
@@ -91,7 +91,7 @@ class HomeReader:
             rules.reads = lambda p: leads_there(p) or (not scanner.carry and reads_before(p))
             scanner.known = scanner.known | scanner.seen
             if node := scanner.root("", str(self.home.root), old.get("")):
-                roots[""] = node
+                roots[""] = unless_only_touched(node, self._old.get(""))
         rules.reads = (lambda place: True) if everything else only(rules.skill_roots)
         for place in outside.outermost():
             node, path = old.get(place) if scanner.carry else None, self.home.path(place)

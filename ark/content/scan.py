@@ -188,7 +188,7 @@ class Scanner(msgspec.Struct):
         size = sum(node.content.size for node in ordered)
         chunks = self.structure.write_tree(self.sink, ordered)
         node = self._node(place, name, "folder", stat, size, chunks)
-        return _unless_only_touched(node, old)
+        return unless_only_touched(node, old)
 
     def _child(self, folder: _OpenFolder, key: str) -> list[Node]:
         place, entry, old = join(folder.place, key), folder.entries[key], folder.before.get(key)
@@ -396,7 +396,7 @@ class Scanner(msgspec.Struct):
         node = self._node(place, name, "database", stat, reading.size, chunks)
         written_ns = reading.written_ns if reading.written_ns in _TIMES else node.mtime_ns
         node = replace(node, rebuild=reading.rebuild, mtime_ns=written_ns)
-        return _unless_only_touched(node, old)
+        return unless_only_touched(node, old)
 
     def _damaged(self, place: str, name: str, path: str, why: str, old: Node | None) -> list[Node]:
         kept = self._carried(place, old)
@@ -416,7 +416,7 @@ class Scanner(msgspec.Struct):
                 yield replace(node, kind="damaged")
 
 
-def _unless_only_touched(node: Node, old: Node | None) -> Node:
+def unless_only_touched(node: Node, old: Node | None) -> Node:
     """Lock files move a folder's time, and folding a log in moves a database's.
 
     Neither is a change.

@@ -33,6 +33,7 @@ from ark.text import DAY
 
 NOTICE_SECONDS = 14 * DAY
 ADDS_UP_SECONDS = 30 * DAY  # Small removals within this time can add up to an alert.
+MANY_PIECES = 3
 MOST_RECENT = 5000  # changes that are read for either purpose, so that a backup stays quick
 
 
@@ -239,6 +240,12 @@ class Assessor(msgspec.Struct, dict=True):
                 PROFILES if change.piece == PROFILES or profile_of(change.piece) in gone else None
             )
 
+        def accident_of(group: list[Change]) -> object:
+            """Losses in several pieces are one accident if they are many, or one call made them."""
+            piece, cause = group[0].piece, group[0].cause
+            hit = {c.piece for c in changes if profile_of(c.piece) == profile_of(piece)}
+            return None if len(hit) >= MANY_PIECES else cause if cause.by == "agent" else piece
+
         new: dict[object, _Event] = {}
         topics = grouped(changes, lambda c: (size_of(c), c.piece, c.reason == "returned"))
         for (sweep, piece, is_return), group in topics.items():
@@ -246,7 +253,7 @@ class Assessor(msgspec.Struct, dict=True):
             if event:
                 event.id, event.time = fresh_id(4), self.now
             else:
-                topic = sweep or (profile_of(piece), is_return)
+                topic = sweep or (profile_of(piece), is_return or accident_of(group))
                 event = new.setdefault(topic, _Event([], self.now, sweep))
             event.changes += group
         events += new.values()

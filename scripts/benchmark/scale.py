@@ -16,10 +16,15 @@ from ark.backup.capture import Capture
 from ark.backup.reader import rules_for
 from ark.backup.run import BackupOptions, backup
 from ark.hermes.rules import only
+from ark.history.compare import Comparison
+from ark.history.log import Log, Removals
+from ark.history.pages import PageWriter
 from ark.machine import homes
 from ark.machine.machine import Machine
 from ark.progress import SILENT
+from ark.repository.crypto import fresh_id
 from ark.repository.records import Keep
+from ark.repository.view import View
 from ark.repository.writer import ChunkWriter
 from tests.support.proxy import Proxy
 
@@ -109,11 +114,18 @@ def _write_snapshots(bench, folder, count):
             with ChunkWriter(repository) as writer:
                 capture = Capture(config, writer, rules_for(config), snapshot, SILENT)
                 capture.read_home(only(["memories", "notes.txt"]))
-                inventory = capture.inventory()
+                inventory, now, new_id = capture.inventory(), start + number * 600, fresh_id(8)
+                before = View(repository, snapshot)
+                found = Comparison(before, inventory, ["default/memory"], now).run()
+                log = Log(capture.structure, snapshot.history, (), Removals())
+                pages = PageWriter(capture.structure, writer, log.entries)
+                pages.append(found.changes(new_id, snapshot.sequence + 1, snapshot.id, now))
                 snapshot = capture.describe(
                     inventory,
                     identity,
-                    time=start + number * 600,
+                    id=new_id,
+                    history=pages.finish(),
+                    time=now,
                     kind="backup",
                     parent=snapshot.id,
                     sequence=snapshot.sequence + 1,

@@ -155,7 +155,7 @@ def test_an_emptied_home_does_not_accept_a_wrecked_database_unasked(scratch):
         if other.name != "app":
             shutil.rmtree(other) if other.is_dir() else other.unlink()
     path.write_text("Wrecked.")
-    assert [alert["reason"] for alert in backup(code=3)["alerts"]] == ["emptied"]
+    assert [alert["reason"] for alert in backup(code=3)["alerts"]] == ["emptied", "damaged"]
     assert "ark dismiss" in backup(code=3)["problems"][0]["message"]
 
 

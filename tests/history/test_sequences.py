@@ -152,11 +152,11 @@ def test_profiles_that_go_together_make_one_alert_that_shrinks(home):
 
 
 def test_one_accident_in_several_pieces_makes_one_alert_that_shrinks(home):
-    set_memory(home, [])
+    set_memory(home, []), (home / "SOUL.md").unlink()
     shutil.rmtree(home / "skills")
     (alert,) = backup()
     assert alert["command"] == "ark restore all"
-    restore("memory"), restore("skill:weather")
+    restore("memory"), restore("soul"), restore("skill:weather")
     (smaller,) = backup()
     assert (smaller["id"], smaller["command"]) == (
         alert["id"],
@@ -166,6 +166,13 @@ def test_one_accident_in_several_pieces_makes_one_alert_that_shrinks(home):
     assert len(backup()) == 1  # Something else has only taken the name.
     follow(home, smaller)
     assert backup() == [] and lost() == []
+
+
+def test_two_losses_with_no_known_cause_can_be_accepted_apart(home):
+    set_memory(home, []), shutil.rmtree(home / WEATHER)
+    memory, skill = sorted(backup(), key=lambda alert: alert["piece"])
+    call("dismiss", skill["id"])
+    assert [alert["id"] for alert in backup()] == [memory["id"]]
 
 
 def test_a_migration_by_real_hermes_is_its_own_and_quiet(real_home):

@@ -17,7 +17,7 @@ from ark.hermes.kinds.reverting import Part
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.selector import Selector, restore_command
 from ark.history import restored
-from ark.history.alerts import changes_of, open_notices, relapses
+from ark.history.alerts import changes_of, open_notices, relapses, sweep_of
 from ark.history.chain import History
 from ark.history.events import HOME
 from ark.history.items import find_items, item_arguments, versions_of
@@ -92,19 +92,23 @@ class Chooser:
         events = [(alert, changes_of(history, alert)) for alert in history.open_alerts()]
         relapsed = list(relapses(history, state, self._concerns, events))
         self.choice.relapsed = [alert for alert, _ in relapsed]
-        urgent = []
-        for alert, changes in (*events, *relapsed):
-            standing = [c for c in changes if self._concerns(c) and state.stands(c)]
-            urgent += standing
-            for own in grouped(standing, lambda change: change.sequence).values():
-                if self.selector.is_whole:
-                    urgent += filter(
-                        state.stands, filter(self._concerns, related.companions(history, own))
-                    )
-                self._want_files(own, alert.piece)
+        standing = [
+            (sweep_of(alert), change)
+            for alert, changes in (*events, *relapsed)
+            for change in changes
+            if self._concerns(change) and state.stands(change)
+        ]
+        urgent = [change for _, change in standing]
+        # What one snapshot saw in several alerts may still be one accident.
+        for (sweep, _), rows in grouped(standing, lambda row: (row[0], row[1].sequence)).items():
+            own = [change for _, change in rows]
+            if self.selector.is_whole:
+                companions = related.companions(history, own)
+                urgent += (c for c in companions if self._concerns(c) and state.stands(c))
+            self._want_files(own, sweep)
         return urgent
 
-    def _want_files(self, changes: list[Change], sweep: PieceKey) -> None:
+    def _want_files(self, changes: list[Change], sweep: PieceKey | None) -> None:
         history, choice, selector = self.history, self.choice, self.selector
         saved = history.find(changes[0].parent)
         for change in changes:
