@@ -27,7 +27,7 @@ from ark.repository.writer import Sink
 T = TypeVar("T")
 MAX_DEPTH = 128  # folders within folders
 # A changed item rewrites its block and the list of blocks, so longer lists get larger blocks.
-ITEMS_PER_BLOCK, MANY_ITEMS, MANY_ITEMS_PER_BLOCK = 16, 1000, 48
+ITEMS_PER_BLOCK, MANY_ITEMS, MANY_ITEMS_PER_BLOCK = 8, 1000, 48
 NODES_PER_CHUNK = 512
 MAX_PARSED_BYTES = 32 * 2**20  # the most that Ark reads into memory to understand a file
 _NOT_NAMES = frozenset({"", ".", ".."})
