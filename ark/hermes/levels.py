@@ -251,11 +251,14 @@ def _text_level(before: str, after: str, near: Passages, *further: Passages) -> 
     kept = set(statements(after))
     changed = (statement for statement in statements(before) if statement not in kept)
     missing = [s for s in changed if all(each.best(s) < FOUND for each in (near, *further))]
+    lost, old_length, new_length = sum(map(length, missing)), substance(before), substance(after)
+    if _is_gutted(old_length, new_length):
+        # The rows of a list can be so alike that each seems to live on in the one that stayed.
+        texts = chain.from_iterable(each.texts() for each in (near, *further))
+        if 2 * lost >= old_length or share(terms(before), terms("\n".join(texts))) < TRACE:
+            return "alert"
     if not missing:
         return None
-    lost, old_length, new_length = sum(map(length, missing)), substance(before), substance(after)
-    if _is_gutted(old_length, new_length) and 2 * lost >= old_length:
-        return "alert"
     removed = 2 * (old_length - new_length) >= lost
     rewritten = lost >= max(SENTENCE_LENGTH, min(old_length / 3, PAGE_LENGTH))
     if removed or rewritten or any(_is_lost_fact(statement, near) for statement in missing):

@@ -341,3 +341,17 @@ def test_a_log_beside_the_code_is_no_loss_and_does_not_stand_in_a_revert_s_way(h
     write(run_log, "It failed.\n")
     call("revert", "latest", "--yes")
     assert (code.read_text(), run_log.read_text()) == ("print('good')\n", "It failed.\n")
+
+
+def test_a_list_of_like_rows_that_is_cut_to_one_is_an_alert(home):
+    rows = [f"Run the deploy command for server {number}.\n" for number in range(60)]
+    homes.add_skill(home, "deploy", body="".join(rows)), backup()
+    homes.add_skill(home, "deploy", body=rows[0])
+    assert reasons(backup()) == [("skills", "gutted")]
+
+
+def test_a_second_revert_of_a_change_says_why_it_does_nothing(home):
+    edit(home / "memories/USER.md", "Allergic", "Not allergic")
+    (change,) = saved()
+    call("revert", change["id"], "--yes")
+    assert "has taken that back already" in call("revert", change["id"], "--yes").stdout

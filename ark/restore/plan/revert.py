@@ -79,6 +79,8 @@ def plan_revert(config: Config, history: History, reversal: Reversal) -> Restore
     plan.is_held = bool(plan.conflicts) and reversal.prefer is None
     if match and not plan.lines and not plan.conflicts:
         plan.notes.append("No part that could be taken back has that text.")
+    elif not plan.lines and any(change.id in bench.decisions.reverted for change in of_items):
+        plan.notes.append("An earlier revert or restore has taken that back already.")
     databases.require_none_open(plan, config.home)
     return plan
 
