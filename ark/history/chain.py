@@ -151,7 +151,11 @@ class History:
         closed = {record.id: record.closed for record in self.records(Restored)}
         for undo in self.records(Undone):
             if undo.after == self.head.id:
-                alerts |= {alert.id: alert for alert in closed.get(undo.restore, ())}
+                for alert in closed.get(undo.restore, ()):
+                    others = (other for other in alerts.values() if other.id != alert.id)
+                    told = {position for other in others for position in other.changes}
+                    if not (alert.changes and told.issuperset(alert.changes)):
+                        alerts[alert.id] = alert
         for record in self.restores():
             remaining = {alert.id: alert for alert in record.remaining}
             for alert in record.closed:
