@@ -105,7 +105,8 @@ def record(
 
 def _rows(capture: Capture, inventory: Inventory, parent: View | None) -> dict[str, int]:
     carried = parent.snapshot.rows if parent else {}
-    rows = {place: number for place, number in carried.items() if inventory.node(place)}
+    nodes = ((place, inventory.node(place)) for place in carried)
+    rows = {place: carried[place] if node.content.size else 0 for place, node in nodes if node}
     rows |= capture.scanner.findings.rows
     # A database that is counted stays counted, or it would seem to have lost its rows.
     ranked = sorted(rows, key=lambda place: (place not in carried, -rows[place], place))

@@ -71,6 +71,11 @@ def _named(history: History, name: str) -> list[Change]:
     changes = history.log.of_snapshots([snapshot.sequence]) if snapshot.in_chain else []
     if not (changes := [change for change in changes if change.snapshot == snapshot.id]):
         raise NotFound(f"The history has no change of snapshot {snapshot.dated}. See: ark log")
+    if not changes[0].parent:
+        raise UsageError(
+            f"The history begins with snapshot {snapshot.dated}, so reverting it would remove all"
+            " that the agent knew then. To remove one item, name its change. See: ark log"
+        )
     return changes
 
 

@@ -11,6 +11,7 @@ from ark.hermes.selector import Selector
 from ark.history import restored
 from ark.history.chain import History
 from ark.history.log import precedes
+from ark.history.rejected import moved_mark
 from ark.repository.model import Cause, Change, Item, PieceKey, join, within_any
 from ark.repository.records import Dismiss, Restored, Undone
 from ark.repository.view import Listed
@@ -33,9 +34,12 @@ class Decisions:
             self.reverted.update(restored.still_reverted(undo.left))
         self.rejected: set[str] = set()  # marks
         records: list[Dismiss | Restored] = [*self._dismissals, *restores]
+        renames = history.head.renames if history.head else ()
         for record in sorted(records, key=lambda record: (record.sequence, record.time)):
-            self.rejected.difference_update(record.admits)
-            self.rejected.update(record.rejects if isinstance(record, Restored) else ())
+            later = [r for r in renames if r.sequence > record.sequence]
+            rejects = record.rejects if isinstance(record, Restored) else ()
+            self.rejected.difference_update(moved_mark(mark, later) for mark in record.admits)
+            self.rejected.update(moved_mark(mark, later) for mark in rejects)
 
     def is_accepted(self, change: Change) -> bool:
         """Dismissing an alert accepts all that its pieces had lost until then."""

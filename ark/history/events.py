@@ -112,6 +112,8 @@ def _of_files(changes: Sequence[Change], missing: Sequence[str]) -> str:
     if first.reason == "gutted":
         return f"{show(first.key)} lost most of its {count(first.among, 'row')}"
     unnamed = sum(old.size - len(change.names) for change in changes if (old := change.old))
+    if first.reason == "cut":
+        return f"{show(first.key)}/ has {count(len(missing) + unnamed, 'emptied file')}"
     if len(missing) + unnamed == 1:
         return f"{show(missing[0])} is gone"
     return f"{count(len(missing) + unnamed, 'file')} are gone from {show(first.key)}/"

@@ -5,13 +5,25 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice
+from typing import cast
 
 from ark.content import units
 from ark.hermes import layout
 from ark.hermes.home import folder_of, split_profile
-from ark.hermes.kinds import document_at, files_piece
+from ark.hermes.kinds import PROFILES, document_at, files_piece, split_piece
 from ark.hermes.kinds.comparing import Harm, Pair
-from ark.repository.model import Item, Node, PieceKey, Verb, join, show, within, within_any
+from ark.repository.model import (
+    Change,
+    Item,
+    Level,
+    Node,
+    PieceKey,
+    Verb,
+    join,
+    show,
+    within,
+    within_any,
+)
 from ark.repository.view import MAX_DEPTH, Files, View
 
 MOST_NAMES = 200
@@ -97,18 +109,48 @@ def file_pairs(
         verb = "moved" if old and not new and old.chunks and _mark(old) in arrived else verb
         if not (new and place in gutted):
             groups[_top(place, {**before.roots, **after.roots}), verb].append(place)
+    was_empty = {place for place, old, _ in differing if old and not old.size}
+    is_empty = {place for place, _, new in differing if new and new.kind == "file" and not new.size}
     for (top, verb), places in groups.items():
-        name = show(places[0]) if len(places) == 1 else f"{show(top)}/"
-        item = Item(top, name, b"", top, len(places))
-        pair = Pair(None, item, verb) if verb == "added" else Pair(item, None, verb)
-        pair.files = tuple(places[:MOST_NAMES])
+        cut = [p for p in places if p in is_empty and p not in was_empty and not _is_turnover(p)]
+        if verb == "changed" and len(cut) >= MANY_FILES:
+            pair, level = _pair(top, verb, cut), _level(before, top, cut)
+            pair.fate, pair.harm = "before", Harm(level, "cut")
+            yield files_piece(top + "/"), pair
+            if not (places := sorted(set(places).difference(cut))):
+                continue
+        if verb == "removed" and len(places) == 1 and places[0] in gutted:
+            top = places[0]
+        pair = _pair(top, verb, places, was_empty)
         if verb == "removed" and not all(map(_is_turnover, places)):
             pair.fate, pair.harm = "gone", _harm(before, top, places, gutted)
+            pair.among = gutted.get(top, 0)
         yield files_piece(top + "/"), pair
     for place, had in gutted.items():
-        if (node := after.node(place)) and node.content.kind == "database":
+        node = after.node(place)
+        if node and (node.content.kind == "database" or place in is_empty):
             item, harm = Item(place, show(place), b"", place, 1), Harm("alert", "gutted", (place,))
             yield files_piece(place), Pair(item, None, "changed", "before", harm, among=had)
+
+
+def _pair(top: str, verb: Verb, places: list[str], was_empty: Collection[str] = ()) -> Pair:
+    name, named = show(places[0]) if len(places) == 1 else f"{show(top)}/", places[:MOST_NAMES]
+    empty = [number for number, place in enumerate(named) if place in was_empty]
+    item = Item(top, name, b"", top, len(places), facts={"empty": empty} if empty else {})
+    pair = Pair(None, item, verb) if verb == "added" else Pair(item, None, verb)
+    pair.files = tuple(named)
+    return pair
+
+
+def were_empty(change: Change) -> set[str]:
+    """Return those of the change's files that were empty before it."""
+    numbers = cast(list[int], change.old.facts.get("empty", [])) if change.old else []
+    return {place for number, place in enumerate(change.names) if number in numbers}
+
+
+def is_about_rows(change: Change) -> bool:
+    """Whether the change emptied or deleted one database whose rows had been counted."""
+    return bool(change.among) and change.piece != PROFILES and not split_piece(change.piece)[1]
 
 
 def is_gutted(had: int, has: int) -> bool:
@@ -121,6 +163,11 @@ def _harm(before: View, top: str, places: list[str], databases: Collection[str])
         return Harm("alert", "gone")
     if len(places) < MANY_FILES:
         return Harm("notice", "gone") if any(place in databases for place in places) else None
+    return Harm(_level(before, top, places), "gone")
+
+
+def _level(before: View, top: str, places: list[str]) -> Level:
+    """It is an alert when the places were most of their top folder."""
     node = before.node(top)
     had = sum(1 for _ in islice(_leaves(before, top, node), 2 * len(places))) if node else 0
-    return Harm("alert" if had < 2 * len(places) else "notice", "gone")
+    return "alert" if had < 2 * len(places) else "notice"

@@ -5,11 +5,11 @@ Their spelling is stored in repositories, and must not change.
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from ark.hermes.kinds import kind_of
 from ark.hermes.kinds.comparing import Pair
-from ark.repository.model import Item, PieceKey
+from ark.repository.model import Item, PieceKey, Rename
 from ark.repository.view import Files
 
 MOST_PARTS = 200  # for each change
@@ -22,6 +22,14 @@ def item_marks(piece: PieceKey, item: Item) -> set[str]:
 def part_mark(piece: PieceKey, item: Item, part: str) -> str:
     """Mark a config's key, a file in a folder, or a line."""
     return f"{piece} {item.key} part {part}"
+
+
+def moved_mark(mark: str, renames: Iterable[Rename]) -> str:
+    """Return the mark as it reads after its profile has been renamed."""
+    profile, _, rest = mark.partition("/")
+    for rename in renames:
+        profile = rename.new if profile == rename.old else profile
+    return f"{profile}/{rest}"
 
 
 def marks_in(rejected: Collection[str], piece: PieceKey, item: Item, files: Files) -> set[str]:

@@ -9,7 +9,7 @@ import msgspec
 from ark.hermes.kinds import PROFILES, by_key, split_piece
 from ark.hermes.kinds.comparing import Present
 from ark.history.chain import History
-from ark.history.plain_files import is_gutted
+from ark.history.plain_files import is_about_rows, is_gutted, were_empty
 from ark.repository.model import Change, Item, PieceKey
 from ark.repository.view import Files, Listed
 
@@ -20,7 +20,7 @@ class State(msgspec.Struct):
     items: Callable[[PieceKey], Sequence[Item]]
     files: Files
     past: Files
-    has: Callable[[str], bool]  # whether there is a file at that place
+    size: Callable[[str], int | None]  # of the file at that place, if there is one
     rows: Callable[[str], int | None]  # of the database at that place, if that is known
     reverted: Collection[str]  # These changes count as mended where the state cannot tell.
     fresh: Mapping[PieceKey, Sequence[Item]] = {}  # the items that have only just come
@@ -30,10 +30,11 @@ class State(msgspec.Struct):
     def of(
         cls, listed: Listed, past: Files, rows: Mapping[str, int], reverted: Collection[str]
     ) -> State:
-        def has(place: str) -> bool:
-            return listed.node(place) is not None
+        def size(place: str) -> int | None:
+            node = listed.node(place)
+            return node.content.size if node else None
 
-        return cls(listed.items, listed, past, has, lambda place: rows.get(place, 0), reverted)
+        return cls(listed.items, listed, past, size, lambda place: rows.get(place, 0), reverted)
 
     @classmethod
     def at_head(cls, history: History, reverted: Collection[str]) -> State:
@@ -56,8 +57,8 @@ class State(msgspec.Struct):
             return kind.is_missed(change, self.present(change.piece))
         if change.piece == PROFILES:
             return change.key not in self.present(PROFILES).items
-        if change.reason == "gutted":
-            rows = self.rows(change.key)
+        if is_about_rows(change):
+            rows = self.rows(change.key) if self.size(change.key) else 0
             return None if rows is None else is_gutted(change.among, rows)
         return 2 * len(self.missed_names(change)) > len(change.names)
 
@@ -68,4 +69,7 @@ class State(msgspec.Struct):
     def missed_names(self, change: Change) -> Sequence[str]:
         if kind := split_piece(change.piece)[1]:
             return kind.missed_names(change, self.present(change.piece)) if change.names else ()
-        return [place for place in change.names if not self.has(place)]
+        # An empty file that has only taken the name does not bring a file back.
+        empty = were_empty(change)
+        sizes = ((place, self.size(place)) for place in change.names)
+        return [place for place, size in sizes if size is None or not (size or place in empty)]

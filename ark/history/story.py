@@ -183,8 +183,14 @@ def summary(changes: Sequence[Change]) -> str:
         return not any(c.level == "alert" for c in own), not any(c.level for c in own)
 
     topics = sorted(grouped(changes, topic).values(), key=weight)
-    words = [f"{_subject(own)} {own[0].verb}" for own in islice(topics, MOST_TOPICS)]
+    words = [f"{_subject(own)} {_verb(own)}" for own in islice(topics, MOST_TOPICS)]
     return ", ".join(words) + " and more" * (len(topics) > MOST_TOPICS)
+
+
+def _verb(changes: list[Change]) -> str:
+    first = changes[0]
+    is_rename = first.piece == PROFILES and first.verb == "moved" and len(changes) == 1
+    return f"renamed to {first.new_key}" if is_rename else first.verb
 
 
 def _subject(changes: list[Change]) -> str:

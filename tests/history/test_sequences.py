@@ -252,16 +252,21 @@ def test_files_that_move_or_that_hermes_clears_away_are_no_loss(home):
     assert backup() == [] and status()["notices"] == [] and lost() == []
 
 
-@pytest.mark.parametrize("how", ["emptied", "deleted"])
+@pytest.mark.parametrize("how", ["emptied", "deleted", "truncated", "made anew"])
 def test_an_emptied_task_board_alerts_and_all_mends_it(home, how):
     board, tasks = home / "kanban.db", "SELECT 1 UNION ALL SELECT n + 1 FROM c WHERE n < 30"
     homes.leave_in_the_log(board, f"CREATE TABLE tasks AS WITH c(n) AS ({tasks}) SELECT n FROM c")
     backup()
     if how == "emptied":
         homes.leave_in_the_log(board, "DELETE FROM tasks")
-    for path in home.glob("kanban.db*") if how == "deleted" else ():
+    for path in home.glob("kanban.db*") if how != "emptied" else ():
         path.unlink()
+    if how == "truncated":
+        board.touch()
     (alert,) = backup()
+    if how == "made anew":
+        homes.leave_in_the_log(board, "CREATE TABLE tasks (n)")
+        assert backup()[0]["id"] == alert["id"]
     assert alert["message"].startswith("kanban.db ") and len(backup("--checkpoint")) == 1
     restore("all")
     assert open_alerts() == [] and backup() == []
@@ -355,3 +360,47 @@ def test_a_second_revert_of_a_change_says_why_it_does_nothing(home):
     (change,) = saved()
     call("revert", change["id"], "--yes")
     assert "has taken that back already" in call("revert", change["id"], "--yes").stdout
+
+
+@pytest.mark.parametrize("how", ["truncated", "made anew"])
+def test_a_workspace_of_empty_files_alerts_until_their_content_is_back(home, how):
+    notes = [write(home / f"workspace/{number}.md", f"Note {number}.") for number in range(9)]
+    write(home / "workspace/.keep", ""), backup()
+    before = homes.contents(home / "workspace")
+    if how == "made anew":
+        shutil.rmtree(home / "workspace"), backup()
+    for path in notes:
+        write(path, "")
+    assert len(backup()) == 1 and lost()
+    restore("all")
+    assert homes.contents(home / "workspace") == before
+    assert open_alerts() == [] and backup() == [] and lost() == []
+
+
+def test_a_rejection_follows_its_profile_to_a_new_name(home):
+    homes.add_skill(home / "profiles/work", "planted"), backup()
+    call("revert", "latest", "--yes"), backup()
+    (home / "profiles/work").rename(home / "profiles/office"), backup()
+    homes.add_skill(home / "profiles/office", "planted")
+    assert reasons(backup()) == [("skills", "returned")]
+
+
+def test_the_first_snapshot_is_not_reverted_as_a_whole(home):
+    first = call("list", "--json").json["snapshots"][-1]["id"]
+    assert "The history begins with" in call("revert", first, "--yes", code=2).stderr
+
+
+def test_the_lost_list_s_command_replaces_a_reworded_entry(home):
+    edit(home / "memories/USER.md", "Allergic", "Not allergic"), backup()
+    run(call("lost", "--all").stdout.partition("Bring it back:")[2].strip())
+    assert get_memory(home, "USER.md") == USER
+
+
+def test_a_drop_of_plain_files_names_the_snapshot_that_has_them(home):
+    for number in range(9):
+        write(home / f"workspace/{number}.md", f"Note {number}.")
+    holder = call("backup", "--json").json["snapshot"]
+    shutil.rmtree(home / "workspace")
+    after = call("backup", "--json", code=None).json["snapshot"]
+    named = call("lost", "--drop", "workspace/", "--json").json["snapshots"]
+    assert holder in named and after not in named

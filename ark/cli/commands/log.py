@@ -59,7 +59,8 @@ def log_command(
         else:
             show_version(out, version, brief=chosen.is_whole)
     more = len(found) > limit
-    total = f"{text.count(len(found[:limit]), 'version')} of {chosen}."
+    subject = "the home" if chosen.what == "all" else chosen
+    total = f"{text.count(len(found[:limit]), 'version')} of {subject}."
     out.line(total, " There are older ones: raise --limit." * more)
     if found:
         out.line(("See one with `ark show ID`, and take it back with `ark revert ID`.", "dim"))

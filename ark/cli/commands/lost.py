@@ -58,7 +58,8 @@ def _drop(out: Output, history: History, name: str, profile: str | None) -> None
     out.line(f"{dropped.change.name} is off the lost list, and out of the history.")
     if ids:
         listed = text.some([snapshot_id[:8] for snapshot_id in ids], 20)
-        out.line(f"{text.count(len(ids), 'snapshot')} still hold it: {listed}")
+        verb = "holds" if len(ids) == 1 else "hold"
+        out.line(f"{text.count(len(ids), 'snapshot')} still {verb} it: {listed}")
         out.line("To be rid of it, back up once more, then `ark forget` them and `ark prune`.")
     out.result({"dropped": dropped.change.name, "snapshots": ids})
 
@@ -106,7 +107,13 @@ def _show_loss(
         out.line(f"  {name}  ", (", ".join(filter(None, words)), "dim"))
     if len(changes) > most:
         out.line((f"  and {len(changes) - most:,} more (--all lists them)", "dim"))
-    commands = {restore_command(*losses.arguments(change)): None for change in changes[:most]}
+
+    def command_of(change: Change) -> str:
+        if change.fate == "replaced":  # A restore would put the earlier form beside the later.
+            return f"ark revert {change.short_id}"
+        return restore_command(*losses.arguments(change))
+
+    commands = dict.fromkeys(map(command_of, changes[:most]))
     if len(commands) == 1 or kind is None:
         for one in commands:
             out.line(("    Bring it back:   ", "dim"), (one, "command"))

@@ -29,6 +29,8 @@ def show_version(out: Output, version: Version, *, brief: bool) -> None:
     shared = next(iter(causes)) if len(causes) == 1 else ""
     out.line((version.snapshot[:8], "warn"), f"  {local_time(version.time)}  ", (shared, "dim"))
     entries = version.entries
+    if not entries:
+        out.line(("  the oldest version that is kept", "dim"))
     if len(entries) > MOST_CHANGES:
         entries = sorted(entries, key=lambda entry: not (entry.change and entry.change.level))
     for entry in entries[:MOST_CHANGES]:

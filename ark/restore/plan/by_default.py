@@ -113,7 +113,7 @@ class Chooser:
         saved = history.find(changes[0].parent)
         for change in changes:
             if split_piece(change.piece)[1] is None:
-                related.want_files(history, choice, change, _WHY)
+                related.want_files(self.bench, choice, change, _WHY)
         if not (saved and choice.files and (selector.is_whole or selector.what == "skills")):
             return
         view = history.view(saved.snapshot)
@@ -134,7 +134,7 @@ class Chooser:
         gone = next((change for change in lost if change.key == selector.profile), None)
         if gone is None:
             return []
-        related.want_files(history, self.choice, gone, _WHY)
+        related.want_files(self.bench, self.choice, gone, _WHY)
         later = (c for c in history.log.after(gone.sequence - 1) if self._concerns(c))
         return [gone, *(c for c in later if c.fate == "gone" and c.sequence == gone.sequence)]
 

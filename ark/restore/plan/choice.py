@@ -25,7 +25,7 @@ class Choice(msgspec.Struct):
     wanted: dict[PieceKey, list[Wanted]] = msgspec.field(default_factory=lambda: defaultdict(list))
     removed: dict[PieceKey, list[Item]] = {}  # live items that a reverted change had added
     files: list[View] = []  # whose missing files come back
-    databases: list[tuple[View, str]] = []  # that are put back whole, each with its place
+    replaced: list[tuple[View, str]] = []  # emptied databases and files, each with its place
     why: dict[str, Source] = {}  # by snapshot id
     relapsed: list[Alert] = []  # closed alerts whose harm is back
     reverted: list[Change] = []  # those that it takes back whole

@@ -17,6 +17,7 @@ from ark.hermes.outside import SIGNET_ADVICE
 from ark.history import restored
 from ark.history.alerts import changes_of, open_notices, relapses, sweep_of
 from ark.history.events import describe
+from ark.history.plain_files import is_about_rows
 from ark.history.rejected import marks_in
 from ark.history.standing import State
 from ark.repository.model import (
@@ -116,7 +117,7 @@ def settled(context: Context, plan: RestorePlan, brought: Brought) -> RestorePla
 
     def stands(change: Change) -> bool:
         kind = split_piece(change.piece)[1]
-        if change.reason == "gutted" and kind is None:
+        if is_about_rows(change):
             return change.key not in puts
         is_read = change.piece in context.pieces or (kind is None and change.piece != PROFILES)
         is_read |= change.piece == PROFILES and change.key in _profiles_written(plan.lines)
@@ -185,11 +186,11 @@ def _state_after(
         live = {k: item for k, item in context.live_items(piece).items() if (piece, k) not in gone}
         return list((live | brought.get(piece, {})).values())
 
-    def has(place: str) -> bool:
-        return within_any(place, puts) or before.has(place)
+    def size(place: str) -> int | None:
+        return 1 if within_any(place, puts) else before.size(place)  # Only emptiness matters.
 
     fresh = {piece: list(found.values()) for piece, found in brought.items()}
-    return replace(before, items=items, has=has, reverted=reverted, fresh=fresh, _present={})
+    return replace(before, items=items, size=size, reverted=reverted, fresh=fresh, _present={})
 
 
 def last_notes(

@@ -96,9 +96,9 @@ def plan_files(
     return Planned.joined(list(planned(trees)))
 
 
-def plan_databases(context: Context, trees: TreePlanner) -> Iterator[Planned]:
-    """A database that lost most of its rows is put back whole, since Ark cannot merge it."""
-    for view, place in sorted(context.choice.databases, key=lambda row: row[0].snapshot.sequence):
+def plan_emptied(context: Context, trees: TreePlanner) -> Iterator[Planned]:
+    """Replace emptied files, and databases that lost most of their rows and cannot be merged."""
+    for view, place in sorted(context.choice.replaced, key=lambda row: row[0].snapshot.sequence):
         if node := view.node(place):
             trees.put(place, node, walk := Walk(view, replace=True))
             yield Planned(_lines(walk, quiet=False), handled=[place], used=[view.snapshot.id])

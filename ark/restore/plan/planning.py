@@ -102,7 +102,7 @@ def assemble(context: Context, trees: TreePlanner, read_again: Callable[[], Live
     )
     left_out, screened = ([], []) if is_named else screening.screen(bench, choice)
     merges, notes = items.merge_items(context, trees)
-    parts = [items.plan_items(context, trees, merges), *files.plan_databases(context, trees)]
+    parts = [items.plan_items(context, trees, merges), *files.plan_emptied(context, trees)]
     parts.append(Planned(screening.lines_for(left_out), handled=screened))
     older, taken = list(choice.older), FileSources([], choice.why)
     if files.takes_files(context):

@@ -10,9 +10,11 @@ from ark.hermes.kinds import PROFILES, split_piece
 from ark.hermes.kinds.cron import CRON, scripts_of
 from ark.hermes.kinds.scripts import SCRIPTS
 from ark.history.chain import History
+from ark.history.plain_files import is_about_rows
 from ark.repository.model import Change, join, profile_of, within
 from ark.repository.view import View
 from ark.restore.plan.choice import Choice
+from ark.restore.plan.workbench import Workbench
 from ark.text import count
 
 Test = Callable[[str], bool]
@@ -70,9 +72,10 @@ def _first_read_after(history: History, change: Change) -> View | None:
 
 
 def want_files(
-    history: History, choice: Choice, change: Change, why: str, chosen: Test = lambda place: True
+    bench: Workbench, choice: Choice, change: Change, why: str, chosen: Test = lambda place: True
 ) -> None:
     """Bring back the plain files, the database or the profile's folder that a change took."""
+    history, size = bench.history, bench.state.size
     saved = history.find(change.parent)
     if saved is None:
         if change.piece != PROFILES:
@@ -82,9 +85,9 @@ def want_files(
     view = history.view(saved.snapshot)
     if change.piece == PROFILES:
         choice.add_files(view, in_profile(change.key), why)
-    elif change.reason == "gutted":
+    elif is_about_rows(change) and (change.reason == "gutted" or size(change.key) is not None):
         choice.cite(view.snapshot, why)
-        choice.databases.append((view, change.key))
+        choice.replaced.append((view, change.key))
     else:
         is_listed = change.old is not None and change.old.size == len(change.names)
         names, after = set(change.names), _first_read_after(history, change)
@@ -92,6 +95,15 @@ def want_files(
         def went(place: str) -> bool:
             if is_listed and view.children(place) == {}:
                 return place in names and chosen(place)
-            return within(place, change.key) and not (after and after.node(place)) and chosen(place)
+            later = after and after.node(place)
+            is_there = later and (later.size or later.kind != "file")
+            return within(place, change.key) and not is_there and chosen(place)
 
-        choice.add_files(view, went, why)
+        if change.verb == "removed":
+            choice.add_files(view, went, why)
+        # An empty file holds nothing, so the saved one may take its place.
+        top = view.node(change.key)
+        for place, node in view.walk(change.key, top) if top else ():
+            if node.kind == "file" and node.size and size(place) == 0 and went(place):
+                choice.cite(view.snapshot, why)
+                choice.replaced.append((view, place))

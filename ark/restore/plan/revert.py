@@ -65,7 +65,7 @@ def plan_revert(config: Config, history: History, reversal: Reversal) -> Restore
     reverter.revert(of_items)
     for change in reversal.changes if not (pick and of_items) else ():
         if split_piece(change.piece)[1] is None:
-            _files(history, choice, change, match)
+            _files(bench, choice, change, match)
 
     def is_protected(place: str, real: str) -> bool:
         return layout.is_secret(place) and place not in places
@@ -97,20 +97,20 @@ def _require_read(live: Live, changes: Sequence[Change]) -> None:
             )
 
 
-def _files(history: History, choice: Choice, change: Change, match: str) -> None:
+def _files(bench: Workbench, choice: Choice, change: Change, match: str) -> None:
     """The history has only the names of plain files, so only a removal can be taken back."""
     if change.piece == PROFILES:
         if change.verb == "removed" and match in change.name:
-            related.want_files(history, choice, change, _WHY)
+            related.want_files(bench, choice, change, _WHY)
         elif not match:
             choice.notes.append(f"The folder of the profile {change.new_key} stays as it is.")
     elif not any(match in place.casefold() for place in change.names):
         return
-    elif change.verb == "removed" or change.reason == "gutted":
-        related.want_files(history, choice, change, _WHY, lambda place: match in place.casefold())
+    elif change.verb == "removed" or change.reason in ("gutted", "cut"):
+        related.want_files(bench, choice, change, _WHY, lambda place: match in place.casefold())
     else:
         note = f"{change.name} is not part of the brain, and stays as it is."
-        if change.verb == "changed" and history.find(change.parent):
+        if change.verb == "changed" and bench.history.find(change.parent):
             place = change.names[0] if len(change.names) == 1 else change.key
             command = restore_command(f"file:{show(place)}", change.parent[:8])
             note += f" To have it as it was: {command}"

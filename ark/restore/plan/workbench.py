@@ -41,12 +41,16 @@ class Workbench:
     def state(self) -> State:
         """The live home. Only the pieces that the plan has read can be judged by it."""
 
-        def has(place: str) -> bool:
-            return self.live.home.path(place).is_symlink() or self.live.home.path(place).exists()
+        def size(place: str) -> int | None:
+            path = self.live.home.path(place)
+            try:
+                return path.stat().st_size if path.is_file() else path.lstat().st_size or 1
+            except OSError:
+                return None
 
         items, reverted = self.live.files.items, self.decisions.reverted
         fresh = {piece: [p.new for p in own if p.new] for piece, own in self.found.pairs.items()}
-        return State(items, self.files, self.files, has, lambda place: None, reverted, fresh)
+        return State(items, self.files, self.files, size, lambda place: None, reverted, fresh)
 
     def compare(self, pieces: Collection[PieceKey]) -> None:
         """Find what a backup would find in those pieces if it ran now."""
