@@ -36,7 +36,8 @@ def _revert_comments(before: bytes, after: bytes, live: bytes, prefer: Prefer) -
             continue
         if conflicts:
             # These conflicts quote the file, so they may show only lines that masking leaves alone.
-            old, now = set(yamlfile.masked_lines(before)), set(yamlfile.masked_lines(live))
+            old = set(yamlfile.masked_lines(before, live))
+            now = set(yamlfile.masked_lines(live, before))
             conflicts = [
                 Conflict(part, _hidden(earlier, old), _hidden(later, now))
                 for part, earlier, later in conflicts

@@ -6,7 +6,7 @@ The merge works on plain values, key by key and list item by list item.
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,7 +16,6 @@ from ark.hermes.threeway import Conflict, Overlap, Prefer, everything
 from ark.text import valid
 
 ABSENT: Any = object()
-_NOT_SET = "(not set)"
 
 
 def canonical(value: Any) -> str:
@@ -41,8 +40,8 @@ def loads_as(data: bytes, wanted: dict[Any, Any]) -> bool:
 
 def _shown(value: Any) -> str:
     if value is ABSENT:
-        return _NOT_SET
-    # The caller can judge only the conflict's own key, so secrets inside a section are hidden here.
+        return yamlfile.NOT_SET
+    # A section is hidden as a whole if any key inside it is secret.
     inside = yamlfile.flatten({"": value})
     if any(key and yamlfile.is_secret(key, _shown(inner)) for key, inner in inside.items()):
         return yamlfile.HIDDEN
@@ -92,6 +91,26 @@ def in_old_places(present: list[Any], missing: Collection[Any], old: list[Any]) 
     return followers.pop(ABSENT) + [i for item in present for i in [item, *followers.pop(item, [])]]
 
 
+def _is_replaced(old: list[str], new: list[str], now: list[str]) -> bool:
+    """Whether an item that the change added is gone, and a later one stands in its place."""
+    stayed = set(new) & set(now)
+
+    def gaps(items: list[str], chosen: set[str]) -> set[tuple[int, str | None]]:
+        """Name the places of the chosen items by the nearest item on each side that stayed."""
+        found = set[tuple[int, str | None]]()
+        for direction in (1, -1):
+            neighbour = None
+            for item in items[::direction]:
+                if item in stayed:
+                    neighbour = item
+                elif item in chosen:
+                    found.add((direction, neighbour))
+        return found
+
+    gone, came = set(new) - set(old) - stayed, set(now) - set(old) - stayed
+    return not gaps(new, gone).isdisjoint(gaps(now, came))
+
+
 @dataclass
 class Revert:
     """The three-way merge of plain values."""
@@ -125,11 +144,13 @@ class Revert:
             if isinstance(before, dict):
                 old = after if isinstance(after, dict) else {}
                 before = self.section(before, old, old, path)
-        return before if same(live, after) else self.conflict(before, live, path)
+        return before if same(live, after) else self.conflict(before, live, path, versions)
 
-    def conflict(self, earlier: Any, later: Any, path: str) -> Any:
+    def conflict(self, earlier: Any, later: Any, path: str, around: Sequence[Any] = ()) -> Any:
+        """`around` holds the versions of the value, whose other items may mark a side as secret."""
         if not same(earlier, later):
-            self.conflicts.append(Conflict(path, _shown(earlier), _shown(later)))
+            sides, whole = [_shown(earlier), _shown(later)], [_shown(each) for each in around]
+            self.conflicts.append(Conflict(path, *yamlfile.hidden_alike(path, sides, whole)))
         return earlier if self.prefer == "earlier" else later
 
     def section(self, before: Any, after: Any, live: Any, path: str) -> Any:
@@ -155,7 +176,7 @@ class Revert:
         old, new, now = ([canonical(item) for item in each] for each in (before, after, live))
         distinct = all(len(set(each)) == len(each) for each in (old, new, now))
         one_way = len(threeway.matches(old, new)) == min(len(old), len(new))
-        if distinct and one_way and _is_plain(before + after):
+        if distinct and one_way and _is_plain(before + after) and not _is_replaced(old, new, now):
             # The change only added or only removed, so it does not matter where an item is now.
             added = set(new) - set(old)
             kept = [item for item in now if item not in added]
@@ -170,7 +191,7 @@ class Revert:
                 triples = enumerate(zip(earlier, middle, later, strict=True), run.live_start)
                 merged += [whole.value(a, b, c, _dotted(path, at)) for at, (a, b, c) in triples]
             else:
-                merged += self.conflict(earlier, later, path)
+                merged += self.conflict(earlier, later, path, (before, after, live))
         return merged
 
     def named_items(self, before: Any, after: Any, live: Any, path: str) -> list[Any]:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from ark.hermes.documents import Unparsable, as_text
 from ark.text import valid
 
+NOT_SET = "(not set)"
 HIDDEN = "(hidden)"
 MAX_BYTES = 2**20
 MAX_DEPTH = 40
@@ -126,37 +127,63 @@ def is_secret(key: str, value: str) -> bool:
     return bool(_SECRET_NAME.search(key) or _SECRET_VALUE.search(value.replace('", "', " ")))
 
 
-def _secret_spans(node: Any, key: str, before: str = "") -> Iterator[tuple[int, int]]:
-    """Where each secret value starts and ends."""
+def hidden_alike(key: str, sides: Sequence[str], whole: Sequence[str] = ()) -> list[str]:
+    """Hide every version of a value if one is secret, as the others may hold the same secret.
+
+    Where the sides are cut out of lists, `whole` gives those lists.
+    """
+    if not any(value == HIDDEN or is_secret(key, value) for value in (*sides, *whole)):
+        return list(sides)
+    return [v if v.lower() in (*_NOT_SECRET, NOT_SET) else HIDDEN for v in sides]
+
+
+def _secret_spans(
+    node: Any, key: str, also: Collection[str] = (), before: str = ""
+) -> Iterator[tuple[int, int, str]]:
+    """Where each secret value starts and ends, and its key. The keys in `also` count as secret."""
     import yaml
 
     if isinstance(node, yaml.MappingNode):
         for name, inner in node.value:
             label = name.value[-200:] if isinstance(name, yaml.ScalarNode) else ""
-            yield from _secret_spans(inner, f"{key}.{label}")
+            yield from _secret_spans(inner, f"{key}.{label}", also)
     elif isinstance(node, yaml.SequenceNode):
         for inner in node.value:
-            yield from _secret_spans(inner, key, before)
+            yield from _secret_spans(inner, key, also, before)
             # As in [--token, VALUE].
             is_flag = isinstance(inner, yaml.ScalarNode) and inner.value.startswith("-")
             before = f"{inner.value} " if is_flag else ""
-    elif node is not None and node.value and is_secret(key, before + node.value):
-        yield node.start_mark.index, node.end_mark.index
+    elif node is not None and node.value and (key in also or is_secret(key, before + node.value)):
+        yield node.start_mark.index, node.end_mark.index, key
 
 
-def masked_lines(data: bytes) -> list[str]:
-    """The file with its comments and layout, and whatever looks like a credential hidden."""
+def _secret_keys(data: bytes) -> set[str]:
     import yaml
 
     try:
         flatten(load(data))
+        return {key for *_, key in _secret_spans(yaml.compose(as_text(data), yaml.SafeLoader), "")}
+    except (Unparsable, yaml.YAMLError):
+        return set()
+
+
+def masked_lines(data: bytes, beside: bytes = b"") -> list[str]:
+    """The file with its comments and layout, and whatever looks like a credential hidden.
+
+    Where the version `beside` is shown with it, a key that only that version hides is hidden too.
+    """
+    import yaml
+
+    also = _secret_keys(beside) - _secret_keys(data) if beside else ()
+    try:
+        flatten(load(data))
         text = as_text(data)
-        secrets = set(_secret_spans(yaml.compose(text, yaml.SafeLoader), ""))
+        secrets = set(_secret_spans(yaml.compose(text, yaml.SafeLoader), "", also))
     except (Unparsable, yaml.YAMLError) as error:
         why = error if isinstance(error, Unparsable) else "it is not plain YAML"
         return [f"(It may hold credentials, which cannot be hidden as {why}. Add --reveal.)"]
     parts, at = list[str](), 0
-    for start, end in sorted(secrets):
+    for start, end, _ in sorted(secrets):
         parts += text[at:start], HIDDEN, "\n" * text.endswith("\n", start, end)
         at = end
     return [_mask_comment(line) for line in "".join([*parts, text[at:]]).splitlines()]

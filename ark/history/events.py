@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from ark.grouping import grouped
 from ark.hermes.home import DEFAULT_PROFILE, split_profile
 from ark.hermes.kinds import PROFILES, split_piece
@@ -54,6 +56,7 @@ def describe(
         return Alert(
             alert_id, time, PROFILES, "gone", keys, names, words, restore, first.parent, positions
         )
+    changes = [_as_it_stands(change, state) for change in changes]
     # An item that was harmed twice is told of once, by the later harm.
     latest = list({(c.piece, c.key or c.new_key, c.names): c for c in changes}.values())
     told = [_told(group, state) for group in grouped(latest, _topic).values()]
@@ -71,6 +74,15 @@ def describe(
         first.parent,
         positions,
     )
+
+
+def _as_it_stands(change: Change, state: State) -> Change:
+    """Once a broken file can be read again, its alert tells of what the file still lacks."""
+    kind = split_piece(change.piece)[1]
+    if kind and change.reason == "unparsable":
+        if harm := kind.harm_after_repair(change, state.present(change.piece)):
+            return replace(change, reason=harm.reason, names=harm.names)
+    return change
 
 
 def _topic(change: Change) -> tuple[PieceKey, str, str]:

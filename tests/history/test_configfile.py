@@ -98,7 +98,7 @@ def test_a_conflict_between_comments_shows_no_secret():
 
 def test_a_conflict_shows_no_secret_inside_a_section():
     merged = revert_keys(b"model: x", b"model: y", b"model: {api_key: hunter2}", "later")
-    assert merged.conflicts == [Conflict("model", '"x"', "(hidden)")]
+    assert merged.conflicts == [Conflict("model", "(hidden)", "(hidden)")]
 
 
 def test_only_the_named_keys_change():

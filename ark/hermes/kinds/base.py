@@ -253,7 +253,19 @@ class Kind:
         if change.level == "notice" and not change.fate:
             return True  # This soon fades, and grading it again would slow each backup.
         # Something else that has taken the item's name does not bring the item back.
-        return self.harm(Side(old, present.past), Side(now, present.files), Around()) is not None
+        harm = self.harm(Side(old, present.past), Side(now, present.files), Around())
+        # A file that can be read again is still missed only if it has lost enough for an alert.
+        return harm is not None and (change.reason != "unparsable" or harm.level == "alert")
+
+    def harm_after_repair(self, change: Change, present: Present) -> Harm | None:
+        """What is left of a change that made an item unreadable. None while it still is so."""
+        old, items = change.old, present.items
+        if old is None or any(is_unparsable(i) and i.place == old.place for i in items.values()):
+            return None
+        now = items.get(change.new_key or change.key)
+        if now is None:
+            return Harm("alert", "gone")
+        return self.harm(Side(old, present.past), Side(now, present.files), Around())
 
     def _has_addition(self, old: Item, new: Item, now: Item, present: Present) -> bool:
         """Whether the item still has something that the change from `old` to `new` added."""

@@ -16,9 +16,16 @@ from ark.hermes.kinds.comparing import Around, Harm, Present, Side
 from ark.hermes.kinds.files import FileKind
 from ark.hermes.kinds.reverting import Part, Reverting
 from ark.hermes.textdiff import changed_fields, unified
-from ark.hermes.threeway import Conflict
 from ark.hermes.usable import is_masked
-from ark.hermes.yamlfile import HIDDEN, flatten, is_secret, load, masked_lines, values
+from ark.hermes.yamlfile import (
+    NOT_SET,
+    flatten,
+    hidden_alike,
+    is_secret,
+    load,
+    masked_lines,
+    values,
+)
 from ark.repository.model import Change, Item, Node, Verb
 from ark.repository.view import Files
 from ark.text import count, some, text_lines, valid
@@ -26,8 +33,10 @@ from ark.text import count, some, text_lines, valid
 _BLANK = ("null", '""')  # as `values` gives them
 
 
-def _shown(key: str, value: str, *, reveal: bool) -> str:
-    return f"{key}: {HIDDEN if is_secret(key, value) and not reveal else value}"
+def _shown(key: str, had: dict[str, str], has: dict[str, str], *, reveal: bool) -> list[str]:
+    """Return a key's value before and after a change."""
+    sides = [side.get(key, NOT_SET) for side in (had, has)]
+    return sides if reveal else hidden_alike(key, sides)
 
 
 class ConfigFacts(TypedDict, total=False):
@@ -156,17 +165,21 @@ class ConfigKind(FileKind):
         assert live.node
         nodes = old.node, new.node if new else None, live.node
         before, after, now = (reverting.read(live.place, node) for node in nodes)
+        if new and is_unparsable(new):
+            after = b""  # Breaking the file lost every key, so a repaired one gets what it lacks.
         try:
             had, has = values(before), values(after)
 
+            def sides(key: str) -> list[str]:
+                return _shown(key, had, has, reveal=False)
+
             def shown(key: str) -> str:
-                sides = (side for side in (had, has) if key in side)
-                return "\n".join(_shown(key, side[key], reveal=False) for side in sides)
+                return "\n".join(f"{key}: {value}" for value in sides(key) if value != NOT_SET)
 
             def wants(key: str) -> bool:
                 went = key in had and has.get(key, "null") in _BLANK
                 verb: Verb = "removed" if went else "changed" if key in had else "added"
-                return reverting.wants(Part(key, verb, lambda: shown(key)))
+                return reverting.wants(Part(key, verb, lambda: shown(key), lambda: sides(key)))
 
             if had == has and not reverting.wants(Part("comments", "changed", str)):
                 return live
@@ -174,10 +187,16 @@ class ConfigKind(FileKind):
         except Unparsable:
             return Kind.revert_parts(self, old, new, live, reverting)
         for key, earlier, later in merged.conflicts:
-            sides = (HIDDEN if is_secret(key, value) else value for value in (earlier, later))
-            reverting.conflicts.append(Conflict(key, *sides))
+            reverting.takes_earlier(key, *hidden_alike(key, (earlier, later)))
         node = reverting.file_with(merged.data, live.node, *filter(None, [old.node]))
         return live if node == live.node else self.relisted(live.place, node, reverting)
+
+    def _conflict(self, old: Item | None, live: Item | None, reverting: Reverting) -> bool:
+        if not (old and live):
+            return super()._conflict(old, live, reverting)
+        before, now = (reverting.read(item.place, item.node) for item in (old, live))
+        earlier, later = masked_lines(before, now), masked_lines(now, before)
+        return reverting.takes_earlier("", "\n".join(earlier), "\n".join(later))
 
     def announce(self, reason: str, items: Sequence[Item], names: Sequence[str]) -> str:
         keys = f"{count(len(names), 'key')}: {some(names, 8)}"
@@ -197,12 +216,14 @@ class ConfigKind(FileKind):
     def difference(self, old: Side, new: Side, *, reveal: bool) -> list[str]:
         before, after = old.read(), new.read()
         try:
-            sides = {"-": values(before), "+": values(after)}
+            has, had = values(after), values(before)
         except Unparsable as why:
-            return unified(text_lines(before), text_lines(after)) if reveal else [f" ({why})"]
+            is_repaired = is_unparsable(old.item) and not is_unparsable(new.item)
+            words = " (it can be read again)" if is_repaired else f" ({why})"
+            return unified(text_lines(before), text_lines(after)) if reveal else [words]
         return [
-            sign + _shown(key, sides[sign][key], reveal=reveal)
-            for sign, key in changed_fields(sides["-"], sides["+"])
+            f"{sign}{key}: {_shown(key, had, has, reveal=reveal)[sign == '+']}"
+            for sign, key in changed_fields(had, has)
         ] or [" (only comments or layout)"]
 
     def advise(self, entries: Sequence[ItemMerge], merging: Merging) -> Iterator[str]:

@@ -259,7 +259,8 @@ class Cron(EntryKind):
             if was in (became, now) or name in _IDENTITY:
                 continue
             texts = [_as_text(value) for value in (was, became, now)]
-            if not reverting.wants(Part(name, "changed", partial("\n".join, texts[:2]))):
+            part = Part(name, "changed", partial("\n".join, texts[:2]), texts[:2].copy)
+            if not reverting.wants(part):
                 continue
             is_prompt = name == "prompt" and now != became and all((was, became, now))
             if is_prompt and (text := threeway.revert_entry(*texts)) is not None:

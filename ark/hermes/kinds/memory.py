@@ -152,7 +152,18 @@ class Memory(EntryKind):
         if self.is_back(old, present.items):
             return False
         fresh = [item.text for item in present.fresh[:MOST_FRESH]]
-        return change.reason == "unparsable" or not fresh or levels.is_missed(old.text, fresh)
+        if change.reason == "unparsable" and not self.harm_after_repair(change, present):
+            return True
+        return not fresh or levels.is_missed(old.text, fresh)
+
+    def harm_after_repair(self, change: Change, present: Present) -> Harm | None:
+        """An entry that has run together with others still cannot be read."""
+        old = change.old
+        if old is None or change.new_key in present.items:
+            return None
+        if any(old.text in text and "§" in text for text in _texts(present.items, old.place)):
+            return None
+        return super().harm_after_repair(change, present)
 
     def marks(self, item: Item) -> set[str]:
         return {item.key, _facts(item).get("twin", item.key)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -27,6 +27,7 @@ class Part(NamedTuple):
     name: str  # It is unique within its change, and "" for a whole item.
     verb: Verb  # what the change did to it
     text: Callable[[], str]  # what --match looks in
+    sides: Callable[[], Sequence[str]] = tuple  # its text before and after, if it has both
 
 
 class Reverting(msgspec.Struct):
@@ -90,8 +91,11 @@ class Reverting(msgspec.Struct):
 
     def _revert_lines(self, place: str, name: str, old: Node, new: Node, live: Node) -> Node:
         def wants(hunk: threeway.Hunk) -> bool:
-            text = f"{hunk.removed}\n{hunk.added}"
-            return self.wants(Part(f"{name} #{hunk.number}", "changed", lambda: text))
+            sides = hunk.removed, hunk.added
+            text = "\n".join(sides)
+            return self.wants(
+                Part(f"{name} #{hunk.number}", "changed", lambda: text, lambda: sides)
+            )
 
         before, after, now = (self.read(place, node) for node in (old, new, live))
         merged = threeway.revert_text(before, after, now, self.prefer, wants)

@@ -16,6 +16,7 @@ from ark.text import shorten
 
 Pick = Callable[[Sequence[Line]], Sequence[Line]]
 Offer = tuple[Change, Part]
+_WIDTH = 36  # of each of the two texts in a row
 _ACTIONS: dict[Verb, Action] = {"added": "remove", "removed": "restore"}
 
 
@@ -50,11 +51,32 @@ def matching(offered: Sequence[Offer], match: str) -> list[Offer]:
     return by_name(offered, match) or [offer for offer in offered if holds(*offer)]
 
 
+def _title(change: Change, part: Part) -> str:
+    file, sign, number = part.name.rpartition(" #")
+    if not (sign and number.isdecimal() and part.sides()):
+        return f"{change.name}: {part.name}" if part.name else change.name
+    where = change.name if file == change.name else f"{change.name}: {file}"
+    return f"{where}, edit {number}"
+
+
+def _in_brief(part: Part) -> str:
+    """Say what the change did to a part, with the earlier text first."""
+    if not (sides := part.sides()):
+        text = shorten(part.text()) if part.name else ""
+        return f"{part.verb}: {text}" if text else part.verb
+    before, after = (" ".join(side.split()) for side in sides)
+    if max(len(before), len(after)) > _WIDTH:
+        # Long texts often start alike, so both are shown from just before they differ.
+        alike = next((n for n, sign in enumerate(before) if sign != after[n : n + 1]), len(before))
+        if start := before.rfind(" ", 0, max(alike - 10, 0)) + 1:
+            before, after = f"…{before[start:]}", f"…{after[start:]}"
+    return " -> ".join(shorten(side, _WIDTH) or "(nothing)" for side in (before, after))
+
+
 def picked(offered: Sequence[Offer], pick: Pick) -> list[Offer]:
     lines = []
     for number, (change, part) in enumerate(offered):
-        name = f"{change.name}: {part.name}" if part.name else change.name
-        detail = f"{change.short_id}  {shorten(part.text()) if part.name else part.verb}"
+        name, detail = _title(change, part), f"{change.short_id}  {_in_brief(part)}"
         action = _ACTIONS.get(part.verb, "replace")
         lines.append(Line(change.piece, str(number), action, name, detail))
     return [offered[int(line.key)] for line in pick(lines)] if lines else []
