@@ -60,7 +60,7 @@ def _record(
         alerts=tuple(alert.id for alert in alerts),
         items=tuple(items),
         sequence=head.snapshot.sequence,
-        accepted=tuple(change.id for change in accepted if change.level != "alert"),
+        accepted=tuple(c.id for c in accepted if c.level != "alert" or c.reason == "unparsable"),
         admits=tuple(sorted({mark for row in back for mark in marks_in(rejected, *row, head)})),
     )
     history.repository.put_record(record)

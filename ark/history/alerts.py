@@ -97,12 +97,21 @@ def open_notices(history: History) -> list[Alert]:
     now, decisions = history.repository.now(), Decisions(history)
     alerted = {position for alert in history.open_alerts() for position in alert.changes}
     state = State.at_head(history, decisions.reverted)
+
+    def is_notice(change: Change) -> bool:
+        """A file that was broken and then repaired may still lack a little."""
+        kind = split_piece(change.piece)[1]
+        if kind and change.reason == "unparsable" and decisions.is_open(change):
+            if harm := kind.harm_after_repair(change, state.present(change.piece)):
+                return harm.level == "notice"
+        return change.level == "notice" and state.stands(change)
+
     changes = (
         change
         for change in _recent(history, now, NOTICE_SECONDS)
-        if change.level == "notice" and change.time <= now + NOTICE_SECONDS
+        if change.level and change.time <= now + NOTICE_SECONDS
         if change.position not in alerted and not decisions.is_noticed(change)
-        if state.stands(change)
+        if is_notice(change)
     )
     notices = []
     for (snapshot, piece), group in grouped(changes, lambda c: (c.snapshot, c.piece)).items():

@@ -184,8 +184,9 @@ def _text_difference(
     before, after = old.read(place, was), new.read(place, now)
     if before is None or after is None or b"\0" in before + after:
         return []
-    as_lines = masked_lines if layout.is_config(place) and not reveal else text_lines
-    return unified(as_lines(before), as_lines(after))
+    if layout.is_config(place) and not reveal:
+        return unified(masked_lines(before, after), masked_lines(after, before))
+    return unified(text_lines(before), text_lines(after))
 
 
 def item_diff(

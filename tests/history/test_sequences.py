@@ -404,3 +404,18 @@ def test_a_drop_of_plain_files_names_the_snapshot_that_has_them(home):
     after = call("backup", "--json", code=None).json["snapshot"]
     named = call("lost", "--drop", "workspace/", "--json").json["snapshots"]
     assert holder in named and after not in named
+
+
+def test_keys_that_a_repair_left_out_get_a_notice(home):
+    config = home / "config.yaml"
+    good = config.read_text()
+    write(config, good + "extra: 1\n"), backup()
+    write(config, "bad: ["), backup()
+    write(config, good)
+    assert backup() == []
+    (notice,) = status()["notices"]
+    assert "extra" in notice["message"]
+    run(notice["command"])
+    assert "extra: 1" in config.read_text() and status()["notices"] == []
+    undo(), call("dismiss", notice["id"])
+    assert status()["notices"] == []
