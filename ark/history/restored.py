@@ -12,6 +12,7 @@ from ark.history.chain import History
 from ark.repository.crypto import MasterKey
 from ark.repository.model import LeftKey, Node, PieceKey
 
+RECOVERY = LeftKey("recovery")  # This says that `ark recover` made the restore. The value is empty.
 _STILL_REVERTED = "still reverted "
 
 

@@ -12,6 +12,7 @@ from ark.copies import remotes
 from ark.errors import ArkError, NotFound, Unreadable, Unsupported
 from ark.history.chain import History
 from ark.history.choose import choose_home, history_in
+from ark.history.restored import RECOVERY
 from ark.machine import gaps, homes, settings
 from ark.machine.config import Config, address
 from ark.machine.folder import ArkFolder
@@ -157,6 +158,7 @@ def carry_out(
     if not recovery.is_main and snapshot not in lost:
         source = history_in(machine, machine.opener.open(), head.home)
     planned = plan_restore(machine.config, source, recovery.chosen.request)
+    planned.left[RECOVERY] = b""
     result = apply(machine, source, planned, progress)
     done.safety = result.safety.id if result.safety else None
     done.problems = list(dict.fromkeys([*recovery.chosen.problems, *result.problems]))

@@ -13,6 +13,7 @@ from ark.hermes.kinds.base import Wanted
 from ark.hermes.selector import Selector, restore_command
 from ark.history.chain import History
 from ark.history.decisions import dismissed_at
+from ark.history.restored import RECOVERY
 from ark.repository.model import Alert, Change, Item, PieceKey, Snapshot, profile_of
 from ark.repository.records import Restored
 from ark.repository.view import View
@@ -104,6 +105,7 @@ def restores_of(history: History, piece: str) -> list[Restored]:
         record
         for record in history.restores()
         if piece in (record.selector, *record.pieces) and not record.is_revert
+        if RECOVERY not in record.left  # A recovery moves the home, and decides about no loss.
         if not (piece.endswith("/sessions") and "/session:" in record.selector)
     ]
 

@@ -196,6 +196,7 @@ def _state_after(
 def last_notes(
     context: Context, lines: Sequence[Line], written_outside: Collection[str]
 ) -> Iterator[str]:
+    yield from _renamed_since(context, lines)
     if outside := outermost(written_outside):
         yield f"Outside the home, this writes to {some(list(map(show, outside)), 12)}."
         with suppress(Unreadable):
@@ -205,6 +206,29 @@ def last_notes(
         yield "A restored login may have expired, and then needs renewing."
     if context.match and not lines and not context.pick:
         yield "Nothing that could come back has that text. `ark find` looks further."
+
+
+def _renamed_since(context: Context, lines: Sequence[Line]) -> Iterator[str]:
+    """Warn of each profile that comes back under a name that it has given up since."""
+    if context.source is None:
+        return
+    home, since = context.live.home, context.source.snapshot.sequence
+    renames = list(context.bench.found.renamed.items())
+    with suppress(Unreadable):  # A restore from a named snapshot must work without the history.
+        renames[:0] = [(r.old, r.new) for r in context.history.log.renames if r.sequence > since]
+    for profile in _profiles_written(lines):
+        name = profile
+        for old, new in renames:
+            name = new if name == old else name
+        if name == profile or not home.path(folder_of(name)).is_dir():
+            continue
+        if not context.source.node(folder_of(profile)):
+            continue
+        note = f"The profile {profile} was renamed to {name} since"
+        if context.exact and name in _profiles_written(lines):
+            yield f"{note}."
+        else:
+            yield f"{note}, and lives on there. This restores {profile} as a separate profile."
 
 
 def _is_signets(context: Context, place: str) -> bool:

@@ -17,7 +17,7 @@ from ark.hermes.selector import restore_command
 from ark.repository.model import folders_above, show, within, within_any
 from ark.repository.view import View
 from ark.restore.model import Line, Older
-from ark.restore.plan.context import Context, Planned
+from ark.restore.plan.context import Context, Merges, Planned
 from ark.restore.plan.file_sources import is_one_thing
 from ark.restore.plan.tree_diff import TreePlanner
 from ark.restore.plan.walk import Walk
@@ -94,6 +94,18 @@ def plan_files(
         offered = [x for part in planned(trees.trial()) for x in part.lines if x.action != "keep"]
         picked = [line.key for line in pick(offered)] if offered else []
     return Planned.joined(list(planned(trees)))
+
+
+def without_repeats(merges: Merges, lines: list[Line]) -> list[Line]:
+    """A file that has a line as an item, as SOUL.md does, is not listed again as a kept file."""
+    shown = {(line.piece, line.key) for line in lines if line.is_item}
+    places = {
+        merge.wanted.item.place
+        for piece, found in merges.items()
+        for merge in found
+        if merge.wanted and (piece, merge.key) in shown
+    }
+    return [x for x in lines if x.is_item or x.action != "keep" or x.key not in places]
 
 
 def plan_emptied(context: Context, trees: TreePlanner) -> Iterator[Planned]:

@@ -25,6 +25,7 @@ from ark.restore.plan.files import file_lines
 from ark.restore.plan.tree_diff import TreePlanner
 from ark.restore.plan.walk import Walk
 from ark.restore.plan.whole_database import whole_database
+from ark.restore.plan.workbench import UNSAVED
 
 MOST_DIFF_LINES = 400
 
@@ -91,6 +92,33 @@ def advice(
         shown = {line.key for line in lines if line.piece == piece and line.action != "keep"}
         acting = [merge for merge in chosen if merge.key in shown]
         yield from kind_of(piece).advise(acting, _merging(context, trees, piece, lines))
+        if kind_of(piece).named_by_text and not (context.exact or context.is_revert):
+            yield from _doubled(context, piece, acting)
+
+
+def _doubled(context: Context, piece: PieceKey, merges: Sequence[ItemMerge]) -> Iterator[str]:
+    """Warn of each entry that comes back beside a later wording, since the two may disagree."""
+    coming = [merge for merge in merges if merge.action == "restore"]
+    if not (coming and (context.selective or context.selector.name)):
+        return
+    live, changes = context.live_items(piece), list(context.bench.unsaved)
+    with suppress(Unreadable):  # A restore from a named snapshot must work without the history.
+        changes[:0] = [c for c in context.history.log.newest_first() if c.piece == piece][::-1]
+    for merge in coming:
+        key, rewording = merge.key, None
+        for change in (c for c in changes if c.piece == piece):
+            if change.key == merge.key:
+                key, rewording = change.new_key, change
+            elif key and change.key == key:
+                key = change.new_key
+        heir = live.get(key) or context.choice.heirs.get((piece, merge.key))
+        if heir is None and not (rewording and rewording.fate == "replaced" and not rewording.new):
+            continue
+        present = f', "{heir.name}",' if heir else ""
+        note = f'"{merge.name}" is an earlier form. The present wording{present} stays too.'
+        if rewording and rewording.snapshot != UNSAVED:
+            note += f" To replace it instead: ark revert {rewording.short_id}"
+        yield note
 
 
 def _merging(
@@ -141,7 +169,7 @@ def _select(context: Context, merges: Merges) -> Merges:
     chosen: Merges = {}
     for piece, merge in offered:
         if merge.action == "keep" and (named or context.pick):
-            merge = replace(merge, action="restore", detail="an earlier form")
+            merge = replace(merge, action="restore", detail="an earlier form, beside the live one")
         elif merge.action == "keep":
             merge = replace(merge, detail=f"{merge.detail}; to have both: --match={merge.key}")
         chosen.setdefault(piece, []).append(merge)

@@ -111,6 +111,7 @@ def assemble(context: Context, trees: TreePlanner, read_again: Callable[[], Live
         older += [*taken.older, *files.unrelated_files(context)]
     planned, idle = Planned.joined(parts), screening.keep_out_of(trees.edits, left_out, bench)
     lines = [line for line in planned.lines if line.is_item or line.steps or line.key not in idle]
+    lines = files.without_repeats(merges, lines)
     notes += [*choice.notes, *planned.notes, *items.advice(context, trees, merges, lines)]
     lines += effects.deletion_markers(context.live.home, lines)
     notes += effects.last_notes(context, lines, trees.outside)

@@ -72,7 +72,7 @@ def plan_undo(machine: Machine, history: History, profile: str | None = None) ->
         plan.left |= _files_left(plan, history.repository.key)
         plan.left |= dict.fromkeys(_still_reverted(history, plan, record), b"")
         plan.is_revert, what = done.is_revert, "revert" if done.is_revert else "restore"
-        why = f"from before {record.selector} was {'reverted' if done.is_revert else 'restored'}"
+        why = f"from before the {what} of {record.selector}"
         plan.sources, plan.undoes = [Source(record.safety, saved.snapshot.time, why)], record.id
         plan.notes.insert(0, f"This takes back the {what} of {local_time(record.time)}.")
         databases.require_none_open(plan, machine.config.home)
@@ -160,6 +160,7 @@ class _Undoer:
                 if not self._item(line, reverted):
                     held_back.update((entry.place, entry.key) for entry in line.entries)
         self.plan.lines.reverse()
+        self._drop_chats_that_go_with_their_database()
         self._point_to_what_stays_away(done)
         for place, edit in done.edits.items():
             keys = [key for key in reverted[place] or () if (place, key) not in held_back]
@@ -169,6 +170,17 @@ class _Undoer:
 
     def _stays(self, piece: PieceKey, key: str, name: str, why: str, is_item: bool = True) -> None:
         self.plan.lines.append(Line(piece, key, "keep", name, why, is_item=is_item))
+
+    def _drop_chats_that_go_with_their_database(self) -> None:
+        """A chat is not listed as staying if the undo removes or replaces its whole database."""
+        going = {step.place for step in self.plan.steps() if isinstance(step, Put | Remove)}
+
+        def goes(line: Line) -> bool:
+            profile, kind = split_piece(line.piece)
+            is_kept_chat = kind is SESSIONS and line.is_item and line.action == "keep"
+            return is_kept_chat and model.join(folder_of(profile), layout.STATE_DB) in going
+
+        self.plan.lines[:] = [line for line in self.plan.lines if not goes(line)]
 
     def _point_to_what_stays_away(self, done: RestorePlan) -> None:
         """A store or database that has changed since is not put back, so say how to get it."""
