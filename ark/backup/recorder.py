@@ -224,6 +224,5 @@ class Recorder:
         found = departures(view, olds, [], view, capture.writer, capture.config.folder.scratch)
         for number, old in zip(numbers, olds, strict=True):
             if departure := found.get(old.key):
-                facts = {**old.facts, "departed": departure.messages}
-                with_rows = encode_item(replace(old, node=departure.node, facts=facts))
+                with_rows = encode_item(departure.held_by(old))
                 changes[number] = replace(changes[number], encoded_old=with_rows)

@@ -21,7 +21,8 @@ from ark.hermes.home import split_profile
 from ark.hermes.kinds import document_at
 from ark.hermes.kinds.skills import SKILLS
 from ark.history.alerts import open_notices
-from ark.history.causes import Calls, Witness, calls_under_way
+from ark.history.calls import Calls, calls_under_way
+from ark.history.causes import Witness
 from ark.history.chain import History
 from ark.history.choose import history_of
 from ark.machine import first_use, homes

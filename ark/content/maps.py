@@ -1,6 +1,6 @@
 """A page map as it is stored: blocks that each describe some extents, the later over the earlier.
 
-An hour's changes are scattered over the whole file. Parts with fixed ranges would nearly all be
+An hour's changes are scattered over the whole file. Blocks with fixed ranges would nearly all be
 stored again each time, so the changed extents go into a new block, and the others stay.
 """
 

@@ -14,8 +14,6 @@ from ark.machine.config import Config
 from ark.repository.model import Cause, Item, PieceKey, folders_above, kind_name_of, profile_of
 from ark.repository.view import Files
 
-__all__ = ["Calls", "Witness", "calls_under_way"]
-
 
 class Witness:
     """Make one under the brain's lock, after the brain was read.

@@ -8,7 +8,6 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import msgspec
-from msgspec.structs import replace
 
 from ark.errors import Damaged
 from ark.hermes.home import DEFAULT_PROFILE, folder_of
@@ -44,6 +43,10 @@ class Found(msgspec.Struct):
     renamed: dict[str, str] = {}  # profiles, by their old names
     unreadable: list[PieceKey] = []  # pieces whose earlier version could not be read
     emptied: bool = False
+
+    def fresh(self) -> dict[PieceKey, list[Item]]:
+        """Return the later version of each item that was added or changed, by piece."""
+        return {piece: [p.new for p in pairs if p.new] for piece, pairs in self.pairs.items()}
 
     def changes(self, snapshot: str, sequence: int, parent: str, time: float) -> list[Change]:
         rows = ((piece, pair) for piece, pairs in self.pairs.items() for pair in pairs)
@@ -170,8 +173,8 @@ class Comparison(msgspec.Struct, dict=True):
             old = scene.before[key]
             if key not in by_chat:
                 pairs.append(by_chat.setdefault(key, Pair(old, scene.after[key], "changed")))
-            pair, facts = by_chat[key], {**old.facts, "departed": departure.messages}
-            pair.old = replace(old, node=departure.node, facts=facts)
+            pair = by_chat[key]
+            pair.old = departure.held_by(old)
             if pair.new and not departure.routine:
                 pair.fate = "before"
 

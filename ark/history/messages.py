@@ -10,6 +10,8 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ark.content.extract import for_reading
 from ark.content.files import WHOLE_BYTES
 from ark.content.sqlite import is_damage
@@ -36,6 +38,10 @@ class Departure(NamedTuple):
     messages: int
     routine: bool  # Hermes's own compaction, /retry or /undo took them, so they are no loss.
     node: Node  # a file in the format of hermes/chat_rows.py
+
+    def held_by(self, chat: Item) -> Item:
+        """Return the chat's earlier version as the history keeps it, with these messages."""
+        return replace(chat, node=self.node, facts={**chat.facts, "departed": self.messages})
 
 
 def departures(

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from ark.hermes.home import Home
 from ark.hermes.version import installed_version, is_newer
-from ark.history.calls import notes_folder
-from ark.history.causes import Witness, calls_under_way
+from ark.history.calls import calls_under_way, notes_folder
+from ark.history.causes import Witness
 from ark.history.choose import open_history
 from ark.machine.machine import Machine
 from ark.plugin import checkpoints
@@ -222,7 +222,7 @@ def test_versions_are_ordered_by_number_and_stage():
 # This stands in for Ark's command, and notes the calls that each checkpoint would be told of.
 RECORDER = """
 import json, sys
-from ark.history.causes import calls_under_way
+from ark.history.calls import calls_under_way
 from ark.machine.machine import Machine
 
 with open(sys.argv[1], "a") as file:

@@ -56,13 +56,6 @@ def texts(word, number):
 
 
 @pytest.fixture
-def home(scratch):
-    make_home(scratch.home)
-    backup("--label", "first")
-    return scratch.home
-
-
-@pytest.fixture
 def hermes(hermes_venv, scratch):
     """Runs code in a process that keeps Hermes's SessionDB open as `db`."""
     make_home(scratch.home)

@@ -9,6 +9,7 @@ import click
 from ark import text
 from ark.cli.commands.completion import complete_piece
 from ark.cli.common import PROBLEMS, Run, command, profile_option, reveal_option
+from ark.cli.render.snapshots import warn_of_damage
 from ark.cli.render.story import show_change, show_version
 from ark.hermes.kinds import split_piece
 from ark.hermes.kinds.sessions import SESSIONS
@@ -65,14 +66,7 @@ def log_command(
     if found:
         out.line(("See one with `ark show ID`, and take it back with `ark revert ID`.", "dim"))
     out.result({"versions": rows, "more": more})
-    return report_damage(run, history)
-
-
-def report_damage(run: Run, history: History) -> int:
-    """Say so where a part of the history could not be read, and return the exit code."""
-    if errors := history.log.unreadable:
-        run.out.warn(f"A part of the history cannot be read, so this is incomplete. {errors[0]}")
-    return PROBLEMS if errors else 0
+    return PROBLEMS if warn_of_damage(out, history.log) else 0
 
 
 def describe_change(run: Run, history: History, change: Change, *, reveal: bool) -> None:

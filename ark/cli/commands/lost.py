@@ -9,7 +9,7 @@ import click
 from ark import text
 from ark.cli.common import PROBLEMS, Run, command, profile_option
 from ark.cli.render.output import Output
-from ark.cli.render.snapshots import piece_title
+from ark.cli.render.snapshots import piece_title, warn_of_damage
 from ark.cli.render.tables import column
 from ark.errors import UsageError
 from ark.grouping import grouped
@@ -43,13 +43,13 @@ def lost_command(run: Run, drop: str | None, everything: bool, profile: str | No
         out.result({"lost": [LostResult.of(change, losses) for change in losses.changes]})
     else:
         _show_losses(out, history, losses, everything=everything)
-    if errors := history.log.unreadable:
-        out.warn(f"A part of the history cannot be read, so this is incomplete. {errors[0]}")
-    elif not losses.changes:
+    if warn_of_damage(out, history.log):
+        return PROBLEMS
+    if not losses.changes:
         out.line(
             "Nothing was lost, as of the newest snapshot. `ark diff` shows what changed since."
         )
-    return PROBLEMS if errors else 0
+    return 0
 
 
 def _drop(out: Output, history: History, name: str, profile: str | None) -> None:

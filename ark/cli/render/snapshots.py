@@ -1,4 +1,4 @@
-"""How alerts and the titles of pieces look."""
+"""How alerts, damage to the history and the titles of pieces look."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from ark.cli.render.output import Output
 from ark.hermes.home import DEFAULT_PROFILE
 from ark.history.alerts import command_for
+from ark.history.log import Log
 from ark.repository.model import Alert, PieceKey, kind_name_of, profile_of
 
 
@@ -17,6 +18,13 @@ def show_alerts(out: Output, alerts: Iterable[Alert]) -> None:
         verb = "Take it out:  " if alert.reason == "returned" else "Bring it back:"
         out.line(f"  {verb}  ", (command_for(alert), "command"))
         out.line(("  Or accept it:   ", "dim"), (f"ark dismiss {alert.id}", "dim"))
+
+
+def warn_of_damage(out: Output, log: Log) -> bool:
+    """Say so where a part of the history could not be read, and return whether that is so."""
+    if errors := log.unreadable:
+        out.warn(f"A part of the history cannot be read, so this is incomplete. {errors[0]}")
+    return bool(errors)
 
 
 def piece_title(piece: PieceKey) -> str:

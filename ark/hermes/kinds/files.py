@@ -92,7 +92,7 @@ class FolderKind(NodeKind):
         if found := super().harm(old, new, around):
             return found
         before, after = (
-            {path: node for path, node in _own_files(*side).items() if not is_log(path)}
+            {path: node for path, node in own_files(*side).items() if not is_log(path)}
             for side in (old, new)
         )
 
@@ -111,17 +111,17 @@ class FolderKind(NodeKind):
         return level and Harm(level, "gutted" if level == "alert" else "rewritten")
 
     def texts(self, item: Item, files: Files) -> Iterator[str]:
-        for path, node in _own_files(item, files).items():
+        for path, node in own_files(item, files).items():
             if not holds_credentials(place := join(item.place, path)):
                 yield text_of(files, place, node) or ""
 
     def parts(self, item: Item, files: Files) -> Iterable[str]:
-        own = _own_files(item, files)
+        own = own_files(item, files)
         main = text_of(files, join(item.place, self.main_file), own.get(self.main_file))
         return [*own, *line_parts(main or "")]
 
     def searched(self, item: Item, files: Files) -> str:
-        return "\n".join([*_own_files(item, files), *self.texts(item, files)])
+        return "\n".join([*own_files(item, files), *self.texts(item, files)])
 
     def difference(self, old: Side, new: Side, *, reveal: bool) -> list[str]:
         before, after = files_in(old.files, old.item), files_in(new.files, new.item)
@@ -142,8 +142,8 @@ class FolderKind(NodeKind):
         if not (old.node and live.node) or live.node.content.kind != "folder":
             return super().revert_parts(old, new, live, reverting)
         files, unknown = reverting.files, {*omitted_from(old), *omitted_from(new or old)}
-        before, now = _own_files(old, files), _own_files(live, files)
-        after = _own_files(new, files) if new else {}
+        before, now = own_files(old, files), own_files(live, files)
+        after = own_files(new, files) if new else {}
         edits: dict[str, Node | None] = {}
         for path in sorted((before.keys() | after.keys()) - unknown):
             sides = before.get(path), after.get(path), now.get(path)
@@ -158,7 +158,7 @@ class FolderKind(NodeKind):
         return self.relisted(live.place, folder, reverting)
 
 
-def _own_files(item: Item, files: Files) -> dict[str, Node]:
+def own_files(item: Item, files: Files) -> dict[str, Node]:
     """Return a folder's files by path, without the stores and databases in it."""
     entries = units.split(files.structure, "", item.node) if item.node else ()
     return {p: n.content for p, n, is_unit in entries if not is_unit and n.content.kind != "folder"}

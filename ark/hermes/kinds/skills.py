@@ -17,7 +17,7 @@ from ark.hermes.instructions import Instruction, PutTree, RemoveTree
 from ark.hermes.kinds import bookkeeping
 from ark.hermes.kinds.base import ItemMerge, Listing, Merging, Wanted, is_gutted, is_unparsable
 from ark.hermes.kinds.comparing import Around, Harm, Items, Pair, Present, Scene, Side
-from ark.hermes.kinds.files import FolderKind, files_in
+from ark.hermes.kinds.files import FolderKind, files_in, own_files
 from ark.hermes.kinds.reverting import Reverting
 from ark.hermes.survival import share, terms
 from ark.hermes.usable import skill_fault, text_fault
@@ -112,8 +112,7 @@ def _read(listing: Listing, place: str, folder: Node) -> Item:
     entries = list(units.split(listing.files.structure, "", folder))
     if any(is_unit for _, _, is_unit in entries):
         # A restore leaves a skill's live stores and databases alone, and knows its work by this.
-        own = {p: n.content for p, n, unit in entries if not unit and n.content.kind != "folder"}
-        facts["own"] = listing.with_digest_of(item, own).digest
+        facts["own"] = listing.with_digest_of(item, own_files(item, listing.files)).digest
     return listing.with_digest_of(item, content)
 
 

@@ -49,7 +49,7 @@ class Workbench:
                 return None
 
         items, reverted = self.live.files.items, self.decisions.reverted
-        fresh = {piece: [p.new for p in own if p.new] for piece, own in self.found.pairs.items()}
+        fresh = self.found.fresh()
         return State(items, self.files, self.files, size, lambda place: None, reverted, fresh)
 
     def compare(self, pieces: Collection[PieceKey]) -> None:
