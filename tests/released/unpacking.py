@@ -6,6 +6,7 @@ import time
 
 from blake3 import blake3
 
+from ark.prune import preconditions
 from tests.released import record
 
 
@@ -22,6 +23,8 @@ def unpack(path, folder, monkeypatch, written_in=None):
         shift = max(member.mtime for member in archive) + 3600 - time.time()
     real = time.time
     monkeypatch.setattr(time, "time", lambda: real() + shift)
+    # A prune refuses to run when the store's clock disagrees with the machine's.
+    monkeypatch.setattr(preconditions, "store_time", lambda store: time.time())
     said = {} if written_in else json.loads((folder / "said.json").read_text())
     old, state = written_in or said["folder"], folder / "ark/state"
     known = json.loads((state / "repositories.json").read_text())["repositories"]
