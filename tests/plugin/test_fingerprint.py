@@ -39,7 +39,7 @@ def home(scratch):
     write_job(home)
     (home / "skills/linked").symlink_to(write_skill(scratch.user / "dotfiles", "linked"))
     (home / "skills/loop").symlink_to(home / "skills")
-    write(home / "config.yaml", "skills:\n  external_dirs: [../shared]\n")
+    write(home / "config.yaml", "skills:\n  external_dirs: [../team-skills]\n")
     write(home / WEATHER / "pyvenv.cfg")
     write(home / WEATHER / "lib/python3.12/site-packages/tool/a.py")
     write(home / WEATHER / "package.json", '{"dependencies": {"left": "1"}}')
@@ -58,7 +58,7 @@ def mark(request, home, monkeypatch):
         monkeypatch.setattr(fingerprint, "SETTLED_NS", 20_000_000)
         time.sleep(0.03)
     fingerprints = fingerprint.BrainDigest(Profile(home, "default"))
-    return lambda: fingerprints.take([str(home.parent / "shared")], [])
+    return lambda: fingerprints.take([str(home.parent / "team-skills")], [])
 
 
 def watching(home):
@@ -83,7 +83,7 @@ CHANGES = {
     "no manifest": lambda home: write(home / WEATHER / "vendor/node_modules/mine/a.js", "other"),
     "behind a link": lambda home: write(home / "skills/linked/SKILL.md"),
     "archive": lambda home: write(home / "skills/.archive/old/SKILL.md"),
-    "external skill": lambda home: write(home.parent / "shared/new/SKILL.md"),
+    "external skill": lambda home: write(home.parent / "team-skills/new/SKILL.md"),
     "job prompt": lambda home: write_job(home, prompt="Weed."),
     "job paused": lambda home: write_job(home, enabled=False),
     "jobs unparsable": lambda home: write(home / "cron/jobs.json", "{"),
