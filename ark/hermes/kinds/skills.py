@@ -109,7 +109,7 @@ def _read(listing: Listing, place: str, folder: Node) -> Item:
     item = Item(name, name, b"", place, size, node=folder, facts=facts)
     content = files_in(listing.files, item)
     facts["files"] = len(content)
-    entries = list(units.split(listing.files.structure, "", folder))
+    entries = units.split(listing.files.structure, "", folder)
     if any(is_unit for _, _, is_unit in entries):
         # A restore leaves a skill's live stores and databases alone, and knows its work by this.
         facts["own"] = listing.with_digest_of(item, own_files(item, listing.files)).digest
