@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ark.copies.transfer import copy_keys
 from ark.errors import ArkError, Damaged, Forbidden, NoRepository, Unsupported, UsageError
-from ark.machine import first_use, keyring, settings
+from ark.machine import config_file, first_use, keyring
 from ark.machine.config import Config, address
 from ark.machine.copy import Copy, all_copies
 from ark.machine.machine import Machine
@@ -224,7 +224,7 @@ def keep_overrides_from_main(machine: Machine) -> None:
     A joined main repository keeps its saved ones.
     """
     config = machine.config
-    saved = settings.check(machine.keeper.remembered.written, config.folder.config_file)
+    saved = config_file.check(machine.keeper.remembered.written, config.folder.config_file)
     main = config.locate(saved.main_as_remote(config.main_url))
     if traits(main.url).has_login and machine.opener.known_id(main):
         names = ("endpoint", "region")

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ark.clock import Clock
-from ark.machine import homes, remembered, settings
+from ark.machine import config_file, homes, remembered
 from ark.machine.config import Config, Overrides, choose_home_folder
 from ark.machine.folder import ArkFolder
 from ark.machine.settings import Settings
@@ -35,7 +35,7 @@ class Keeper:
     @contextmanager
     def edit(self) -> Iterator[Any]:
         """Change config.toml as a dictionary, and put the result in force."""
-        with settings.edit(self.folder) as document:
+        with config_file.edit(self.folder) as document:
             yield document
         self.reload()
 
@@ -72,7 +72,7 @@ class Keeper:
 
     def drop_remote(self, name: str) -> None:
         """Take the remote out of the settings, even if config.toml has lost it already."""
-        with settings.edit(self.folder) as document:
+        with config_file.edit(self.folder) as document:
             document.get("remotes", {}).pop(name, None)
         self._let_go({"remotes": {name: {"url": self.config.settings.remotes[name].url}}})
         self.note_settings()
@@ -85,7 +85,7 @@ class Keeper:
         values = remembered.merged(self.remembered.written, self.remembered.lost)
         if self._has_started_over():  # Nothing says whether credentials were left out before.
             values = {"secrets": False} | values
-        return settings.from_values(values, self.folder, overrides.values)
+        return config_file.from_values(values, self.folder, overrides.values)
 
     def _has_started_over(self) -> bool:
         """This holds until the user accepts the new repository, or goes back to another."""

@@ -18,7 +18,7 @@ from ark.clock import Clock
 from ark.errors import ArkError, UsageError
 from ark.hermes import layout
 from ark.hermes.patterns import Patterns
-from ark.machine import settings
+from ark.machine import config_file
 from ark.machine.folder import ArkFolder, load_json
 from ark.machine.settings import Remote, Settings
 from ark.repository.model import Snapshot
@@ -71,7 +71,7 @@ class Remembered:
 
     def read(self) -> None:
         """Where the saved memory is gone or damaged, this process keeps the one that it has."""
-        self.written, self._saved = settings.read_values(self._folder), b""
+        self.written, self._saved = config_file.read_values(self._folder), b""
         with suppress(ArkError):
             saved = load_json(self._file, SettingsRecord)
             if self._file.exists():
@@ -143,7 +143,7 @@ def chosen(values: Mapping[str, Any]) -> Values:
     found: Values = {}
     for name, value in values.items():
         try:
-            checked = settings.check({name: value}, Path())
+            checked = config_file.check({name: value}, Path())
         except UsageError:
             continue
         found |= _without_defaults(checked, Settings())

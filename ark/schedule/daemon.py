@@ -17,7 +17,7 @@ import msgspec
 from ark import debug, disk, processes
 from ark.errors import ArkError, UsageError
 from ark.hermes.home import Home
-from ark.machine import homes, settings
+from ark.machine import config_file, homes
 from ark.machine.machine import Machine
 from ark.schedule import heartbeat, jobs, state
 from ark.schedule.agenda import Agenda, Task, TaskKind, WatchedHome, key_of, path_of
@@ -130,8 +130,8 @@ class Daemon:
     def _reload(self) -> None:
         path = self.machine.config.folder.config_file
         try:
-            text = settings.read_text(path)
-            settings.parse(text, path)
+            text = config_file.read_text(path)
+            config_file.parse(text, path)
             self.machine.keeper.remembered.read()  # A loss may be accepted with no edit.
         except (UsageError, OSError) as error:
             if (message := valid(str(error))) != self.state.config_error:
@@ -236,7 +236,7 @@ class Daemon:
         flags = self.machine.config.variables
         if self.machine.config.overrides.home:
             flags["HERMES_HOME"] = str(Home.at(self.machine.config.overrides.home).root)
-        ours = {"ARK_PROGRESS": "json", settings.FALLBACK: str(self._fallback)}
+        ours = {"ARK_PROGRESS": "json", config_file.FALLBACK: str(self._fallback)}
         return {**os.environ, **processes.python_path(), **flags, **ours}
 
     def _take(self, done: tuple[Task, float, JobResult] | None) -> None:

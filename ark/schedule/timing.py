@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 import msgspec
 
-from ark.machine.settings import parse_cron, parse_every
+from ark.machine.intervals import parse_cron, parse_every
 from ark.text import HOUR
 
 

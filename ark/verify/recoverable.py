@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ark.errors import ArkError, NoRepository, NotFound, Unreadable, UsageError, Withheld
 from ark.history.chain import History
 from ark.history.choose import choose_snapshot
-from ark.machine import settings
+from ark.machine import config_file
 from ark.machine.config import Config
 from ark.machine.folder import ArkFolder
 from ark.machine.opener import Opener
@@ -100,7 +100,7 @@ def _best(history: History) -> Chosen:
 def preview(config: Config, chosen: Chosen) -> RestorePlan:
     """Plan under the settings that will be recovered, which say what a restore leaves alone."""
     saved, _ = saved_settings(config.folder, chosen.snapshot)
-    parsed = settings.check(saved, config.folder.config_file)
+    parsed = config_file.check(saved, config.folder.config_file)
     recovered = replace(config.settings, **{name: getattr(parsed, name) for name in saved})
     return plan_restore(replace(config, settings=recovered), chosen.history, chosen.request)
 
@@ -112,7 +112,7 @@ def saved_settings(folder: ArkFolder, snapshot: Snapshot) -> tuple[dict[str, obj
     for name in (*Settings().saved_with_snapshots(), "history"):
         if name != "remotes" and name in snapshot.settings:
             try:
-                settings.check({name: snapshot.settings[name]}, folder.config_file)
+                config_file.check({name: snapshot.settings[name]}, folder.config_file)
                 valid[name] = snapshot.settings[name]
             except UsageError as error:
                 notes.append(f"The setting {name} was not recovered. {error}")

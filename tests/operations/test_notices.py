@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 import ark as api
 from ark.errors import UsageError
-from ark.machine import settings
+from ark.machine import config_file, settings
 from ark.machine.machine import Machine
 from ark.plugin import replies
 from ark.plugin.profile import Profile
@@ -82,12 +82,12 @@ def test_the_history_takes_a_span_or_forever(tmp_path):
     assert settings.history_cutoff("forever", START) is None
     assert settings.history_cutoff("2 weeks", START) == START - 14 * DAY
     assert settings.history_cutoff("6m", START) == settings.history_cutoff("6mo", START)
-    assert "history" in settings.parse('history = "6m"', tmp_path).policy.ambiguity
+    assert "history" in config_file.parse('history = "6m"', tmp_path).policy.ambiguity
     for text in ('history = "soon"', "history = 30", 'history = "0d"', "history = true"):
         with pytest.raises(UsageError, match="history is"):
-            settings.parse(text, tmp_path)
+            config_file.parse(text, tmp_path)
     with pytest.raises(UsageError, match="Move history above"):
-        settings.parse('[retention]\nhistory = "2y"', tmp_path)
+        config_file.parse('[retention]\nhistory = "2y"', tmp_path)
 
 
 def test_a_shorter_history_waits_for_the_user(notices, configure):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from ark.errors import UsageError
-from ark.machine import settings
+from ark.machine import config_file, settings
 from ark.machine.folder import ArkFolder
 from ark.machine.machine import Machine
 from ark.onboard import providers
@@ -134,7 +134,7 @@ def test_every_setting_and_variable_is_documented():
     page = (Path(__file__).parents[2] / "docs/settings.md").read_text()
     kinds = settings.Settings, settings.Policy, settings.Remote
     names = [name for kind in kinds for name in kind.__struct_fields__]
-    names += [*settings.ENVIRONMENT.values(), settings.FALLBACK]
+    names += [*settings.ENVIRONMENT.values(), config_file.FALLBACK]
     assert [name for name in names if not re.search(rf"`\[?{name}\b", page)] == []
 
 

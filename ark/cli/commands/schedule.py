@@ -17,7 +17,7 @@ from ark.cli.render.output import Output
 from ark.cli.render.tables import Styled
 from ark.errors import UsageError
 from ark.machine.folder import ArkFolder
-from ark.machine.settings import every_ambiguity, parse_cron, parse_every
+from ark.machine.intervals import every_ambiguity, parse_cron, parse_every
 from ark.text import iso_or_none, local_time
 
 MAX_LOG_BYTES = 5_000_000
