@@ -188,15 +188,12 @@ def _write_ranges(path: str, ranges: list[Range], data: memoryview) -> None:
 def _plan_database(
     repository: Repository, path: str, node: Node, pieces: dict[bytes, dict[str, list[Range]]]
 ) -> tuple[list[int], int]:
-    found = maps.read(node.chunks, repository.chunks.read_structure)
+    found = maps.read_whole(node, repository.chunks.read_structure)
     omitted: list[int] = []
-    size, end = found.page_bytes, 0
+    size = found.page_bytes
     for page, (index, first, count) in found.placed_runs():
-        end = page + count
         if index == maps.OMITTED:
-            omitted += range(page + 1, end + 1)
+            omitted += range(page + 1, page + count + 1)
         else:
             pieces[found.chunks[index]][path].append((page * size, first * size, count * size))
-    if end * size != node.size:
-        raise Damaged("Its page map does not cover it.")
     return omitted, size

@@ -14,7 +14,7 @@ import msgspec
 from ark.errors import Damaged
 from ark.repository import model
 from ark.repository.crypto import SHORT_DIGEST_BYTES as DIGEST
-from ark.repository.model import MapBlock
+from ark.repository.model import MapBlock, Node
 from ark.repository.writer import Sink
 
 OMITTED = -1
@@ -80,6 +80,14 @@ def read(ids: Sequence[bytes], read_chunk: Callable[[bytes], bytes]) -> Map:
         _require(full or number == len(extents) - 1)
         found.digests.append(digest)
         found.runs.append(runs)
+    return found
+
+
+def read_whole(node: Node, read_chunk: Callable[[bytes], bytes]) -> Map:
+    """Read a database's map, and check that it describes as many bytes as the database has."""
+    found = read(node.chunks, read_chunk)
+    if sum(run[2] for runs in found.runs for run in runs) * found.page_bytes != node.size:
+        raise Damaged("Its page map does not cover it.")
     return found
 
 

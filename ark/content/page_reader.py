@@ -1,0 +1,94 @@
+"""Reading any part of a stored database, by fetching only the chunks that hold it."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from itertools import islice
+
+from ark.content import maps
+from ark.errors import Damaged
+from ark.repository.model import Node
+from ark.repository.reader import ChunkReader
+
+CACHE_BYTES = 32 * 2**20
+# Looking up one row jumps about in the file. So many fetches in the file's order show a scan, and
+# from then on each request brings the following chunks too.
+SCAN_FETCHES = 8
+READ_AHEAD_CHUNKS = 8
+
+
+class PageReader:
+    """Pages that the snapshot left out read as zeros. The chunks last used stay in memory."""
+
+    def __init__(self, chunks: ChunkReader, node: Node) -> None:
+        self.size = node.size
+        self._chunks = chunks
+        self._map = maps.read_whole(node, chunks.read_structure)
+        self._cached: OrderedDict[int, bytes] = OrderedDict()  # by the chunk's index in the map
+        self._cached_bytes = 0
+        self._last_extent = 0  # where the last fetch ended
+        self._fetches_in_order = 0
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Return fewer bytes only at the end of the file."""
+        end, parts = min(offset + length, self.size), []
+        while offset < end:
+            page, inside = divmod(offset, self._map.page_bytes)
+            parts.append(self._page(page)[inside : inside + end - offset])
+            offset += len(parts[-1])
+        return b"".join(parts)
+
+    def _page(self, page: int) -> bytes:
+        extent, skipped = divmod(page, self._map.extent_pages)
+        runs, size = iter(self._map.runs[extent]), self._map.page_bytes
+        index, first, count = next(runs)
+        while skipped >= count:
+            skipped -= count
+            index, first, count = next(runs)
+        if index == maps.OMITTED:
+            return bytes(size)
+        if index not in self._cached:
+            self._fetch(index, extent)
+        self._cached.move_to_end(index)
+        start = (first + skipped) * size
+        content = self._cached[index][start : start + size]
+        if len(content) < size:
+            raise Damaged("A chunk is shorter than its page map says.")
+        return content
+
+    def _fetch(self, index: int, extent: int) -> None:
+        step_bytes = (extent - self._last_extent) * self._map.extent_pages * self._map.page_bytes
+        in_order = 0 <= step_bytes <= CACHE_BYTES // READ_AHEAD_CHUNKS
+        self._fetches_in_order = self._fetches_in_order + 1 if in_order else 0
+        self._last_extent = extent
+        if self._fetches_in_order < SCAN_FETCHES:
+            self._keep(index, self._chunks.read(self._map.chunks[index]))
+            return
+        wanted = {self._map.chunks[each]: each for each in self._following(index, extent)}
+        found: dict[int, bytes] = {}
+        failed = self._chunks.read_many(
+            wanted, lambda chunk_id, data, _: found.update({wanted[chunk_id]: data})
+        )
+        # A chunk that was only read ahead may be unreadable, and never be needed.
+        if index not in found:
+            raise failed[self._map.chunks[index]]
+        for each in sorted(found, key=lambda each: each == index):
+            self._keep(each, found[each])
+
+    def _following(self, index: int, extent: int) -> set[int]:
+        """Choose the chunk and the next that the file uses, and note how far those reach."""
+        chosen = {index}
+        for number, runs in enumerate(islice(self._map.runs, extent, None), extent):
+            for each, _, _ in runs:
+                if len(chosen) == READ_AHEAD_CHUNKS:
+                    return chosen
+                if each != maps.OMITTED and each not in self._cached:
+                    chosen.add(each)
+                    self._last_extent = number
+        return chosen
+
+    def _keep(self, index: int, data: bytes) -> None:
+        while self._cached and self._cached_bytes + len(data) > CACHE_BYTES:
+            self._cached_bytes -= len(self._cached.popitem(last=False)[1])
+        self._cached[index] = data
+        self._cached_bytes += len(data)

@@ -1,0 +1,51 @@
+"""Querying a database where it lies in the repository, without writing it out.
+
+Python's own sqlite3 module reads only real files, so this uses apsw, which brings a second copy
+of SQLite. Two copies in one process drop each other's locks on a file. This one therefore opens
+no file at all: its only file system is the one in ark/content/vfs.py.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+from ark.content.page_reader import PageReader
+from ark.errors import Damaged, Unreadable
+from ark.repository.model import Node
+from ark.repository.repo import Repository
+
+if TYPE_CHECKING:
+    import apsw
+
+# SQLite's own cache spares a fetch when a row or an index is read again.
+PAGE_CACHE_KIB = 16 * 1024
+
+
+@contextmanager
+def open_stored(repository: Repository, node: Node) -> Iterator[apsw.Connection]:
+    """Open a database node to read. Only the pages that a query touches are fetched.
+
+    A query raises the repository's own error for a page that cannot be fetched. An error of
+    SQLite's that leaves the block becomes Damaged or Unreadable. A search index that the snapshot
+    left out cannot be queried. apsw raises UnicodeDecodeError for text that is not UTF-8, so
+    select such a column as a BLOB.
+    """
+    import apsw  # Most commands never need it, and it is slow to load.
+
+    from ark.content.vfs import StoredVFS
+
+    vfs = StoredVFS(PageReader(repository.chunks, node.content))
+    try:
+        opened = apsw.Connection(vfs.name, apsw.SQLITE_OPEN_READONLY, vfs.name)
+        with closing(opened) as connection:
+            connection.pragma("temp_store", "memory")  # A large sort must not reach the disk.
+            connection.pragma("cache_size", -PAGE_CACHE_KIB)
+            yield connection
+    except (apsw.CorruptError, apsw.NotADBError) as error:
+        raise Damaged(f"A saved database cannot be read: {error}.") from None
+    except apsw.Error as error:
+        raise Unreadable(f"A saved database cannot be read: {error}.") from None
+    finally:
+        vfs.unregister()
