@@ -15,6 +15,19 @@ ark prune --now --yes
 ark forget latest
 ark restore memory --yes
 ark revert --chat 1 --yes
+ark revert 1a2b3c4d.1 --dry-run
+hermes -p work ark revert --update
+ark erase skill:weather --yes
+ark erase file:notes.md --dry-run
+ark erase --text
+ark erase --text --dry-run <<< dummy
+ark erase --text --help < key.txt
+echo x | ark erase --text
+printf x | hermes ark erase --text --yes
+cat key.txt | python -m ark erase --text
+hermes --yolo ark erase memory
+hermes -m scripted ark revert 1a2b3c4d
+sh -c 'echo x | ark erase --text'
 ark undo -y
 ark dismiss 1a2b
 ark export /tmp/all.zip
@@ -84,6 +97,11 @@ ark diff --piece memory
 ark find restore
 ark find -- --reveal
 ark prune --help
+ark erase --help
+ark find erase
+ark stats --json --price 6/TB
+ark homes --remote offsite
+hermes --yolo ark stats
 ark remote list
 ark --batch photos.zip
 hermes ark lost
@@ -155,6 +173,8 @@ def test_a_here_document_is_text_unless_a_shell_reads_it(check):
         ("import shutil\nshutil.rmtree('{dir}')", True),
         ("from pathlib import Path\n(Path.home() / '..' / 'ark' / 'keys').rmdir()", True),
         ("from ark.prune import retention", True),
+        ("import subprocess\nsubprocess.run(['ark', 'erase', '--text'], input=b'x')", True),
+        ("from ark import erase", True),
         ("import subprocess\nsubprocess.run(['ls'])\nprint('ark restore memory')", False),
         ("words = ['ark', 'export']\nimport lark", False),
         ("this is not Python", False),
@@ -183,6 +203,7 @@ def test_file_tools_stay_out_of_arks_folder(check, scratch):
     assert check("patch", patch="*** Begin Patch\n*** Delete File: {dir}/config.toml\n")
     assert check("terminal", command="rm -r keys", workdir="{dir}")
     assert check("process", action="submit", data="ark prune")
+    assert check("process", action="submit", data="ark erase --text")
     assert not check("write_file", path="notes.md", content="ark prune and {dir}")
     assert not check("memory", action="add", content="Run ark prune on Sundays.")
 

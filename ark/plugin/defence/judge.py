@@ -50,7 +50,7 @@ _STARTS_PROGRAMS = re.compile(
 )
 _ARK_ROUTES = re.compile(r"/api/(?:plugins|dashboard/agent-plugins)/ark(?![\w-])")
 _ARK_MODULES = re.compile(
-    r"ark\.(?:cli|copies|keys|machine|prune|repository|restore|schedule|status|verify)\b"
+    r"ark\.(?:cli|copies|erase|keys|machine|prune|repository|restore|schedule|status|verify)\b"
 )
 
 

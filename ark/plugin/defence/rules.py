@@ -21,13 +21,14 @@ REFUSED = {
     "settings": _RECONFIGURE,
     **dict.fromkeys(["key", "kit"], _KEYS),
     **dict.fromkeys(["remote", "pull"], "change Ark's remotes"),
+    "erase": "erase something from the backups for good",
     "dismiss": "dismiss an alert",
     "export": "export the backups unencrypted",
 }
 ALLOWED = frozenset(
     {
         *("backup", "status", "list", "show", "ls", "cat", "diff", "log", "find", "lost"),
-        *("push", "verify", "demo", "completion"),
+        *("stats", "homes", "push", "verify", "demo", "completion"),
     }
 )
 _LOOKING = {("remote", "list"), ("key", "list"), ("service", "status"), ("plugin", "status")}
@@ -75,8 +76,10 @@ def hermes_rule(arguments: Sequence[str]) -> str | None:
             next(rest, None)
         elif not word.startswith("--profile="):
             words.append(word)
-    if words[:1] == ["ark"]:
-        return ark_rule(words[1:])
+    # Hermes takes options of its own before a command, and some of those have a value.
+    if "ark" in words and (words[0] == "ark" or words[0].startswith("-")):
+        if reason := ark_rule(words[words.index("ark") + 1 :]):
+            return reason
     if words[:1] == ["plugins"] and "ark" in words[2:]:
         return DISABLE if words[1] in ("disable", "remove", "rm", "uninstall") else None
     if words[:2] in (["config", "set"], ["config", "unset"]) and words[2:]:
