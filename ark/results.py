@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from ark.backup.large_files import LargeFile
 from ark.hermes.selector import restore_command
 from ark.history.alerts import command_for
 from ark.repository import model
@@ -191,6 +192,23 @@ class LostResult(msgspec.Struct, frozen=True):
         return cls(*_parts(change.piece), *what, *how)
 
 
+class HomeResult(msgspec.Struct, frozen=True):
+    id: str
+    name: str
+    host: str
+    path: str
+    snapshots: int
+    newest: str  # the time of its newest snapshot
+    snapshot: str  # the id of that snapshot
+    size: int  # of the home's files in that snapshot
+    this_machine: bool  # This machine backs it up.
+
+    @classmethod
+    def of(cls, newest: model.Snapshot, snapshots: int, this_machine: bool) -> HomeResult:
+        where = newest.home, newest.home_name, newest.host, newest.path
+        return cls(*where, snapshots, iso(newest.time), newest.id, newest.size, this_machine)
+
+
 class BackupResult(msgspec.Struct, frozen=True):
     snapshot: str | None  # A dry run has none.
     unchanged: bool
@@ -202,6 +220,7 @@ class BackupResult(msgspec.Struct, frozen=True):
     # These are `Pushed`, which a backup with no remote does not load.
     pushed: Sequence[Any] | msgspec.UnsetType = msgspec.UNSET
     notices: list[AlertResult] = []
+    large_files: list[LargeFile] = []
 
 
 class PreviewResult(msgspec.Struct, frozen=True):

@@ -12,6 +12,7 @@ from ark import debug
 from ark.backup import changes, coverage, former_databases
 from ark.backup.capture import Capture
 from ark.backup.inventory import Inventory
+from ark.backup.large_files import LargeFile, new_large_files
 from ark.backup.live import stamps_name
 from ark.backup.reader import rules_for
 from ark.content.stamps import Stamps
@@ -58,6 +59,7 @@ class BackedUp(msgspec.Struct):
     notices: list[Alert]
     problems: list[Problem]
     warnings: list[str] = []
+    large_files: list[LargeFile] = []
     stored_bytes: int = 0
 
 
@@ -242,8 +244,9 @@ class _BackupRun(msgspec.Struct, dict=True):
         known = {alert.id for alert in open_before}
         new = [alert for alert in snapshot.alerts if alert.id not in known]
         ours.structure = capture.structure
-        alerts = list(snapshot.alerts)
-        return BackedUp(saved, unchanged, alerts, new, open_notices(ours), problems, warnings)
+        alerts, large = list(snapshot.alerts), new_large_files(capture.structure, parent, saved)
+        notices = open_notices(ours)
+        return BackedUp(saved, unchanged, alerts, new, notices, problems, warnings, large)
 
     def _describe(
         self,

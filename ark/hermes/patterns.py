@@ -77,6 +77,18 @@ class Patterns:
         return any(self._patterns[number].keeps for number, _ in pending)
 
 
+def pattern_for(place: str) -> str:
+    """Write the pattern that matches one place. A byte that cannot be typed becomes `?`."""
+
+    def spell(character: str) -> str:
+        if not character.isprintable():
+            return "?" * len(character.encode("utf-8", "surrogateescape"))
+        return "\\" + character if character in "\\*?[" else character
+
+    pattern = "/" + "".join(map(spell, to_os(place).lstrip("/")))
+    return pattern[:-1] + "\\ " if pattern.endswith(" ") else pattern
+
+
 def _parse(line: str) -> Pattern | None:
     if line.startswith("#"):
         return None

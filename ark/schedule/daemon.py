@@ -25,7 +25,7 @@ from ark.schedule.jobs import JobResult
 from ark.schedule.state import TaskRecord
 from ark.schedule.timing import Schedule
 from ark.schedule.watcher import Watcher
-from ark.text import HOUR, size, valid
+from ark.text import HOUR, inert, size, some, valid
 
 TICK_SECONDS = 2.0
 SLEEP_SECONDS = 60.0  # a longer gap between two ticks means that the machine slept
@@ -306,4 +306,8 @@ def _summary(task: Task, result: JobResult) -> str:
         return f"is done.{problems}"
     if value.get("unchanged"):
         return f"found no change.{problems}"
-    return f"saved {value['snapshot'][:8]} ({size(value['stored_bytes'])}).{problems}"
+    large = ""
+    if files := value.get("large_files"):
+        places = some([f"{inert(file['place'])} ({size(file['size'])})" for file in files], 3)
+        large = f" New and large: {places}. The setting `exclude` leaves files out."
+    return f"saved {value['snapshot'][:8]} ({size(value['stored_bytes'])}).{large}{problems}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import TYPE_CHECKING
 
 import click
@@ -9,6 +10,7 @@ from msgspec.structs import replace
 
 from ark import text
 from ark.backup import coverage
+from ark.backup.large_files import LargeFile
 from ark.backup.run import BackupOptions, backup, check_label
 from ark.cli.common import PROBLEMS, Run, command, dry_run_option, mention_recovery_key
 from ark.cli.render.snapshots import show_alerts
@@ -20,6 +22,8 @@ from ark.times import require_period
 
 if TYPE_CHECKING:
     from ark.copies.push import Pushed
+
+MOST_LARGE_FILES = 3
 
 
 @command("backup")
@@ -67,6 +71,7 @@ def backup_command(
             problems.append(Problem("", f"Not pushed to {copy.remote}: {copy.error}"))
         elif copy.snapshots:
             out.line(f"Pushed {text.count(copy.snapshots, 'snapshot')} to {copy.remote}.")
+    _show_large_files(run, outcome.large_files)
     show_alerts(out, outcome.alerts)
     out.problems(problems)
     out.warn(*outcome.warnings)
@@ -80,8 +85,27 @@ def backup_command(
     alerts = [replace(AlertResult.of(a), new=a in outcome.new_alerts) for a in outcome.alerts]
     saved = snapshot.id, outcome.unchanged, outcome.stored_bytes, str(run.config.home.root)
     said, notices = ProblemResult.all(problems), list(map(AlertResult.of, outcome.notices))
-    out.result(BackupResult(*saved, alerts, said, outcome.warnings, pushed, notices))
+    more = outcome.warnings, pushed, notices, outcome.large_files
+    out.result(BackupResult(*saved, alerts, said, *more))
     return PROBLEMS if problems else 0
+
+
+def _show_large_files(run: Run, files: list[LargeFile]) -> None:
+    if not files:
+        return
+    shown = files[:MOST_LARGE_FILES]
+    for file in shown:
+        run.out.line(("Large new file: ", "warn"), f"{file.place} ({text.size(file.size)})")
+    if len(files) > len(shown):
+        run.out.line(f"There are {len(files) - len(shown):,} more. `ark stats` lists the largest.")
+    # A JSON string is a TOML string too.
+    patterns = ", ".join(json.dumps(file.exclude, ensure_ascii=False) for file in shown)
+    them, config_file = "it" if len(shown) == 1 else "these", run.config.folder.config_file
+    if run.config.settings.exclude:
+        how, typed = f"add to `exclude` in {config_file}", patterns
+    else:
+        how, typed = f"set this at the top of {config_file}", f"exclude = [{patterns}]"
+    run.out.suggest(f"  To leave {them} out of later backups, {how}: ", typed)
 
 
 def _push(run: Run, progress: Progress) -> list[Pushed]:
