@@ -29,7 +29,7 @@ SECTIONS = {
     "Look": {
         **dict.fromkeys(["list", "show", "ls", "cat"], "browse"),
         "diff": "diff",
-        **{name: name for name in ("log", "find", "lost")},
+        **{name: name for name in ("log", "find", "lost", "stats", "homes")},
     },
     "Bring back": {"restore": "restore", "revert": "revert", "undo": "restore", "dismiss": "lost"},
     "Copies": {

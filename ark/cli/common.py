@@ -54,9 +54,12 @@ class Run(msgspec.Struct):
             return open_history(self.machine, self.remote, name)
 
         history = self.in_chosen_home(opened, self.home_name)
-        for name in history.repository.unreadable:
-            self.out.warn(f"{name} cannot be read, so a snapshot may be missing. Run: ark verify")
+        self.warn_of_unreadable(history.repository)
         return history
+
+    def warn_of_unreadable(self, repository: Repository) -> None:
+        for name in repository.unreadable:
+            self.out.warn(f"{name} cannot be read, so a snapshot may be missing. Run: ark verify")
 
     def in_chosen_home(self, attempt: Callable[[str | None], T], home_name: str | None) -> T:
         """Where the repository holds several homes, ask the user for one and try again."""

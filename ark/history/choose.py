@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from ark.errors import NoRepository, NotFound, UsageError
+from ark.errors import ArkError, NoRepository, NotFound, UsageError
 from ark.history.chain import History
 from ark.machine import homes
+from ark.machine.copy import all_copies, remote_option
 from ark.machine.machine import Machine
 from ark.machine.opener import Opener
 from ark.repository.ledger import Saved
 from ark.repository.model import Snapshot
 from ark.repository.repo import Repository
 from ark.spans import parse_span
-from ark.text import count, local_time, split_commas, suggestion
+from ark.text import count, local_time, some, split_commas, suggestion
 from ark.times import parse_time
 
 SHOWN_ID_LENGTH = 8  # as lists and suggested commands show an id
@@ -34,19 +36,26 @@ def choose_home(repository: Repository, name: str | None, flag: str = "--from") 
     """The newest snapshot of the named home or, with no name, of the only populated one."""
     homes = homes_in(repository)
     if not homes:
-        raise NotFound(f"{repository.store.url} holds no snapshots yet. Make one: ark backup")
+        raise NoSuchHome(f"{repository.store.url} holds no snapshots yet. Make one: ark backup")
     if name:
-        matches = [s for s in homes if name.lower() in (s.home_name.lower(), s.home)]
-        if not matches:
+        if not (matches := _named_homes(homes, name)):
             names = [snapshot.home_name for snapshot in homes]
             hint = suggestion(name, names) or f" It holds: {', '.join(names)}."
-            raise NotFound(f"The repository holds no home named {name}.{hint}")
+            raise NoSuchHome(f"The repository holds no home named {name}.{hint}")
     else:
         populated = {s.snapshot.home for s in repository.ledger.kept() if s.snapshot.populated}
         matches = [snapshot for snapshot in homes if snapshot.home in populated] or homes
     if len(matches) > 1:
         raise WhichHome(matches, flag)
     return matches[0]
+
+
+def _named_homes(homes: Iterable[Snapshot], name: str) -> list[Snapshot]:
+    return [s for s in homes if name.lower() in (s.home_name.lower(), s.home)]
+
+
+class NoSuchHome(NotFound):
+    pass
 
 
 class WhichHome(UsageError):
@@ -82,9 +91,38 @@ def history_in(machine: Machine, repository: Repository, home_name: str | None =
     elif home_name is None and not repository.ledger.kept():
         home = identity.id if identity else ""
     else:
-        home = choose_home(repository, home_name).home
+        try:
+            home = choose_home(repository, home_name).home
+        except NoSuchHome as error:
+            if not home_name:
+                raise
+            raise _pointing_elsewhere(machine.opener, repository, home_name, error) from None
     writers = (identity.writer, identity.adopted) if identity and identity.id == home else ()
     return History(repository, home, *writers, local_safety=local_safety)
+
+
+def _pointing_elsewhere(
+    opener: Opener, lacking: Repository, name: str, error: NoSuchHome
+) -> NoSuchHome:
+    """Another machine's home reaches a remote, and never this machine's own repository."""
+    unasked = []
+    for copy in all_copies(opener):
+        try:
+            matches = _named_homes(homes_in(copy.open()), name)
+        except ArkError:
+            unasked.append(copy.title)
+            continue
+        if matches:
+            option = remote_option(copy.name)
+            step = f"Run the command with{option}" if option else "Leave out --remote"
+            which = shlex.quote(matches[0].home_name if len(matches) == 1 else matches[0].home)
+            return NoSuchHome(
+                f"{lacking.store.url} holds no home named {name}, but {copy.title} does."
+                f" {step}. To see its snapshots: ark list{option} --from {which}"
+            )
+    if unasked:
+        return NoSuchHome(f"{error} Ark could not open {some(unasked)} to look there.")
+    return error
 
 
 def history_of(opener: Opener, repository: Repository, identity: homes.Identity) -> History:

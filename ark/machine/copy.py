@@ -27,6 +27,11 @@ class Copy:
         """This is found on first use, so that one copy's bad login does not fail a list of all."""
         return self.opener.config.location(self.name)
 
+    @property
+    def title(self) -> str:
+        """Name the copy in a sentence."""
+        return f"the remote {self.name}" if self.name else "the main repository"
+
     def open(self, *, join: bool = False) -> Repository:
         return self.opener.open(self.name, join=join)
 

@@ -33,6 +33,7 @@ class Status(Outlook, frozen=True, kw_only=True):
     last_backup: str | None
     snapshot: str | None
     snapshots: int
+    stored_bytes: int | None  # of the main repository, with all its homes
     carried: dict[str, str | None]
     skipped: dict[str, str]
     not_covered: dict[str, str]
@@ -83,6 +84,7 @@ def status_of(machine: Machine, health: Health, alerts: list[Alert]) -> Status:
         last_backup=iso_or_none(found.last_backup),
         snapshot=found.head.id if found.head else None,
         snapshots=found.snapshots,
+        stored_bytes=found.stored_bytes,
         carried={show(p): iso_or_none(at) for p, at in found.head.carried.items()}
         if found.head
         else {},

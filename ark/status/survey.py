@@ -33,6 +33,7 @@ from ark.status import omitted
 from ark.status.presence import Presence
 from ark.store.base import Location
 from ark.store.registry import backend, traits
+from ark.usage.tally import total_bytes
 
 T = TypeVar("T")
 ANSWER_SECONDS = 3.0  # how long a main repository on S3 has to answer before the cache does
@@ -59,6 +60,7 @@ class Survey(msgspec.Struct):
     own: bool = False  # the history is this installation's, not merely one that it can read
     head: Snapshot | None = None
     snapshots: int = 0
+    stored_bytes: int | None = None  # of the main repository, if it was listed
     alerts: list[Alert] = []
     notices: list[Alert] = []  # newest first
     forks: list[Snapshot] = []
@@ -133,6 +135,7 @@ def survey(machine: Machine, *, offline: bool = False) -> Survey:
             found.passed_over = state.passed_over(machine.config.folder)
     if not found.offline:
         found.unreadable = sorted(repository.unreadable)
+        found.stored_bytes = total_bytes(repository)
     return found
 
 

@@ -13,7 +13,7 @@ from ark.results import AlertResult, ProblemResult
 from ark.status import notify as notifications
 from ark.status.health import Health, assess
 from ark.status.report import Outlook, Status, alerts_of, notices_of, outlook, status_of
-from ark.text import count, local_time, some, span
+from ark.text import count, local_time, size, some, span
 
 MOST_NOTICES = 3
 # The label of a remote's row, and the start of its text. Only one that counts is called off-site.
@@ -115,7 +115,8 @@ def _rows(health: Health, result: Status, now: float) -> list[tuple[str, Styled]
             rows.append((where, f"{copy.url} ({copy.name}), {note}{pushed}{lock}"))
         else:
             snapshots = f", {count(found.snapshots, 'snapshot')}" * found.opened
-            rows.append(("Repository", f"{copy.url}{snapshots}{lock}"))
+            stored = "" if found.stored_bytes is None else f", {size(found.stored_bytes)}"
+            rows.append(("Repository", f"{copy.url}{snapshots}{stored}{lock}"))
     if not result.offsite:
         rows.append(("Off-site", "none"))
     rows.append(("Last drill", ago(max(copy.drilled_at or 0 for copy in health.copies))))

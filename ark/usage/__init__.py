@@ -1,0 +1,1 @@
+"""What the backups take: each copy's size and growth, what holds the space, and its price."""
