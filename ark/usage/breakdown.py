@@ -71,9 +71,10 @@ class Breakdown(msgspec.Struct, frozen=True):
     most_changed: list[FileUsage]
 
 
-def break_down(history: History, tally: Tally) -> Breakdown:
+def break_down(history: History) -> Breakdown:
     """Raises Unreadable at a damaged tree, since all beneath that would seem to be unneeded."""
     repository = history.repository
+    tally = Tally(repository, repository.chunks.read_structure)
     own = [s.snapshot for s in history.listed if history.holder(s.snapshot) is repository]
     versions = [snapshot for snapshot in own if snapshot.kind != "safety"]
     versions.sort(key=lambda snapshot: snapshot is not history.head)

@@ -1,4 +1,4 @@
-"""The answer of `ark stats`. Nothing here writes to a repository."""
+"""The answer of `ark stats`. Nothing here adds an object to a repository, or deletes one."""
 
 from __future__ import annotations
 
@@ -87,9 +87,7 @@ def gather(
         "what a prune frees", examined, lambda: _foresee(examined, progress)
     )
     progress.stage("Adding up")
-    repository = history.repository
-    tally = Tally(repository, repository.chunks.read_structure)
-    found = survey.attempt("what takes the space", examined, lambda: break_down(history, tally))
+    found = survey.attempt("what takes the space", examined, lambda: break_down(history))
     copies = survey.copies(progress)
     home = history.listed[0].snapshot.home_name if history.listed else None
     stats = Stats(copies, price, survey.problems, examined.name, home, next_prune=next_prune)
