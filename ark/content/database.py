@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, cast
 import msgspec
 
 from ark import disk
-from ark.content import search_index, sidecars, sqlite, stamps, wal
+from ark.content import leftovers, search_index, sidecars, sqlite, stamps, wal
 from ark.content.pagemap import PageMap
 from ark.progress import Progress
 from ark.repository import threads
@@ -52,11 +52,13 @@ class Reading(msgspec.Struct):
     check: bool
     leave_index_out: bool
     count_rows: bool = False
+    scrub: bool = False  # Store nothing that is left over from deleted rows.
 
     size: int = 0
     inspected: Any = None
     rows: int | None = None  # None if they were not counted
     rebuild: tuple[str, ...] = ()
+    may_hold_leftovers: bool = False  # `scrub` was set, and could not be carried out in full.
     stamp: stamps.Stamp | None = None
     written_ns: int = 0  # see `last_write_ns`
 
@@ -94,7 +96,7 @@ def _read(path: str, file: BinaryIO, reading: Reading) -> None:
         try:
             if in_place and _read_in_place(path, file, reading, uses_wal=uses_wal):
                 return
-        except _OutOfTime:
+        except (_OutOfTime, leftovers.NeedsVacuum):
             pass
         except sqlite3.Error as error:
             if not _is_read_only(error):
@@ -214,8 +216,11 @@ def _one_round(
     if held_bytes < reading.size:
         raise DatabaseDamaged("the file is shorter than its header says")
     held_at = _version(reader, file)
-    omitted = b""
-    if reading.leave_index_out:
+    omitted, stored_file = b"", file
+    if reading.scrub:
+        with _until(deadline, reader):
+            reading.rebuild, omitted, stored_file = leftovers.hide(readers, file, page_bytes, pages)
+    elif reading.leave_index_out:
         with _until(deadline, reader):
             reading.rebuild, omitted = search_index.pages_to_omit(readers, file, page_bytes, pages)
 
@@ -223,7 +228,7 @@ def _one_round(
     with threads.pool(1) as beside:
         examined = beside.submit(_examine, readers, reading, deadline)
         try:
-            for read_bytes in reading.pages.sync(file, page_bytes, pages, omitted):
+            for read_bytes in reading.pages.sync(stored_file, page_bytes, pages, omitted):
                 reading.progress.advance(read_bytes)
                 stored = reading.pages.stored_bytes - stored_before
                 if held and ((most_bytes and stored > most_bytes) or time.monotonic() > deadline):
@@ -293,7 +298,13 @@ def _read_a_copy(path: str, reading: Reading, *, uses_wal: bool) -> None:
             _require_own_log(copy, reader)
             reader.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
             _begin(reader)
-            _one_round([reader], file, reading)
+            try:
+                _one_round([reader], file, reading)
+            except leftovers.NeedsVacuum:
+                _let_go([reader])
+                reading.scrub, reading.may_hold_leftovers = False, not leftovers.vacuum(reader)
+                _begin(reader)
+                _one_round([reader], file, reading)
         settled = stamps.is_settled(*stamp[1:3], *stamp[5:6], now_ns=started_ns)
         reading.stamp = stamp if settled else None
 

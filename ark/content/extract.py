@@ -44,7 +44,7 @@ def extract(
     """Write each file or database at its path, which must not exist, with its mode and time.
 
     Long runs of zeros in a file are left as holes, so that a sparse file stays sparse.
-    Without `rebuild`, a database saved without its search index is good only for reading rows.
+    Without `rebuild`, a database that was saved without its search index gets an empty one.
     """
     result = Extracted()
     whole: dict[bytes, list[str]] = defaultdict(list)
@@ -97,9 +97,11 @@ def extract(
         node = nodes[path]
         try:
             if path not in result.failed:
+                if node.rebuild:
+                    search_index.make_sound(path, node.rebuild, omitted, page_bytes)
                 if rebuild and node.rebuild:
                     progress.stage("Rebuilding the search index")
-                    if advice := search_index.rebuild(path, node.rebuild, omitted, page_bytes):
+                    if advice := search_index.rebuild(path, node.rebuild):
                         result.warnings[path] = advice
                 set_metadata(path, node)
         except OSError as error:

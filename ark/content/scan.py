@@ -97,6 +97,7 @@ class Scanner(msgspec.Struct):
     carry: bool = True
     is_whole: Callable[[Node], bool] = lambda node: True
     leave_index_out: bool = False
+    scrubbed: Collection[str] = ()  # The databases at these places are saved without leftovers.
     check: bool = True
     is_accepted: Callable[[str], bool] = lambda place: False  # as being SQLite no longer
     # For a safety snapshot, which must hold the very bytes that a restore is about to destroy:
@@ -381,6 +382,7 @@ class Scanner(msgspec.Struct):
             reading = Reading(
                 pages, self.sink, self.progress, self.scratch, inspect, check, omit, counts
             )
+            reading.scrub = place in self.scrubbed
             read_database(path, file, reading)
             stat = os.fstat(file.fileno())
         chunks = maps.write(pages.map, self.sink)

@@ -9,27 +9,31 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import BinaryIO
 
-from ark.content import sqlite
+from ark.content import page_uses, sqlite
 from ark.content.sqlite import quoted
 
 _TABLE_LEAF, _INDEX_LEAF = 0x0D, 0x0A
 _SHADOWS = {"_data": _TABLE_LEAF, "_idx": _INDEX_LEAF}
-_OMITTED, _KEPT = 1, 2
 _FTS5 = re.compile(r"\busing\s+fts5\s*\(", re.IGNORECASE)
 # With these options the rows that the index was built from are absent, or may have changed.
 _UNPROVABLE = re.compile(r"\b(content|contentless_\w+|locale)\s*=", re.IGNORECASE)
+_SOURCE = re.compile(r"""\bcontent\s*=\s*['"]?(\w+)['"]?\s*[,)]""", re.IGNORECASE)
 
 
-def _rebuildable(connection: sqlite3.Connection) -> list[str]:
-    rows = connection.execute("SELECT name, sql FROM sqlite_master WHERE type = 'table'")
+def rebuildable(connection: sqlite3.Connection, *, external: bool = False) -> list[str]:
+    """List the FTS5 tables that a restore can fill again.
+
+    With `external`, that includes an index of the rows of another table or view. It comes back as
+    an index of all those rows, whichever it held before.
+    """
+    rows = connection.execute("SELECT name, sql FROM sqlite_master WHERE type IN ('table', 'view')")
     tables = dict(rows.fetchall())
     found = []
     for name, sql in tables.items():
         if (
             (sql or "").upper().startswith("CREATE VIRTUAL TABLE")
             and _FTS5.search(sql)
-            and not _UNPROVABLE.search(sql)
-            and all(name + suffix in tables for suffix in ("_content", *_SHADOWS))
+            and all(name + suffix in tables for suffix in _SHADOWS)
         ):
             # A bare connection has only the built-in tokenizers.
             with closing(sqlite3.connect(":memory:")) as bare:
@@ -38,72 +42,37 @@ def _rebuildable(connection: sqlite3.Connection) -> list[str]:
                 except sqlite3.Error:
                     continue
                 # SQLite takes abbreviated options too, so only this shows whose table that is.
-                if sqlite.columns(bare, name + "_content"):
-                    found.append(name)
+                has_rows = name + "_content" in tables and sqlite.columns(bare, name + "_content")
+            source = _SOURCE.search(sql) if external else None
+            if (has_rows and not _UNPROVABLE.search(sql)) or (source and source[1] in tables):
+                found.append(name)
     return sorted(found)
 
 
-def _pages_of(reader: sqlite3.Connection, table: str) -> str | None:
-    query = "SELECT group_concat(pageno) FROM dbstat WHERE name = ?"
-    numbers: str | None = reader.execute(query, [table]).fetchone()[0]
-    return numbers
+def shadows_of(indexes: Iterable[str]) -> set[str]:
+    """Name the tables that hold the indexes' own pages."""
+    return {index + suffix for index in indexes for suffix in _SHADOWS}
+
+
+def can_omit(connection: sqlite3.Connection, file: BinaryIO) -> bool:
+    """Pointer maps and reserved bytes would have to be rebuilt too."""
+    file.seek(0)
+    return not file.read(100)[20] and not sqlite.pragma(connection, "auto_vacuum")
 
 
 def pages_to_omit(
     readers: Sequence[sqlite3.Connection], file: BinaryIO, page_bytes: int, pages: int
 ) -> tuple[tuple[str, ...], bytes]:
     """The indexes to leave out, and a 1 for each of their pages and each free page."""
-    connection = readers[0]
-    file.seek(0)
-    header = file.read(100)
-    # Pointer maps and reserved bytes would have to be rebuilt too.
-    plain = not header[20] and not sqlite.pragma(connection, "auto_vacuum")
-    indexes = _rebuildable(connection) if plain else []
-    if not indexes:
-        return (), b""
-    shadows = {index + suffix for index in indexes for suffix in _SHADOWS}
-    uses = bytearray(pages + 1)  # by page number: 0 for none yet, else _KEPT or _OMITTED
-
-    def claim(numbers: Iterable[int], use: int) -> bool:
-        for number in numbers:
-            if not 0 < number <= pages or uses[number]:
-                return False
-            uses[number] = use
-        return True
-
-    # In a damaged file an index or the free list can name a page that holds rows, and no check of
-    # a single table shows it. So every table is walked, and no page may have two owners.
-    query = "SELECT name FROM sqlite_master WHERE rootpage > 0"
-    try:
-        tables = [*(name for (name,) in connection.execute(query)), "sqlite_schema"]
-        owned = list(sqlite.share_out(readers, _pages_of, tables))
-        for table, numbers in zip(tables, owned, strict=True):
-            use = _OMITTED if table in shadows else _KEPT
-            if not numbers or not claim(map(int, numbers.split(",")), use):
-                return (), b""
-    except sqlite3.Error as error:
-        if sqlite.code_of(error) != sqlite3.SQLITE_ERROR:  # else this SQLite has no dbstat
-            raise
-        return (), b""
-
-    (trunk,) = struct.unpack_from(">I", header, 32)
-    while trunk:
-        if not claim([trunk], _OMITTED):
-            return (), b""
-        file.seek((trunk - 1) * page_bytes)
-        content = file.read(page_bytes)
-        trunk, leaves = struct.unpack_from(">II", content)
-        most = page_bytes // 4 - 2
-        if leaves > most or not claim(struct.unpack_from(f">{leaves}I", content, 8), _OMITTED):
-            return (), b""
-    return tuple(indexes), bytes(uses[1:]).replace(bytes([_KEPT]), b"\0")
+    indexes = rebuildable(readers[0]) if can_omit(readers[0], file) else []
+    uses = indexes and page_uses.survey(readers, file, page_bytes, pages, shadows_of(indexes))
+    return (tuple(indexes), page_uses.omitted(uses)) if uses else ((), b"")
 
 
-def rebuild(path: str, indexes: Sequence[str], omitted: Sequence[int], page_bytes: int) -> str:
-    """Make a file whose `omitted` pages are zeros into a sound database, and fill its indexes.
+def make_sound(path: str, indexes: Sequence[str], omitted: Sequence[int], page_bytes: int) -> None:
+    """Make a file whose `omitted` pages are zeros into a sound database, with empty indexes.
 
     No row moves: each index gets empty root pages, and its other pages become the free list.
-    Returns "", or what to do where this SQLite cannot fill an index. The rows are whole either way.
     """
     with closing(sqlite.connect(path, immutable=True)) as connection:
         root_of = dict(connection.execute("SELECT name, rootpage FROM sqlite_master").fetchall())
@@ -114,11 +83,17 @@ def rebuild(path: str, indexes: Sequence[str], omitted: Sequence[int], page_byte
             file.write(_root_page(kind, page_bytes))
         _write_free_list(file, [page for page in omitted if page not in roots], page_bytes)
 
+
+def rebuild(path: str, indexes: Sequence[str]) -> str:
+    """Fill the indexes of a database that `make_sound` has prepared.
+
+    Returns "", or what to do where this SQLite cannot fill an index. The rows are whole either way.
+    """
     with closing(sqlite.connect(path, "rw")) as connection:
         journal_mode = connection.execute("PRAGMA journal_mode").fetchone()[0]
         connection.execute("PRAGMA journal_mode = OFF")
         connection.execute("PRAGMA synchronous = OFF")
-        unfilled = [index for index in indexes if not _fill(connection, index)]
+        unfilled = [index for index in indexes if not fill(connection, index)]
         if journal_mode == "wal":
             connection.execute("PRAGMA journal_mode = WAL")
     if not unfilled:
@@ -146,7 +121,7 @@ def _fill_statement(index: str) -> str:
     return f"INSERT INTO {quoted(index)}({quoted(index)}) VALUES ('rebuild')"
 
 
-def _fill(connection: sqlite3.Connection, index: str) -> bool:
+def fill(connection: sqlite3.Connection, index: str) -> bool:
     try:
         connection.execute(_fill_statement(index))
     except sqlite3.OperationalError as error:

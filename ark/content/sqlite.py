@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import sqlite3
 import sys
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Container, Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -92,11 +92,11 @@ def share_out(
         yield from pool.map(take_turn, tables)
 
 
-def find_damage(*readers: sqlite3.Connection) -> str | None:
+def find_damage(*readers: sqlite3.Connection, but_for: Container[str] = ()) -> str | None:
     """Check the structure of each ordinary table. Virtual ones may need a missing extension."""
     query = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
     try:
-        tables = [name for (name,) in readers[0].execute(query)]
+        tables = [name for (name,) in readers[0].execute(query) if name not in but_for]
         with closing(share_out(readers, _damage_in, tables)) as findings:
             return next(filter(None, findings), None)
     except sqlite3.Error as error:
