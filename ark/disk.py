@@ -83,13 +83,7 @@ def private_folder(path: Path) -> Path:
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """A private folder that is removed afterwards, or by a later run if this one is killed."""
-    private_folder(parent)
-    for marker in parent.glob("*.lock"):
-        with suppress(Busy, OSError):
-            if time.time() - marker.stat().st_mtime > 60:  # else its lock may not be taken yet
-                with locked(marker, 0, ""):
-                    remove_tree(marker.with_suffix(""))
-                marker.unlink()
+    clear_scratch(private_folder(parent), older_than_seconds=60)  # A newer one may lock it yet.
     folder = parent / os.urandom(8).hex()
     marker = folder.with_suffix(".lock")
     try:
@@ -100,6 +94,16 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
                 remove_tree(folder)
     finally:
         marker.unlink(missing_ok=True)
+
+
+def clear_scratch(parent: Path, older_than_seconds: float) -> None:
+    """Remove the scratch folders that killed runs have left."""
+    for marker in parent.glob("*.lock"):
+        with suppress(Busy, OSError):
+            if time.time() - marker.stat().st_mtime > older_than_seconds:
+                with locked(marker, 0, ""):
+                    remove_tree(marker.with_suffix(""))
+                marker.unlink()
 
 
 def remove_tree(folder: Path) -> None:

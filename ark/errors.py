@@ -40,6 +40,10 @@ class LeftAlone(Busy):
         super().__init__(f"{why}, and was left alone. Run the restore again.")
 
 
+class ErasedMeanwhile(Busy):
+    """An erase has rewritten snapshots that this run had read already."""
+
+
 class NoRepository(ArkError):
     code = "no_repository"
     exit_code = 10

@@ -33,7 +33,7 @@ from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 from msgspec.msgpack import decode
 
 MAGIC, HEADER = b"ARK\x01", 36
-FEATURES = {"omitted-pages", "layered-maps", "history"}
+FEATURES = {"omitted-pages", "layered-maps", "history", "revisions"}
 Change = namedtuple(
     "Change",
     "sequence number snapshot parent time piece verb key new_key name fate level reason names among"
@@ -93,7 +93,9 @@ class Repository:
     def load(self, name, size):
         if name.startswith("snapshots/"):
             snapshot = decode(zstandard.decompress(self.read(name, HEADER, size)))
-            self.snapshots[snapshot["id"]] = snapshot
+            known = self.snapshots.get(snapshot["id"], {})
+            if snapshot.get("revision", 0) >= known.get("revision", 0):
+                self.snapshots[snapshot["id"]] = snapshot
             return
         length = int.from_bytes(self.read(name, size - 20, 20), "big")
         _, ids, lengths = decode(self.read(name, size - 20 - length, length))

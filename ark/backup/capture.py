@@ -20,6 +20,7 @@ from ark.machine.config import Config
 from ark.progress import Progress
 from ark.repository.commit import commit, secure
 from ark.repository.crypto import fresh_id
+from ark.repository.erases import scrubbed_databases
 from ark.repository.model import (
     HISTORY,
     LAYERED_MAPS,
@@ -60,6 +61,7 @@ class Capture(HomeReader):
             progress=progress,
             is_whole=self.is_whole,
             leave_index_out=config.settings.search_index == "rebuild",
+            scrubbed=scrubbed_databases(repository, parent.home) if parent else (),
         )
         super().__init__(scanner, rules, View(repository, parent) if parent else None)
 
@@ -102,7 +104,7 @@ class Capture(HomeReader):
         """Describe what was read as a snapshot. Its manifest lists all pieces, or `only` some."""
         pieces = inventory.pieces() if only is None else only
         listed = {piece: items for piece in pieces if (items := inventory.items(piece))}
-        omitted = self.scanner.leave_index_out or (
+        omitted = bool(self.scanner.leave_index_out or self.scanner.scrubbed) or (
             self.parent is not None and OMITTED_PAGES in self.parent.snapshot.features
         )
         fields.setdefault("id", fresh_id(8))

@@ -16,7 +16,7 @@ from ark.backup.large_files import LargeFile, new_large_files
 from ark.backup.live import stamps_name
 from ark.backup.reader import rules_for
 from ark.content.stamps import Stamps
-from ark.errors import ArkError, Damaged, UsageError
+from ark.errors import ArkError, Damaged, ErasedMeanwhile, UsageError
 from ark.hermes import brain
 from ark.hermes.home import split_profile
 from ark.hermes.kinds import document_at
@@ -94,11 +94,14 @@ def _backup(machine: Machine, options: BackupOptions, progress: Progress) -> Bac
     attempt = partial(_BackupRun, machine, repository, identity, options, progress)
     try:
         outcome = attempt().run(options.checkpoint)
+    except ErasedMeanwhile:
+        repository.catch_up()
+        outcome = attempt().run(options.checkpoint)
     except Damaged:
         # Something that this run counted on is gone from the repository. Now that this is known,
         # reading the whole home stores it again, or leaves it out and says so.
         record_bad_chunks(repository)
-        repository.refresh("records", "packs")
+        repository.catch_up()
         outcome = attempt(after_damage=True).run(checkpoint=False)
     record_bad_chunks(repository)
     if options.label:
@@ -181,6 +184,9 @@ class _BackupRun(msgspec.Struct, dict=True):
         """Read the history afresh, since another run may have committed after the listing."""
         repository, identity = self.repository, self.identity
         runs = homes.runs(*self.where)
+        if runs.erase and all(r.id != runs.erase for r in repository.records.values()):
+            repository.refresh("records")
+        repository.check_no_new_erase()
         ours = [runs.head, *runs.attempted] if runs.head else runs.attempted
         if not all(snapshot_id in repository.ledger.saved for snapshot_id in ours):
             repository.refresh("snapshots", "records", "packs")
@@ -225,7 +231,7 @@ class _BackupRun(msgspec.Struct, dict=True):
         problems, warnings = list(dict.fromkeys(findings.problems)), inventory.warnings()
         with homes.edit_runs(*self.where) as runs:
             runs.head, runs.sequence, runs.attempted = saved.id, saved.sequence, []
-            runs.restore = ""
+            runs.restore = runs.erase = ""
             runs.checked_at, runs.problems = self.repository.now(), list(snapshot.problems)
             if checkpoint:
                 runs.skipped |= coverage.skipped(findings)

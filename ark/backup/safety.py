@@ -19,7 +19,7 @@ from ark.progress import Progress
 from ark.repository.model import PieceKey, Snapshot, join
 from ark.repository.repo import Repository
 from ark.repository.view import View
-from ark.repository.writer import ChunkWriter
+from ark.repository.writer import ChunkWriter, Sink
 
 STEP_CHUNK_BYTES = 2**20
 
@@ -72,10 +72,12 @@ def take_safety(
             listed,
             kind="safety",
             scope=tuple(sorted({*inside, *outside})),
-            steps=tuple(
-                writer.add(steps[start : start + STEP_CHUNK_BYTES], "structure")
-                for start in range(0, len(steps), STEP_CHUNK_BYTES)
-            ),
+            steps=write_steps(writer, steps),
         )
         capture.commit(snapshot)
     return View(repository, snapshot, capture.structure)
+
+
+def write_steps(sink: Sink, steps: bytes) -> tuple[bytes, ...]:
+    starts = range(0, len(steps), STEP_CHUNK_BYTES)
+    return tuple(sink.add(steps[start : start + STEP_CHUNK_BYTES], "structure") for start in starts)

@@ -40,6 +40,7 @@ SECTIONS = {
         **dict.fromkeys(["verify", "repair"], "verify"),
         "prune": "prune",
         **dict.fromkeys(["forget", "undelete", "pin", "unpin"], "forget"),
+        "erase": "erase",
         **dict.fromkeys(["key", "kit"], "keys"),
         "settings": "settings",
         "completion": "completion",

@@ -22,6 +22,8 @@ class CopyRecord(msgspec.Struct):
     error: str = ""  # why the last push or lock extension failed
     sequences: dict[str, int] = {}  # by writer: its newest snapshot that the copy holds
     locked_until: float | None = None  # the earliest end of a lock on what the copy needs
+    # By mark: what each erase was of, which has not been carried out there.
+    unerased: dict[str, str] = {}
 
     verified_at: float | None = None
     damage: str = ""  # what the last verify found
@@ -43,6 +45,14 @@ class CopyStatus(CopyRecord, kw_only=True):
     @property
     def is_bucket(self) -> bool:
         return not traits(self.url).on_disk
+
+    @property
+    def unerased_note(self) -> str:
+        what = " and ".join(dict.fromkeys(self.unerased.values()))
+        return (
+            f"An erase is unfinished: {self.name or 'the main repository'} may still hold {what}"
+            " that you erased. Run the same `ark erase` again."
+        )
 
 
 def load(copy: Copy, repository_id: str) -> CopyRecord:

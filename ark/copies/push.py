@@ -17,6 +17,7 @@ from ark.machine.copy import Copy, all_copies
 from ark.machine.opener import Opener
 from ark.progress import SILENT, Progress
 from ark.prune.spent_records import stale_indexes
+from ark.repository import erases
 from ark.repository.records import Bad
 from ark.repository.repo import Repository
 
@@ -37,9 +38,11 @@ class _Stock(msgspec.Struct):
     bad_records: set[str] = set()
 
 
-def push_all(opener: Opener, progress: Progress = SILENT) -> list[Pushed]:
+def push_all(
+    opener: Opener, progress: Progress = SILENT, *, despite_erase: bool = False
+) -> list[Pushed]:
     """Push to each remote, and renew the main repository's locks. No failure stops the rest."""
-    results = [push(copy, progress) for copy in all_copies(opener)[1:]]
+    results = [push(c, progress, despite_erase=despite_erase) for c in all_copies(opener)[1:]]
     copy, main = Copy(opener), opener.open()
     expected_objects.note(copy, main)
     if copy.location.lock_days:
@@ -53,7 +56,7 @@ def push_all(opener: Opener, progress: Progress = SILENT) -> list[Pushed]:
     return results
 
 
-def push(copy: Copy, progress: Progress = SILENT) -> Pushed:
+def push(copy: Copy, progress: Progress = SILENT, *, despite_erase: bool = False) -> Pushed:
     """Push to one remote. This raises only where the main repository does not open."""
     main, name = copy.opener.open(), copy.name
     repository_id, copied = main.key.repository_id, Copied()
@@ -63,6 +66,10 @@ def push(copy: Copy, progress: Progress = SILENT) -> Pushed:
             copy.opener.folder.lock(lock, BUSY_SECONDS, f"Another push to {name} is under way."),
             remotes.open_remote(copy, main) as remote,
         ):
+            if despite_erase:
+                erases.accept(main, erases.missed(main, remote))
+            with copy_status.edit(copy, repository_id) as state:
+                state.unerased |= {r.mark: r.what for r in erases.missed(remote, main)}
             try:
                 copied = _send(copy, main, remote, progress)
             except ArkError as failure:
@@ -88,7 +95,8 @@ def _send(copy: Copy, main: Repository, remote: Repository, progress: Progress) 
     before = copy.load("stock", _Stock, main.key.repository_id)
     bad_records = {record.id for record in remote.ledger.records(Bad)}
     whole = before.packs <= remote.listed.keys() and bad_records <= before.bad_records
-    copied = transfer(main, remote, progress, thorough=not (whole and before.packs))
+    thorough, unerased = not (whole and before.packs), erases.unerased_homes(main, remote)
+    copied = transfer(main, remote, progress, thorough=thorough, unerased=unerased)
     if copied.stored_bytes:
         for group in stale_indexes(remote, (), lasting=True):  # a push removes no old one
             remote.put_index(group)
@@ -115,11 +123,15 @@ def main_is_gone(opener: Opener) -> bool:
     return not remotes.listing_or_nothing(Copy(opener).store())
 
 
-def pull(copy: Copy, progress: Progress = SILENT, *, create: bool = False) -> Copied:
+def pull(
+    copy: Copy, progress: Progress = SILENT, *, create: bool = False, despite_erase: bool = False
+) -> Copied:
     """With `create`, a main repository that has vanished or never was is made from the remote."""
     opener, folder = copy.opener, copy.opener.folder
     opener.config.check_apart()
     remote, own = copy.open(join=True), Copy(opener)
+    # Only this machine's own note tells of an erase that was cut short, or whose copy is gone.
+    is_unerased = not despite_erase and copy_status.load(copy, remote.key.repository_id).unerased
     try:
         main, create = own.open(join=True), False
     except NoRepository:
@@ -129,7 +141,14 @@ def pull(copy: Copy, progress: Progress = SILENT, *, create: bool = False) -> Co
         remotes.start_copy(remote, own.store())
         opener.remember(own.location, remote.key)
         main = own.open()
-    copied = transfer(remote, main, progress, thorough=True)
+    unerased = set() if despite_erase else erases.unerased_homes(remote, main)
+    unerased |= {snapshot.home for snapshot in remote.snapshots.values() if is_unerased}
+    copied = transfer(remote, main, progress, thorough=True, unerased=unerased)
+    if despite_erase:  # The user has given that erase up, so nothing should go on asking for it.
+        with suppress(StoreError):
+            erases.accept(remote, erases.missed(remote, main))
+        with copy_status.edit(copy, remote.key.repository_id) as state:
+            state.unerased = {}
     for identity in homes.known(folder) if create else ():
         head = homes.runs(folder, identity.id, main.key.repository_id).head
         if head and head not in main.ledger.saved:

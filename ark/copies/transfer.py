@@ -10,7 +10,7 @@ import msgspec
 from ark.errors import Damaged, Missing, StoreError, Unsupported, Withheld
 from ark.progress import SILENT, Progress
 from ark.prune.retention import worth_copying
-from ark.repository import keys
+from ark.repository import erases, keys
 from ark.repository.commit import commit, copy_chunks, record_bad_chunks
 from ark.repository.damage_impact import impacts
 from ark.repository.ledger import Saved
@@ -32,6 +32,7 @@ class Copied(msgspec.Struct):
     damaged: list[str] = []  # snapshots that no copy can supply whole
     unsupported: list[str] = []  # those that need a later Ark
     damaged_keys: list[str] = []
+    unerased: int = 0  # snapshots that may hold what was erased from the destination
     withheld: Withheld | None = None  # why the source did not give all that was wanted
 
     @property
@@ -45,6 +46,12 @@ class Copied(msgspec.Struct):
             )
             if names
         ]
+        if self.unerased:
+            said.append(
+                f"Ark left {count(self.unerased, 'snapshot')} behind, so as not to bring back what"
+                " was erased. Run the same `ark erase` again while both copies can be reached or,"
+                " to copy them as they are, add --despite-erase."
+            )
         if self.withheld:
             said.append(f"Not everything could be copied. {self.withheld}")
         return " ".join(said) or None
@@ -56,8 +63,9 @@ def transfer(
     progress: Progress = SILENT,
     *,
     thorough: bool = False,
+    unerased: Collection[str] = (),
 ) -> Copied:
-    """Copy what the destination lacks.
+    """Copy what the destination lacks, except of the homes whose ids are in `unerased`.
 
     With `thorough`, shared snapshots also get lost chunks back.
     """
@@ -75,6 +83,9 @@ def transfer(
     lost = {keep.snapshot for keep in source.ledger.records(Keep) if keep.object in damaged}
     copied.damaged += sorted(lost - held - source.ledger.saved.keys())
     wanted = _wanted(source, destination)
+    copied.unerased = sum(snapshot.home in unerased for snapshot in wanted)
+    wanted = [snapshot for snapshot in wanted if snapshot.home not in unerased]
+    erases.inherit(source, destination)
     copied.unsupported = [s.id for s in wanted if not KNOWN_FEATURES.issuperset(s.features)]
     wanted = [snapshot for snapshot in wanted if snapshot.id not in copied.unsupported]
 
@@ -84,10 +95,10 @@ def transfer(
         copied.damaged += [snapshot.id for snapshot in batch if snapshot.id not in ids]
         if whole:
             # Before the keep records, so that no prune finds a pinned snapshot without its pin.
-            copy_records(source, destination, ids)
+            copy_records(source, destination, ids, unerased)
             commit(destination, whole, needed, source)
             copied.snapshots += len(ids - held)
-    copy_records(source, destination, held | destination.ledger.kept_ids())
+    copy_records(source, destination, held | destination.ledger.kept_ids(), unerased)
 
     for name, error in source.withheld.items():
         # What a withheld pack keeps from being copied is not known to be damaged.
@@ -98,7 +109,10 @@ def transfer(
     if copied.snapshots:
         _write_off_replaced(destination)
     if thorough:
-        shared = [saved.snapshot for saved in source.ledger.kept() if saved.snapshot.id in held]
+        # The other side's revision of a snapshot could hold what was erased from this one.
+        theirs = (saved.snapshot for saved in source.ledger.kept() if saved.snapshot.id in held)
+        ours = destination.ledger.saved
+        shared = [each for each in theirs if each.id in ours and ours[each.id].snapshot == each]
         copy_content(source, destination, shared, progress)
     with suppress(StoreError):  # the source may be read-only
         record_bad_chunks(source)
@@ -189,12 +203,22 @@ def copy_content(
     return whole, Needs.despite_damage(source, whole, vouched).chunks
 
 
-def copy_records(source: Repository, destination: Repository, snapshots: Collection[str]) -> None:
-    """Copy the given snapshots' labels and pins, and all dismissals, restores and policies."""
+def copy_records(
+    source: Repository,
+    destination: Repository,
+    snapshots: Collection[str],
+    unerased: Collection[str] = (),
+) -> None:
+    """Copy the given snapshots' labels and pins, and all dismissals, restores and policies.
+
+    Those of the homes in `unerased` stay behind.
+    """
+    snapshots = set(snapshots) - {s.id for s in source.snapshots.values() if s.home in unerased}
     known = {record.id for record in destination.records.values()}
     for record in sorted(source.records.values(), key=lambda record: record.time):
         marks = isinstance(record, Label | Pin) and record.snapshot in snapshots
-        if record.id not in known and (marks or isinstance(record, OF_A_HOME)):
+        is_of_home = isinstance(record, OF_A_HOME) and record.home not in unerased
+        if record.id not in known and (marks or is_of_home):
             destination.put_record(record)
             known.add(record.id)
 

@@ -30,6 +30,7 @@ class Runs(msgspec.Struct):
     sequence: int = 0
     attempted: list[str] = []  # snapshots begun since `head`; a crash may have left one kept
     restore: str = ""  # the id of the last record of a restore or undo
+    erase: str = ""  # the id of the record of an erase that no backup has followed yet
     read_at: float = 0.0  # the last run that read everything, changed or not
     checked_at: float = 0.0  # the last run of any kind
     problems: list[Problem] = []

@@ -11,6 +11,7 @@ from ark.errors import Damaged, StoreError, Unsupported
 from ark.history.chain import History
 from ark.machine.opener import Opener
 from ark.progress import Progress
+from ark.repository import erases
 from ark.repository.commit import commit
 from ark.repository.model import KNOWN_FEATURES, Snapshot
 from ark.repository.repo import Repository, list_repository
@@ -18,29 +19,35 @@ from ark.schedule import state
 from ark.store.base import Location, Store
 from ark.store.registry import backend, open_originals, traits
 from ark.text import DAY, count
+from ark.verify.rescue import Past
 
 
 def copy_snapshots(
-    source: Repository, destination: Repository, snapshots: list[Snapshot], progress: Progress
+    source: Past, destination: Repository, snapshots: list[Snapshot], progress: Progress
 ) -> list[Snapshot]:
-    """Have the destination keep the snapshots, even if it forgot them.
+    """Have the destination keep the snapshots as they are, even if it forgot or rewrote them.
 
     Return the damaged snapshots.
     """
-    held = destination.ledger.kept_ids()
+    held = {saved.snapshot.id: saved.snapshot for saved in destination.ledger.kept()}
+    rewritten = {s.id for s in snapshots if s.id in source.unerased and held.get(s.id, s) != s}
+    erases.inherit(source, destination)
+    erases.accept(destination, erases.missed(destination, source))
     understood = [s for s in snapshots if KNOWN_FEATURES.issuperset(s.features)]
     whole, needed = copy_content(source, destination, understood, progress)
     ids = {snapshot.id for snapshot in whole}
     copy_records(source, destination, ids)
-    if new := sorted((s for s in whole if s.id not in held), key=lambda s: (s.sequence, s.time)):
-        commit(destination, new, needed, source)
+    new = [s for s in whole if s.id not in held]
+    new += (s.revised(held[s.id].revision + 1) for s in whole if s.id in rewritten)
+    if new:
+        commit(destination, sorted(new, key=lambda s: (s.sequence, s.time)), needed, source)
     return [snapshot for snapshot in snapshots if snapshot.id not in ids]
 
 
 def mend(
     opener: Opener,
     location: Location,
-    past: Repository,
+    past: Past,
     snapshots: list[Snapshot],
     essential: Collection[str],
     progress: Progress,
@@ -62,6 +69,8 @@ def mend(
                     " somebody else has them."
                 )
             notes.append(note)
+        elif past.unerased:
+            copy_snapshots(past, present, snapshots, progress)
         if revoked := present.revoked() & set(past.key_names()) - past.revoked():
             notes.append(
                 f"{count(len(revoked), 'key')} that opened the backups had been removed, and will"

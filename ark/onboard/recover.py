@@ -24,6 +24,7 @@ from ark.onboard.joining import Aside
 from ark.progress import Progress
 from ark.prune import retention
 from ark.repository.model import Problem, Snapshot
+from ark.repository.records import Erase
 from ark.restore.apply.run import apply
 from ark.restore.plan.planning import plan_restore
 from ark.schedule.service import credentials_of
@@ -94,6 +95,14 @@ def plan(
         history = unfinished.history_before(machine, history, earlier)
         snapshot_text = earlier.named
     chosen = recoverable.choose(history, snapshot_text)
+    if back := [saved for saved in history.saved if saved.snapshot.id in past.unerased]:
+        erased = history.records(Erase)
+        when = f" on {local_time(erased[-1].time)}" if erased else ""
+        chosen.notes.append(
+            f"Something was erased{when}. The store still holds {count(len(back), 'snapshot')} from"
+            " before that, so it comes back. If the erase was yours, run it again afterwards. If"
+            " not, change the storage's credentials: somebody else has them."
+        )
     if earlier and unfinished.overwrites_new_work(machine.config, chosen, earlier):
         chosen.exact = False
         chosen.notes.append(

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ark import debug
-from ark.errors import ArkError, Damaged, StoreFull, UsageError
+from ark.errors import ArkError, Damaged, ErasedMeanwhile, StoreFull, UsageError
 from ark.machine import homes
 from ark.machine.copy import Copy
 from ark.machine.opener import Opener
@@ -353,6 +353,12 @@ def _copy_out(
             raise preconditions.missing_chunks(repository, needing) from lost
         return False  # another collector has been here since the plan was made
     record_bad_chunks(repository)
+    repository.refresh("records")
+    try:
+        repository.check_no_new_erase()
+    except ErasedMeanwhile:  # The erase may have missed these packs, which hold what it removed.
+        repository.put_record(Retire(packs=tuple(steps.written)))
+        raise
     return True
 
 

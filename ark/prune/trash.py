@@ -109,6 +109,7 @@ def expired(repository: Repository, now: float, abandoned_seconds: float) -> Exp
                 objects.update(name for name in saved.objects if name in by_object)
         if any(keep.object not in written_off for keep in saved.keeps):
             objects.update(written_off.intersection(saved.objects))
+        objects.update(saved.outdated)
         for name in saved.objects:
             if name not in by_object and now - listed[name].modified >= abandoned_seconds:
                 objects.add(name)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+
+from msgspec.structs import replace
 
 from ark.errors import Busy, Damaged, Unreadable
 from ark.grouping import grouped
 from ark.progress import SILENT, Progress
 from ark.repository import pack
+from ark.repository.crypto import fresh_id
 from ark.repository.model import Snapshot
 from ark.repository.needs import Needs
 from ark.repository.pack import Group
-from ark.repository.records import Bad, Keep
+from ark.repository.records import Bad, Forget, Keep
 from ark.repository.repo import Repository
 from ark.repository.view import Structure
 from ark.repository.vouched import Vouched
@@ -52,6 +55,7 @@ def secure(
 ) -> None:
     """See that a listed, unretired pack holds each chunk, or raise ChunksLost."""
     repository.refresh("records", "packs")
+    repository.check_no_new_erase()
     _supply(repository, chunk_ids, source)
 
 
@@ -95,11 +99,14 @@ def commit(
     snapshots: Collection[Snapshot],
     chunk_ids: Collection[bytes],
     source: Repository | None = None,
+    *,
+    trashed: Mapping[str, Forget] = {},
 ) -> None:
     """Make the snapshots count. `source` may supply some of their chunks.
 
     `chunk_ids` is all that they need, though it may leave out the pages of their histories.
     Undeleting and pinning come through here too: a second object with the same id does no harm.
+    Those in `trashed`, which gives each one's forget record by its id, stay in the trash.
     """
     repository.check_understood()
     for _ in range(MAX_ATTEMPTS):
@@ -108,7 +115,11 @@ def commit(
         secure(repository, chunk_ids, source)
         secure_history(repository, snapshots, source)
         for name, snapshot in names.items():
-            repository.put_record(Keep(object=name, snapshot=snapshot.id))
+            keep = Keep(object=name, snapshot=snapshot.id)
+            if forget := trashed.get(snapshot.id):
+                ids = {"id": fresh_id(), "keeps": (keep.id,), "snapshots": (snapshot.id,)}
+                repository.put_record(replace(forget, **ids))
+            repository.put_record(keep)
         repository.refresh("records")
         repository.check_none_withheld("records")  # it could be the one that drops this snapshot
         dropped = repository.dropped()

@@ -19,6 +19,7 @@ class Saved(msgspec.Struct):
 
     snapshot: Snapshot
     objects: list[str] = []  # several, where a writer had to start again
+    outdated: list[str] = []  # those of them that hold a revision from before an erase
     keeps: list[Keep] = []  # those that stand
     forgets: list[Forget] = []  # those that cancelled a keep, oldest first
     labels: list[Label] = []  # oldest first
@@ -68,12 +69,27 @@ class Ledger:
                     saved.forgets.sort(key=lambda forget: forget.time)
                 else:
                     saved.keeps.append(keep)
+        self._choose_revisions(snapshots)
         for label in self.records(Label):
             if label.snapshot in self.saved:
                 self.saved[label.snapshot].labels.append(label)
         for pin in self.records(Pin):
             if pin.snapshot in self.saved:
                 self.saved[pin.snapshot].pinned = pin.pinned
+
+    def _choose_revisions(self, snapshots: Mapping[str, Snapshot]) -> None:
+        """A snapshot is its highest revision that a keep record has shown to be whole.
+
+        Where two erases at once have written the same revision, every reader chooses the same one.
+        """
+        whole = {keep.object for keep in self.records(Keep)}
+        for saved in self.saved.values():
+            if len(saved.objects) > 1:
+                best = max(saved.objects, key=lambda n: (n in whole, snapshots[n].revision, n))
+                saved.snapshot = chosen = snapshots[best]
+                if best in whole and chosen.revision:
+                    others = (n for n in saved.objects if snapshots[n].revision <= chosen.revision)
+                    saved.outdated = [name for name in others if snapshots[name] != chosen]
 
     def records(self, kind: type[R]) -> list[R]:
         """List the records of one type, oldest first."""

@@ -27,7 +27,8 @@ LeftKey = NewType("LeftKey", str)
 OMITTED_PAGES = "omitted-pages"
 LAYERED_MAPS = "layered-maps"
 HISTORY = "history"
-KNOWN_FEATURES = frozenset({OMITTED_PAGES, LAYERED_MAPS, HISTORY})
+REVISIONS = "revisions"
+KNOWN_FEATURES = frozenset({OMITTED_PAGES, LAYERED_MAPS, HISTORY, REVISIONS})
 
 
 class Node(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -234,6 +235,7 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     time: Time
     kind: Literal["backup", "checkpoint", "safety", "import"]
     features: tuple[str, ...] = ()
+    revision: int = 0  # An erase writes a snapshot again under its id, with a higher revision.
 
     home: str
     home_name: str
@@ -273,6 +275,10 @@ class Snapshot(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def in_chain(self) -> bool:
         return self.kind in ("backup", "checkpoint")
+
+    def revised(self, revision: int) -> "Snapshot":
+        features = tuple(dict.fromkeys((*self.features, REVISIONS)))
+        return msgspec.structs.replace(self, features=features, revision=revision)
 
     @property
     def dated(self) -> str:

@@ -135,9 +135,23 @@ class Confirm(Record, frozen=True):
     policy: dict[str, Any]
 
 
+class Erase(Record, frozen=True):
+    """The snapshots of that home in this copy have been written again without something.
+
+    Unlike the other records of a home, it holds only for the copy that it is in.
+    """
+
+    home: str
+    mark: str  # a keyed digest of what was erased, by which a later run knows the same erase
+    round: int  # It rises when the same thing has come back and is erased again.
+    what: str  # the kind of thing in words, such as "a text", and never its name
+    databases: tuple[str, ...] = ()  # Backups leave out the leftovers in the databases here.
+
+
 ANY_RECORD: Any = functools.reduce(operator.or_, Record.__subclasses__())
 OF_A_HOME = (Dismiss, Restored, Undone, Confirm, Expire)  # Every copy gets these.
-LASTING = (*OF_A_HOME, Label, Pin, Revoke)  # Only a prune may remove these, and only much later.
+# Only a prune may remove these, and only much later.
+LASTING = (*OF_A_HOME, Label, Pin, Revoke, Erase)
 
 
 class _Typed(msgspec.Struct):

@@ -10,7 +10,7 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from ark.clock import Clock, system_time
-from ark.errors import ArkError, NoRepository, Unreadable, Unsupported, Withheld
+from ark.errors import ArkError, ErasedMeanwhile, NoRepository, Unreadable, Unsupported, Withheld
 from ark.repository import keys, model, pack
 from ark.repository.cache import Cache
 from ark.repository.catalog import Catalog, seal_object
@@ -20,7 +20,7 @@ from ark.repository.locator import Locator
 from ark.repository.model import KNOWN_FEATURES, Snapshot
 from ark.repository.pack import Group, Table
 from ark.repository.reader import ChunkReader
-from ark.repository.records import ANY_RECORD, Bad, Drop, Keep, Record, Retire, Revoke
+from ark.repository.records import ANY_RECORD, Bad, Drop, Erase, Keep, Record, Retire, Revoke
 from ark.repository.withheld import Sparing
 from ark.store.base import Stat, Store
 from ark.store.registry import traits
@@ -75,6 +75,7 @@ class Repository:
         self._ledger: Ledger | None = None
         self._check_identity()
         self._absorb("records")
+        self._known_erases = self._erases()
         self._absorb("snapshots")
         if not self.snapshots and not self.records:  # it must not pass for an empty repository
             self.check_none_withheld("snapshots", "records")
@@ -119,6 +120,23 @@ class Repository:
             others = {name: s for name, s in self.listed.items() if not name.startswith(prefix)}
             self.listed = others | {stat.name: stat for stat in fresh}
             self._absorb(folder)
+
+    def _erases(self) -> set[str]:
+        return {name for name, record in self.records.items() if isinstance(record, Erase)}
+
+    def check_no_new_erase(self) -> None:
+        """Stop a run that may be building on snapshots from before an erase."""
+        if not self._erases() <= self._known_erases:
+            raise ErasedMeanwhile(
+                f"Something was erased in {self.store.url} while this ran. Nothing is lost."
+                " Run it again."
+            )
+
+    def catch_up(self) -> None:
+        """List everything again. The caller must use nothing that it had read before."""
+        self.refresh("records")
+        self._known_erases = self._erases()
+        self.refresh("snapshots", "packs", "index")
 
     def _absorb(self, folder: str) -> None:
         if folder == "packs":
@@ -286,6 +304,8 @@ class Repository:
         self.records[name] = record
         if isinstance(record, Retire | Bad):
             self._apply_records()
+        elif isinstance(record, Erase):
+            self._known_erases.add(name)
         return name
 
     def put_index(self, group: Group) -> str:

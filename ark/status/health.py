@@ -391,6 +391,8 @@ def _of_copies(
             failed, again = f"The last drill failed for {name}.", f"ark verify --drill{option}"
             text = f"{failed} {copy.drill_error} This stands until a drill passes: {again}"
             yield Finding(f"drill-{copy.name}", text, tell=f"{failed} See why: ark status")
+        if copy.unerased:
+            yield _warning(f"unerased-{copy.name}", copy.unerased_note)
         if copy.locked_until and copy.locked_until < now:
             text = f"A lock in {name} ran out on {local_time(copy.locked_until)}. Run: ark push"
             yield _told(f"lock-{copy.name}", text)

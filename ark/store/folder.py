@@ -165,12 +165,13 @@ class FolderStore:
         return modified
 
     def _folders(self) -> builtins.list[str]:
+        """They are in S3's order, so a listing that has a record has the snapshots before it."""
         with os.scandir(self.url) as entries:
-            return [
+            return sorted(
                 entry.name
                 for entry in entries
                 if names.is_listed_folder(entry.name) and (entry.is_dir() or _dangles(entry.path))
-            ]
+            )
 
     def _entries(self, folder: str) -> builtins.list[os.DirEntry[str]]:
         path = os.path.join(self.url, folder)

@@ -14,7 +14,7 @@ from ark.copies.transfer import copy_key, copy_records, copy_revokes
 from ark.errors import ArkError, Missing, Unreadable, Unsupported
 from ark.machine.copy import Copy, all_copies
 from ark.progress import SILENT, Progress
-from ark.repository import model
+from ark.repository import erases, model
 from ark.repository.commit import commit, copy_chunks
 from ark.repository.damage_impact import impacts
 from ark.repository.model import Snapshot
@@ -163,7 +163,8 @@ class _Mender:
         repository = self._repository
         before = set(repository.records)
         for other in self._others if damaged or returning else ():
-            copy_records(other, repository, {*repository.ledger.saved, *returning})
+            unerased = erases.unerased_homes(other, repository)
+            copy_records(other, repository, {*repository.ledger.saved, *returning}, unerased)
             copy_revokes(other, repository)
         # Another copy has its records under other names, so only their kinds can be matched.
         supplied = Counter(map(_kind, repository.records.keys() - before))
@@ -192,12 +193,16 @@ class _Mender:
         ledger = repository.ledger
         names = {*expected_objects.ids_by_object(repository, before), *self._damaged("snapshots")}
         names = names.union(k.object for k in ledger.records(Keep)) - repository.snapshots.keys()
-        available = {s.id: s for other in self._others for s in other.snapshots.values()}
+        available: dict[str, Snapshot] = {}
+        for other in self._others:
+            unerased = erases.unerased_homes(other, repository)
+            theirs = (saved.snapshot for saved in other.ledger.saved.values())
+            available |= {each.id: each for each in theirs if each.home not in unerased}
         bodies = cached_metadata.remembered(self._config.folder, repository, names)
-        for name, body in bodies.items():
-            snapshot = model.decode(body, Snapshot, name)
+        remembered = {name: model.decode(body, Snapshot, name) for name, body in bodies.items()}
+        for name, snapshot in sorted(remembered.items(), key=lambda row: row[1].revision):
             available[snapshot.id], before.snapshots[name] = snapshot, snapshot.id
-        available |= {snapshot.id: snapshot for snapshot in repository.snapshots.values()}
+        available |= {id_: saved.snapshot for id_, saved in ledger.saved.items()}
 
         wanted = expected_objects.missing_snapshots(repository, before)
         if keeps_are_lost:

@@ -6,6 +6,8 @@ object that cannot be read stands in the way of the others.
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from ark.clock import Clock
 from ark.errors import (
     ArkError,
@@ -22,6 +24,7 @@ from ark.machine import keyring
 from ark.machine.opener import Opener
 from ark.repository import keys
 from ark.repository.crypto import MasterKey
+from ark.repository.needs import Needs
 from ark.repository.records import Keep, Revoke
 from ark.repository.repo import Repository, list_repository
 from ark.store.base import Location, Stat, Store
@@ -70,6 +73,7 @@ class Past(Repository):
     def __init__(self, store: Store, key: MasterKey, listing: list[Stat], clock: Clock) -> None:
         super().__init__(store, key, listing, None, use_index=False, clock=clock)
         self.passed_over: dict[str, ArkError] = {}  # by name: objects that could not be read
+        self.unerased: set[str] = set()  # ids of snapshots that it shows as before an erase
 
     def keep_unclaimed(self) -> None:
         """While a keep record cannot be read, it may be the one that any unkept snapshot lacks."""
@@ -123,8 +127,32 @@ def open_past(
     store.hidden |= {name for name in past.unreadable if name.startswith("records/")}
     if store.hidden:
         past.refresh("keys", "records")
+    _see_past_erases(past, store)
     past.keep_unclaimed()
     return past
+
+
+def _see_past_erases(past: Past, store: _PastStore) -> None:
+    """Show each snapshot in its earliest revision that the store still holds whole.
+
+    Nothing tells the user's own erase from an attacker's, so the recovery says that it did this.
+    """
+    needs, kept = Needs.strict(past), {keep.object for keep in past.ledger.records(Keep)}
+    there: set[bytes] = set()
+    for saved in [saved for saved in past.ledger.saved.values() if saved.outdated]:
+        for name in sorted(kept & {*saved.outdated}, key=lambda n: past.snapshots[n].revision):
+            with suppress(Unreadable):
+                needs.add_snapshot(earlier := past.snapshots[name])
+                if all(map(past.can_read, new := needs.chunks - there)):
+                    there |= new
+                    store.hidden.update(n for n in saved.objects if past.snapshots[n] != earlier)
+                    past.unerased.add(earlier.id)
+                    break
+            needs = Needs.strict(past)
+    if past.unerased:
+        gone = {n for n, r in past.records.items() if getattr(r, "object", "") in store.hidden}
+        store.hidden |= gone
+        past.refresh("records", "snapshots")
 
 
 def _fill_gaps(past: Past) -> None:

@@ -71,8 +71,13 @@ class Ark:
         }
 
 
-def on_terminal(*args, typed="", colour=False):
-    """The real command on a pseudo-terminal: its exit code, and all that it showed."""
+def on_terminal(*args, typed="", colour=False, answers=()):
+    """The real command on a pseudo-terminal: its exit code, and all that it showed.
+
+    Each of the `answers` is a prompt and what to type once it shows. A hidden prompt needs that,
+    since it discards what was typed ahead.
+    """
+    answers = list(answers)
     ours, theirs = pty.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     env = os.environ | {"PYTHONPATH": str(ROOT), "TERM": "dumb", "NO_COLOR": "" if colour else "1"}
@@ -83,6 +88,8 @@ def on_terminal(*args, typed="", colour=False):
         try:
             while block := os.read(ours, 4096):
                 shown += block
+                if answers and answers[0][0].encode() in shown:
+                    os.write(ours, answers.pop(0)[1].encode())
         except OSError:
             pass  # how Linux says that the other end has closed
         finally:

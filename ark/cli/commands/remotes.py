@@ -117,18 +117,26 @@ def remove(run: Run, name: str) -> None:
     run.out.line(f"Removed {name} and its saved credentials. The backups at {url} are still there.")
 
 
+_despite_erase = click.option(
+    "--despite-erase", is_flag=True, help="Also copy snapshots that an erase has not reached."
+)
+
+
 @command("push")
 @click.argument("name", required=False)
 @click.option("--remote", metavar="NAME", help="Only that remote.")
-def push_command(run: Run, name: str | None, remote: str | None) -> int:
+@_despite_erase
+def push_command(run: Run, name: str | None, remote: str | None, despite_erase: bool) -> int:
     """Copy to each remote what it lacks, and extend Object Lock."""
     machine, out, name = run.machine, run.out, name or remote
     if not name and not machine.config.settings.remotes and not machine.config.settings.lock_days:
         raise UsageError(_NO_REMOTE)
     with out.progress() as progress:
-        one = [push.push(run.copy(name), progress)] if name else None
-        results = one or push.push_all(machine.opener, progress)
-    behind = {copy.name for copy in copy_status.copies(machine.opener) if copy.behind}
+        one = [push.push(run.copy(name), progress, despite_erase=despite_erase)] if name else None
+        results = one or push.push_all(machine.opener, progress, despite_erase=despite_erase)
+    copies = copy_status.copies(machine.opener)
+    behind = {copy.name for copy in copies if copy.behind}
+    out.warn(*(copy.unerased_note for copy in copies if copy.unerased))
     out.result({"pushed": results})
     for pushed in results:
         if pushed.snapshots or (pushed.stored_bytes and not pushed.error):
@@ -150,7 +158,10 @@ def push_command(run: Run, name: str | None, remote: str | None) -> int:
 @click.argument("name", required=False)
 @click.option("--remote", metavar="NAME", help="The remote, where there are several.")
 @yes_option
-def pull_command(run: Run, name: str | None, remote: str | None, yes: bool) -> int:
+@_despite_erase
+def pull_command(
+    run: Run, name: str | None, remote: str | None, yes: bool, despite_erase: bool
+) -> int:
     """Copy from a remote what the main repository lacks."""
     machine, out = run.machine, run.out
     names = [chosen] if (chosen := name or remote) else list(machine.config.settings.remotes)
@@ -163,7 +174,7 @@ def pull_command(run: Run, name: str | None, remote: str | None, yes: bool) -> i
         out.note(f"There is no repository at {url}. If its drive is unplugged, plug it in instead.")
         out.confirm(f"Make it again from {names[0]}?", yes=yes)
     with out.progress() as progress:
-        copied = push.pull(run.copy(names[0]), progress, create=create)
+        copied = push.pull(run.copy(names[0]), progress, create=create, despite_erase=despite_erase)
     fields = {"snapshots": copied.snapshots, "stored_bytes": copied.stored_bytes}
     out.result({"remote": names[0], "created": create, **fields, "problem": copied.error})
     if copied.stored_bytes:

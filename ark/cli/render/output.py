@@ -112,9 +112,12 @@ class Output:
             return
         if not self.interactive:
             raise ConfirmationNeeded("Nothing was changed. To go ahead, add --yes.")
-        sys.stdout.flush()
-        if not click.confirm(inert(question), default=False, err=True):
+        if not self.agrees(question):
             raise ConfirmationNeeded("Nothing was changed.")
+
+    def agrees(self, question: str) -> bool:
+        sys.stdout.flush()
+        return click.confirm(inert(question), default=False, err=True)
 
     def ask(self, question: str, default: str | None = None, *, secret: bool = False) -> str:
         sys.stdout.flush()

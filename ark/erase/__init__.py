@@ -1,0 +1,1 @@
+"""Erasing a text, a file or an item from every snapshot of every copy."""

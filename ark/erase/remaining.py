@@ -1,0 +1,111 @@
+"""Saying where an erase has not reached, why, and until when."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Literal
+
+import msgspec
+
+from ark.erase.live import Live
+from ark.erase.subject import Subject
+from ark.errors import Missing, StoreError, Unsupported
+from ark.prune.deletion import Limits
+from ark.repository.model import show
+from ark.repository.repo import Repository
+from ark.repository.threads import in_parallel
+from ark.store.base import Location
+from ark.store.registry import backend, open_originals, versions_refused
+from ark.text import count, iso, local_time
+
+AGAIN = "run the same erase again"
+MOST_TWINS = 10
+
+
+class Remaining(msgspec.Struct, frozen=True):
+    where: str
+    why: str
+    kind: Literal["copy", "home", "saved file"] = "copy"
+    until: str | None = None  # when the store's last lock on it ends
+
+
+def in_home(subject: Subject, live: Live) -> Iterator[Remaining]:
+    def at(place: str, why: str) -> Remaining:
+        shown = subject.masker.mask_name(show(place)) if subject.masker else show(place)
+        return Remaining(f"the live home: {shown}", why, "home")
+
+    for place in sorted(live.holding):
+        if place in live.unsaved:
+            yield at(place, "It is still there, though backups leave that out.")
+        elif place in subject.chats or place in live.databases:
+            yield at(place, "Rows still hold it, and the next backup saves those again.")
+        else:
+            yield at(place, "It is still there, and the next backup saves it again.")
+    for place in sorted(live.leftovers):
+        why = "The file has leftovers of deleted rows until a VACUUM. Backups leave those out."
+        yield at(place, why)
+    for place in sorted(live.unread):
+        yield at(place, "Ark could not read it, so it may be there.")
+
+
+def twins(places: Sequence[str]) -> Iterator[Remaining]:
+    for place in places[:MOST_TWINS]:
+        command = shlex.join(["ark", "erase", f"file:{show(place)}"])
+        why = f"It has the same content under another name. To erase that too: {command}"
+        yield Remaining(f"the saved file {show(place)}", why, "saved file")
+    if more := places[MOST_TWINS:]:
+        why = "They have the same content under other names."
+        yield Remaining(count(len(more), "further saved file"), why, "saved file")
+
+
+def stuck(where: str, reasons: Mapping[str, str]) -> Iterator[Remaining]:
+    return (Remaining(f"{where}: {show(place)}", why) for place, why in sorted(reasons.items()))
+
+
+def undeletable(where: str) -> Remaining:
+    return Remaining(
+        where,
+        "The snapshots are rewritten, but the store will not delete the old objects. With"
+        f" credentials that may delete, and without no_delete, {AGAIN}.",
+    )
+
+
+def old_versions(
+    where: str, location: Location, repository: Repository, limits: Limits, deleted: Collection[str]
+) -> Remaining | None:
+    """Tell of the deleted objects that a versioned bucket still keeps."""
+    if limits.frees:
+        return None
+    originals = open_originals(location)
+    kept = {stat.name for stat in originals.list()} - repository.listed.keys()
+    if not kept and not versions_refused(originals):
+        return None
+    why, end = (
+        "The bucket keeps old versions of deleted objects",
+        _lock_end(location, kept, deleted),
+    )
+    if end > repository.now():
+        why += f", and Object Lock protects them until {local_time(end)}"
+    if limits.frees_later:
+        why += ". They stay until its lifecycle rule removes them."
+    else:
+        why += ". They stay until you delete them or add a rule that expires noncurrent versions."
+    why += " Until then `ark recover` can bring them back."
+    return Remaining(where, why, until=iso(end) if end > repository.now() else None)
+
+
+def _lock_end(location: Location, kept: set[str], deleted: Collection[str]) -> float:
+    """What this run deleted was in use until now, so its locks were the last to be renewed."""
+
+    def end_of(name: str) -> float:
+        with suppress(Missing):
+            return object_lock.until(name) or 0.0
+        return 0.0
+
+    with suppress(StoreError, Unsupported):
+        object_lock = backend(location).object_lock()
+        object_lock.list()
+        return max(in_parallel(end_of, sorted(kept.intersection(deleted) or kept), 8), default=0.0)
+    return 0.0
