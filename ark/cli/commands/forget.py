@@ -72,7 +72,7 @@ def forget_command(run: Run, snapshots: tuple[str, ...], skip_trash: bool, yes: 
             )
     if done.deleted:
         purge = f"ark prune --purge{remote_option(run.remote)}"
-        out.suggest("Later prunes free its space. To erase what only it held: ", purge)
+        out.suggest("Later prunes free its space. To delete at once what only it held: ", purge)
     for note in done.notes:
         out.line(note)
     out.warn(*done.problems)

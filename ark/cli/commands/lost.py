@@ -60,7 +60,7 @@ def _drop(out: Output, history: History, name: str, profile: str | None) -> None
         listed = text.some([snapshot_id[:8] for snapshot_id in ids], 20)
         verb = "holds" if len(ids) == 1 else "hold"
         out.line(f"{text.count(len(ids), 'snapshot')} still {verb} it: {listed}")
-        out.line("To be rid of it, back up once more, then `ark forget` them and `ark prune`.")
+        out.line("`ark erase` takes it out of those too, and keeps all else in them.")
     out.result({"dropped": dropped.change.name, "snapshots": ids})
 
 
