@@ -12,6 +12,7 @@ from ark.backup.inventory import Inventory
 from ark.backup.reader import HomeReader
 from ark.content.scan import Scanner
 from ark.errors import Damaged
+from ark.hermes.home import Home, folder_of, split_profile
 from ark.hermes.kinds import is_populated, split_piece
 from ark.hermes.kinds.base import Kind
 from ark.hermes.rules import HomeRules
@@ -29,9 +30,11 @@ from ark.repository.model import (
     Node,
     PieceKey,
     Snapshot,
+    join,
     within,
 )
 from ark.repository.needs import Needs
+from ark.repository.repo import Repository
 from ark.repository.view import Structure, View
 from ark.repository.vouched import Vouched
 from ark.repository.writer import ChunkWriter
@@ -61,7 +64,7 @@ class Capture(HomeReader):
             progress=progress,
             is_whole=self.is_whole,
             leave_index_out=config.settings.search_index == "rebuild",
-            scrubbed=scrubbed_databases(repository, parent.home) if parent else (),
+            scrubbed=_scrubbed(repository, parent.home, config.home) if parent else (),
         )
         super().__init__(scanner, rules, View(repository, parent) if parent else None)
 
@@ -147,6 +150,14 @@ class Capture(HomeReader):
         snapshot = replace(snapshot, stored_bytes=self.writer.stored_bytes)
         commit(self.repository, [snapshot], needs.chunks)
         return snapshot
+
+
+def _scrubbed(repository: Repository, home_id: str, home: Home) -> set[str]:
+    """A named profile may since have taken another name, so its databases count in each of them."""
+    places = scrubbed_databases(repository, home_id)
+    inner = {split_profile(place)[1] for place in places if within(place, "profiles")}
+    folders = [folder_of(name) for name in home.profiles()[1:]] if inner else []
+    return places | {join(folder, place) for folder in folders for place in inner}
 
 
 def _count(kind: Kind | None, items: Sequence[Item]) -> int:

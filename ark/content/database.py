@@ -294,19 +294,22 @@ def _read_a_copy(path: str, reading: Reading, *, uses_wal: bool) -> None:
         reading.written_ns = last_write_ns(path)
         if not (uses_wal and _copy_through_sqlite(path, copy)):
             _copy_while_quiet(path, copy)
-        with open(copy, "rb", buffering=0) as file, closing(sqlite.connect(copy, "rw")) as reader:
-            _require_own_log(copy, reader)
-            reader.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-            _begin(reader)
-            try:
-                _one_round([reader], file, reading)
-            except leftovers.NeedsVacuum:
-                _let_go([reader])
-                reading.scrub, reading.may_hold_leftovers = False, not leftovers.vacuum(reader)
-                _begin(reader)
-                _one_round([reader], file, reading)
+        try:
+            _read_alone(copy, reading)
+        except leftovers.NeedsVacuum:
+            fresh = str(folder / "fresh.db")
+            reading.scrub, reading.may_hold_leftovers = False, not leftovers.vacuum(copy, fresh)
+            _read_alone(fresh, reading)
         settled = stamps.is_settled(*stamp[1:3], *stamp[5:6], now_ns=started_ns)
         reading.stamp = stamp if settled else None
+
+
+def _read_alone(copy: str, reading: Reading) -> None:
+    with open(copy, "rb", buffering=0) as file, closing(sqlite.connect(copy, "rw")) as reader:
+        _require_own_log(copy, reader)
+        reader.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        _begin(reader)
+        _one_round([reader], file, reading)
 
 
 def _copy_through_sqlite(path: str, copy: str) -> bool:

@@ -13,6 +13,7 @@ import re
 import sqlite3
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import BinaryIO, cast
 
 from ark.content import page_uses, search_index, sqlite
@@ -54,18 +55,29 @@ def _overflow(reader: sqlite3.Connection, table: str) -> list[tuple[int, int]]:
     return reader.execute(query, [table]).fetchall()
 
 
-def vacuum(connection: sqlite3.Connection) -> bool:
-    """Rewrite a temporary copy. Return whether that has certainly removed every leftover."""
-    connection.execute("PRAGMA secure_delete = ON")
-    filled = [search_index.fill(connection, index) for index in search_indexes(connection)]
-    try:
-        connection.execute("VACUUM")
-    except sqlite3.Error as error:
-        if sqlite.code_of(error) != sqlite3.SQLITE_ERROR:  # else an unknown collation or function
-            raise
-        filled.append(False)
-    connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-    return all(filled)
+def vacuum(path: str, into: str) -> bool:
+    """Write a temporary copy afresh, and return whether that has removed every leftover.
+
+    A plain VACUUM would renumber rows. Where only its own program can rewrite the database, the
+    file is moved as it is.
+    """
+    with closing(sqlite.connect(path, "rw")) as connection:
+        connection.execute("PRAGMA secure_delete = ON")
+        filled = [search_index.fill(connection, index) for index in search_indexes(connection)]
+        uses_wal = connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
+        try:
+            connection.execute("VACUUM INTO ?", [into])
+            is_written = True
+        except sqlite3.Error as error:
+            if sqlite.code_of(error) != sqlite3.SQLITE_ERROR:  # else an unknown collation
+                raise
+            is_written = False
+    if not is_written:
+        os.replace(path, into)
+    elif uses_wal:
+        with closing(sqlite.connect(into, "rw")) as written:
+            written.execute("PRAGMA journal_mode = WAL")
+    return is_written and all(filled)
 
 
 class _Zeroed(io.RawIOBase):

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cache
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from ark.content import units
 from ark.content.scan import DAMAGED_SUFFIX
 from ark.erase.masks import LEAST_BYTES, MOST_BYTES, Masker, tidy
-from ark.erase.subject import Subject, nowhere
+from ark.erase.subject import Subject
 from ark.errors import NotFound, UsageError
-from ark.hermes.home import folder_of
-from ark.hermes.kinds import KINDS, split_piece
+from ark.grouping import grouped
+from ark.hermes.home import folder_of, split_profile
+from ark.hermes.kinds import PROFILES, split_piece
 from ark.hermes.kinds.base import Kind, is_unparsable
 from ark.hermes.kinds.entries import EntryKind
 from ark.hermes.kinds.sessions import SESSIONS
@@ -22,15 +22,28 @@ from ark.hermes.layout import STATE_DB
 from ark.hermes.selector import Selector
 from ark.history.items import find_items
 from ark.repository.crypto import MasterKey
-from ark.repository.model import Item, PieceKey, Snapshot, join, profile_of, within, within_any
+from ark.repository.model import (
+    Change,
+    Item,
+    PieceKey,
+    Rename,
+    Snapshot,
+    folders_above,
+    join,
+    profile_of,
+    within,
+    within_any,
+)
 from ark.repository.repo import Repository
 from ark.repository.view import Structure
 from ark.text import valid
 
+Snapshots = Sequence[tuple[Repository, Snapshot]]
+Version = tuple[PieceKey, Item]
 _TRANSCRIPTS = "sessions"  # Hermes writes dumps of chats here, with the chat's id in their names.
 
 
-def of_text(repositories: Sequence[Repository], home: str, text: str) -> Subject:
+def of_text(repositories: Sequence[Repository], home: str, own_home: str, text: str) -> Subject:
     """No message of this function quotes the text."""
     key = repositories[0].key
     if "\0" in text or valid(text) != text:
@@ -51,7 +64,7 @@ def of_text(repositories: Sequence[Repository], home: str, text: str) -> Subject
         )
     mark = key.digest(b"erase text " + text.encode().lower()).hex()
     return Subject(
-        what="a text", mark=mark, home=home, is_text=True, masker=masker, masks_at=lambda _: True
+        what="a text", mark=mark, home=home, own_home=own_home, is_text=True, masker=masker
     )
 
 
@@ -61,49 +74,94 @@ def _places(piece: PieceKey) -> Sequence[str]:
 
 
 def of_piece(
-    repositories: Sequence[Repository], home: str, selector: Selector, match: str | None
+    repositories: Sequence[Repository],
+    home: str,
+    own_home: str,
+    selector: Selector,
+    match: str | None,
 ) -> Subject:
     """The subject is empty where no copy has such an item, as after an erase that was cut short."""
     key, kind = repositories[0].key, selector.kind
-    if selector.what in ("all", "outside") or selector.places() == [""] * (not kind):
+    is_whole_home = kind is None and "" in selector.places()
+    if is_whole_home or selector.what == "outside":
         raise UsageError(
             "Name what to erase, such as file:PATH or session:ID. To delete whole snapshots, use"
             " `ark forget`."
         )
-    if match is not None and (not kind or selector.name or not match.strip()):
-        raise UsageError("--match takes some words, to choose among the items of a whole piece.")
-    mark = key.digest(f"erase {home} {selector} {match or ''}".encode()).hex()
+    if match is not None and (not kind or kind.single or selector.name or not match.strip()):
+        raise UsageError(
+            "--match takes some words, to choose among the items of a piece such as memory. To"
+            " erase words from within a file or an item, use --text."
+        )
     snapshots = [(r, s) for r in repositories for s in r.snapshots.values() if s.home == home]
-    names = _former_names([snapshot for _, snapshot in snapshots], selector.profile)
-    selectors = [replace(selector, profile=name) for name in names]
+    selectors, passed_over = _under_each_name(selector, snapshots)
+    subject = Subject(
+        what="a profile" if selector.what == "profile" else "a file or folder",
+        mark=key.digest(f"erase {home} {selector} {match or ''}".encode()).hex(),
+        home=home,
+        own_home=own_home,
+        passed_over=tuple(map(str, passed_over)),
+    )
     if kind is None:
         places = _with_companions({place for each in selectors for place in each.places()})
-        what = "a profile" if selector.what == "profile" else "a file or folder"
-        return Subject(what=what, mark=mark, home=home, removes=lambda p: within_any(p, places))
+        return replace(subject, removes=lambda place: within_any(place, places))
 
     versions = list(_versions(snapshots, {each.piece for each in selectors}))
     if not selector.name and match is None:
         places = _with_companions({item.place for _, item in versions})
+        places.update(_by_products(kind, versions))
         places.update(join(each.folder, _TRANSCRIPTS) for each in selectors if kind is SESSIONS)
 
         def removes(place: str) -> bool:
             selected = (s for s in selectors if any(within(place, top) for top in s.places()))
             return within_any(place, places) or any(each.holds(place) for each in selected)
 
-        return Subject(what=f"the piece {kind.name}", mark=mark, home=home, removes=removes)
-    chosen = _chosen(kind, selector, match, [item for _, item in versions])
-    subject = Subject(what=f"a {kind.noun}", mark=mark, home=home)
-    return _of_items(subject, key, kind, [row for row in versions if row[1].key in chosen])
+        return replace(subject, what=f"the piece {kind.name}", removes=removes)
+    keys = _chosen(kind, selector, match, [item for _, item in versions])
+    chosen = [(piece, item) for piece, item in versions if item.key in keys]
+    items = frozenset((piece, item.key) for piece, item in chosen)
+    subject = replace(subject, what=f"a {kind.noun}", items=items)
+    if kind is SESSIONS:
+        return _of_chats(subject, chosen)
+    if isinstance(kind, EntryKind):
+        return _of_entries(subject, key, kind, chosen)
+    return _of_folders(subject, chosen, versions)
 
 
-def _former_names(snapshots: Sequence[Snapshot], profile: str | None) -> list[str | None]:
-    """Add the names that the profile had earlier, unless another profile has had them since."""
-    names = [profile]
-    for rename in sorted({r for s in snapshots for r in s.renames}, key=lambda r: -r.sequence):
-        later = (p for s in snapshots if s.sequence >= rename.sequence for p in s.manifest)
-        if rename.new in names and all(profile_of(piece) != rename.old for piece in later):
-            names.append(rename.old)
-    return names
+def _under_each_name(
+    selector: Selector, snapshots: Snapshots
+) -> tuple[list[Selector], list[Selector]]:
+    """Return the selector under the present and the earlier names of its profile.
+
+    The second list has the earlier names that another profile has had too, before or since.
+    """
+    profile, inner = selector.profile, ""
+    if selector.what == "file":
+        profile, inner = split_profile(f"{selector.name}/")
+    renames = {rename for _, snapshot in snapshots for rename in snapshot.renames}
+    names, shared, before = [profile], list[str](), math.inf
+    for rename in sorted(renames, key=lambda rename: -rename.sequence):
+        if rename.new == profile and rename.sequence < before:
+            profile, before = rename.old, rename.sequence
+            is_shared = rename.old not in names and _was_shared(rename, renames, snapshots)
+            (shared if is_shared else names).append(rename.old)
+
+    def under(name: str | None) -> Selector:
+        if selector.what == "file" and name:
+            return replace(selector, name=join(folder_of(name), inner).rstrip("/"))
+        return replace(selector, profile=name)
+
+    return [selector, *map(under, names[1:])], list(map(under, shared))
+
+
+def _was_shared(rename: Rename, renames: set[Rename], snapshots: Snapshots) -> bool:
+    since = (p for _, s in snapshots if s.sequence >= rename.sequence for p in s.manifest)
+    changes = _changes(snapshots, {PROFILES})
+    return (
+        any(profile_of(piece) == rename.old for piece in since)
+        or any(other.old == rename.old for other in renames - {rename})
+        or any(change.verb == "removed" and change.key == rename.old for change in changes)
+    )
 
 
 def _with_companions(places: set[str]) -> set[str]:
@@ -114,83 +172,110 @@ def _with_companions(places: set[str]) -> set[str]:
     return databases | raw | {name for place in named for name in units.companions(place)}
 
 
-def _versions(
-    snapshots: Sequence[tuple[Repository, Snapshot]], pieces: set[PieceKey]
-) -> Iterator[tuple[PieceKey, Item]]:
+def _versions(snapshots: Snapshots, pieces: set[PieceKey]) -> Iterator[Version]:
     """Yield the items of the pieces in every manifest, lost list and history, the newest first."""
-    structure_of = cache(lambda repository: Structure(repository.chunks.read_structure))
-    seen: set[object] = set()
-
-    def is_new(*mark: object) -> bool:
-        was_seen = mark in seen
-        seen.add(mark)
-        return not was_seen
-
+    seen: set[tuple[PieceKey, bytes]] = set()
     for repository, snapshot in sorted(snapshots, key=lambda row: -row[1].time):
-        structure = structure_of(repository)
-        for piece, top in (*snapshot.manifest.items(), *snapshot.lost.items()):
-            if piece in pieces and is_new(piece, top):
-                for leaf in structure.block(top).blocks or [top]:
-                    if is_new(piece, leaf, "leaf"):
-                        block = structure.block(leaf)
-                        yield from ((piece, item) for item in block.items)
-                        yield from ((piece, entry.item) for entry in block.lost)
-        for index in filter(is_new, snapshot.history):
-            for page in filter(is_new, (entry.id for entry in structure.history_index(index))):
-                for change in (c for c in structure.page(page) if c.piece in pieces):
-                    yield from ((change.piece, item) for item in (change.new, change.old) if item)
+        structure = Structure(repository.chunks.read_structure)
+        waiting = [*snapshot.manifest.items(), *snapshot.lost.items()]
+        for piece, block_id in waiting:
+            if piece in pieces and (piece, block_id) not in seen:
+                seen.add((piece, block_id))
+                block = structure.block(block_id)
+                waiting += ((piece, leaf) for leaf in block.blocks)
+                yield from ((piece, item) for item in block.items)
+                yield from ((piece, entry.item) for entry in block.lost)
+    for change in _changes(snapshots, pieces):
+        yield from ((change.piece, item) for item in (change.new, change.old) if item)
+
+
+def _changes(snapshots: Snapshots, pieces: set[PieceKey]) -> Iterator[Change]:
+    indexes = {index: repository for repository, s in snapshots for index in s.history}
+    pages: dict[bytes, Structure] = {}
+    for index, repository in indexes.items():
+        structure = Structure(repository.chunks.read_structure)
+        pages |= {entry.id: structure for entry in structure.history_index(index)}
+    return (c for page, holder in pages.items() for c in holder.page(page) if c.piece in pieces)
 
 
 def _chosen(kind: Kind, selector: Selector, match: str | None, items: Sequence[Item]) -> set[str]:
-    """Return the keys of the items that the user means, each with those that belong to it."""
-    if match is None:
-        try:
-            found = find_items(selector, items, "")
-        except NotFound:
-            return set()
-    else:
-        words = " ".join(match.split()).casefold()
-        found = [item for item in items if words in (item.key.casefold(), item.name.casefold())]
-        if not found:
-            # A credential's value is no name, and has no place on a command line.
-            texts = ((i, f"{i.name} {i.text * kind.searchable}") for i in items)
-            found = [item for item, text in texts if words in " ".join(text.split()).casefold()]
+    """Return the keys of the items that the user means, each with those that belong to it.
+
+    `match` has no second choice, or repeating an erase would go on to other items.
+    """
+    words = " ".join((match or "").split()).casefold()
+
+    def matches(item: Item) -> bool:
+        if kind.credentials:  # Its value has no place on a command line.
+            return item.name == match
+        return words == item.key or words in " ".join(f"{item.name} {item.text}".split()).casefold()
+
+    try:
+        found = list(filter(matches, items)) if match else find_items(selector, items, "")
+    except NotFound:
+        return set()
     return {item.key for item in kind.family(found, items)}
 
 
-def _of_items(
-    subject: Subject, key: MasterKey, kind: Kind, versions: Sequence[tuple[PieceKey, Item]]
+def _by_products(kind: Kind, versions: Sequence[Version]) -> set[str]:
+    folders = ((folder_of(profile_of(piece)), item) for piece, item in versions)
+    return {join(folder, inner) for folder, item in folders for inner in kind.by_products(item)}
+
+
+def _by_place(
+    versions: Iterable[Version], key_of: Callable[[Item], str]
+) -> dict[str, frozenset[str]]:
+    found = grouped((item for _, item in versions), lambda item: item.place)
+    return {place: frozenset(map(key_of, items)) for place, items in found.items()}
+
+
+def _of_chats(subject: Subject, chosen: Sequence[Version]) -> Subject:
+    folders = {join(folder_of(profile_of(piece)), _TRANSCRIPTS) for piece, _ in chosen}
+    ids = {item.key for _, item in chosen}
+
+    def is_transcript(place: str) -> bool:
+        folder, _, name = place.rpartition("/")
+        if folder not in folders:
+            return False
+        stem = name.rpartition(".")[0].removeprefix("session_")
+        return stem in ids or any(stem.startswith(f"request_dump_{chat}_") for chat in ids)
+
+    return replace(subject, chats=_by_place(chosen, lambda item: item.key), removes=is_transcript)
+
+
+def _of_entries(
+    subject: Subject, key: MasterKey, kind: EntryKind, chosen: Sequence[Version]
 ) -> Subject:
-    places: set[str] = set()
-    parts: dict[str, set[str]] = defaultdict(set)  # entries or chats, by place
-    for _, item in versions:
-        if kind is SESSIONS:
-            parts[item.place].add(item.key)
-        elif isinstance(kind, EntryKind) and not is_unparsable(item):
-            parts[item.place].add(kind.entry_key(item))
-        else:
-            places.add(item.place)
-    by_place = {place: frozenset(keys) for place, keys in parts.items()}
-    folders = {folder_of(profile_of(piece)) for piece, _ in versions}
-    subject = replace(subject, items=frozenset((piece, item.key) for piece, item in versions))
-    if kind is SESSIONS:
-        transcripts = {join(folder, _TRANSCRIPTS) for folder in folders}
-        ids = {item.key for _, item in versions}
+    chosen = [(piece, item) for piece, item in chosen if not is_unparsable(item)]
+    places = _by_products(kind, chosen)
+    subject = replace(
+        subject,
+        items=frozenset((piece, item.key) for piece, item in chosen),
+        entries=_by_place(chosen, kind.entry_key),
+        removes=lambda place: within_any(place, places),
+    )
+    texts = sorted({tidy(item.text) for _, item in chosen if kind.named_by_text})
+    if not (texts := [text for text in texts if LEAST_BYTES <= len(text.encode()) <= MOST_BYTES]):
+        return subject
+    # Hermes copies memory into the system prompt of each chat.
+    folders = {folder_of(profile_of(piece)) for piece, _ in chosen}
+    quoting = {
+        join(folder, top) for folder in folders for top in (STATE_DB, _TRANSCRIPTS, *kind.tops)
+    }
+    masker = Masker(key, texts, whole_lines=True)
+    return replace(subject, masker=masker, quoting=frozenset(_with_companions(quoting)))
 
-        def is_transcript(place: str) -> bool:
-            folder, _, name = place.rpartition("/")
-            stem = name.rpartition(".")[0]
-            is_dump = any(stem.startswith(f"request_dump_{chat}_") for chat in ids)
-            return folder in transcripts and (is_dump or stem in ids)
 
-        return replace(subject, chats=by_place, removes=is_transcript)
-    subject = replace(subject, entries=by_place)
-    subject = replace(subject, removes=(lambda p: within_any(p, places)) if places else nowhere)
-    texts = sorted({tidy(item.text) for _, item in versions if kind.named_by_text})
-    if texts := [text for text in texts if LEAST_BYTES <= len(text.encode()) <= MOST_BYTES]:
-        # Hermes copies memory into the system prompt of each chat.
-        inner = (STATE_DB, _TRANSCRIPTS, *KINDS[kind.name].tops)
-        quoting = _with_companions({join(folder, place) for folder in folders for place in inner})
-        masker = Masker(key, texts)
-        subject = replace(subject, masker=masker, masks_at=lambda p: within_any(p, quoting))
-    return subject
+def _of_folders(
+    subject: Subject, chosen: Sequence[Version], versions: Sequence[Version]
+) -> Subject:
+    """A skill's folder may hold another skill, or have become a category. Those skills stay."""
+    places = frozenset(item.place for _, item in chosen)
+    others = {item.place for _, item in versions} - places
+    spared = {place for place in others if within_any(place, places)}
+    above = {folder for place in spared for folder in folders_above(place)}
+
+    def removes(place: str) -> bool:
+        return within_any(place, places) and not within_any(place, spared) and place not in above
+
+    return replace(subject, removes=removes, item_places=places)

@@ -23,7 +23,7 @@ from ark.erase.subject import Subject
 from ark.errors import Damaged
 from ark.progress import Progress
 from ark.repository.commit import ChunksLost, copy_chunks
-from ark.repository.model import Node, show
+from ark.repository.model import Node
 from ark.repository.needs import Needs
 from ark.repository.repo import Repository
 from ark.repository.writer import ChunkWriter
@@ -40,7 +40,8 @@ class Scrubber:
         self._latest: dict[tuple[Repository, str], Version] = {}
         self._hashes: PageHashes = {}
         self.clean: set[Version] = set()
-        self.stuck: dict[str, str] = {}  # by place: why it could not be made clean
+        self.failed: dict[str, str] = {}  # by place: SQLite's reason why it could not be edited
+        self.with_leftovers: set[str] = set()  # places whose search index could not be rebuilt
 
     def scrub(self, writer: ChunkWriter, place: str, node: Node) -> Node:
         """Return the new version, whose chunks are stored, or else the old one."""
@@ -51,7 +52,7 @@ class Scrubber:
             try:
                 self._done[place, node.chunks] = self._store(writer, place, node), repository
             except (apsw.Error, DatabaseDamaged) as error:
-                self.stuck[place] = f"Ark cannot edit this database: {error}."
+                self.failed[place] = str(error)
                 return node
         new, holder = self._done[place, node.chunks]
         needs = Needs.strict(holder)
@@ -75,7 +76,7 @@ class Scrubber:
             wanted = {str(path): replace(node, mode=0o600)}
             for error in extract(repository, wanted, rebuild=False).failed.values():
                 raise error
-            edited = edit_rows(path, masker, self._subject.chats.get(place, ()))
+            digest = edit_rows(path, masker, self._subject.chats.get(place, ()))
             with path.open("rb", buffering=0) as file:
                 read_database(str(path), file, reading)
         chunks = maps.write(pages.map, writer)
@@ -85,10 +86,9 @@ class Scrubber:
         with open_stored(repository, new) as stored:
             connection = as_standard(stored)
             damage = sqlite.find_damage(connection, but_for=search_index.shadows_of(new.rebuild))
-            if damage or read_rows(connection, None).digest != edited.digest:
-                raise Damaged(
-                    f"A new version of {show(place)} did not read back as it was written."
-                )
+            if damage or read_rows(connection, None).digest != digest:
+                shown = self._subject.shown(place)
+                raise Damaged(f"A new version of {shown} did not read back as it was written.")
         if reading.may_hold_leftovers:
-            self.stuck[place] = "Its rows are clean, but Ark cannot rebuild its search index."
+            self.with_leftovers.add(place)
         return new

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from ark.erase.subject import Subject
 from ark.hermes.chat_rows import look_at
 from ark.hermes.chats import list_chats
 from ark.hermes.documents import Unparsable
+from ark.hermes.home import Home
 from ark.hermes.kinds import document_of
 from ark.hermes.layout import Why
 from ark.hermes.rules import HomeRules
@@ -33,8 +34,9 @@ _SEARCHED = (None, Why.COPIES, Why.CREDENTIALS, Why.EXCLUDED, Why.RUNTIME)
 
 
 class Live(msgspec.Struct):
-    """Each field has places."""
+    """Each set has places in that home."""
 
+    home: Home
     holding: set[str] = set()
     unsaved: set[str] = set()  # those of them that backups leave out
     leftovers: set[str] = set()  # databases that have the text only in what is left of deleted rows
@@ -42,25 +44,25 @@ class Live(msgspec.Struct):
     unread: set[str] = set()
 
 
-def search_home(config: Config, subject: Subject, known: Iterable[str]) -> Live:
-    """`known` has the roots of the saved homes for a text, and else the places that are erased."""
-    rules, live = rules_for(config), Live()
-    if subject.is_text and subject.masker:
-        visited: set[str] = set()
-        for root in sorted(known):
-            for place in _walk(rules, root, visited, live):
-                try:
-                    _search_file(rules.home.path(place), place, subject.masker, live)
-                except (OSError, sqlite3.Error):
-                    live.unread.add(place)
-    else:
-        live.holding.update(p for p in known if os.path.lexists(rules.home.path(p)))
-        for place in (*subject.entries, *subject.chats):
+def search_home(config: Config, home: Home, subject: Subject, known: Collection[str]) -> Live:
+    """`known` has the roots of the saved home for a text, and else the places that are erased."""
+    rules, live, visited = rules_for(config, home), Live(home), set[str]()
+    for root in sorted(known if subject.is_text else subject.quoting):
+        for place in _walk(rules, root, visited, live):
             try:
-                live.holding.update([place] * _has_parts(rules.home.path(place), place, subject))
-            except (OSError, sqlite3.Error, Unparsable):
+                if masker := subject.masker_at(place):
+                    _search_file(home.path(place), place, masker, live)
+            except (OSError, sqlite3.Error):
                 live.unread.add(place)
-    live.unsaved = {p for p in live.holding if rules.skip(p, rules.home.path(p).is_dir())}
+    if not subject.is_text:
+        live.holding.update(place for place in known if os.path.lexists(home.path(place)))
+    for place in (*subject.entries, *subject.chats):
+        try:
+            if _has_parts(home.path(place), place, subject):
+                live.holding.add(place)
+        except (OSError, sqlite3.Error, Unparsable):
+            live.unread.add(place)
+    live.unsaved = {p for p in live.holding if rules.skip(p, home.path(p).is_dir())}
     return live
 
 
@@ -95,7 +97,8 @@ def _search_file(path: Path, place: str, masker: Masker, live: Live) -> None:
     if masker.mask_name(place) != place:
         live.holding.add(place)
     if not files.is_sqlite(str(path)):
-        live.holding.update([place] * _holds(path, masker))
+        if _holds(path, masker):
+            live.holding.add(place)
         return
     with closing(look_at(path)) as connection:
         in_rows = bool(read_rows(connection, masker).holding)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -24,6 +24,9 @@ _ESCAPINGS = 3
 _SPACE = rb"(?:\s|\\{1,4}[nrt]){1,200}"
 _HALF_BYTES = 64  # Both halves together are shorter than the smallest page of a database.
 _LEAST_SHORTENED = 6
+_TELLING_BYTES = 32  # So long a text does not turn up within another sentence by chance.
+# Hermes's search index adds two spaces to its copy of a message.
+_LINE_STARTS, _LINE_ENDS = (b"\n", b"\\n", b'"'), (b"\r", b"\n", b"\\", b'"', b"  ")
 # These fields of Ark's own structs hold its own words and ids, and never a user's text.
 _OWN_FIELDS = frozenset(
     "id kind home writer snapshot parent piece pieces verb fate level reason by action".split()
@@ -67,8 +70,13 @@ def tidy(text: str) -> str:
 
 
 class Masker:
-    def __init__(self, key: MasterKey, texts: Iterable[str]) -> None:
-        """Each text has been through `tidy`."""
+    def __init__(self, key: MasterKey, texts: Sequence[str], *, whole_lines: bool = False) -> None:
+        """Each text has been through `tidy`.
+
+        With `whole_lines`, a short text counts only where it fills its lines or a string of JSON.
+        """
+        self._whole_lines = whole_lines
+        self.is_number = any(re.fullmatch("-?[0-9]+", text) for text in texts)
         self._texts = [text.encode().lower() for text in texts]
         self._forms = [
             form
@@ -79,7 +87,15 @@ class Masker:
 
     def holds(self, data: bytes) -> bool:
         folded = data.lower()
-        return any(form.whole.search(folded) for form in self._forms)
+        return any(span for form in self._forms for span in self._spans(form, folded))
+
+    def _spans(self, form: _Form, folded: bytes) -> Iterator[tuple[int, int]]:
+        for start, end in (found.span() for found in form.whole.finditer(folded)):
+            # One character may come first, as the sign does in a line of a diff.
+            begins = start <= 1 or folded.endswith(_LINE_STARTS, 0, start)
+            ends = end == len(folded) or folded.startswith(_LINE_ENDS, end)
+            if not self._whole_lines or (begins and ends) or end - start >= _TELLING_BYTES:
+                yield start, end
 
     def may_hold_a_part(self, data: bytes) -> bool:
         """Where the end of a chunk or page cuts the text in two, this is true of one side."""
@@ -89,7 +105,7 @@ class Masker:
     def mask(self, data: bytes) -> bytes:
         folded, masked = data.lower(), None
         for form in self._forms:
-            if spans := [found.span() for found in form.whole.finditer(folded)]:
+            if spans := list(self._spans(form, folded)):
                 masked = masked or bytearray(data)
                 for start, end in spans:
                     masked[start:end] = (form.mask + form.filler * (end - start))[: end - start]

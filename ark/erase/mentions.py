@@ -133,10 +133,12 @@ class Mentions:
         return replace(new, notes=[], older=[], problems=[], conflicts=[], chunks={})
 
     def _line(self, line: Line) -> Line | None:
-        if self._is_gone(line.piece, line.key) or self._is_gone(line.piece, line.live_key):
-            return None
         steps = [step for step in line.steps if not self._subject.removes(step.place)]
-        if line.steps and not steps:
+        if self._is_gone(line.piece, line.key) or self._is_gone(line.piece, line.live_key):
+            # The line of one plain file carries the steps of all the others.
+            carries = steps and not line.is_item
+            return replace(line, key="", name="files", detail="", steps=steps) if carries else None
+        if line.is_item and line.steps and not steps:
             return None
         # The diff of a folder shows the lines of the files in it.
         is_above = any(within(place, s.place) for s in steps for place in self._found.removed)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal
@@ -18,7 +17,7 @@ from ark.repository.repo import Repository
 from ark.repository.threads import in_parallel
 from ark.store.base import Location
 from ark.store.registry import backend, open_originals, versions_refused
-from ark.text import count, iso, local_time
+from ark.text import count, from_os, iso, local_time
 
 AGAIN = "run the same erase again"
 MOST_TWINS = 10
@@ -31,10 +30,10 @@ class Remaining(msgspec.Struct, frozen=True):
     until: str | None = None  # when the store's last lock on it ends
 
 
-def in_home(subject: Subject, live: Live) -> Iterator[Remaining]:
+def in_home(subject: Subject, live: Live, *, is_own: bool) -> Iterator[Remaining]:
     def at(place: str, why: str) -> Remaining:
-        shown = subject.masker.mask_name(show(place)) if subject.masker else show(place)
-        return Remaining(f"the live home: {shown}", why, "home")
+        root = "" if is_own else f" {subject.shown('/' + from_os(str(live.home.root)))}"
+        return Remaining(f"the live home{root}: {subject.shown(place)}", why, "home")
 
     for place in sorted(live.holding):
         if place in live.unsaved:
@@ -50,9 +49,16 @@ def in_home(subject: Subject, live: Live) -> Iterator[Remaining]:
         yield at(place, "Ark could not read it, so it may be there.")
 
 
-def twins(places: Sequence[str]) -> Iterator[Remaining]:
+def passed_over(subject: Subject) -> Iterator[Remaining]:
+    for piece in subject.passed_over:
+        why = "The profile once had this name, and so had another profile, so Ark left it alone."
+        command = subject.command_for(piece, subject.home)
+        yield Remaining(piece, f"{why} To erase it from both: {command}")
+
+
+def twins(subject: Subject, places: Sequence[str]) -> Iterator[Remaining]:
     for place in places[:MOST_TWINS]:
-        command = shlex.join(["ark", "erase", f"file:{show(place)}"])
+        command = subject.command_for(f"file:{show(place)}", subject.home)
         why = f"It has the same content under another name. To erase that too: {command}"
         yield Remaining(f"the saved file {show(place)}", why, "saved file")
     if more := places[MOST_TWINS:]:
@@ -60,8 +66,9 @@ def twins(places: Sequence[str]) -> Iterator[Remaining]:
         yield Remaining(count(len(more), "further saved file"), why, "saved file")
 
 
-def stuck(where: str, reasons: Mapping[str, str]) -> Iterator[Remaining]:
-    return (Remaining(f"{where}: {show(place)}", why) for place, why in sorted(reasons.items()))
+def stuck(subject: Subject, where: str, reasons: Mapping[str, str]) -> Iterator[Remaining]:
+    for place, why in sorted(reasons.items()):
+        yield Remaining(f"{where}: {subject.shown(place)}", why)
 
 
 def undeletable(where: str) -> Remaining:

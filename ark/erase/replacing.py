@@ -69,7 +69,7 @@ class Replacer:
         return self._surveyor.survey(self._repository, self._scrubber.clean)
 
     def _can_rewrite(self, survey: Survey) -> bool:
-        is_stuck = not self._scrubber.stuck.keys().isdisjoint(survey.found.databases)
+        is_stuck = not self._scrubber.failed.keys().isdisjoint(survey.found.databases)
         return bool(survey.found.snapshots) and not is_stuck
 
     def _replace(self, survey: Survey) -> list[str]:

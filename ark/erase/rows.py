@@ -37,20 +37,29 @@ def _tables(connection: sqlite3.Connection) -> Iterator[tuple[str, list[str]]]:
 
 def read_rows(connection: sqlite3.Connection, masker: Masker | None) -> Rows:
     """Text is read as bytes, since it need not be UTF-8."""
-    digest, holding = blake3(), {}
+    digest, holding = blake3(), list[str]()
     for table, names in _tables(connection):
-        cells = (f"iif(typeof({c}) = 'text', CAST({c} AS BLOB), {c})" for c in names)
-        for row in connection.execute(
-            f"SELECT {', '.join(cells)} FROM {quoted(table)} NOT INDEXED"
-        ):
-            digest.update(encoded := encode(row))
-            if masker and table not in holding and masker.holds(encoded):
-                holding[table] = True
-    return Rows(digest.digest(), list(holding))
+        cells = [f"iif(typeof({c}) = 'text', CAST({c} AS BLOB), {c})" for c in names]
+        # Only a table without rowids is an index by itself.
+        has_rowids = not connection.execute(f"PRAGMA index_info({quoted(table)})").fetchall()
+        wanted = ", ".join(["_rowid_" if has_rowids else "NULL", *cells])
+        for row in connection.execute(f"SELECT {wanted} FROM {quoted(table)} NOT INDEXED"):
+            digest.update(encode(row))
+            if masker and table not in holding and any(_holds(masker, cell) for cell in row[1:]):
+                holding.append(table)
+    return Rows(digest.digest(), holding)
 
 
-def edit_rows(path: Path, masker: Masker | None, chats: Collection[str]) -> Rows:
+def _holds(masker: Masker, cell: object) -> bool:
+    if isinstance(cell, int) and masker.is_number:
+        cell = str(cell).encode()
+    return isinstance(cell, bytes) and len(cell) >= LEAST_BYTES and masker.holds(cell)
+
+
+def edit_rows(path: Path, masker: Masker | None, chats: Collection[str]) -> bytes:
     """Mask a text and delete chats in a temporary copy, and leave its search indexes outdated.
+
+    Return the digest of the rows that it then has.
 
     No trigger may run, since one could copy the old text elsewhere or change other rows. Only apsw
     can switch them off. Raises apsw.Error for a database that only its own program can change.
@@ -66,7 +75,7 @@ def edit_rows(path: Path, masker: Masker | None, chats: Collection[str]) -> Rows
                 opened.create_scalar_function("holds", masker.holds, 1)  # type: ignore[arg-type]
                 opened.create_scalar_function("mask", masker.mask, 1)  # type: ignore[arg-type]
                 _mask_cells(connection)
-        return read_rows(connection, masker)
+        return read_rows(connection, None).digest
 
 
 def as_standard(connection: apsw.Connection) -> sqlite3.Connection:
@@ -77,8 +86,8 @@ def as_standard(connection: apsw.Connection) -> sqlite3.Connection:
 def _mask_cells(connection: sqlite3.Connection) -> None:
     for table, names in _tables(connection):
         tests = [
-            f"typeof({c}) IN ('text', 'blob') AND length(CAST({c} AS BLOB)) >= {LEAST_BYTES}"
-            f" AND holds(CAST({c} AS BLOB))"
+            f"typeof({c}) IN ('text', 'blob', 'integer')"
+            f" AND length(CAST({c} AS BLOB)) >= {LEAST_BYTES} AND holds(CAST({c} AS BLOB))"
             for c in names
         ]
         cases = (
@@ -93,7 +102,7 @@ def _mask_cells(connection: sqlite3.Connection) -> None:
 
 
 def _delete_chats(connection: sqlite3.Connection, chats: Collection[str]) -> None:
-    """Delete all that Hermes's own deletion would, whichever tables its version has."""
+    """Delete every row of the chats, whichever tables this version of Hermes has."""
     tables = dict(_tables(connection))
     if not chats or not {"sessions", "messages"} <= tables.keys():
         return
@@ -112,6 +121,10 @@ def _delete_chats(connection: sqlite3.Connection, chats: Collection[str]) -> Non
         for column in {'"session_id"', '"origin_session"'}.intersection(names):
             connection.executemany(f"DELETE FROM {quoted(table)} WHERE {column} = ?", ids)
     connection.executemany("DELETE FROM sessions WHERE id = ?", ids)
+    if '"key"' in tables.get("state_meta", ()):  # A chat's goal has the key "goal:ID".
+        connection.executemany(
+            "DELETE FROM state_meta WHERE substr(key, instr(key, ':') + 1) = ?", ids
+        )
     if '"parent_session_id"' in tables["sessions"]:
         detach = "UPDATE sessions SET parent_session_id = NULL WHERE parent_session_id = ?"
         connection.executemany(detach, ids)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -12,11 +13,13 @@ from ark import debug, disk
 from ark.copies import copy_status, expected_objects
 from ark.erase import live, remaining
 from ark.erase.databases import Scrubber
+from ark.erase.masks import masked
 from ark.erase.remaining import AGAIN, Remaining
 from ark.erase.replacing import Replacer
 from ark.erase.subject import Found, Subject
-from ark.erase.survey import Survey, Surveyor
+from ark.erase.survey import Survey, Surveyor, only_by_path
 from ark.errors import ArkError, UsageError
+from ark.hermes.home import Home
 from ark.machine import homes
 from ark.machine.copy import Copy, all_copies
 from ark.machine.machine import Machine
@@ -25,9 +28,10 @@ from ark.progress import Progress
 from ark.prune.deletion import Limits, limits_of
 from ark.repository import erases
 from ark.repository.crypto import fresh_id
+from ark.repository.model import show
 from ark.repository.records import Erase
 from ark.repository.repo import Repository
-from ark.text import HOUR
+from ark.text import HOUR, to_os
 
 
 class Target(msgspec.Struct):
@@ -45,7 +49,7 @@ class ErasePlan(msgspec.Struct, frozen=True):
     repository_id: str
     targets: list[Target]
     surveyor: Surveyor
-    live: live.Live
+    lives: dict[str, live.Live]  # by the id of each home on this machine that was searched
     records: list[Erase]
     is_repeated: bool  # The same erase was begun before, and may not have got through.
     has_new_leftovers: bool  # A live database has some that backups would still save.
@@ -65,7 +69,10 @@ class ErasePlan(msgspec.Struct, frozen=True):
     def foreseen(self) -> list[Remaining]:
         """List all that is known beforehand to remain."""
         stuck = (
-            r for t in self.targets if t.found for r in remaining.stuck(t.where, t.found.stuck)
+            r
+            for t in self.targets
+            if t.found
+            for r in remaining.stuck(self.subject, t.where, t.found.stuck)
         )
         return [*stuck, *self.beyond_reach()]
 
@@ -73,11 +80,11 @@ class ErasePlan(msgspec.Struct, frozen=True):
         """List what remains in the places that this erase does not write to."""
         unreached = (t for t in self.targets if t.error)
         twins = sorted({place for found in self.findings for place in found.twins})
-        return [
-            *(Remaining(t.where, f"{t.error} Once that is mended, {AGAIN}.") for t in unreached),
-            *remaining.twins(twins),
-            *remaining.in_home(self.subject, self.live),
-        ]
+        left = [Remaining(t.where, f"{t.error} Once that is mended, {AGAIN}.") for t in unreached]
+        left += [*remaining.passed_over(self.subject), *remaining.twins(self.subject, twins)]
+        for home, held in self.lives.items():
+            left += remaining.in_home(self.subject, held, is_own=home == self.subject.own_home)
+        return left
 
 
 class Erased(msgspec.Struct):
@@ -121,48 +128,63 @@ def plan_erase(
             raise
         except ArkError as error:
             target.error = str(error)
-    findings = [target.found for target in targets if target.found]
-
     progress.stage("Searching the home")
-    places = {place for found in findings for place in found.removed}
-    if subject.is_text:
-        snapshots = (s for r in opened for s in r.snapshots.values() if s.home == subject.home)
-        places = {"", *(root for snapshot in snapshots for root in snapshot.roots)}
-    identity, held = machine.identity(), live.Live()
-    if subject.is_text or (identity and identity.id == subject.home):
-        held = live.search_home(machine.config, subject, places)
+    lives = dict(_search_homes(machine, subject, targets))
 
     repository_id = opened[0].key.repository_id
     states = (copy_status.load(t.copy, repository_id) for t in targets if t.copy)
     marks = {mark for repository in opened for _, mark in erases.latest(repository)}
     marks.update(mark for state in states for mark in state.unerased)
-    databases = held.databases.union(subject.chats, *(found.databases for found in findings))
+    scrubbed = {home: erases.scrubbed_databases(opened[0], home) for home in lives}
     return ErasePlan(
         subject,
         repository_id,
         targets,
         surveyor,
-        held,
-        list(_records(subject, targets, databases)),
+        lives,
+        list(_records(subject, targets, lives)),
         is_repeated=subject.mark in marks,
-        has_new_leftovers=not held.databases <= erases.scrubbed_databases(opened[0], subject.home),
+        has_new_leftovers=any(held.databases - scrubbed[home] for home, held in lives.items()),
     )
 
 
-def _records(subject: Subject, targets: Sequence[Target], databases: set[str]) -> Iterator[Erase]:
-    """A run that finishes an earlier one keeps its round, so that finished copies stay so."""
+def _search_homes(
+    machine: Machine, subject: Subject, targets: Sequence[Target]
+) -> Iterator[tuple[str, live.Live]]:
+    config = machine.config
+    known = {each.id: Home(Path(to_os(each.path))) for each in homes.known(config.folder)}
+    snapshots = [s for repository in repositories(targets) for s in repository.snapshots.values()]
+    for home_id, home in known.items():
+        if subject.is_text:
+            roots = {root for s in snapshots if s.home == home_id for root in s.roots}
+            yield home_id, live.search_home(config, home, subject, {"", *roots})
+        elif home_id == subject.home:
+            removed = {place for t in targets if t.found for place in t.found.removed}
+            yield home_id, live.search_home(config, home, subject, removed)
+
+
+def _records(
+    subject: Subject, targets: Sequence[Target], lives: Mapping[str, live.Live]
+) -> Iterator[Erase]:
+    """Plan a record for each home that the erase concerns.
+
+    A run that finishes an earlier one keeps its round, so that the finished copies stay so. The
+    round rises only where the subject has come back into a copy that was finished.
+    """
     searched = [(t.found, erases.latest(t.repository)) for t in targets if t.repository and t.found]
-    earlier = {home for _, known in searched for home, mark in known if mark == subject.mark}
-    masker = subject.masker
-    places = tuple(sorted(p for p in databases if not masker or masker.mask_name(p) == p))
-    for home in sorted({subject.home}.union(earlier, *(found.homes for found, _ in searched))):
+    concerned = {subject.home, *(home for home, held in lives.items() if held.databases)}
+    databases = set(subject.chats).union(*(held.databases for held in lives.values()))
+    for found, known in searched:
+        concerned |= found.homes | {home for home, mark in known if mark == subject.mark}
+        databases.update(found.databases)
+    places = tuple(sorted(place for place in databases if subject.shown(place) == show(place)))
+    for home in sorted(concerned):
         rounds = [
-            (known[home, subject.mark].round, home in found.homes)
+            known[home, subject.mark].round + (1 if home in found.homes else 0)
             for found, known in searched
             if (home, subject.mark) in known
         ]
-        last, has_returned = max(rounds, default=(0, True))
-        number = last + has_returned
+        number = max(rounds, default=1)
         yield Erase(home=home, mark=subject.mark, round=number, what=subject.what, databases=places)
 
 
@@ -183,7 +205,8 @@ def apply_erase(machine: Machine, plan: ErasePlan, progress: Progress) -> Erased
                     why = f"The erase stopped there, and nothing else is lost. {error}"
                     left = [Remaining(target.where, f"{why} Once that is mended, {AGAIN}.")]
                 done.snapshots = sorted({*done.snapshots, *replacer.rewritten})
-                done.proven += [target.where] * (not left)
+                if not (left or subject.passed_over):
+                    done.proven.append(target.where)
                 done.remaining += left
         _clear_own_folder(machine, plan)
     done.remaining += plan.beyond_reach()
@@ -215,14 +238,17 @@ def _erase_in(
 
     def write_records() -> None:
         for planned in plan.records if copy else ():
-            repository.put_record(record := replace(planned, id=fresh_id()))
+            unclean = tuple(
+                place for place in planned.databases if place in scrubber.with_leftovers
+            )
+            repository.put_record(record := replace(planned, id=fresh_id(), unclean=unclean))
             if copy and not copy.name:
                 _tell_backups(machine, plan, record)
 
     survey = replacer.run(write_records, deletes=limits.deletes, may_be_empty=copy is None)
     if copy:
         expected_objects.note(copy, repository)
-    yield from _still_found(where, survey, scrubber)
+    yield from _still_found(plan.subject, where, survey, scrubber)
     is_refused = not limits.deletes or bool(replacer.deleter.refused)
     if is_refused:
         yield remaining.undeletable(where)
@@ -233,14 +259,22 @@ def _erase_in(
         deleted = replacer.deleter.deleted
         versions = remaining.old_versions(where, copy.location, repository, limits, deleted)
         yield from filter(None, [versions])
-    if copy and (scrubber.stuck or not survey.found.snapshots):
+    if copy and not survey.found.snapshots:
         with copy_status.edit(copy, plan.repository_id) as state:
             state.unerased.pop(plan.subject.mark, None)
 
 
-def _still_found(where: str, survey: Survey, scrubber: Scrubber) -> Iterator[Remaining]:
-    yield from remaining.stuck(where, survey.found.stuck | scrubber.stuck)
-    if survey.found.snapshots and not scrubber.stuck:
+def _still_found(
+    subject: Subject, where: str, survey: Survey, scrubber: Scrubber
+) -> Iterator[Remaining]:
+    home = min(survey.found.homes, default=subject.home)
+    failed = {
+        place: only_by_path(subject, place, home, f"Ark cannot edit this database: {error}.")
+        for place, error in scrubber.failed.items()
+        if place in survey.found.databases
+    }
+    yield from remaining.stuck(subject, where, survey.found.stuck | failed)
+    if survey.found.snapshots and not failed:
         why = f"Backups keep saving it again. Remove it from the home, and {AGAIN}."
         yield Remaining(where, why)
     elif survey.is_elsewhere:
@@ -266,9 +300,13 @@ def _clear_own_folder(machine: Machine, plan: ErasePlan) -> None:
     disk.remove_tree(folder.cache / plan.repository_id)
     disk.clear_scratch(folder.scratch, older_than_seconds=0)
     if plan.subject.is_text and (masker := plan.subject.masker):
-        for path in (*folder.state.glob("*.json"), *folder.data.glob("*.log*")):
+        for identity in homes.known(folder):
+            with homes.edit_runs(folder, identity.id, plan.repository_id) as runs:
+                for name in ("problems", "skipped", "not_covered", "excluded", "error"):
+                    setattr(runs, name, masked(getattr(runs, name), masker, {}))
+        for path in folder.data.glob("*.log*"):
             # It is changed in place, since the daemon has its log open.
             with suppress(FileNotFoundError), path.open("r+b") as file:
-                if (masked := masker.mask(data := file.read())) != data:
+                if (clean := masker.mask(data := file.read())) != data:
                     file.seek(0)
-                    file.write(masked)
+                    file.write(clean)

@@ -128,7 +128,7 @@ class SnapshotEraser:
                 entries = {kind.entry_key(new): new.text}
                 fresh = next(kind.entry_items(listing, new.place, entries), None)
             except (Unparsable, ValueError):
-                raise breaks(new.place) from None
+                raise breaks(self._subject.shown(new.place)) from None
             if fresh and kind.named_by_text:
                 self.new_keys[old.key] = fresh.key
                 self.new_keys[str(old.facts.get("twin"))] = str(fresh.facts.get("twin"))
@@ -136,13 +136,13 @@ class SnapshotEraser:
         if isinstance(kind, NodeKind) and old.node and new.node and new.node != old.node:
             had, has = (self._structure.children(node) for node in (old.node, new.node))
             if kind.main_file in had.keys() - has.keys():
-                raise breaks(new.place)
+                raise breaks(self._subject.shown(new.place))
             # The history's version may lack files, so it takes the digest of the manifest's.
             if old.digest not in self._digests and not omitted_from(old):
                 with suppress(Damaged):  # A large file outside the brain is not stored yet.
                     fresh = kind.item_at(listing, new.place, new.node)
                     if is_unparsable(fresh) and not is_unparsable(old):
-                        raise breaks(new.place)
+                        raise breaks(self._subject.shown(new.place))
                     self._digests[old.digest] = fresh.digest
             return replace(new, digest=self._digests.get(old.digest, old.digest))
         return new

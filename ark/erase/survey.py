@@ -17,15 +17,15 @@ from ark.erase.rows import as_standard, read_rows
 from ark.erase.snapshots import SnapshotEraser
 from ark.erase.subject import Found, Subject
 from ark.erase.trees import EditDatabase, TreeEraser
+from ark.hermes.home import folder_of
 from ark.hermes.kinds import split_piece
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.layout import STATE_DB
-from ark.hermes.selector import Selector
 from ark.progress import Progress
 from ark.prune import preconditions
 from ark.repository.commit import ChunksLost
 from ark.repository.ledger import Saved
-from ark.repository.model import Node, encode, join, profile_of, show
+from ark.repository.model import Node, Snapshot, encode, join, profile_of
 from ark.repository.needs import Needs
 from ark.repository.records import Erase
 from ark.repository.repo import Repository
@@ -72,7 +72,8 @@ class Surveyor:
         needs = Needs.strict(repository)
         preconditions.check_whole(repository, needs, snapshots)
         stored = {c for table in repository.locator.tables.values() for c, _, _ in table.rows()}
-        self._search(repository, stored, needs.chunks)
+        wanted = stored if self.subject.is_text else self._quoting_chunks(repository, snapshots)
+        self._search(repository, wanted, needs.chunks)
 
         def rehearse(edit: EditDatabase, new_keys: dict[str, str]) -> SnapshotEraser:
             eraser = self.eraser(repository, HashingSink(repository.key), edit, new_keys)
@@ -99,7 +100,8 @@ class Surveyor:
         found = last.found
         found.databases, found.twins = databases, last.trees.twins()
         found.records = sum(last.mentions.record(r) != r for r in repository.records.values())
-        self._note_raw_databases(repository, found)
+        found.database_bytes = sum(node.size for place in databases for node in versions[place])
+        found.stuck |= self._beyond_editing(repository, found)
         is_elsewhere = False
         if (masker := self.subject.masker) and self.subject.is_text:
             found.unused_chunks = len(self._holding & stored - needs.chunks)
@@ -107,6 +109,15 @@ class Surveyor:
             is_elsewhere = not self._holding.isdisjoint(needs.chunks)
             is_elsewhere = is_elsewhere or any(masker.holds(encode(each)) for each in objects)
         return Survey(found, last.new_keys, is_elsewhere and found.is_empty)
+
+    def _quoting_chunks(self, repository: Repository, snapshots: list[Snapshot]) -> set[bytes]:
+        """List the chunks of the places that may quote an item, and those of the history."""
+        needs = Needs.strict(repository)
+        for snapshot in snapshots if self.subject.quoting else ():
+            needs.add_history(snapshot)
+            for node in filter(None, map(View(repository, snapshot).node, self.subject.quoting)):
+                needs.add_node(node)
+        return needs.chunks
 
     def _search(self, repository: Repository, stored: set[bytes], needed: set[bytes]) -> None:
         if not (masker := self.subject.masker):
@@ -138,7 +149,7 @@ class Surveyor:
         """
         pieces = {piece for piece, _ in (*found.items, *found.masked_items)}
         profiles = {profile_of(piece) for piece in pieces if split_piece(piece)[1] is SESSIONS}
-        of_chats = {join(Selector("sessions", name).folder, STATE_DB) for name in profiles}
+        of_chats = {join(folder_of(name), STATE_DB) for name in profiles}
         chosen = {}
         for place, nodes in versions.items():
             tables = self._tables_holding(repository, place, nodes[::-1])
@@ -155,23 +166,32 @@ class Surveyor:
             chunks = maps.read(node.chunks, repository.chunks.read_structure).chunks
             is_left_over = is_left_over or not self._holding.isdisjoint(chunks)
             # A long row continues on other pages, so only SQLite can show it whole.
-            if node.chunks not in self._tables and not self._suspects.isdisjoint(chunks):
+            # Nor does SQLite store a number as its digits.
+            is_suspect = (masker and masker.is_number) or not self._suspects.isdisjoint(chunks)
+            if is_suspect and node.chunks not in self._tables:
                 with open_stored(repository, node) as stored:
                     self._tables[node.chunks] = read_rows(as_standard(stored), masker).holding
             if tables := self._tables.get(node.chunks):
                 return tables
         return [] if is_left_over else None
 
-    def _note_raw_databases(self, repository: Repository, found: Found) -> None:
-        """The bytes of a damaged database have no rows that Ark could edit."""
-        earlier = (r for r in repository.ledger.records(Erase) if r.mark == self.subject.mark)
+    def _beyond_editing(self, repository: Repository, found: Found) -> dict[str, str]:
+        """Name the saved databases that may hold the subject in a form that Ark cannot edit."""
+        subject = self.subject
+        earlier = [r for r in repository.ledger.records(Erase) if r.mark == subject.mark]
         databases = {*found.databases, *(place for record in earlier for place in record.databases)}
-        places = {place + DAMAGED_SUFFIX for place in databases}
-        for saved in counting(repository) if places else ():
+        raw = "These are the raw bytes of a damaged database, which Ark cannot edit by row."
+        indexed = "Its rows are clean, but Ark cannot rebuild its search index."
+        reasons = {place + DAMAGED_SUFFIX: raw for place in databases}
+        reasons |= {place: indexed for record in earlier for place in record.unclean}
+        stuck: dict[str, str] = {}
+        for saved in counting(repository) if reasons else ():
             view = View(repository, saved.snapshot)
-            for place in [place for place in places if view.node(place)]:
-                places.remove(place)
-                found.stuck[place] = (
-                    "These are the raw bytes of a damaged database, which Ark cannot edit by row."
-                    f" To remove them: ark erase file:{show(place)}"
-                )
+            for place in reasons.keys() - stuck.keys():
+                if view.node(place):
+                    stuck[place] = only_by_path(subject, place, saved.snapshot.home, reasons[place])
+        return stuck
+
+
+def only_by_path(subject: Subject, place: str, home: str, why: str) -> str:
+    return f"{why} To remove the file: {subject.command_for(f'file:{subject.shown(place)}', home)}"

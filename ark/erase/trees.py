@@ -11,10 +11,10 @@ from ark.erase.masks import Masker
 from ark.erase.subject import Found, Subject
 from ark.errors import Damaged, UsageError
 from ark.hermes import brain
-from ark.hermes.documents import Document, Unparsable
+from ark.hermes.documents import Document, Unparsable, load_json
 from ark.hermes.kinds import document_at
 from ark.repository import pack
-from ark.repository.model import Node, join, show
+from ark.repository.model import Node, join
 from ark.repository.repo import Repository
 from ark.repository.view import MAX_DEPTH, MAX_PARSED_BYTES, Files, Structure
 from ark.repository.writer import Sink, Use
@@ -22,11 +22,18 @@ from ark.repository.writer import Sink, Use
 EditDatabase = Callable[[str, Node], Node]  # by place and node
 
 
-def breaks(place: str) -> UsageError:
+def breaks(shown: str) -> UsageError:
     return UsageError(
-        f"With that erased, {show(place)} could no longer be read, and the rest of it could not be"
+        f"With that erased, {shown} could no longer be read, and the rest of it could not be"
         " restored. Erase only the secret value, or the whole item."
     )
+
+
+def _parses(parse: Callable[[bytes], object], data: bytes) -> bool:
+    with suppress(Unparsable):
+        parse(data)
+        return True
+    return False
 
 
 class _Remembering:
@@ -137,7 +144,7 @@ class TreeEraser:
         staying.sort(key=lambda node: node.name)
         if len({node.name for node in staying}) < len(staying):
             raise UsageError(
-                f"Two files in {show(self.name(place, place))} would get the same name. Erase one"
+                f"Two files in {self.subject.shown(place)} would get the same name. Erase one"
                 " of them first: ark erase file:PATH"
             )
         chunks = self.structure.write_tree(self.sink, staying)
@@ -151,15 +158,14 @@ class TreeEraser:
             new = self._masked(place, new, masker)
         if new.chunks != node.chunks:
             self.found.files.add(self.name(place, place))
-            if document and self._parses(document, node) and not self._parses(document, new):
-                raise breaks(place)
+            if document and _parses(document.parse, self._read_whole(node)):
+                if not _parses(document.parse, self._read_whole(new)):
+                    raise breaks(self.subject.shown(place))
+            if masker and place.endswith(".json") and node.size <= MAX_PARSED_BYTES:
+                data = self._read_whole(node)
+                if _parses(load_json, data) and not _parses(load_json, masker.mask(data)):
+                    self.found.fragile.add(self.name(place, place))
         return new
-
-    def _parses(self, document: Document, node: Node) -> bool:
-        with suppress(Unparsable):
-            document.parse(self._read_whole(node))
-            return True
-        return False
 
     def _without_entries(
         self, place: str, node: Node, document: Document, keys: frozenset[str]
@@ -167,10 +173,8 @@ class TreeEraser:
         try:
             entries = document.parse(data := self._read_whole(node))
         except Unparsable:
-            if not self.subject.masker_at(place):
-                self.found.stuck[place] = (
-                    "A saved version of it cannot be read by entry. To be sure: ark erase --text"
-                )
+            why = "A saved version of it cannot be read by entry, so it may hold this one."
+            self.found.stuck[place] = f"{why} To erase its words: ark erase --text"
             return node
         if keys.isdisjoint(entries):
             return node
@@ -192,7 +196,7 @@ class TreeEraser:
             if new != old:
                 ids[at] = self._store_like(pair[0], place, new)
                 if b"\0" in new:
-                    self.found.binary.add(self.name(place, place))
+                    self.found.fragile.add(self.name(place, place))
         return replace(node, chunks=tuple(ids))
 
     def _store_like(self, old: bytes, place: str, data: bytes) -> bytes:

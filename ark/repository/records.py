@@ -146,6 +146,7 @@ class Erase(Record, frozen=True):
     round: int  # It rises when the same thing has come back and is erased again.
     what: str  # the kind of thing in words, such as "a text", and never its name
     databases: tuple[str, ...] = ()  # Backups leave out the leftovers in the databases here.
+    unclean: tuple[str, ...] = ()  # Those of them in which leftovers may remain all the same.
 
 
 ANY_RECORD: Any = functools.reduce(operator.or_, Record.__subclasses__())

@@ -23,6 +23,7 @@ def add_entry(home):
 
 def add_job(home):
     homes.set_jobs(home, [*homes.get_jobs(home), homes.job("birds", prompt=WORDS)])
+    homes.write(home / f"cron/output/{homes.job('birds')['id']}/run.md", WORDS)
 
 
 def add_key(home):
@@ -33,6 +34,9 @@ def add_chat(home):
     homes.add_chat(home, "birds-1", "Birds", [WORDS * 200, "How nice."], end_reason="compression")
     homes.add_chat(home, "birds-2", None, [WORDS], parent_session_id="birds-1")
     homes.write(home / "sessions/request_dump_birds-1_0800.json", WORDS)
+    homes.write(home / "sessions/session_birds-2.json", WORDS)
+    homes.sql(home, "CREATE TABLE state_meta (key TEXT PRIMARY KEY, value TEXT)")
+    homes.sql(home, "INSERT INTO state_meta VALUES ('goal:birds-1', ?)", WORDS)
 
 
 def add_profile(home):
@@ -92,6 +96,7 @@ def test_a_deleted_chat_does_not_come_back_from_free_pages(home):
     backup()
     delete_carelessly(home, "birds-2"), delete_carelessly(home, "birds-1")
     shutil.rmtree(home / "sessions")
+    homes.sql(home, "DELETE FROM state_meta")
     backup()
     assert erase("session:birds-2")["remaining"] == []
     assert b"zebrafinch" in (home / "state.db").read_bytes()
@@ -101,15 +106,74 @@ def test_a_deleted_chat_does_not_come_back_from_free_pages(home):
     restore("session:later")
 
 
-def test_a_memory_entry_also_leaves_the_system_prompts(home, tmp_path):
-    add_entry(home)
-    homes.sql(home, "UPDATE sessions SET model_config = ?", f"You remember: {WORDS}")
-    homes.write(home / "workspace/own.md", WORDS)
+def test_a_memory_entry_leaves_the_system_prompts_and_other_sentences_stay(home, tmp_path):
+    others = ["Dislikes teasing.", "My sister likes teaching."]
+    homes.set_memory(home, ["Likes tea", others[0]])
+    homes.sql(home, "UPDATE sessions SET model_config = ?", "MEMORY\nLikes tea\n§\nCycles.")
+    homes.add_chat(home, "sister", None, others)
     backup()
-    erase("memory", "--match", "zebrafinch")
-    call("restore", "all", "--target", out := tmp_path / "out")
-    assert "zebrafinch" not in str(homes.sql(out, "SELECT model_config FROM sessions"))
-    assert (out / "workspace/own.md").read_text() == WORDS
+    homes.set_memory(home, others[:1])
+    backup()
+    (key,) = (row["key"] for row in lost() if row["name"] == "Likes tea")
+    (left,) = erase("memory", "--match", key)["remaining"]
+    assert left["where"] == "the live home: state.db"
+    call("restore", "all", "latest~1", "--target", out := tmp_path / "out")
+    assert "tea" not in str(homes.sql(out, "SELECT model_config FROM sessions"))
+    assert homes.get_memory(out) == others[:1] and homes.get_chats(out)["sister"] == others
+
+
+def test_repeating_an_erase_goes_on_to_no_other_item(home):
+    homes.write(home / ".env", "API_KEY=dummy-one\nOPENAI_API_KEY=dummy-two\n")
+    backup()
+    erase("secrets", "--match", "API_KEY"), erase("secrets", "--match", "API_KEY")
+    assert holds("dummy-two") and not holds("dummy-one")
+
+
+def test_the_other_files_of_a_restore_can_still_be_undone(home):
+    for version in ("first", "second"):
+        for name in ("diary.md", "plan.md"):
+            homes.write(home / "workspace" / name, f"{name} in its {version} version")
+        backup() if version == "first" else restore("file:workspace", "latest", "--exact")
+    erase("file:workspace/diary.md")
+    undo()
+    assert "second" in (home / "workspace/plan.md").read_text() and not holds("diary.md")
+
+
+def test_a_skill_within_the_erased_ones_folder_stays(home):
+    homes.add_skill(home, "birds", "", body=WORDS)
+    backup()
+    shutil.rmtree(home / "skills/birds")
+    homes.add_skill(home, "feeding", "birds", body="Waxwings like berries.")
+    backup()
+    erase("skill:birds")
+    assert not holds("zebrafinch") and "Waxwings" in call("cat", "skill:feeding").stdout
+
+
+def test_a_name_that_two_profiles_had_is_left_to_the_user(home):
+    homes.write(home / "profiles/work/notes.md", "Waxwings, of the first profile.")
+    backup()
+    shutil.rmtree(home / "profiles/work")
+    backup()
+    homes.set_memory(home / "profiles/work", ["Of the second profile."])
+    homes.write(home / "profiles/work/notes.md", WORDS)
+    backup()
+    (home / "profiles/work").rename(home / "profiles/office")
+    backup()
+    done = erase("file:profiles/office/notes.md", code=3)
+    assert done["proven"] == [] and holds("waxwings")
+    assert done["remaining"][0]["why"].endswith("ark erase file:profiles/work/notes.md")
+
+
+def test_a_renamed_profiles_leftovers_stay_out(home):
+    add_chat(work := home / "profiles/work")
+    backup()
+    delete_carelessly(work, "birds-2"), delete_carelessly(work, "birds-1")
+    shutil.rmtree(work / "sessions")
+    homes.sql(work, "DELETE FROM state_meta")
+    erase("work/session:birds-1")
+    work.rename(home / "profiles/office")
+    backup()
+    assert not holds("zebrafinch")
 
 
 def test_an_alert_stays_open_for_the_rest_and_an_undo_takes_back_the_rest(home):
@@ -157,6 +221,7 @@ def test_what_is_unclear_or_not_there_is_refused(home):
     before = call("log").stdout
     for words in ([], ["all"], ["file:."], ["soul", "memory"], ["file:x", "--match", "y"]):
         erase(*words, code=2)
+    erase("file:workspace/plan.md ", code=2), erase("soul", "--match", "Juniper", code=2)
     erase("soul", "--exclude", code=2), erase("memory", "--match", " ", code=2)
     erase("file:skills/general/weather/SKILL.md", code=2)
     for words in (["file:nothing"], ["skill:wether"], ["memory", "--match", "zebra"]):

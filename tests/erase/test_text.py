@@ -136,9 +136,11 @@ def test_any_database_loses_it_or_ark_says_that_it_has_not(home, tmp_path, setup
             CREATE TRIGGER audit AFTER UPDATE ON notes
             BEGIN INSERT INTO notes VALUES (1, old.text); END;
             INSERT INTO notes VALUES ('Plain words', NULL), ('Key {KEY}', CAST('{KEY}' AS BLOB));
+            CREATE TABLE bare (text); INSERT INTO bare(rowid, text) VALUES (7, 'Seven');
             INSERT INTO search(rowid, text) SELECT rowid, text FROM notes;"""
         )
     backup()
+    erase_text(code=3 if stays else 0)
     done = erase_text(code=3 if stays else 0).json
     assert holds("leak0042abcdef") == stays == ("search index" in done["remaining"][0]["why"])
     call("restore", "all", "--target", tmp_path / "out")
@@ -146,7 +148,25 @@ def test_any_database_loses_it_or_ark_says_that_it_has_not(home, tmp_path, setup
         rows = database.execute("SELECT * FROM notes ORDER BY rowid").fetchall()
         assert unmasked(rows) == [("Plain words", None), (f"Key {KEY}", KEY.encode())]
         assert database.execute("SELECT rowid FROM search WHERE search MATCH 'plain'").fetchall()
+        assert database.execute("SELECT rowid FROM bare").fetchall() == [(7,)]
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def test_a_number_leaves_a_column_of_numbers_and_the_plan_warns_of_broken_json(home, tmp_path):
+    homes.sql(home, "UPDATE sessions SET message_count = 4111111111111111")
+    homes.write(home / "workspace/card.json", '{"card": 4111111111111111}')
+    backup()
+    found = {row["where"]: row["action"] for row in erase_text("4111111111111111").json["found"]}
+    assert "may no longer open" in found["workspace/card.json"]
+    call("restore", "all", "--target", tmp_path / "out")
+    assert "4111111" not in str(homes.sql(tmp_path / "out", "SELECT message_count FROM sessions"))
+
+
+def test_every_home_of_this_machine_is_searched(leaked, tmp_path):
+    homes.write(homes.make_home(other := tmp_path / "other") / "workspace/run.sh", KEY)
+    backup("--home", other)
+    left = [each["where"] for each in erase_text().json["remaining"]]
+    assert f"the live home {other}: workspace/run.sh" in left and not holds()
 
 
 def test_it_says_what_the_home_still_holds_and_erases_it_again_once_it_is_back(home):

@@ -55,11 +55,12 @@ def erase_command(
     targets = open_targets(machine.opener)
     opened = repositories(targets)
     home = run.in_chosen_home(lambda name: history_in(machine, opened[0], name).home, home_name)
+    own_home = identity.id if (identity := machine.identity()) else "" if home_name else home
     with out.progress() as progress:
         if selector:
-            subject = choosing.of_piece(opened, home, selector, match)
+            subject = choosing.of_piece(opened, home, own_home, selector, match)
         else:
-            subject = choosing.of_text(opened, home, text)
+            subject = choosing.of_text(opened, home, own_home, text)
         plan = plan_erase(machine, targets, subject, progress)
 
     done = Erased(remaining=plan.foreseen())
@@ -67,19 +68,25 @@ def erase_command(
     if not plan.has_work:
         if selector and not any(target.error for target in targets):
             named = shlex.join([str(selector), *([f"--match={match}"] if match else [])])
-            raise NotFound(f"Ark holds nothing for {named}. `ark find` and `ark ls` give names.")
+            raise NotFound(
+                f"Nothing in this home's backups is named by {named}. `ark find` and `ark ls` give"
+                " names, and `ark erase --text` erases words wherever they are."
+            )
         erasing.show_nothing(out, plan)
     else:
         erasing.show_plan(out, plan, with_remaining=dry_run or not yes)
-    is_applied = plan.has_work and not dry_run
+    is_applied, is_excluded = plan.has_work and not dry_run, False
     if is_applied:
         out.on_failure = plain(planned, done, {"applied": False})
         out.confirm("Erase it for good?", yes=yes)
         out.on_failure = {}
+        # The pattern comes first, so that no backup saves the path again meanwhile.
+        if is_excluded := bool(pattern and _offer(run, pattern, exclude, yes)):
+            for held in plan.lives.values():
+                held.unsaved |= held.holding
         with out.progress() as progress:
             done = apply_erase(machine, plan, progress)
         erasing.show_outcome(out, plan, done)
-    is_excluded = bool(pattern and is_applied) and _offer(run, str(pattern), exclude, yes)
     out.result(planned, done, {"applied": is_applied, "excluded": is_excluded})
     return PROBLEMS if any(each.kind == "copy" for each in done.remaining) else 0
 
@@ -96,6 +103,8 @@ def _selector(
         raise UsageError("A text is erased from every profile, so --text takes no --profile.")
     if not is_text and len(pieces) != 1:
         raise UsageError("Name one thing to erase, such as file:PATH or session:ID, or use --text.")
+    if not is_text and pieces[0] != pieces[0].rstrip() and "file:" in pieces[0]:
+        raise UsageError("The path ends in a space. Take that away, or keep it by adding a slash.")
     return None if is_text else parse_selector(pieces[0], run.config.home, profile)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from ark.cli.render.output import Output
 from ark.cli.render.snapshots import piece_title
 from ark.repository.model import outermost, show
-from ark.text import count, some
+from ark.text import count, size, some
 
 if TYPE_CHECKING:
     from ark.erase.remaining import Remaining
@@ -20,12 +20,9 @@ _UNSEEN = "Ark does not look inside compressed or encoded data, such as a zip fi
 
 def _places(plan: ErasePlan) -> Iterator[tuple[str, str]]:
     """Yield each place or item in which the subject was found, with what becomes of it."""
-    findings, masker = plan.findings, plan.subject.masker
+    findings, shown = plan.findings, plan.subject.shown
     removed = {key: name for found in findings for key, name in found.items.items()}
     masked = {key: name for found in findings for key, name in found.masked_items.items()}
-
-    def shown(place: str) -> str:
-        return show(masker.mask_name(place) if masker else place)
 
     for (piece, _), name in sorted(removed.items()):
         yield f"{piece_title(piece)}: {shown(name) if plan.subject.is_text else name}", "removed"
@@ -34,14 +31,17 @@ def _places(plan: ErasePlan) -> Iterator[tuple[str, str]]:
     for piece in sorted({piece for piece, _ in masked}):
         names = sorted({name for (each, _), name in masked.items() if each == piece})
         yield f"{piece_title(piece)}: {some(names, 3)}", "edited"
-    for place in sorted({place for found in findings for place in found.databases}):
+    databases = {place for found in findings for place in found.databases}
+    for place in sorted(databases):
         tables = sorted({table for found in findings for table in found.databases.get(place, ())})
         rows = f"rows of {some(tables)}, and " if tables else ""
         yield shown(place), f"edited: {rows}the search index and free space"
-    binary = {place for found in findings for place in found.binary}
-    for place in sorted({place for found in findings for place in found.files}):
-        warning = "; it is not text, and may no longer open" if place in binary else ""
-        yield show(place), f"edited{warning}"
+    fragile = {show(place) for found in findings for place in found.fragile}
+    # The messages that have left a chat are a file at the place of their database.
+    files = {show(place) for found in findings for place in found.files}
+    for place in sorted(files - set(map(shown, databases))):
+        warning = ", and may no longer open" if place in fragile else ""
+        yield place, f"edited{warning}"
 
 
 def plan_fields(plan: ErasePlan) -> dict[str, object]:
@@ -77,6 +77,7 @@ def show_plan(out: Output, plan: ErasePlan, *, with_remaining: bool) -> None:
                 "unused chunk": found.unused_chunks,
             }
             held = ", ".join(count(n, noun) for noun, n in numbers.items() if n) or "nothing"
+            held += f", {size(found.database_bytes)} of databases" if found.databases else ""
             out.line(f"To rewrite in {target.where}: {held}.")
     if len(homes := {home for found in plan.findings for home in found.homes}) > 1:
         out.line(f"Those are snapshots of {len(homes)} homes.")
@@ -96,6 +97,11 @@ def show_outcome(out: Output, plan: ErasePlan, done: Erased) -> None:
         out.line(f"Rewrote {count(len(done.snapshots), 'snapshot')}.")
     if done.proven:
         out.line(("Erased. ", "good"), f"A new search finds nothing in {some(done.proven, 10)}.")
+    opened = [target.repository for target in plan.targets if target.repository]
+    names = {s.home: s.home_name for repository in opened for s in repository.snapshots.values()}
+    others = sorted(name for home, name in names.items() if home != plan.subject.home)
+    if others and not plan.subject.is_text:
+        out.remark(f"Other homes were not searched, and need --from NAME: {some(others)}")
     _show_remaining(out, done.remaining)
     if databases := [show(place) for place in plan.records[0].databases]:
         out.remark(
@@ -108,7 +114,7 @@ def show_outcome(out: Output, plan: ErasePlan, done: Erased) -> None:
             "If this was a key or a password, replace it. Erasing does not take back a leak."
         )
     else:
-        out.remark("A chat or a log may quote it. `ark find` shows that, for `ark erase --text`.")
+        out.remark("A chat, a log or a copy may quote it. See `ark find` and `ark erase --text`.")
 
 
 def _show_remaining(out: Output, remaining: Sequence[Remaining]) -> None:

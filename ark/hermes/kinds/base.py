@@ -197,6 +197,10 @@ class Kind:
         """Add to the chosen items those that must come and go with them."""
         return chosen
 
+    def by_products(self, item: Item) -> Sequence[str]:
+        """List the places within a profile that Hermes fills from the item. An erase takes them."""
+        return ()
+
     def is_archived(self, item: Item) -> bool:
         return False
 

@@ -285,6 +285,9 @@ class Cron(EntryKind):
     def searched(self, item: Item, files: Files) -> str:
         return "\n".join(_fields(item).values())
 
+    def by_products(self, item: Item) -> Sequence[str]:
+        return [f"cron/output/{item.key}"]
+
     def summary(self, item: Item) -> str:
         fields = _fields(item)
         return fields.get("schedule", "") + ", paused" * (fields.get("enabled") == "false")
