@@ -127,8 +127,7 @@ def _departures(
     from ark.history.messages import departures
 
     capture.writer.flush()
-    scratch = capture.config.folder.scratch
-    return departures(parent, before, after, inventory, capture.writer, scratch)
+    return departures(parent, before, after, inventory, capture.writer)
 
 
 def _damage_alerts(

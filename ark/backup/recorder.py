@@ -221,7 +221,7 @@ class Recorder:
             return
         view = self._history.view(saved.snapshot)
         olds = [old for number in numbers if (old := changes[number].old)]
-        found = departures(view, olds, [], view, capture.writer, capture.config.folder.scratch)
+        found = departures(view, olds, [], view, capture.writer)
         for number, old in zip(numbers, olds, strict=True):
             if departure := found.get(old.key):
                 with_rows = encode_item(departure.held_by(old))

@@ -9,10 +9,10 @@ from __future__ import annotations
 import os
 import sqlite3
 import sys
-from collections.abc import Callable, Container, Generator, Sequence
+from collections.abc import Callable, Container, Generator, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, Protocol, TypeVar
 
 from ark.repository import threads
 
@@ -27,6 +27,12 @@ _SHADOWS = (
     *("content", "docsize", "segdir", "segments", "stat", "config", "data", "idx"),
     *("node", "parent", "rowid"),
 )
+
+
+class Queryable(Protocol):
+    """An open database: a file through sqlite3, or a stored one through apsw."""
+
+    def execute(self, statement: str, values: Any = ..., /) -> Iterable[Any]: ...
 
 
 def connect(path: str | Path, mode: str = "ro", *, immutable: bool = False) -> sqlite3.Connection:
@@ -54,7 +60,7 @@ def pragma(connection: sqlite3.Connection, name: str) -> int:
     return int(connection.execute(f"PRAGMA {name}").fetchone()[0])
 
 
-def columns(connection: sqlite3.Connection, table: str, schema: str = "main") -> list[str]:
+def columns(connection: Queryable, table: str, schema: str = "main") -> list[str]:
     """List a table's columns. A table that is not there has none."""
     return [row[1] for row in connection.execute(f"PRAGMA {schema}.table_info({quoted(table)})")]
 

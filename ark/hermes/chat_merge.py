@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import sqlite3
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import pairwise
 from pathlib import Path
 
 from ark.content import sqlite
-from ark.content.sqlite import columns, quoted
+from ark.content.sqlite import columns
 from ark.errors import Busy
-from ark.hermes.chat_rows import ChatTables, Row, SavedChat, connect, read_departed
+from ark.hermes.chat_rows import ChatTables, SavedChat, connect, insert, read_departed
 from ark.hermes.message_order import Placed, weave
 
 TRANSACTION_SECONDS = 0.25  # Hermes waits for the write lock, so it is given up often
@@ -45,17 +45,6 @@ def open_live(path: Path, *, keep_log: bool) -> Iterator[sqlite3.Connection]:
         if keep_log:
             live.execute("PRAGMA wal_autocheckpoint = 0")
         yield live
-
-
-def _insert(live: sqlite3.Connection, table: str, row: Row, shared: Collection[str]) -> None:
-    names = [name for name in row if name in shared]
-    texts = [isinstance(row[name], str) and not row[name].isascii() for name in names]
-    marks = ", ".join("CAST(? AS TEXT)" if text else "?" for text in texts)
-    values = [
-        row[name].encode("utf-8", "surrogateescape") if text else row[name]
-        for name, text in zip(names, texts, strict=True)
-    ]
-    live.execute(f"INSERT INTO {table} ({', '.join(map(quoted, names))}) VALUES ({marks})", values)
 
 
 def _exists(live: sqlite3.Connection, table: str, column: str, value: object) -> bool:
@@ -167,7 +156,7 @@ class ChatMerger:
             row = self._tables.message_row(old_id)
             self._live.execute("DELETE FROM messages WHERE id = ?", [old_id])
         row.pop("display_order", None)  # It holds an id, and a trigger fills it in.
-        _insert(self._live, "messages", row | {"id": new_id}, self._tables.columns["messages"])
+        insert(self._live, "messages", row | {"id": new_id}, self._tables.columns["messages"])
         return int(self._live.execute("SELECT last_insert_rowid()").fetchone()[0])
 
     def _add_session(self, chat: SavedChat) -> None:
@@ -193,12 +182,12 @@ class ChatMerger:
                 if prompt["hash"] == row.get("system_prompt_hash"):
                     row["system_prompt"] = row.get("system_prompt") or prompt["prompt"]
             elif not _exists(live, "system_prompts", "hash", prompt["hash"]):
-                _insert(live, "system_prompts", prompt, present["system_prompts"])
-        _insert(live, "sessions", row, present["sessions"])
+                insert(live, "system_prompts", prompt, present["system_prompts"])
+        insert(live, "sessions", row, present["sessions"])
         if present["session_model_usage"]:
             live.execute("DELETE FROM session_model_usage WHERE session_id = ?", [row["id"]])
             for usage in chat.usage:
-                _insert(live, "session_model_usage", usage, present["session_model_usage"])
+                insert(live, "session_model_usage", usage, present["session_model_usage"])
 
     def _recount(self, chat_id: str) -> None:
         if "message_count" in self._tables.columns["sessions"]:

@@ -11,18 +11,23 @@ import json
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from ark.content import sqlite
-from ark.content.sqlite import columns, quoted
+from ark.content.sqlite import Queryable, columns, quoted
 from ark.hermes.message_order import Message, message_of
 
 Row = dict[str, Any]
 # Later schemas keep prompts and tool lists in system_prompts, by the hashes in these columns.
 PROMPT_COLUMNS = ("system_prompt_hash", "tool_names")
+STRUCTURED = "\0json:"  # begins a message that has several parts, such as a text and an image
 _IDENTITY = ("id", "role", "content", "tool_call_id", "tool_calls", "timestamp", "active")
+# Looking up one chat's children reads least, but is quadratic in a database without that index.
+# So after this many chats, the children of all are read at once.
+_SINGLE_LOOKUPS = 100
 
 
 class SavedChat(NamedTuple):
@@ -47,22 +52,52 @@ def look_at(path: Path) -> sqlite3.Connection:
     return connect(path, immutable=not os.path.exists(f"{path.resolve()}-wal"))
 
 
+def insert(database: sqlite3.Connection, table: str, row: Row, shared: Collection[str]) -> None:
+    """Insert the row's `shared` columns. Text that is not UTF-8 gets its own bytes back."""
+    names = [name for name in row if name in shared]
+    texts = [isinstance(row[name], str) and not row[name].isascii() for name in names]
+    marks = ", ".join("CAST(? AS TEXT)" if text else "?" for text in texts)
+    values = [
+        row[name].encode("utf-8", "surrogateescape") if text else row[name]
+        for name, text in zip(names, texts, strict=True)
+    ]
+    listed = ", ".join(map(quoted, names))
+    database.execute(f"INSERT INTO {table} ({listed}) VALUES ({marks})", values)
+
+
+def _select(
+    connection: Queryable, names: Sequence[str], source: str, values: Sequence[object] = ()
+) -> Iterator[Sequence[Any]]:
+    """Yield the named columns. A byte of text that is not UTF-8 becomes a lone surrogate."""
+    fields, done = list(map(quoted, names)), 0
+    try:
+        for row in connection.execute(f"SELECT {', '.join(fields)} FROM {source}", values):
+            yield row
+            done += 1
+    except UnicodeDecodeError:  # apsw refuses such text, so the other rows are read as bytes.
+        form = "typeof({0}) = 'text', iif(typeof({0}) = 'text', CAST({0} AS BLOB), {0})"
+        query = f"SELECT {', '.join(map(form.format, fields))} FROM {source}"
+        for row in islice(connection.execute(query, values), done, None):
+            cells = zip(row[::2], row[1::2], strict=True)
+            yield [c.decode("utf-8", "surrogateescape") if is_text else c for is_text, c in cells]
+
+
 class ChatTables:
     """Reads chats from an open state.db, whichever tables and columns its version has."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: Queryable) -> None:
         self.connection = connection
         tables = ("sessions", "messages", "system_prompts", "session_model_usage")
         self.columns = {table: columns(connection, table) for table in tables}
         self._children: dict[str, list[str]] | None = None
+        self._lookups = 0
 
     def rows(
         self, table: str, column: str, value: object, only: Iterable[str] | None = None
     ) -> Iterator[Row]:
         if column in (present := self.columns[table]):
             names = [name for name in only or present if name in present]
-            query = f"SELECT {', '.join(map(quoted, names))} FROM {table} WHERE {column} = ?"
-            for row in self.connection.execute(query, [value]):
+            for row in _select(self.connection, names, f"{table} WHERE {column} = ?", [value]):
                 yield dict(zip(names, row, strict=True))
 
     def messages(self, chat_id: str) -> list[Message]:
@@ -76,26 +111,32 @@ class ChatTables:
     def session(self, chat_id: str) -> Row | None:
         return next(iter(list(self.rows("sessions", "id", chat_id))), None)
 
+    def prompts(self, session: Row) -> list[Row]:
+        hashes = filter(None, map(session.get, PROMPT_COLUMNS))
+        return [row for value in hashes for row in self.rows("system_prompts", "hash", value)]
+
     def chat(self, chat_id: str) -> SavedChat | None:
         if (session := self.session(chat_id)) is None:
             return None
-        hashes = (session.get(column) for column in PROMPT_COLUMNS)
         return SavedChat(
             session,
-            [row for value in hashes for row in self.rows("system_prompts", "hash", value)],
+            self.prompts(session),
             list(self.rows("session_model_usage", "session_id", chat_id)),
-            self._children_of(chat_id),
+            self.children(chat_id),
             self.messages(chat_id),
             self.message_row,
         )
 
-    def _children_of(self, chat_id: str) -> list[str]:
+    def children(self, chat_id: str) -> list[str]:
+        self._lookups += 1
+        if self._lookups <= _SINGLE_LOOKUPS or "parent_session_id" not in self.columns["sessions"]:
+            found = self.rows("sessions", "parent_session_id", chat_id, ["id"])
+            return [row["id"] for row in found]
         if self._children is None:
-            self._children = defaultdict(list)
-            if "parent_session_id" in self.columns["sessions"]:
-                query = "SELECT parent_session_id, id FROM sessions WHERE parent_session_id NOTNULL"
-                for parent, child in self.connection.execute(query):
-                    self._children[parent].append(child)
+            children, source = defaultdict(list), "sessions WHERE parent_session_id NOTNULL"
+            for parent, child in _select(self.connection, ["parent_session_id", "id"], source):
+                children[parent].append(child)
+            self._children = children
         return self._children.get(chat_id, [])
 
 

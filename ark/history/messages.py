@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import io
-import sqlite3
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
-from pathlib import Path
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ark.content.extract import for_reading
 from ark.content.files import WHOLE_BYTES
-from ark.content.sqlite import is_damage
+from ark.content.stored_database import open_stored
 from ark.errors import Damaged
 from ark.hermes import chat_rows
-from ark.hermes.chat_rows import PROMPT_COLUMNS, ChatTables, SavedChat
+from ark.hermes.chat_rows import PROMPT_COLUMNS, ChatTables, Row, SavedChat
 from ark.hermes.kinds.sessions import has_all_of
 from ark.hermes.message_order import Message, match
 from ark.repository.model import Item, Node, show
@@ -50,12 +47,11 @@ def departures(
     after: Sequence[Item],
     now: Files,
     sink: Sink,
-    scratch: Path,
 ) -> dict[str, Departure]:
     """Store the messages that left the chats of one state.db, and return them by chat id.
 
-    No database is fetched where the items show that the chats have only grown. Raises Damaged if a
-    version cannot be read, and OSError if `scratch` has no room for it.
+    Only the chats that may have lost a message are read, and no database is opened where the items
+    show that all have only grown. Raises Unreadable if a version cannot be read.
     """
     staying = {item.key: item for item in after if item.size}
     suspects = [
@@ -67,34 +63,28 @@ def departures(
         return {}
     place = suspects[0].place
     sides = [parent, now] if any(old.key in staying for old in suspects) else [parent]
-    nodes = [_database(files, place) for files in sides]
+    nodes = [saved_database(files, place) for files in sides]
     found = {}
-    with for_reading(parent.repository, nodes, scratch) as paths, ExitStack() as stack:
-        try:
-            opened = (closing(chat_rows.connect(path, immutable=True)) for path in paths)
-            tables = [ChatTables(stack.enter_context(each)) for each in opened]
-            for item in suspects:
-                if (old := tables[0].chat(item.key)) is None:
-                    raise Damaged(f"The saved {show(place)} lacks the chat {item.key}.")
-                new = tables[1].chat(item.key) if item.key in staying else None
-                if departure := _departure(old, new, sink):
-                    found[item.key] = departure
-        except sqlite3.Error as error:
-            if is_damage(error):
-                raise Damaged(f"The saved {show(place)} cannot be read: {error}.") from None
-            raise OSError(f"The saved {show(place)} cannot be read: {error}.") from None
+    with ExitStack() as stack:
+        tables = [ChatTables(stack.enter_context(open_stored(parent.repository, n))) for n in nodes]
+        for item in suspects:
+            if (old := tables[0].chat(item.key)) is None:
+                raise Damaged(f"The saved {show(place)} lacks the chat {item.key}.")
+            new = tables[1].chat(item.key) if item.key in staying else None
+            if departure := _departure(old, new, sink):
+                found[item.key] = departure
     return found
 
 
-def transcript_of(item: Item, read: Callable[[bytes], bytes]) -> list[tuple[str, str]]:
-    """List the role and text of each message in the item's node, which is a departure's."""
+def departed_rows(item: Item, read: Callable[[bytes], bytes]) -> list[Row]:
+    """List the row of each message in the item's node, which is a departure's."""
     assert item.node
     chat = chat_rows.read_departed(io.BytesIO(b"".join(map(read, item.node.chunks))))
-    departed = (message for message in chat.messages if not message.is_landmark)
-    return [chat_rows.role_and_text(chat.row_of(message.id)) for message in departed]
+    return [chat.row_of(message.id) for message in chat.messages if not message.is_landmark]
 
 
-def _database(files: Files, place: str) -> Node:
+def saved_database(files: Files, place: str) -> Node:
+    """Return the node of a state.db whose chats the snapshot lists."""
     node = files.node(place)
     if node is None or node.content.kind != "database":
         raise Damaged(f"A snapshot lists chats, but holds no sound {show(place)}.")

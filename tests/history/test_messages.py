@@ -84,15 +84,16 @@ def back_up_departures():
     with Machine() as machine:
         history = open_history(machine, None, None)
         old, new = history.view(parent), history.head_view()
-        before, scratch = old.items(PIECE), machine.config.folder.scratch
+        before = old.items(PIECE)
         with ChunkWriter(history.repository) as writer:
-            found = messages.departures(old, before, new.items(PIECE), new, writer, scratch)
+            found = messages.departures(old, before, new.items(PIECE), new, writer)
             writer.flush()
         left = {}
         for item in (item for item in before if item.key in found):
             number, routine, node = found[item.key]
             kept = replace(item, node=node, facts={**item.facts, "departed": number})
-            said = [t for _, t in messages.transcript_of(kept, history.repository.chunks.read)]
+            rows = messages.departed_rows(kept, history.repository.chunks.read)
+            said = [row["content"] for row in rows]
             assert len(said) == number
             left[item.key] = SimpleNamespace(item=kept, routine=routine, said=said)
         return left
@@ -252,7 +253,7 @@ def test_chats_that_only_grew_cost_no_database(scratch, monkeypatch, released):
     sql(home, "UPDATE sessions SET message_count = 7")
     backup()
     assert chat_items() == before
-    monkeypatch.setattr(messages, "for_reading", None)
+    monkeypatch.setattr(messages, "open_stored", None)
     for chat in ("chat-1", "untitled"):
         append(home, chat, ["More."], 1.8e9)
         sql(home, "UPDATE sessions SET title = ? WHERE id = ?", f"About {chat}", chat)

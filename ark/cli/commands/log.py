@@ -19,7 +19,8 @@ from ark.history.chain import History
 from ark.history.choose_changes import chats_named
 from ark.history.diff import item_diff
 from ark.history.items import require_profile
-from ark.repository.model import Change
+from ark.repository.model import Change, Item, profile_of
+from ark.repository.view import View
 from ark.results import LoggedChange
 from ark.times import require_period
 
@@ -73,14 +74,21 @@ def describe_change(run: Run, history: History, change: Change, *, reveal: bool)
     files, kind = history.view(history.newest), split_piece(change.piece)[1]
     differences, old, new = story.told(change, files, reveal=reveal), change.old, change.new
     if kind is SESSIONS and old and old.node:
-        from ark.history.messages import transcript_of
-
-        said = transcript_of(old, history.repository.chunks.read)
-        lines = (line for role, words in said for line in (f"[{role}]", *words.splitlines()))
-        differences[0].lines = [f"-{line}" for line in lines]
+        differences[0].lines = _departed_lines(files, change, old, reveal=reveal)
     elif kind and not (old and new):
         differences[0].lines = item_diff(kind, old, new, files, reveal=reveal)
     show_change(run.out, change, differences)
     about = {"snapshot": change.snapshot, "time": text.iso(change.time)}
     files_named = {"files": [each.name for each in differences] if kind is None else []}
     run.out.result(LoggedChange.of(differences[0], change), about, files_named)
+
+
+def _departed_lines(files: View, change: Change, old: Item, *, reveal: bool) -> list[str]:
+    from ark.cli.render.transcript import message_lines
+    from ark.hermes.masking import Masker
+    from ark.hermes.transcript import said_in
+    from ark.history.messages import departed_rows
+
+    hide = str if reveal else Masker(files, profile_of(change.piece))
+    said = (said_in(row, hide) for row in departed_rows(old, files.repository.chunks.read))
+    return [f"-{line}" for message in said for line, _ in message_lines(message)]

@@ -1,0 +1,69 @@
+"""Hiding credentials in free text, such as a chat.
+
+No rule finds every one. These find what the home's own .env holds, and what has a credential's
+usual shape or name. They pass over prose and code that only speak of keys and tokens.
+"""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+from ark.errors import Unreadable
+from ark.hermes import envfile
+from ark.hermes.documents import Unparsable
+from ark.hermes.home import folder_of
+from ark.hermes.yamlfile import HIDDEN, is_secret
+from ark.repository.model import join
+from ark.repository.view import Files
+
+SHORTEST_SECRET = 8  # A shorter value would be found in ordinary words.
+
+# A tool's arguments and results are JSON, where a line break and a quote follow a backslash.
+_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))"
+_QUOTE = r"\\{0,3}[\"']"
+_NAME = r"(?:(?:api|access|secret|private)[-_ ]?key|_key|token|secret|pass(?:word|phrase|wd))"
+_VALUE = r"[\w+/=.:~!@#$%^&*-]"
+_SECRET = re.compile(
+    "|".join(
+        [
+            r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]{0,40}-----|\Z)",
+            rf"{_START}(?:sk|xox[a-z]|gh[pousr]|github_pat|glpat|hf|gsk|xai)[-_]"
+            r"(?=[\w-]{0,80}[\dA-Z])[\w-]{16,}",
+            rf"{_START}(?:A[KS]IA[A-Z\d]{{16}}|AIza[\w-]{{30,}}|eyJ[\w-]{{10,2000}}\.[\w.-]{{20,}})",
+            rf"{_START}\d{{8,12}}:AA[\w-]{{30,}}",  # a Telegram bot's token
+            r"(?P<user>://[^/\s:@]{0,100}:)[^/\s@]{1,200}(?=@)",
+            rf"(?P<variable>(?:_KEY|TOKEN|SECRET|PASSWORD|PASSPHRASE)=(?:{_QUOTE})?)\w{_VALUE}{{5,}}",
+            rf"(?P<quoted>(?i:{_NAME})(?:{_QUOTE})? ?[:=] ?{_QUOTE})\w{_VALUE}{{7,}}",
+            # Without quotes, only a digit tells a value from the name of a variable.
+            rf"(?P<bare>(?i:{_NAME}(?: ?[:=] ?| is:? )|bearer ))"
+            rf"(?={_VALUE}{{0,80}}\d)\w{_VALUE}{{7,}}",
+        ]
+    )
+)
+
+
+class Masker:
+    """Call it with a text. `has_hidden` says whether any call took something out."""
+
+    def __init__(self, files: Files, profile: str) -> None:
+        self._known = sorted(_saved_secrets(files, profile), key=len, reverse=True)
+        self.has_hidden = False
+
+    def __call__(self, text: str) -> str:
+        masked = text
+        for secret in self._known:
+            masked = masked.replace(secret, HIDDEN)
+        masked = _SECRET.sub(lambda found: "".join(filter(None, found.groups())) + HIDDEN, masked)
+        self.has_hidden |= masked != text
+        return masked
+
+
+def _saved_secrets(files: Files, profile: str) -> list[str]:
+    """List the credentials in the profile's saved .env, or none if that cannot be read."""
+    place = join(folder_of(profile), ".env")
+    with suppress(Unreadable, Unparsable):
+        if (node := files.node(place)) and node.content.kind == "file":
+            values = envfile.values(files.read(place, node) or b"").items()
+            return [v for key, v in values if len(v) >= SHORTEST_SECRET and is_secret(key, v)]
+    return []
