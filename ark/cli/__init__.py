@@ -27,7 +27,8 @@ SECTIONS = {
         "plugin": "plugin",
     },
     "Look": {
-        **dict.fromkeys(["list", "show", "ls", "cat"], "browse"),
+        **dict.fromkeys(["list", "show", "ls"], "browse"),
+        "cat": "cat",
         "diff": "diff",
         **{name: name for name in ("log", "find", "lost", "stats", "homes")},
     },
