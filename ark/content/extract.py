@@ -119,11 +119,11 @@ def extract(
 def for_reading(
     repository: Repository, nodes: Sequence[Node], scratch: Path
 ) -> Iterator[list[Path]]:
-    """Write the nodes into a temporary folder. A database is good only for reading rows."""
+    """Write the files into a temporary folder, fetching them all in one pass."""
     with scratch_folder(scratch) as folder:
         paths = [folder / str(number) for number in range(len(nodes))]
         wanted = {str(p): replace(n.content, mode=0o600) for p, n in zip(paths, nodes, strict=True)}
-        for error in extract(repository, wanted, rebuild=False).failed.values():
+        for error in extract(repository, wanted).failed.values():
             raise error
         yield paths
 

@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Container, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, suppress
-from functools import cache
+from collections.abc import Container, Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ark.content.extract import for_reading
+from ark.content.stored_database import open_stored
 from ark.errors import Unreadable
-from ark.hermes.chat_rows import ChatTables, connect, look_at, read_departed
+from ark.grouping import grouped
+from ark.hermes.chat_rows import ChatTables, look_at, read_departed
 from ark.hermes.chats import stamp_at
 from ark.hermes.message_order import Message, weave
 from ark.repository.model import Node
+from ark.repository.repo import Repository
 
-Fetch = Callable[[Sequence[Node]], AbstractContextManager[list[Path]]]
+
+class Storage(NamedTuple):
+    """Where saved chats are read from."""
+
+    repository: Repository
+    scratch: Path  # for files of departed messages
 
 
 class Saved(NamedTuple):
@@ -27,7 +35,10 @@ class Saved(NamedTuple):
 
 
 def count_lacking(
-    live_path: Path, live: Container[str], chats: Mapping[str, Sequence[Saved]], fetch: Fetch | None
+    live_path: Path,
+    live: Container[str],
+    chats: Mapping[str, Sequence[Saved]],
+    storage: Storage | None,
 ) -> dict[str, int]:
     """Return, by chat id, how many messages a merge of its saved versions would add.
 
@@ -38,9 +49,9 @@ def count_lacking(
         for key, versions in chats.items()
         if key not in live and len(versions) == 1
     }
-    if fetch is None or len(counts) == len(chats):
+    if storage is None or len(counts) == len(chats):
         return counts
-    with suppress(Unreadable, OSError, sqlite3.Error), ExitStack() as stack:
+    with suppress(Unreadable, OSError, sqlite3.Error):
         held: dict[str, list[Message]] = {key: [] for key in chats if key not in counts}
         if any(key in live for key in held):
             with closing(look_at(live_path)) as connection:
@@ -51,28 +62,36 @@ def count_lacking(
                         del held[key]
                     else:
                         held[key] = tables.messages(key)
-        nodes = list({saved.node: None for key in held for saved in chats[key]})
-        paths = dict(zip(nodes, stack.enter_context(fetch(nodes)) if nodes else (), strict=True))
-
-        @cache
-        def database(path: Path) -> ChatTables:
-            return ChatTables(stack.enter_context(closing(connect(path, immutable=True))))
-
+        older = _saved_messages(storage, [(s.node, key) for key in held for s in chats[key]])
         for key, messages in held.items():
             merged = messages
             for saved in chats[key]:
-                if saved.node.kind == "file":
-                    with paths[saved.node].open("rb") as file:
-                        older = read_departed(file).messages
-                else:
-                    older = database(paths[saved.node]).messages(key)
-                merged = [placed.message for placed in weave(older, merged)]
+                merged = [placed.message for placed in weave(older[saved.node, key], merged)]
             counts[key] = len(merged) - len(messages)
     return counts
 
 
+def _saved_messages(
+    storage: Storage, wanted: Sequence[tuple[Node, str]]
+) -> dict[tuple[Node, str], list[Message]]:
+    """List the messages of each chat, which is given as a saved version and the chat's id."""
+    found = {}
+    departed = [(node, key) for node, key in wanted if node.kind == "file"]
+    if departed:
+        with for_reading(storage.repository, [n for n, _ in departed], storage.scratch) as paths:
+            for version, path in zip(departed, paths, strict=True):
+                with path.open("rb") as file:
+                    found[version] = read_departed(file).messages
+    others = (version for version in wanted if version not in found)
+    for node, versions in grouped(others, lambda version: version[0]).items():
+        with open_stored(storage.repository, node) as connection:
+            tables = ChatTables(connection)
+            found |= {(node, key): tables.messages(key) for _, key in versions}
+    return found
+
+
 def _is_start_of(live: sqlite3.Connection, chat_id: str, saved: Saved) -> bool:
-    """Whether the live chat has only grown since, so that no database need be fetched."""
+    """Whether the live chat has only grown since, so that no saved database need be read."""
     if saved.node.kind == "file" or saved.last_stamp is None:
         return not saved.messages
     return not saved.messages or stamp_at(live, chat_id, saved.messages) == saved.last_stamp

@@ -6,15 +6,13 @@ import json
 import re
 import sqlite3
 from collections.abc import Collection
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import NamedTuple
 
 from ark.content.sqlite import columns
-from ark.hermes.chat_rows import ChatTables, connect, role_and_text
+from ark.hermes.chat_rows import STRUCTURED
 
 OPENING_BYTES = 512
-_STRUCTURED = "\0json:"  # begins a message that has several parts, such as a text and an image
 _FIRST_TEXT = re.compile(r'"text": ?"((?:[^"\\]|\\u[0-9a-f]{4}|\\[^u])*)')
 _TIME_BITS = 16
 
@@ -81,7 +79,7 @@ def _opening_query(present: Collection[str]) -> str:
 
 def _opening(start: bytes | None) -> str:
     text = (start or b"").decode("utf-8", "ignore")
-    if not text.startswith(_STRUCTURED):
+    if not text.startswith(STRUCTURED):
         return text
     if found := _FIRST_TEXT.search(text):
         with suppress(ValueError):
@@ -122,10 +120,3 @@ def list_chats(connection: sqlite3.Connection) -> list[Chat]:
         for key, title, source, started, parent, _, delegated, branched, opening in rows
     ]
     return sorted(chats, key=lambda chat: (chat.started_at, chat.id))
-
-
-def transcript(saved_path: Path, chat_id: str) -> list[tuple[str, str]]:
-    """Each message's role and text."""
-    with closing(connect(saved_path, immutable=True)) as saved:
-        rows = ChatTables(saved).rows("messages", "session_id", chat_id)
-        return [role_and_text(row) for row in sorted(rows, key=lambda row: row["id"])]

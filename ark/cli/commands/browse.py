@@ -1,30 +1,21 @@
-"""`ark list`, `show`, `ls` and `cat`."""
+"""`ark list`, `show` and `ls`."""
 
 from __future__ import annotations
 
-import base64
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
 
-from ark import disk, text
+from ark import text
 from ark.cli.commands.completion import complete_piece
 from ark.cli.common import Run, command, profile_option, reveal_option
 from ark.cli.render.tables import Styled
-from ark.content.extract import extract
-from ark.errors import NotFound, UsageError
+from ark.errors import NotFound
 from ark.grouping import grouped
-from ark.hermes import chats, layout
 from ark.hermes.kinds import KINDS, split_piece
 from ark.hermes.kinds.base import is_unparsable
-from ark.hermes.kinds.files import FileKind, NodeKind
-from ark.hermes.kinds.sessions import SESSIONS
-from ark.hermes.layout import holds_credentials
 from ark.hermes.selector import Selector, parse_selector
-from ark.hermes.yamlfile import masked_lines
 from ark.history.browse import view_holding
 from ark.history.choose import choose_snapshot
 from ark.history.choose_changes import change_named
@@ -34,7 +25,6 @@ from ark.repository.ledger import Saved
 from ark.repository.model import Item, Node, Snapshot, join, kind_name_of, show
 from ark.repository.view import View
 from ark.results import ProblemResult, SnapshotResult, piece_fields
-from ark.text import text_lines
 
 _COLUMNS = {name: kind.title for name, kind in KINDS.items() if kind.title}
 
@@ -205,102 +195,3 @@ def _files(view: View, selector: Selector, top: str) -> list[tuple[str, Node]]:
     if (named := _node(view, top)).content.kind != "folder":
         return [(top, named)]
     return [(join(top, name), child) for name, child in view.children(top).items()]
-
-
-@command("cat", reads=True)
-@click.argument("piece", shell_complete=complete_piece)
-@click.argument("snapshot", required=False)
-@profile_option
-@reveal_option
-def cat_command(
-    run: Run, piece: str, snapshot: str | None, profile: str | None, reveal: bool
-) -> None:
-    """Print a piece, an item or a file as it was saved."""
-    chosen, view = _piece_and_view(run, piece, snapshot, profile)
-    kind, out = chosen.kind, run.out
-    if chosen.what == "file" or (kind and kind.single):
-        _cat_file(run, view, chosen.places()[0], reveal=reveal)
-        return
-    if isinstance(kind, FileKind) and chosen.name:
-        _cat_file(run, view, _items(view, chosen)[0].place, reveal=reveal)
-        return
-    is_long = isinstance(kind, NodeKind) or kind is SESSIONS
-    if not kind or (kind.folder_items and not kind.main_file) or (is_long and not chosen.name):
-        raise UsageError(f"{chosen} is many things. `ark ls {piece}` lists them; name one.")
-    items = _items(view, chosen)
-    if kind.main_file:
-        _cat_file(run, view, join(items[0].place, kind.main_file), reveal=reveal)
-        return
-    lines: list[str] = []
-    for earlier, item in zip([None, *items], items, strict=False):
-        lines += kind.heading(item, earlier)
-        if is_unparsable(item):
-            lines.append(f"(It does not parse. To see it: ark cat file:{item.place})")
-        elif kind is SESSIONS:
-            lines += _transcript(run, view, _node(view, item.place).content, item.key)
-        else:
-            lines += kind.lines(item, view, reveal=reveal)
-    for line in lines:
-        out.line(line)
-    out.result({"snapshot": view.snapshot.id, "text": "".join(f"{line}\n" for line in lines)})
-
-
-def _fetched(run: Run, view: View, node: Node, folder: Path, *, rebuild: bool) -> Path:
-    path = folder / "file"
-    with run.out.progress() as progress:
-        result = extract(view.repository, {str(path): node}, progress, rebuild=rebuild)
-    for error in result.failed.values():
-        raise error
-    run.out.warn(*result.warnings.values())
-    path.chmod(0o600)
-    return path
-
-
-def _transcript(run: Run, view: View, node: Node, chat_id: str) -> list[str]:
-    with disk.scratch_folder(run.config.folder.scratch) as folder:
-        messages = chats.transcript(_fetched(run, view, node, folder, rebuild=False), chat_id)
-    return [line for role, said in messages for line in (f"[{role}]", *said.splitlines(), "")]
-
-
-def _contents(run: Run, view: View, node: Node) -> Iterator[bytes]:
-    if node.kind != "database":
-        yield from map(view.repository.chunks.read, node.chunks)
-        return
-    with (
-        disk.scratch_folder(run.config.folder.scratch) as folder,
-        open(_fetched(run, view, node, folder, rebuild=True), "rb") as file,
-    ):
-        while block := file.read(2**20):
-            yield block
-
-
-def _cat_file(run: Run, view: View, place: str, *, reveal: bool) -> None:
-    """A pipe gets the file's very bytes. A terminal gets text in which nothing takes effect."""
-    out, node = run.out, _node(view, place).content
-    if node.kind in ("folder", "link"):
-        what = f"a link to {node.target}" if node.target else f"a folder; try: ark ls file:{place}"
-        raise UsageError(f"{show(place)} is {what}")
-    if holds_credentials(place) and not reveal:
-        raise UsageError(f"{show(place)} holds credentials. To print it, add --reveal.")
-    blocks = _contents(run, view, node)
-    if layout.is_config(place) and not reveal:
-        data = b"".join(blocks)
-        lines = masked_lines(data)
-        hidden = lines != text_lines(data)
-        if hidden:
-            out.warn("Its credentials are hidden. --reveal prints the file as it is.")
-        blocks = iter(["".join(f"{line}\n" for line in lines).encode() if hidden else data])
-    if out.as_json:
-        data = b"".join(blocks)
-        try:
-            out.result({"snapshot": view.snapshot.id, "text": data.decode()})
-        except UnicodeDecodeError:
-            out.result({"snapshot": view.snapshot.id, "base64": base64.b64encode(data).decode()})
-    elif sys.stdout.isatty():
-        if node.kind == "database" or node.size > 16 * 2**20:
-            advice = "Send it to a file with >."
-            raise UsageError(f"{show(place)} is too large for a terminal. {advice}")
-        for line in text_lines(b"".join(blocks)):
-            out.line(line)
-    else:
-        sys.stdout.buffer.writelines(blocks)

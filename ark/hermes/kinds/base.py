@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from pathlib import Path
 from typing import ClassVar, cast
 
 import msgspec
 from msgspec.structs import replace
 
+from ark.hermes.chat_gaps import Storage
 from ark.hermes.chats import Chat
 from ark.hermes.documents import Document, Unparsable
 from ark.hermes.home import Home, folder_of
@@ -121,8 +120,7 @@ class Merging(msgspec.Struct):
     notes: list[str]  # A merge appends what the user should know. Each merge gets a new list.
     is_coming: Callable[[str], bool]  # whether the same restore brings back that place or item
     spelled: Callable[[str], str]  # a place as the disk spells it, if that folds letter case
-    # Writes saved files and databases into a temporary folder, and gives their paths.
-    fetch: Callable[[Sequence[Node]], AbstractContextManager[list[Path]]] | None = None
+    storage: Storage | None = None
 
     def place(self, inner: str) -> str:
         return join(folder_of(self.profile), inner)

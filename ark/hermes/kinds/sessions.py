@@ -222,7 +222,7 @@ class Sessions(Kind):
                 size = departed_from(item)
                 sources[item.key].append(Saved(node, size, _facts(item).get("last")))
         path = merging.home.path(merging.place(STATE_DB))
-        lacking = count_lacking(path, merging.live.keys(), sources, merging.fetch)
+        lacking = count_lacking(path, merging.live.keys(), sources, merging.storage)
         for key, want in first.items():
             item, number = want.item, lacking.get(key)
             instructions = [Chats(item.place, saved.node, (key,)) for saved in sources[key]]

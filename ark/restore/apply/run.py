@@ -13,6 +13,7 @@ from ark.backup.run import BRAIN_WAIT_SECONDS
 from ark.backup.safety import AtRisk, take_safety
 from ark.content.scan import DAMAGED_SUFFIX
 from ark.errors import Busy, LeftAlone, NoRepository, StoreError, Unsupported
+from ark.grouping import grouped
 from ark.hermes import layout
 from ark.hermes.instructions import Chats
 from ark.history.chain import History
@@ -113,17 +114,22 @@ def _stage(
     repository = view.repository if view else history.repository
     structure = view.structure if view else history.structure
     repository.chunks.unsaved |= plan.chunks
-    builder, databases_only = Builder(repository, structure), Builder(repository, structure)
+    builder, chats = Builder(repository, structure), Builder(repository, structure)
+    from_databases = []
     for step in plan.steps():
         if isinstance(step, Put):
             builder.add(step.place, step.node, str(staged_path(staging, step.place)))
+        elif isinstance(step, Chats) and step.node.kind == "database":
+            from_databases.append(step)
         elif isinstance(step, Chats):
             readable = replace(step.node, mode=0o600)
-            databases_only.add(step.place, readable, str(chats_path(staging, step.node)))
+            chats.add(step.place, readable, str(chats_path(staging, step.node)))
     builder.build(progress)
-    databases_only.build(progress, rebuild=False)
-    make_durable(staging, {**builder.files, **databases_only.files})
-    result.problems += builder.problems + databases_only.problems
+    chats.build(progress)
+    for path, steps in grouped(from_databases, lambda s: chats_path(staging, s.node)).items():
+        chats.excerpt(steps, path, progress)
+    make_durable(staging, {**builder.files, **chats.files})
+    result.problems += builder.problems + chats.problems
     broken = omissions.unstage_broken_units(plan, structure, staging, builder.failed)
     result.problems += [Problem(place, omissions.ONLY_WHOLE) for place in broken]
     omissions.leave_out(plan, builder.failed, only_replacing=True)

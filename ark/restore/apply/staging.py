@@ -6,7 +6,7 @@ import errno
 import os
 import sqlite3
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -14,12 +14,16 @@ import msgspec
 from ark.content import units
 from ark.content.extract import extract, set_metadata
 from ark.content.sqlite import code_of
+from ark.content.stored_database import open_stored
 from ark.errors import Damaged, Unreadable, reason_of
+from ark.grouping import grouped
+from ark.hermes.chat_excerpt import write_excerpt
+from ark.hermes.instructions import Chats
 from ark.progress import Progress
 from ark.repository.model import Node, Problem, join
 from ark.repository.repo import Repository
 from ark.repository.view import MAX_DEPTH, Structure
-from ark.text import to_os
+from ark.text import count, some, to_os
 
 _OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
@@ -84,11 +88,11 @@ class Builder(msgspec.Struct):
         self.failed.append(self._places[path])
         self.problems.append(Problem(self._places[path], f"was not restored: {reason_of(error)}"))
 
-    def build(self, progress: Progress, *, rebuild: bool = True) -> None:
+    def build(self, progress: Progress) -> None:
         """A full or failing disk raises. Any other failure costs one file, and is reported."""
         if self.files:
             progress.stage("Fetching", sum(node.size for node in self.files.values()))
-        result = extract(self.repository, self.files, progress, rebuild=rebuild)
+        result = extract(self.repository, self.files, progress)
         for path, error in result.failed.items():
             del self.files[path]
             self._fail(path, error)
@@ -109,6 +113,26 @@ class Builder(msgspec.Struct):
                 set_metadata(path, node)
             except OSError as error:
                 self._fail(path, error)
+
+    def excerpt(self, steps: Sequence[Chats], path: Path, progress: Progress) -> None:
+        """Write the steps' chats, which one saved database holds, as a database of their own."""
+        place, node = steps[0].place, steps[0].node
+        self._places[str(path)] = place
+        progress.stage("Fetching chats")
+        try:
+            with open_stored(self.repository, node) as saved:
+                unread = write_excerpt(saved, [key for step in steps for key in step.ids], path)
+        except Unreadable as error:
+            path.unlink(missing_ok=True)
+            self._fail(str(path), error)
+        except sqlite3.Error as error:
+            number = errno.ENOSPC if code_of(error) == sqlite3.SQLITE_FULL else errno.EIO
+            raise OSError(number, str(error), str(path)) from None
+        else:
+            self.files[str(path)] = node
+            for reason, keys in grouped(unread, lambda key: str(unread[key])).items():
+                lacking = f"did not get back {count(len(keys), 'chat')} ({some(keys)})"
+                self.problems.append(Problem(place, f"{lacking}: {reason}"))
 
 
 def make_durable(folder: Path, paths: Mapping[str, Node]) -> None:

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ark.content.extract import for_reading
 from ark.errors import Unreadable
+from ark.hermes.chat_gaps import Storage
 from ark.hermes.instructions import Chats, Instruction, PutTree, SetEntry
 from ark.hermes.kinds import by_key, document_of, kind_of
 from ark.hermes.kinds.base import ItemMerge, Kind, Merging
@@ -143,7 +143,7 @@ def _merging(
         [],
         is_coming,
         trees.spellings.live,
-        lambda nodes: for_reading(context.history.repository, nodes, context.live.scanner.scratch),
+        Storage(context.history.repository, context.live.scanner.scratch),
     )
 
 
