@@ -6,28 +6,34 @@ from collections import OrderedDict
 from itertools import islice
 
 from ark.content import maps
+from ark.content.spill import Spill
 from ark.errors import Damaged
 from ark.repository.model import Node
 from ark.repository.reader import ChunkReader
 
-CACHE_BYTES = 32 * 2**20
-# Looking up one row jumps about in the file. So many fetches in the file's order show a scan, and
-# from then on each request brings the following chunks too.
-SCAN_FETCHES = 8
+CACHE_BYTES = 16 * 2**20
+# Looking up a few rows jumps about in the file. So many fetches, each near the one before, show a
+# scan, and from then on each request brings the following chunks too.
+SCAN_FETCHES = 16
+NEAR_BYTES = 8 * 2**20
 READ_AHEAD_CHUNKS = 8
 
 
 class PageReader:
-    """Pages that the snapshot left out read as zeros. The chunks last used stay in memory."""
+    """Pages that the snapshot left out read as zeros.
 
-    def __init__(self, chunks: ChunkReader, node: Node) -> None:
+    The chunks last used stay in memory, and the earlier ones go to `spill`. SQLite reuses freed
+    pages, so even a scan of one table keeps going back to chunks that it has passed.
+    """
+
+    def __init__(self, chunks: ChunkReader, node: Node, spill: Spill) -> None:
         self.size = node.size
-        self._chunks = chunks
+        self._chunks, self._spill = chunks, spill
         self._map = maps.read_whole(node, chunks.read_structure)
         self._cached: OrderedDict[int, bytes] = OrderedDict()  # by the chunk's index in the map
         self._cached_bytes = 0
         self._last_extent = 0  # where the last fetch ended
-        self._fetches_in_order = 0
+        self._near_fetches = 0
 
     def read(self, offset: int, length: int) -> bytes:
         """Return fewer bytes only at the end of the file."""
@@ -47,21 +53,23 @@ class PageReader:
             index, first, count = next(runs)
         if index == maps.OMITTED:
             return bytes(size)
-        if index not in self._cached:
-            self._fetch(index, extent)
-        self._cached.move_to_end(index)
         start = (first + skipped) * size
-        content = self._cached[index][start : start + size]
+        content = None if index in self._cached else self._spill.read(index, start, size)
+        if content is None:
+            if index not in self._cached:
+                self._fetch(index, extent)
+            self._cached.move_to_end(index)
+            content = self._cached[index][start : start + size]
         if len(content) < size:
             raise Damaged("A chunk is shorter than its page map says.")
         return content
 
     def _fetch(self, index: int, extent: int) -> None:
         step_bytes = (extent - self._last_extent) * self._map.extent_pages * self._map.page_bytes
-        in_order = 0 <= step_bytes <= CACHE_BYTES // READ_AHEAD_CHUNKS
-        self._fetches_in_order = self._fetches_in_order + 1 if in_order else 0
+        is_near = abs(step_bytes) <= NEAR_BYTES
+        self._near_fetches = self._near_fetches + 1 if is_near else self._near_fetches // 2
         self._last_extent = extent
-        if self._fetches_in_order < SCAN_FETCHES:
+        if self._near_fetches < SCAN_FETCHES:
             self._keep(index, self._chunks.read(self._map.chunks[index]))
             return
         wanted = {self._map.chunks[each]: each for each in self._following(index, extent)}
@@ -82,13 +90,15 @@ class PageReader:
             for each, _, _ in runs:
                 if len(chosen) == READ_AHEAD_CHUNKS:
                     return chosen
-                if each != maps.OMITTED and each not in self._cached:
+                if each != maps.OMITTED and each not in self._cached and not self._spill.has(each):
                     chosen.add(each)
                     self._last_extent = number
         return chosen
 
     def _keep(self, index: int, data: bytes) -> None:
         while self._cached and self._cached_bytes + len(data) > CACHE_BYTES:
-            self._cached_bytes -= len(self._cached.popitem(last=False)[1])
+            oldest, content = self._cached.popitem(last=False)
+            self._cached_bytes -= len(content)
+            self._spill.add(oldest, content)
         self._cached[index] = data
         self._cached_bytes += len(data)

@@ -11,16 +11,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from ark.content.page_reader import PageReader
 from ark.errors import Damaged, Unreadable
 from ark.repository.model import Node
 from ark.repository.repo import Repository
 
 if TYPE_CHECKING:
     import apsw
-
-# SQLite's own cache spares a fetch when a row or an index is read again.
-PAGE_CACHE_KIB = 16 * 1024
 
 
 @contextmanager
@@ -34,14 +30,16 @@ def open_stored(repository: Repository, node: Node) -> Iterator[apsw.Connection]
     """
     import apsw  # Most commands never need it, and it is slow to load.
 
+    from ark.content.page_reader import PageReader
+    from ark.content.spill import Spill
     from ark.content.vfs import StoredVFS
 
-    vfs = StoredVFS(PageReader(repository.chunks, node.content))
+    spill = Spill(repository.cache.folder)
+    vfs = StoredVFS(PageReader(repository.chunks, node.content, spill))
     try:
         opened = apsw.Connection(vfs.name, apsw.SQLITE_OPEN_READONLY, vfs.name)
         with closing(opened) as connection:
             connection.pragma("temp_store", "memory")  # A large sort must not reach the disk.
-            connection.pragma("cache_size", -PAGE_CACHE_KIB)
             yield connection
     except (apsw.CorruptError, apsw.NotADBError) as error:
         raise Damaged(f"A saved database cannot be read: {error}.") from None
@@ -49,3 +47,4 @@ def open_stored(repository: Repository, node: Node) -> Iterator[apsw.Connection]
         raise Unreadable(f"A saved database cannot be read: {error}.") from None
     finally:
         vfs.unregister()
+        spill.close()

@@ -36,6 +36,10 @@ class Cache:
         self._nearby: dict[bytes, bytes] = {}
         self._lock = threading.Lock()
 
+    @property
+    def folder(self) -> Path | None:
+        return self._folder
+
     def load(self, name: str, kind: type[T]) -> T | None:
         if self._folder is None:
             return None

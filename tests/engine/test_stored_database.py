@@ -1,11 +1,12 @@
 """A database is queried where it lies in the repository."""
 
+import errno
 from contextlib import contextmanager
 
 import apsw
 import pytest
 
-from ark.content import page_reader
+from ark.content import page_reader, spill
 from ark.content.stored_database import open_stored
 from ark.errors import Archived, Damaged, Unreachable, Unreadable
 from ark.history.choose import open_history
@@ -52,6 +53,31 @@ def test_every_row_is_read_from_layers_without_the_search_index(database, monkey
     with saved() as (repository, node), open_stored(repository, node) as connection:
         assert node.rebuild == ("search",)
         assert list(connection.execute("SELECT * FROM rows")) == rows_of(database)
+
+
+@pytest.mark.parametrize("room_mib", [0, 3, 1024])
+def test_a_chunk_is_fetched_again_only_where_the_disk_has_no_room(
+    database, monkeypatch, tmp_path, room_mib
+):
+    def temporary_file(**options):
+        if not room_mib:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return (tmp_path / "spill").open("w+b")
+
+    monkeypatch.setattr(page_reader, "CACHE_BYTES", 2**20)
+    monkeypatch.setattr(spill, "MOST_BYTES", max(room_mib, 1) * 2**20)
+    monkeypatch.setattr(spill.tempfile, "TemporaryFile", temporary_file)
+    rows, fetched = rows_of(database), []
+    with saved() as (repository, node), open_stored(repository, node) as connection:
+        on_data_reads(monkeypatch, repository, lambda data: fetched.append(data) or data)
+        assert list(connection.execute("SELECT * FROM rows")) == rows
+        assert list(connection.execute("SELECT * FROM rows ORDER BY id DESC")) == rows[::-1]
+        assert list(connection.execute("SELECT * FROM rows")) == rows
+    assert (sum(map(len, fetched)) <= node.size) == (room_mib == 1024)
+    if room_mib:
+        written = (tmp_path / "spill").read_bytes()
+        assert 0 < len(written) <= room_mib * 2**20
+        assert not any(body[:16] in written for _, body in rows[::50])
 
 
 def test_one_row_costs_a_few_chunks_and_no_other_file_opens(database, monkeypatch, tmp_path):
