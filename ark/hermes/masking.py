@@ -32,7 +32,7 @@ _SECRET = re.compile(
             r"(?=[\w-]{0,80}[\dA-Z])[\w-]{16,}",
             rf"{_START}(?:A[KS]IA[A-Z\d]{{16}}|AIza[\w-]{{30,}}|eyJ[\w-]{{10,2000}}\.[\w.-]{{20,}})",
             rf"{_START}\d{{8,12}}:AA[\w-]{{30,}}",  # a Telegram bot's token
-            r"(?P<user>://[^/\s:@]{0,100}:)[^/\s@]{1,200}(?=@)",
+            r"(?P<user>://[^/\s:@]{0,100}:)[^/\s@\"']{1,200}(?=@)",
             rf"(?P<variable>(?:_KEY|TOKEN|SECRET|PASSWORD|PASSPHRASE)=(?:{_QUOTE})?)\w{_VALUE}{{5,}}",
             rf"(?P<quoted>(?i:{_NAME})(?:{_QUOTE})? ?[:=] ?{_QUOTE})\w{_VALUE}{{7,}}",
             # Without quotes, only a digit tells a value from the name of a variable.

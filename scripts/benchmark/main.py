@@ -16,6 +16,7 @@ from functools import cached_property
 from pathlib import Path
 
 import history
+import one_chat
 import report
 import scale
 import versus
@@ -68,6 +69,7 @@ PARTS = {
     "large": scale.large,
     "snapshots": scale.snapshots,
     "history": history.history,
+    "one_chat": one_chat.one_chat,
     "network": scale.network,
     "plugin": plugin,
 }

@@ -20,6 +20,7 @@ TIME_TARGETS = {
 }
 MEMORY_TARGET = 1.15
 HISTORY_TARGETS = {"checkpoint": 0.4, "log": 1, "lost": 1, "revert": 1}  # seconds
+ONE_CHAT_TARGETS = {"standard": "8 MB", "large": "15 MB and 60 requests"}
 
 
 def _table(head, rows):
@@ -146,6 +147,21 @@ def network(found):
         _table(["", "Time, peak memory", "Requests", "Downloaded"], rows)
         + f"\n\nThe aged repository's restore reads {ratio:.2f} times the fresh one's (target 1.5)."
     )
+
+
+def one_chat(found):
+    def downloaded(cost):
+        return f"{_mb(cost['bytes'])}, {cost['requests']} requests" if cost else ""
+
+    tables, caches = [], ("warm", "cold", "cold, never pruned")
+    for name, home in found.items():
+        rows = [
+            [operation, *(downloaded(costs.get(cache)) for cache in caches)]
+            for operation, costs in home["operations"].items()
+        ]
+        title = f"{_mb(home['database_bytes'])} (target {ONE_CHAT_TARGETS[name]})"
+        tables.append(_table([title, *(f"Cache {cache}" for cache in caches)], rows))
+    return "\n\n".join(tables)
 
 
 def plugin(found):
