@@ -12,6 +12,7 @@ import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -25,9 +26,6 @@ Row = dict[str, Any]
 PROMPT_COLUMNS = ("system_prompt_hash", "tool_names")
 STRUCTURED = "\0json:"  # begins a message that has several parts, such as a text and an image
 _IDENTITY = ("id", "role", "content", "tool_call_id", "tool_calls", "timestamp", "active")
-# Looking up one chat's children reads least, but is quadratic in a database without that index.
-# So after this many chats, the children of all are read at once.
-_SINGLE_LOOKUPS = 100
 
 
 class SavedChat(NamedTuple):
@@ -89,8 +87,6 @@ class ChatTables:
         self.connection = connection
         tables = ("sessions", "messages", "system_prompts", "session_model_usage")
         self.columns = {table: columns(connection, table) for table in tables}
-        self._children: dict[str, list[str]] | None = None
-        self._lookups = 0
 
     def rows(
         self, table: str, column: str, value: object, only: Iterable[str] | None = None
@@ -128,16 +124,24 @@ class ChatTables:
         )
 
     def children(self, chat_id: str) -> list[str]:
-        self._lookups += 1
-        if self._lookups <= _SINGLE_LOOKUPS or "parent_session_id" not in self.columns["sessions"]:
-            found = self.rows("sessions", "parent_session_id", chat_id, ["id"])
-            return [row["id"] for row in found]
-        if self._children is None:
-            children, source = defaultdict(list), "sessions WHERE parent_session_id NOTNULL"
-            for parent, child in _select(self.connection, ["parent_session_id", "id"], source):
-                children[parent].append(child)
-            self._children = children
-        return self._children.get(chat_id, [])
+        if self._unindexed_children is not None:
+            return self._unindexed_children.get(chat_id, [])
+        return [row["id"] for row in self.rows("sessions", "parent_session_id", chat_id, ["id"])]
+
+    @cached_property
+    def _unindexed_children(self) -> dict[str, list[str]] | None:
+        """Without Hermes's index each lookup would scan all chats, so one scan serves them all."""
+        query = (
+            "SELECT 1 FROM pragma_index_list('sessions') AS i, pragma_index_info(i.name) AS part"
+            " WHERE part.seqno = 0 AND part.name = 'parent_session_id'"
+        )
+        has_parents = "parent_session_id" in self.columns["sessions"]
+        if not has_parents or list(self.connection.execute(query)):
+            return None
+        children, source = defaultdict(list), "sessions WHERE parent_session_id NOTNULL"
+        for parent, child in _select(self.connection, ["parent_session_id", "id"], source):
+            children[parent].append(child)
+        return children
 
 
 def _line(key: str, value: object) -> bytes:

@@ -7,13 +7,13 @@ import pytest
 
 from ark.content import pagemap
 from ark.errors import Archived
-from ark.hermes import chat_rows
 from ark.repository.reader import ChunkReader
 from ark.store.folder import FolderStore
 from tests.losses.helpers import backup, restore
 from tests.support.homes import add_chat, delete_chat, get_chats, make_home, sql
 from tests.support.inprocess import call
 
+PARENT_INDEX = "CREATE INDEX idx_sessions_parent ON sessions(parent_session_id)"
 CHATS = 40
 CHUNK_BYTES = 2**18  # A quarter of the real size, so that a small database has many chunks.
 
@@ -24,7 +24,7 @@ def chats(scratch, monkeypatch):
     monkeypatch.setattr(pagemap, "CHUNK_BYTES", CHUNK_BYTES)
     home, rng = make_home(scratch.home, profile=False), random.Random(1)
     sql(home, "DROP TRIGGER fts_insert")
-    sql(home, "CREATE INDEX idx_sessions_parent ON sessions(parent_session_id)")
+    sql(home, PARENT_INDEX)
     for number in range(CHATS):
         said = [rng.randbytes(CHUNK_BYTES // 20).hex() for _ in range(10)]
         parent = {"parent_session_id": "chat-1"} if number % 10 else {}
@@ -92,9 +92,10 @@ def test_an_unreadable_chunk_costs_only_the_chats_in_it(scratch, chats, monkeypa
     assert get_chats(home) == chats
 
 
-@pytest.mark.parametrize("single_lookups", [0, 100])
-def test_odd_values_and_children_come_back_from_a_snapshot(home, monkeypatch, single_lookups):
-    monkeypatch.setattr(chat_rows, "_SINGLE_LOOKUPS", single_lookups)
+@pytest.mark.parametrize("indexed", [False, True])
+def test_odd_values_and_children_come_back_from_a_snapshot(home, indexed):
+    if indexed:
+        sql(home, PARENT_INDEX)
     add_chat(home, "odd", "Odd", ['\0json:["é"]', b"\xff\0", "007"])
     for value in ("CAST(x'61ff' AS TEXT)", "NULL", "x'00'"):
         sql(home, f"INSERT INTO messages VALUES (NULL, 'odd', 'user', {value}, 1.8e9)")
