@@ -27,7 +27,7 @@ class NeedsVacuum(Exception):
     """This database's leftovers cannot be passed over, so a copy of it must be rewritten."""
 
 
-def search_indexes(connection: sqlite3.Connection) -> list[str]:
+def search_indexes(connection: sqlite.Queryable) -> list[str]:
     query = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND rootpage = 0"
     return sorted(name for name, sql in connection.execute(query) if _ANY_FTS.search(sql))
 

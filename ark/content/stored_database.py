@@ -1,7 +1,7 @@
 """Querying a database where it lies in the repository, without writing it out.
 
 Python's own sqlite3 module reads only real files, so this uses apsw, which brings a second copy
-of SQLite. Two copies in one process drop each other's locks on a file. This one therefore opens
+of SQLite. Two copies in one process drop each other's locks on a file. This module therefore opens
 no file at all: its only file system is the one in ark/content/vfs.py.
 """
 

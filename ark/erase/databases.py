@@ -7,7 +7,9 @@ chunks also hold superseded pages.
 
 from __future__ import annotations
 
+import sqlite3
 from pathlib import Path
+from typing import cast
 
 import apsw
 from msgspec.structs import replace
@@ -18,7 +20,7 @@ from ark.content.extract import extract
 from ark.content.pagemap import PageHashes, PageMap
 from ark.content.stored_database import open_stored
 from ark.disk import scratch_folder
-from ark.erase.rows import as_standard, edit_rows, read_rows
+from ark.erase.rows import edit_rows, read_rows
 from ark.erase.subject import Subject
 from ark.errors import Damaged
 from ark.progress import Progress
@@ -84,7 +86,7 @@ class Scrubber:
         new = replace(node, size=reading.size, chunks=chunks, rebuild=reading.rebuild)
 
         with open_stored(repository, new) as stored:
-            connection = as_standard(stored)
+            connection = cast(sqlite3.Connection, stored)  # The check only runs queries.
             damage = sqlite.find_damage(connection, but_for=search_index.shadows_of(new.rebuild))
             if damage or read_rows(connection, None).digest != digest:
                 shown = self._subject.shown(place)

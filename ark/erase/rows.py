@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sqlite3
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -12,7 +11,7 @@ import apsw
 from blake3 import blake3
 
 from ark.content.leftovers import search_indexes
-from ark.content.sqlite import columns, quoted
+from ark.content.sqlite import Queryable, columns, quoted
 from ark.erase.masks import LEAST_BYTES, Masker
 from ark.hermes.chat_rows import PROMPT_COLUMNS
 from ark.repository.model import encode
@@ -26,22 +25,22 @@ class Rows(NamedTuple):
     holding: list[str]  # the tables in which a row has the text
 
 
-def _tables(connection: sqlite3.Connection) -> Iterator[tuple[str, list[str]]]:
+def _tables(connection: Queryable) -> Iterator[tuple[str, list[str]]]:
     """Yield each table that has rows of its own, with its quoted columns."""
     derived = {f"{index}_{end}" for index in search_indexes(connection) for end in _DERIVED}
     query = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0 ORDER BY name"
-    for (table,) in connection.execute(query).fetchall():
+    for (table,) in list(connection.execute(query)):
         if table not in derived:
             yield table, [quoted(name) for name in columns(connection, table)]
 
 
-def read_rows(connection: sqlite3.Connection, masker: Masker | None) -> Rows:
+def read_rows(connection: Queryable, masker: Masker | None) -> Rows:
     """Text is read as bytes, since it need not be UTF-8."""
     digest, holding = blake3(), list[str]()
     for table, names in _tables(connection):
         cells = [f"iif(typeof({c}) = 'text', CAST({c} AS BLOB), {c})" for c in names]
         # Only a table without rowids is an index by itself.
-        has_rowids = not connection.execute(f"PRAGMA index_info({quoted(table)})").fetchall()
+        has_rowids = not list(connection.execute(f"PRAGMA index_info({quoted(table)})"))
         wanted = ", ".join(["_rowid_" if has_rowids else "NULL", *cells])
         for row in connection.execute(f"SELECT {wanted} FROM {quoted(table)} NOT INDEXED"):
             digest.update(encode(row))
@@ -62,28 +61,24 @@ def edit_rows(path: Path, masker: Masker | None, chats: Collection[str]) -> byte
     Return the digest of the rows that it then has.
 
     No trigger may run, since one could copy the old text elsewhere or change other rows. Only apsw
-    can switch them off. Raises apsw.Error for a database that only its own program can change.
+    can switch them off, and nothing else has this file open.
+
+    Raises apsw.Error for a database that only its own program can change.
     """
-    with closing(apsw.Connection(str(path))) as opened:
-        opened.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
-        opened.pragma("ignore_check_constraints", True)
-        opened.pragma("synchronous", "off")
-        connection = as_standard(opened)
-        with opened:
+    with closing(apsw.Connection(str(path))) as connection:
+        connection.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
+        connection.pragma("ignore_check_constraints", True)
+        connection.pragma("synchronous", "off")
+        with connection:
             _delete_chats(connection, chats)
             if masker:
-                opened.create_scalar_function("holds", masker.holds, 1)  # type: ignore[arg-type]
-                opened.create_scalar_function("mask", masker.mask, 1)  # type: ignore[arg-type]
+                connection.create_scalar_function("holds", masker.holds, 1)  # type: ignore[arg-type]
+                connection.create_scalar_function("mask", masker.mask, 1)  # type: ignore[arg-type]
                 _mask_cells(connection)
         return read_rows(connection, None).digest
 
 
-def as_standard(connection: apsw.Connection) -> sqlite3.Connection:
-    """Let code that only runs queries take a connection of either library."""
-    return connection  # type: ignore[return-value]
-
-
-def _mask_cells(connection: sqlite3.Connection) -> None:
+def _mask_cells(connection: Queryable) -> None:
     for table, names in _tables(connection):
         tests = [
             f"typeof({c}) IN ('text', 'blob', 'integer')"
@@ -101,7 +96,7 @@ def _mask_cells(connection: sqlite3.Connection) -> None:
         )
 
 
-def _delete_chats(connection: sqlite3.Connection, chats: Collection[str]) -> None:
+def _delete_chats(connection: apsw.Connection, chats: Collection[str]) -> None:
     """Delete every row of the chats, whichever tables this version of Hermes has."""
     tables = dict(_tables(connection))
     if not chats or not {"sessions", "messages"} <= tables.keys():

@@ -13,7 +13,7 @@ from ark.content import maps
 from ark.content.scan import DAMAGED_SUFFIX
 from ark.content.stored_database import open_stored
 from ark.erase.databases import Version
-from ark.erase.rows import as_standard, read_rows
+from ark.erase.rows import read_rows
 from ark.erase.snapshots import SnapshotEraser
 from ark.erase.subject import Found, Subject
 from ark.erase.trees import EditDatabase, TreeEraser
@@ -170,7 +170,7 @@ class Surveyor:
             is_suspect = (masker and masker.is_number) or not self._suspects.isdisjoint(chunks)
             if is_suspect and node.chunks not in self._tables:
                 with open_stored(repository, node) as stored:
-                    self._tables[node.chunks] = read_rows(as_standard(stored), masker).holding
+                    self._tables[node.chunks] = read_rows(stored, masker).holding
             if tables := self._tables.get(node.chunks):
                 return tables
         return [] if is_left_over else None

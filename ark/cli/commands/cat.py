@@ -71,13 +71,13 @@ def cat_command(
 def _cat_chat(run: Run, chosen: Selector, snapshot: str | None, *, reveal: bool) -> None:
     from ark.cli.render.transcript import transcript_lines
     from ark.hermes.chat_rows import role_and_text
-    from ark.hermes.masking import Masker
+    from ark.hermes.redaction import Redactor
     from ark.hermes.transcript import said_in
     from ark.history.chat_lookup import find_chat
 
     out, chat = run.out, find_chat(run.history(), run.config.home, chosen, snapshot)
-    masker = Masker(chat.view, profile_of(chosen.piece))
-    hide: Callable[[str], str] = str if reveal else masker
+    redactor = Redactor(chat.view, profile_of(chosen.piece))
+    hide: Callable[[str], str] = str if reveal else redactor
     item, messages = chat.item, [said_in(row, hide) for row in chat.rows]
     title = hide(title_of(item))
     out.line((title or "Untitled", "bold"), (f"  {item.key}, {SESSIONS.summary(item)}", "dim"))
@@ -91,15 +91,15 @@ def _cat_chat(run: Run, chosen: Selector, snapshot: str | None, *, reveal: bool)
     for line in transcript_lines(messages):
         out.line(line)
     if out.as_json:
-        # Programs parse `text`, so it has only each role and what Hermes stored, with no heading.
-        stored = ((role, hide(said)) for role, said in map(role_and_text, chat.rows))
+        # Programs parse `text`, so it has each role and just what Hermes stored, with none hidden.
+        stored = map(role_and_text, chat.rows)
         lines = (line for role, said in stored for line in (f"[{role}]", *said.splitlines(), ""))
         out.result(
             {"snapshot": chat.snapshot, "text": "".join(f"{line}\n" for line in lines)},
             {"id": item.key, "title": title or None, "deleted": chat.removal is not None},
             {"messages": [said.as_json() for said in messages]},
         )
-    if masker.has_hidden:
+    if redactor.has_hidden and not out.as_json:
         out.warn("Its credentials are hidden. --reveal prints the chat as it is.")
 
 

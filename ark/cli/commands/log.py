@@ -85,10 +85,10 @@ def describe_change(run: Run, history: History, change: Change, *, reveal: bool)
 
 def _departed_lines(files: View, change: Change, old: Item, *, reveal: bool) -> list[str]:
     from ark.cli.render.transcript import message_lines
-    from ark.hermes.masking import Masker
+    from ark.hermes.redaction import Redactor
     from ark.hermes.transcript import said_in
     from ark.history.messages import departed_rows
 
-    hide = str if reveal else Masker(files, profile_of(change.piece))
+    hide = str if reveal else Redactor(files, profile_of(change.piece))
     said = (said_in(row, hide) for row in departed_rows(old, files.repository.chunks.read))
     return [f"-{line}" for message in said for line, _ in message_lines(message)]

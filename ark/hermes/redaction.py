@@ -43,7 +43,7 @@ _SECRET = re.compile(
 )
 
 
-class Masker:
+class Redactor:
     """Call it with a text. `has_hidden` says whether any call took something out."""
 
     def __init__(self, files: Files, profile: str) -> None:
