@@ -20,13 +20,17 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_stored(repository: Repository, node: Node) -> Iterator[apsw.Connection]:
+def open_stored(
+    repository: Repository, node: Node, *, spills: bool = True
+) -> Iterator[apsw.Connection]:
     """Open a database node to read. Only the pages that a query touches are fetched.
 
     A query raises the repository's own error for a page that cannot be fetched. An error of
     SQLite's that leaves the block becomes Damaged or Unreadable. A search index that the snapshot
     left out cannot be queried. apsw raises UnicodeDecodeError for text that is not UTF-8, so
     select such a column as a BLOB.
+
+    A caller that never returns to a chunk saves time without `spills`.
     """
     import apsw  # Most commands never need it, and it is slow to load.
 
@@ -34,7 +38,7 @@ def open_stored(repository: Repository, node: Node) -> Iterator[apsw.Connection]
     from ark.content.spill import Spill
     from ark.content.vfs import StoredVFS
 
-    spill = Spill(repository.cache.folder)
+    spill = Spill(repository.cache.folder if spills else None)
     vfs = StoredVFS(PageReader(repository.chunks, node.content, spill))
     try:
         opened = apsw.Connection(vfs.name, apsw.SQLITE_OPEN_READONLY, vfs.name)

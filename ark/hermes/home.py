@@ -89,6 +89,13 @@ class Home(msgspec.Struct, frozen=True):
             raise Damaged(f"{place} is not a path that can be written safely here.")
         return base.joinpath(*parts)
 
+    def has(self, place: str) -> bool:
+        """Whether anything is at that place now. This system may not even allow its name."""
+        try:
+            return os.path.lexists(self.path(place))
+        except Damaged:
+            return False
+
     def place(self, path: str | Path) -> str:
         real = Path(os.path.realpath(path))
         for base, prefix in ((self.root, ""), (Path(os.path.realpath(Path.home())), "/~")):

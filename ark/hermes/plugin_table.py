@@ -26,7 +26,6 @@ def _row(kind: Kind) -> dict[str, object]:
         "title": kind.title,
         "words": kind.words,
         "credentials": kind.credentials,
-        "private": kind.brain and not kind.searchable,
         "shows_lines": kind.brain and kind.searchable,
         "files": [i for i in watched if not kind.is_folder(i) and i not in counters],
         "folders": [inner for inner in watched if kind.is_folder(inner)],

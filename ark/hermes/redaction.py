@@ -7,6 +7,7 @@ usual shape or name. They pass over prose and code that only speak of keys and t
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 
 from ark.errors import Unreadable
@@ -41,6 +42,12 @@ _SECRET = re.compile(
         ]
     )
 )
+
+
+def secret_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of whatever looks like a credential, without its name."""
+    for found in _SECRET.finditer(text):
+        yield found.end(found.lastindex) if found.lastindex else found.start(), found.end()
 
 
 class Redactor:

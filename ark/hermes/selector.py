@@ -1,5 +1,5 @@
 """The PIECE argument, which selects pieces, an item or a file: `memory`, `work/skill:weather`,
-`file:notes/todo.md`.
+`file:notes/todo.md`, `file:notes/*.md`.
 """
 
 from __future__ import annotations
@@ -34,7 +34,8 @@ NAMES = ("all", *KINDS, "media", "outside", *(f"{prefix}:" for prefix in _PREFIX
 class Selector(msgspec.Struct, frozen=True):
     what: str  # a kind's name, or all, media, outside, profile or file
     profile: str | None  # None for the whole home
-    name: str | None = None  # of an item; for a file, its place
+    name: str | None = None  # of an item; for a file, its place or a glob
+    matches: tuple[str, ...] = ()  # the places that a glob stands for, once they are known
 
     @property
     def kind(self) -> Kind | None:
@@ -62,7 +63,7 @@ class Selector(msgspec.Struct, frozen=True):
     def places(self) -> list[str]:
         """List the places in the home where the selected files lie. Outside roots are left out."""
         if self.what == "file":
-            return [self.name or ""]
+            return list(self.matches) or [self.name or ""]
         if self.is_credentials or self.is_whole:
             return [self.folder]
         inner = self.kind.tops if self.kind else layout.MEDIA if self.what == "media" else ()

@@ -1,28 +1,23 @@
-"""Looking into snapshots: where a piece is, what it holds, and where some text was."""
+"""Looking into snapshots: which one holds a piece, and which files a name stands for."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from glob import escape
 
-import msgspec
+from msgspec.structs import replace
 
-from ark.errors import NotFound
+from ark.errors import NotFound, Unreadable
+from ark.hermes.globs import ANY_FOLDERS, expand, is_glob
 from ark.hermes.home import Home
-from ark.hermes.kinds import kind_of, split_piece
-from ark.hermes.kinds.files import MAX_DIFFED_BYTES
-from ark.hermes.layout import holds_credentials
 from ark.hermes.selector import Selector
 from ark.history.chain import History
 from ark.history.choose import choose_snapshot
 from ark.history.items import find_items, require_profile
-from ark.history.lost import Losses
-from ark.repository.model import Change, Item, PieceKey
+from ark.repository.model import Item, Node, Snapshot, show
 from ark.repository.view import View
-from ark.text import decode, shorten
-
-EXCERPT_CHARACTERS = 100
+from ark.text import some, suggestion
 
 
 def view_holding(history: History, home: Home, selector: Selector, snapshot: str | None) -> View:
@@ -35,112 +30,73 @@ def view_holding(history: History, home: Home, selector: Selector, snapshot: str
                 with suppress(NotFound):
                     find_items(selector, view.items(selector.piece), "")
                     return view
-            elif view.node(selector.name or selector.folder):
+            elif any(map(view.node, selector.places())):
                 return view
     return chosen
 
 
-class Match(msgspec.Struct):
-    piece: PieceKey
-    item: Item
-    excerpt: str
-    snapshot: str  # the newest that holds this text
-    time: float
-    current: bool  # it is in the newest snapshot
-    on_lost_list: bool
-    change: str | None  # the id of the change that ended this version, if no snapshot has it
+def title_of_view(view: View) -> str:
+    return f"Snapshot {view.snapshot.id[:8]}"
 
 
-def _is_searched(piece: PieceKey) -> bool:
-    kind = split_piece(piece)[1]
-    return bool(kind and kind.searchable)
+def node_in(view: View, place: str) -> Node:
+    if node := view.node(place):
+        return node
+    folder, _, name = place.rpartition("/")
+    hint = suggestion(name, view.children(folder))
+    raise NotFound(f"{title_of_view(view)} does not hold {show(place)}.{hint}")
 
 
-class _Held(NamedTuple):
-    piece: PieceKey
-    item: Item
-    snapshot: str
-    time: float
-    change: Change | None = None  # that ended this version, where only the history has it
-    is_lost: bool = False
+def items_in(view: View, selector: Selector) -> list[Item]:
+    items = view.items(selector.piece) if selector.kind else []
+    is_named = selector.kind and selector.name
+    return find_items(selector, items, title_of_view(view)) if is_named else items
 
 
-def _held(history: History) -> Iterator[_Held]:
-    """Each version of each item once, the newest first."""
-    seen: set[object] = set()
+def with_matches(
+    history: History, home: Home, selector: Selector, snapshot: str | None
+) -> Selector:
+    """Give `file:GLOB` the places that it matches in the named snapshot, or else in any.
 
-    def is_new(*mark: object) -> bool:
-        new = mark not in seen
-        seen.add(mark)
-        return new
+    A name that the home or a snapshot has as it is typed is no glob. Raises NotFound if the
+    selector is `file:` and stands for nothing.
+    """
+    if selector.what != "file":
+        return selector
+    place = selector.name or ""
+    named = choose_snapshot(history, snapshot).snapshot if snapshot else None
+    snapshots = [named] if named else history.versions
+    if not snapshots or any(history.view(each).node(place) for each in snapshots):
+        return selector
+    views = [history.view(each) for each in snapshots]
+    if is_glob(place) and not _is_literal(history, home, place):
+        if matches := sorted(found for _, found in expand(place, views)):
+            return replace(selector, matches=tuple(matches))
+    raise _not_held(views, place, named)
 
+
+def _is_literal(history: History, home: Home, place: str) -> bool:
     for snapshot in history.versions:
-        for piece, block in snapshot.manifest.items():
-            if _is_searched(piece) and is_new(piece, block):
-                structure = history.view(snapshot).structure
-                for leaf in structure.block(block).blocks or [block]:
-                    for item in structure.block(leaf).items if is_new(piece, leaf, 0) else ():
-                        if is_new(piece, item.key, item.digest):
-                            yield _Held(piece, item, snapshot.id, snapshot.time)
-    lost = {change.position for change in Losses(history, reworded=True).changes}
-    for change in history.log.newest_first():
-        if _is_searched(change.piece) and (old := change.old):
-            if is_new(change.piece, old.key, old.digest):
-                yield _Held(
-                    change.piece, old, change.parent, change.time, change, change.position in lost
-                )
+        with suppress(Unreadable):  # A restore from a named snapshot does without the others.
+            if history.view(snapshot).node(place):
+                return True
+    return home.has(place)
 
 
-def find_text(history: History, text: str, profile: str | None = None) -> list[Match]:
-    """Find the newest version that holds the text, for each item that ever held the text."""
-    needle = " ".join(text.split()).casefold()
-    held = [row for row in _held(history) if profile in (None, split_piece(row[0])[0])]
-    if not held:
-        return []
-    view = history.view(history.newest)
-    chunks_of = [
-        [
-            node.content.chunks[0]
-            for place, node in (view.walk(item.place, item.node) if item.node else ())
-            if kind_of(piece).brain and not holds_credentials(place)
-            if node.content.kind == "file" and 0 < node.content.size <= 4 * MAX_DIFFED_BYTES
-        ]
-        for piece, item, *_ in held
-    ]
-    excerpts: dict[bytes, str] = {}
-
-    def search(chunk_id: bytes, data: bytes, _compressed: bytes) -> None:
-        if b"\0" not in data and (found := _excerpt(decode(data, errors="replace"), needle)):
-            excerpts[chunk_id] = found
-
-    failed = history.repository.chunks.read_many((c for cs in chunks_of for c in cs), search)
-    if failed:
-        raise next(iter(failed.values()))
-    matches: dict[tuple[PieceKey, str], Match] = {}
-    for row, chunks in zip(held, chunks_of, strict=True):
-        piece, item, snapshot_id, time, change, lost = row
-        own = "\n".join(kind_of(piece).lines(item, view, reveal=False)) if item.text else ""
-        found = _excerpt(own, needle) or next((excerpts[c] for c in chunks if c in excerpts), "")
-        if found := found or _excerpt(item.name, needle):
-            current = bool(history.head and history.head.id == snapshot_id)
-            match = Match(
-                piece,
-                item,
-                found,
-                snapshot_id,
-                time,
-                current,
-                lost,
-                change.short_id if change else None,
-            )
-            matches.setdefault((piece, item.key), match)
-    return list(matches.values())
+def _not_held(views: Sequence[View], place: str, named: Snapshot | None) -> NotFound:
+    where = f"Snapshot {named.id[:8]} does not hold" if named else "No snapshot holds"
+    folder, _, name = place.rpartition("/")
+    if paths := list(_paths_of(views, name)):
+        hint = f" Did you mean {some([f'file:{show(path)}' for path in paths])}?"
+    else:
+        hint = suggestion(name, views[0].children(folder))
+    return NotFound(f"{where} {show(place)}.{hint}")
 
 
-def _excerpt(text: str, needle: str) -> str:
-    flat = " ".join(text.split())
-    at = flat.casefold().find(needle)
-    if at < 0:
-        return ""
-    start = max(0, at - EXCERPT_CHARACTERS // 3) if len(flat) > EXCERPT_CHARACTERS else 0
-    return "…" * bool(start) + shorten(flat[start : start + 400], EXCERPT_CHARACTERS)
+def _paths_of(views: Sequence[View], name: str) -> Iterator[str]:
+    """Yield the places in any folder that have that name, those of the newest snapshot first."""
+    tops = dict.fromkeys(root for view in views for root in view.roots)
+    with suppress(Unreadable):  # This is only a hint.
+        for top in tops:
+            glob = "/".join([*filter(None, [escape(top)]), ANY_FOLDERS, name])
+            yield from (place for _, place in expand(glob, views))

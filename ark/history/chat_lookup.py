@@ -12,7 +12,7 @@ from ark.grouping import grouped
 from ark.hermes.chat_rows import ChatTables, Row
 from ark.hermes.home import Home
 from ark.hermes.selector import Selector
-from ark.history.browse import view_holding
+from ark.history.browse import items_in, view_holding
 from ark.history.chain import History
 from ark.history.choose import choose_snapshot
 from ark.history.items import find_items, require_profile
@@ -53,8 +53,7 @@ def find_chat(history: History, home: Home, selector: Selector, snapshot: str | 
 
 
 def _in_snapshot(view: View, selector: Selector) -> FoundChat:
-    where = f"Snapshot {view.snapshot.id[:8]}"
-    (item,) = find_items(selector, view.items(selector.piece), where)
+    (item,) = items_in(view, selector)
     with open_stored(view.repository, saved_database(view, item.place)) as connection:
         rows = list(ChatTables(connection).rows("messages", "session_id", item.key))
     if item.size and not rows:

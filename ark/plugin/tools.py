@@ -43,7 +43,7 @@ HISTORY: Json = {
             "action": {
                 "type": "string",
                 "enum": ["lost", "changes", "find"],
-                "description": "lost: what is gone. changes: what differs. find: search the past.",
+                "description": "lost: what is gone. changes: what differs. find: search past text.",
             },
             "piece": {"type": "string", "enum": list(PIECES), "description": "Only this piece."},
             "since": {
@@ -107,9 +107,16 @@ def history(ark: Runner, profile: Profile, args: Json) -> Json:
     elif action == "changes":
         items = recent_changes(ark, profile, str(args.get("since") or ""), piece)
     elif action == "find" and args.get("text"):
-        items = ark.run(profile, "find", operands=[str(args["text"])])["matches"]
+        found = ark.run(
+            profile, "find", scope, "--in=brain", "--in=chats", operands=[str(args["text"])]
+        )
         # Whether a guess matches a masked value would give it away, a letter at a time.
-        items = [item for item in items if item["piece"] not in those_with("private")]
+        shown = [*those_with("shows_lines"), "sessions"]
+        items = [m for m in found["matches"] if m["piece"] in shown and not m.get("credential")]
+        if found.get("problems"):
+            answer["incomplete"] = (
+                "Part of the backups cannot be read. The user can run: ark verify"
+            )
     else:
         raise Failure("usage", "The action must be lost, changes, or find with a text.")
     items = [item for item in own(items, profile) if piece in (None, item["piece"])]
@@ -118,7 +125,7 @@ def history(ark: Runner, profile: Profile, args: Json) -> Json:
 
 
 def _item(item: Json) -> Json:
-    facts = ("piece", "how", "change", "live", "time")
+    facts = ("piece", "how", "change", "live", "time", "where")
     shown: Json = {key: item[key] for key in facts if key in item}
     shown["name"] = inert(item["name"])
     if item.get("excerpt"):

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Protocol
 
 from ark.errors import ArkError, Damaged, DiskFault, Missing, Unreadable, Withheld
@@ -65,6 +66,7 @@ class ChunkReader:
         self._seals: dict[str, Seal] = {}
         self._windows: OrderedDict[tuple[str, int], bytes] = OrderedDict()
         self._for_cache: dict[bytes, bytes] = {}
+        self._ahead: dict[bytes, bytes] = {}
         self._lock = threading.RLock()
         self._relisted_for: set[str] = set()
         self.found_bad: set[tuple[str, bytes]] = set()  # pack and chunk id, seen by this reader
@@ -72,7 +74,32 @@ class ChunkReader:
         self.unsaved: dict[bytes, bytes] = {}  # by id: what a merge has made, and no pack holds
 
     def read(self, chunk_id: bytes) -> bytes:
-        return self._read(chunk_id)[1]
+        return self._ahead.get(chunk_id) or self._read(chunk_id)[1]
+
+    def ahead(self, chunk_ids: Sequence[bytes]) -> Iterator[bytes]:
+        """Yield each id once `read` has that chunk at hand, while threads fetch the next ones.
+
+        A chunk that does not come at the first try is left for `read` to look for. A local store
+        has no waiting to hide, so nothing is fetched ahead from one.
+        """
+        if not self._repository.is_remote:
+            yield from chunk_ids
+            return
+
+        def fetch(row: tuple[Slot | None, bytes]) -> bytes:
+            slot, chunk_id = row
+            with suppress(Missing, Unreadable):
+                return self._open(*self._fetch([(slot, chunk_id)])[0])[1] if slot else b""
+            return b""
+
+        located = [(self._slot(chunk_id), chunk_id) for chunk_id in chunk_ids]
+        fetched = in_parallel(fetch, located, 6)
+        try:
+            for chunk_id, data in zip(chunk_ids, fetched, strict=True):
+                self._ahead = {chunk_id: data}
+                yield chunk_id
+        finally:
+            self._ahead = {}
 
     def read_structure(self, chunk_id: bytes) -> bytes:
         """Read a tree, page map or manifest block. These chunks of a remote store are cached."""

@@ -40,13 +40,13 @@ class Tool:
             "AWS_EC2_METADATA_DISABLED": "true",
         }
 
-    def run(self, *words, cwd=None, env=None):
+    def run(self, *words, cwd=None, env=None, typed=""):
         report = self.folder / "cost"
         done = subprocess.run(
             [sys.executable, "-SI", TIMED, report, self.program, *words],
             env=self.env | (env or {}),
             cwd=cwd or self.folder,
-            stdin=subprocess.DEVNULL,
+            input=typed,
             capture_output=True,
             text=True,
         )

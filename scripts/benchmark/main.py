@@ -15,6 +15,8 @@ from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 
+import erase
+import find
 import history
 import one_chat
 import report
@@ -70,6 +72,8 @@ PARTS = {
     "snapshots": scale.snapshots,
     "history": history.history,
     "one_chat": one_chat.one_chat,
+    "find": find.find,
+    "erase": erase.erase,
     "network": scale.network,
     "plugin": plugin,
 }

@@ -19,6 +19,7 @@ TIME_TARGETS = {
     "memory": (0.50, 0.90),
 }
 MEMORY_TARGET = 1.15
+FIND_TARGET_SECONDS, FIND_TARGET_MIB = 3, 300
 HISTORY_TARGETS = {"checkpoint": 0.4, "log": 1, "lost": 1, "revert": 1}  # seconds
 ONE_CHAT_TARGETS = {"standard": "8 MB", "large": "15 MB and 60 requests"}
 
@@ -134,6 +135,31 @@ def history(found):
     ]
     table = _table([f"{found['changes']:,} changes", "Time, peak memory", "Target, s"], rows)
     return f"{table}\n\nWith its checkpoint, {'; '.join(sizes)} (target 10 kB)."
+
+
+def erase(found):
+    rows = [
+        [name, each["snapshots"], f"{each['seconds']:.0f}", f"{each['peak_mib']:.0f}"]
+        + [_mb(each[side]) for side in ("bytes_before", "bytes_after")]
+        for name, each in found.items()
+    ]
+    return _table(["", "Snapshots rewritten", "s", "Peak MiB", "MB before", "MB after"], rows)
+
+
+def find(found):
+    rows = [
+        [
+            name,
+            f"{cost['hits']:,}",
+            f"{cost['first_seconds']:.2f}",
+            *_against(cost["seconds"], FIND_TARGET_SECONDS),
+            f"{cost['cpu_seconds']:.2f}",
+            *_against(cost["peak_mib"], FIND_TARGET_MIB, 0),
+        ]
+        for name, cost in found.items()
+    ]
+    head = ["", "Hits", "First line, s", "All, s", "Target", "CPU, s", "Peak MiB", "Target"]
+    return _table(head, rows)
 
 
 def network(found):

@@ -26,7 +26,6 @@ class Sample(NamedTuple):
     place: str
     write: object
     brain: bool = True
-    searchable: bool = True
 
 
 def file(place, form="{}", top=None, **traits):
@@ -49,12 +48,12 @@ def write_chat(home, text):
 SAMPLES = {
     "memory": file("memories/MEMORY.md"),
     "soul": file("SOUL.md"),
-    "config": file("config.yaml", "note: {}\n", searchable=False),
-    "secrets": file(".env", 'NOTE="{}"\n', searchable=False),
+    "config": file("config.yaml", "note: {}\n"),
+    "secrets": file(".env", 'NOTE="{}"\n'),
     "skills": file("skills/bed/SKILL.md", "---\nname: bed\n---\n{}", "skills/bed"),
     "cron": Sample("cron/jobs.json", write_job),
     "sessions": Sample("state.db", write_chat, brain=False),
-    "plugins": file("plugins/bed/a.py", top="plugins/bed", searchable=False),
+    "plugins": file("plugins/bed/a.py", top="plugins/bed"),
     "scripts": file("scripts/bed.py"),
     "hooks": file("hooks/bed/handler.py", top="hooks/bed"),
     "recipes": file("kitchen/recipes/soup.md"),
@@ -109,7 +108,7 @@ def test_a_lost_item_is_listed_found_restored_and_undone(kind):
     kind.lose()
     assert kind.changes() == [(kind.name, "removed")]
     found = [match["piece"] for match in kind.run("find", "zucchini", "--json").json["matches"]]
-    assert found == ([kind.name] if kind.sample.searchable else [])
+    assert found == [kind.name]
     kind.run("restore", kind.name, "--yes")
     assert kind.holds(OLD)
     kind.run("undo", "--yes")

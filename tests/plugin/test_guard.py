@@ -13,6 +13,7 @@ from ark.plugin.profile import Profile
 from ark.plugin.runner import Failure
 from ark.plugin.sanitize import for_chat, inert, restore_command
 from tests.plugin.helpers import ENTRIES, HOSTILE, link, program, small_home, write_memory
+from tests.support.homes import add_chat
 from tests.support.programs import ROOT
 
 OK = '{"output": "done"}'
@@ -111,6 +112,9 @@ def test_on_another_machine_it_starts_no_repository_but_finds_one(scratch, home,
 def test_the_agent_can_label_and_look_but_only_in_its_profile(scratch, home, ark):
     linked, profile = link(scratch), Profile(home, "default")
     (home / ".env").write_text("TOKEN=dummy-env-secret\n")
+    (home / "diary.txt").write_text("Dig the second bed.")
+    add_chat(home, "own", "Baking", ["Feed it twice a day.", "It is dummy-env-secret, twice."])
+    add_chat(home / "profiles/work", "other", "Invoices", ["Twice a day, on the 25th."])
     saved = tools.checkpoint(linked, profile, {"label": "--repository=/x"})
     (snapshot,) = ark("list", "--json").json["snapshots"]
     assert (snapshot["id"], snapshot["label"]) == (saved["snapshot"], "--repository=/x")
@@ -124,7 +128,9 @@ def test_the_agent_can_label_and_look_but_only_in_its_profile(scratch, home, ark
 
     for answer in look(action="lost"), look(action="changes"), look(action="find", text="e"):
         assert "heron" in answer and "Invoices" not in answer and "dummy-" not in answer
-    assert '"total": 0' in look(action="find", text="--reveal")
+    assert "Feed it twice a day." in look(action="find", text="twice a day")
+    for text in ("--reveal", "dummy-other-secret", "dummy-env-s", "second bed", "25th"):
+        assert '"total": 0' in look(action="find", text=text)
     with pytest.raises(Failure, match="piece"):
         look(action="changes", piece="work/memory")
 

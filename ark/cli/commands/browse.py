@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Any
 
 import click
@@ -11,15 +12,14 @@ from ark import text
 from ark.cli.commands.completion import complete_piece
 from ark.cli.common import Run, command, profile_option, reveal_option
 from ark.cli.render.tables import Styled
-from ark.errors import NotFound
 from ark.grouping import grouped
+from ark.hermes.globs import is_glob
 from ark.hermes.kinds import KINDS, split_piece
 from ark.hermes.kinds.base import is_unparsable
 from ark.hermes.selector import Selector, parse_selector
-from ark.history.browse import view_holding
+from ark.history.browse import items_in, node_in, title_of_view, view_holding, with_matches
 from ark.history.choose import choose_snapshot
 from ark.history.choose_changes import change_named
-from ark.history.items import find_items
 from ark.history.story import summary
 from ark.repository.ledger import Saved
 from ark.repository.model import Item, Node, Snapshot, join, kind_name_of, show
@@ -127,53 +127,42 @@ def _show_pieces(run: Run, snapshot: Snapshot, profile: str | None) -> list[dict
     return found
 
 
-def _piece_and_view(
-    run: Run, name: str, snapshot: str | None, profile: str | None
-) -> tuple[Selector, View]:
-    piece = parse_selector(name, run.config.home, profile)
-    return piece, view_holding(run.history(), run.config.home, piece, snapshot)
-
-
-def _title(view: View) -> str:
-    return f"Snapshot {view.snapshot.id[:8]}"
-
-
-def _node(view: View, place: str) -> Node:
-    if node := view.node(place):
-        return node
-    folder, _, name = place.rpartition("/")
-    hint = text.suggestion(name, view.children(folder))
-    raise NotFound(f"{_title(view)} does not hold {show(place)}.{hint}")
-
-
 @command("ls", reads=True)
 @click.argument("piece", default="all", shell_complete=complete_piece)
 @click.argument("snapshot", required=False)
 @profile_option
 def ls_command(run: Run, piece: str, snapshot: str | None, profile: str | None) -> None:
-    """List the items or files of a piece."""
-    chosen, view = _piece_and_view(run, piece, snapshot, profile)
+    """List the items or files of a piece. A name may be a glob, as in 'file:notes/*.md'."""
+    home = run.config.home
+    chosen, history = parse_selector(piece, home, profile), run.history()
+    chosen = with_matches(history, home, chosen, snapshot)
+    view = view_holding(history, home, chosen, snapshot)
     kind, out = chosen.kind, run.out
     if chosen.is_whole:
-        out.line((_title(view), "bold"))
+        out.line((title_of_view(view), "bold"))
         rows = _show_pieces(run, view.snapshot, chosen.profile)
     else:
         rows, keyed = list(_rows(view, chosen)), bool(kind and kind.has_ids)
         out.table([[*[(r["key"], "dim")] * keyed, r["name"], (r["detail"], "dim")] for r in rows])
         if not rows:
-            out.line(f"{_title(view)} holds nothing in {chosen}.")
+            out.line(f"{title_of_view(view)} holds nothing in {chosen}.")
     out.result({"snapshot": view.snapshot.id, "piece": str(chosen), "items": rows})
 
 
-def _items(view: View, selector: Selector) -> list[Item]:
-    items = view.items(selector.piece) if selector.kind else []
-    return find_items(selector, items, _title(view)) if selector.kind and selector.name else items
+def _items_like(view: View, selector: Selector) -> list[Item]:
+    """List the items whose names match a glob, unless one has that very name."""
+    glob = (selector.name or "").casefold()
+    items = view.items(selector.piece) if selector.kind and is_glob(glob) else []
+    if any(glob in (item.key.casefold(), item.name.casefold()) for item in items):
+        return []
+    return [item for item in items if fnmatchcase(item.name.casefold(), glob)]
 
 
 def _rows(view: View, selector: Selector) -> Iterator[dict[str, Any]]:
     """List a piece's items, the files of a named item that is a folder, or else plain files."""
-    kind, items, places = selector.kind, _items(view, selector), selector.places_in(view)
-    if kind and selector.name and kind.folder_items:
+    kind, like = selector.kind, _items_like(view, selector)
+    items, places = like or items_in(view, selector), selector.places_in(view)
+    if kind and selector.name and kind.folder_items and not like:
         places = [item.place for item in items]
     elif kind:
         for item in items:
@@ -189,9 +178,11 @@ def _rows(view: View, selector: Selector) -> Iterator[dict[str, Any]]:
 
 def _files(view: View, selector: Selector, top: str) -> list[tuple[str, Node]]:
     """`file:` lists one folder, as ls does. Any other selector lists each file beneath `top`."""
+    if selector.matches:
+        return [(top, node)] if (node := view.node(top)) else []
     if selector.what != "file":
         found = view.walk(top, node) if (node := view.node(top)) else ()
         return [(p, n) for p, n in found if n.content.kind != "folder" and selector.holds(p)]
-    if (named := _node(view, top)).content.kind != "folder":
+    if (named := node_in(view, top)).content.kind != "folder":
         return [(top, named)]
     return [(join(top, name), child) for name, child in view.children(top).items()]

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 import click
 
 from ark import disk, text
-from ark.cli.commands.browse import _items, _node
 from ark.cli.commands.completion import complete_piece
 from ark.cli.common import Run, command, profile_option, reveal_option
 from ark.content.extract import extract
@@ -21,7 +20,7 @@ from ark.hermes.kinds.sessions import SESSIONS, title_of
 from ark.hermes.layout import holds_credentials
 from ark.hermes.selector import Selector, parse_selector, restore_command
 from ark.hermes.yamlfile import masked_lines
-from ark.history.browse import view_holding
+from ark.history.browse import items_in, node_in, view_holding
 from ark.history.items import item_arguments
 from ark.repository.model import Node, join, profile_of, show
 from ark.repository.view import View
@@ -47,12 +46,12 @@ def cat_command(
         _cat_file(run, view, chosen.places()[0], reveal=reveal)
         return
     if isinstance(kind, FileKind) and chosen.name:
-        _cat_file(run, view, _items(view, chosen)[0].place, reveal=reveal)
+        _cat_file(run, view, items_in(view, chosen)[0].place, reveal=reveal)
         return
     is_long = isinstance(kind, NodeKind) or kind is SESSIONS
     if not kind or (kind.folder_items and not kind.main_file) or (is_long and not chosen.name):
         raise UsageError(f"{chosen} is many things. `ark ls {piece}` lists them; name one.")
-    items = _items(view, chosen)
+    items = items_in(view, chosen)
     if kind.main_file:
         _cat_file(run, view, join(items[0].place, kind.main_file), reveal=reveal)
         return
@@ -122,7 +121,7 @@ def _contents(run: Run, view: View, node: Node) -> Iterator[bytes]:
 
 def _cat_file(run: Run, view: View, place: str, *, reveal: bool) -> None:
     """A pipe gets the file's very bytes. A terminal gets text in which nothing takes effect."""
-    out, node = run.out, _node(view, place).content
+    out, node = run.out, node_in(view, place).content
     if node.kind in ("folder", "link"):
         what = f"a link to {node.target}" if node.target else f"a folder; try: ark ls file:{place}"
         raise UsageError(f"{show(place)} is {what}")

@@ -2,48 +2,78 @@
 
 from __future__ import annotations
 
+from contextlib import closing
+
 import click
 
-from ark import text
-from ark.cli.common import Run, command, profile_option
-from ark.cli.render.snapshots import piece_title
-from ark.errors import UsageError
-from ark.hermes.kinds import kind_of
-from ark.hermes.selector import restore_command
-from ark.history.items import item_arguments
-from ark.results import piece_fields
+from ark.cli.common import PROBLEMS, Run, command, profile_option, reveal_option
+from ark.hermes.selector import Selector
+from ark.history.items import require_profile
+from ark.results import ProblemResult
+from ark.search.query import AREAS, Area, Query
+from ark.text import from_os
+
+DEFAULT_LIMIT = 50
 
 
 @command("find", reads=True)
-@click.argument("words", metavar="TEXT")
+@click.argument("words", metavar="[TEXT]", required=False)
+@click.option("--in", "areas", type=click.Choice(AREAS), multiple=True, help="Search only there.")
+@click.option("--name", metavar="GLOB", help="Only files with such a name, as in '*.md'.")
+@click.option(
+    "--limit",
+    "-n",
+    type=click.IntRange(1),
+    help=f"At most so many hits. [{DEFAULT_LIMIT}, or all with --json]",
+)
+@click.option(
+    "--thorough", is_flag=True, help="Also read binary files, and every version of each database."
+)
 @profile_option
-def find_command(run: Run, words: str, profile: str | None) -> None:
-    """Find text in any memory entry, skill, job or chat title that Ark holds."""
-    from ark.history.browse import find_text
+@reveal_option
+def find_command(
+    run: Run,
+    words: str | None,
+    areas: tuple[Area, ...],
+    name: str | None,
+    limit: int | None,
+    thorough: bool,
+    profile: str | None,
+    reveal: bool,
+) -> int:
+    """Search the brain, the chats and the files in all backups.
 
-    if not words.strip():
-        raise UsageError("Give some text to look for.")
-    out, rows = run.out, []
-    for match in find_text(run.history(), words, profile):
-        arguments = item_arguments(match.piece, match.item, lost=match.on_lost_list)
-        if not match.current and not match.on_lost_list:
-            arguments.insert(1, match.snapshot[:8])
-        how = {"restore": arguments[0], "command": restore_command(*arguments)}
-        if match.change and not match.on_lost_list:
-            how["command"] = f"ark revert {match.change}"
-        when = text.local_time(match.time)
-        state = "in the newest snapshot" if match.current else f"last held {when}"
-        name = "" if kind_of(match.piece).named_by_text else f"  {match.item.name}"
-        out.line((piece_title(match.piece), "bold"), name, (f"  ({state})", "dim"))
-        out.line(f"  {match.excerpt}")
-        if not match.current:
-            out.line("  ", (how["command"], "command"))
-        rows.append(
-            piece_fields(match.piece)
-            | {"name": match.item.name, "excerpt": match.excerpt, "live": match.current}
-            | {"snapshot": match.snapshot, "time": text.iso(match.time)}
-            | how
-        )
-    if not rows:
-        out.line("Nothing that Ark holds has that text.")
-    out.result({"matches": rows})
+    Letter case is ignored. With --name and no TEXT, this lists the files that have such a name.
+    """
+    from ark.cli.render.hits import show_hit, show_summary
+    from ark.search.hits import Hit
+    from ark.search.run import Search
+
+    out, profile = run.out, profile and profile.lower()
+    text, name = (each and from_os(each) for each in (words, name))
+    query = Query(text, name, areas or AREAS, profile or None, reveal, thorough)
+    history = run.history()
+    require_profile(history, run.config.home, Selector("profile", query.profile))
+    limit = limit or (None if out.as_json else DEFAULT_LIMIT)
+    search, shown, more = Search(history, query), list[Hit](), False
+    with closing(search.hits(run.config.home, _repository_options(run))) as hits:
+        for hit in hits:
+            if more := len(shown) == limit:
+                break
+            shown.append(hit)
+            show_hit(out, hit)
+    result = search.result(shown, more=more)
+    show_summary(out, query, result)
+    problems = search.coverage.problems
+    out.problems(problems)
+    out.result(result, {"problems": ProblemResult.all(problems)})
+    return PROBLEMS if problems else 0
+
+
+def _repository_options(run: Run) -> list[str]:
+    """List the options that another command needs in order to read the same backups."""
+    given = click.get_current_context().params | {"from": run.home_name}
+    names = ["repository", "endpoint", "region", "remote", "from"]
+    # A program that reads the JSON has named the home itself, as the plugin does in every call.
+    names += [] if run.out.as_json else ["home"]
+    return [word for name in names if given[name] for word in (f"--{name}", str(given[name]))]

@@ -65,7 +65,7 @@ def restore_command(
 
     PIECE is all, memory, soul, config, skills, skill:NAME, cron, cron:NAME, sessions,
     session:TITLE, plugins, plugin:NAME, scripts, script:NAME, hooks, hook:NAME, media, secrets,
-    outside, profile:NAME or file:PATH.
+    outside, profile:NAME or file:PATH, which may be a glob.
     With no SNAPSHOT, Ark finds the version from before the loss.
     """
     parse_selector(piece, run.config.home, profile)
@@ -142,11 +142,13 @@ def carry_out(
 def _to_folder(
     run: Run, name: str, snapshot: str | None, profile: str | None, folder: Path, dry_run: bool
 ) -> int:
-    from ark.history.browse import view_holding
+    from ark.history.browse import view_holding, with_matches
 
     out, piece = run.out, parse_selector(name, run.config.home, profile)
     target.check_target(folder)
-    view = view_holding(run.history(), run.config.home, piece, snapshot)
+    history = run.history()
+    piece = with_matches(history, run.config.home, piece, snapshot)
+    view = view_holding(history, run.config.home, piece, snapshot)
     places = target.places_for(view, piece)
     problems = []
     if not dry_run:

@@ -142,7 +142,7 @@ class Kind:
     brain: ClassVar[bool] = True  # A checkpoint reads it.
     single: ClassVar[bool] = False  # The piece is one file.
     folder_items: ClassVar[bool] = False  # Each item is a folder.
-    searchable: ClassVar[bool] = True  # `ark find` looks in it, and a chat may show its lines.
+    searchable: ClassVar[bool] = True  # It holds no credentials, so a chat may show its lines.
     credentials: ClassVar[bool] = False  # The piece also stands for the profile's other logins.
     personal: ClassVar[bool] = False  # Two agents rarely share an item, so items tell homes apart.
     routine: ClassVar[bool] = False  # Agents drop an item or two all the time.

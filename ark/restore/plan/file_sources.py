@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ark.content import units
 from ark.errors import NotFound
+from ark.hermes.globs import expand
 from ark.hermes.selector import Selector
 from ark.history import restored
 from ark.history.chain import History
@@ -21,7 +22,6 @@ from ark.restore.plan.choice import MOST_OLDER, another_version, settled_at
 from ark.restore.plan.context import Context
 from ark.restore.plan.tree_diff import TreePlanner
 from ark.restore.plan.walk import Walk
-from ark.text import suggestion
 
 PIECES_OF_FILES = ("media", "outside", "file")
 
@@ -35,6 +35,8 @@ class FileSources(msgspec.Struct, frozen=True):
 
 def file_sources(context: Context, trees: TreePlanner) -> FileSources:
     selector, found = context.selector, FileSources(context.choice.files, context.choice.why)
+    if selector.matches:
+        return found if context.source else _of_glob(context)
     if selector.what == "file":
         found = _of_one_file(context, trees)
     if context.source is None and selector.what in PIECES_OF_FILES:
@@ -48,16 +50,25 @@ def _cited(view: View, why: str) -> dict[str, Source]:
     return {view.snapshot.id: Source(view.snapshot.id, view.snapshot.time, why)}
 
 
+def _of_glob(context: Context) -> FileSources:
+    """Each match that is missing comes from the newest snapshot that has it."""
+    history, glob = context.history, context.selector.name or ""
+    views = [history.view(snapshot) for snapshot in history.versions]
+    holders = list(dict.fromkeys(view for view, _ in expand(glob, views)))
+    why: dict[str, Source] = {}
+    for view in holders:
+        why |= _cited(view, "the newest snapshot that has these files")
+    return FileSources(holders, why)
+
+
 def _of_one_file(context: Context, trees: TreePlanner) -> FileSources:
     """Unless a snapshot is named, take the newest version that differs from the live one."""
     selector, choice, named = context.selector, context.choice, context.source is not None
     place, versions = selector.name or "", _versions(context.history, selector.name or "")
     if named:
         versions = iter([(view, n) for view in choice.files[:1] if (n := view.node(place))])
-    if (first := next(versions, None)) is None:
-        view, (folder, _, name) = choice.files[0], place.rpartition("/")
-        where = f"Snapshot {view.snapshot.id[:8]} does not hold" if named else "No snapshot holds"
-        raise NotFound(f"{where} {show(place)}.{suggestion(name, view.children(folder))}")
+    if (first := next(versions, None)) is None:  # --exact chose a snapshot that lacks it.
+        raise NotFound(f"Snapshot {choice.files[0].snapshot.id[:8]} does not hold {show(place)}.")
     if not is_one_thing(first[0], selector):
         return FileSources(choice.files, choice.why)
     path, key = trees.rules.home.path(place), restored.file_key(selector)

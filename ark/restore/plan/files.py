@@ -13,8 +13,8 @@ from ark.errors import Unreadable
 from ark.hermes import brain, layout
 from ark.hermes.home import split_profile
 from ark.hermes.kinds import KINDS, files_piece, kind_of
-from ark.hermes.selector import restore_command
-from ark.repository.model import folders_above, show, within, within_any
+from ark.hermes.selector import Selector, restore_command
+from ark.repository.model import folders_above, outermost, show, within, within_any
 from ark.repository.view import View
 from ark.restore.model import Line, Older
 from ark.restore.plan.context import Context, Merges, Planned
@@ -80,7 +80,7 @@ def plan_files(
             walk = Walk(view, first and (named or exact), exact, owned, partial(wants, view))
             if first:
                 walk.names_store = names_store
-            for place in selector.places_in(view):
+            for place in _tops(selector, view, views[: views.index(view)]):
                 if place in owned and selector.what != "file":
                     continue
                 if node := view.node(place):
@@ -94,6 +94,24 @@ def plan_files(
         offered = [x for part in planned(trees.trial()) for x in part.lines if x.action != "keep"]
         picked = [line.key for line in pick(offered)] if offered else []
     return Planned.joined(list(planned(trees)))
+
+
+def _tops(selector: Selector, view: View, newer: list[View]) -> list[str]:
+    """A glob's match is left to a newer snapshot that has it, or to its folder or database."""
+    if not selector.matches:
+        return selector.places_in(view)
+
+    def stands_alone(place: str) -> bool:
+        folder, _, name = place.rpartition("/")
+        siblings = view.children(folder)
+        if name not in siblings or siblings[name].kind == "damaged":
+            return False
+        if any(other.node(place) for other in newer):
+            return False
+        return not (units.is_saved_sidecar(name, siblings) and units.owner_of(place) in matches)
+
+    matches = set(selector.matches)
+    return list(filter(stands_alone, outermost(matches)))
 
 
 def without_repeats(merges: Merges, lines: list[Line]) -> list[Line]:

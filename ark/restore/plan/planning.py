@@ -18,6 +18,7 @@ from ark.hermes.kinds.config import CONFIG
 from ark.hermes.left_out import left_out_of
 from ark.hermes.rules import HomeRules, only
 from ark.hermes.selector import Selector, parse_selector
+from ark.history.browse import with_matches
 from ark.history.chain import History
 from ark.history.choose import choose_snapshot
 from ark.history.items import require_profile
@@ -63,6 +64,9 @@ def plan_restore(config: Config, history: History, request: Request) -> RestoreP
     snapshot = choose_snapshot(history, request.snapshot).snapshot if request.snapshot else None
     if selector.what != "profile":
         require_profile(history, config.home, selector)
+    selector = with_matches(history, config.home, selector, request.snapshot)
+    if selector.matches and request.exact:
+        raise UsageError("--exact takes no glob. Name the folder, or leave --exact out.")
     try:
         if selector.is_whole and not snapshot:
             history.require_openable(history.newest)

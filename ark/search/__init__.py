@@ -1,0 +1,1 @@
+"""Searching all that a repository holds of one home, with no index and no file on disk."""

@@ -1,0 +1,3 @@
+from tests.losses.conftest import home
+
+__all__ = ["home"]
