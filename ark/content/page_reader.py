@@ -17,6 +17,7 @@ CACHE_BYTES = 16 * 2**20
 SCAN_FETCHES = 16
 NEAR_BYTES = 8 * 2**20
 READ_AHEAD_CHUNKS = 8
+TABLE_INTERIOR = b"\x05"  # begins a page that leads to other pages of a table
 
 
 class PageReader:
@@ -30,6 +31,8 @@ class PageReader:
         self.size = node.size
         self._chunks, self._spill = chunks, spill
         self._map = maps.read_whole(node, chunks.read_structure)
+        self.page_bytes = self._map.page_bytes
+        self._interior: dict[int, bytes] = {}  # Each lookup passes through these few pages again.
         self._cached: OrderedDict[int, bytes] = OrderedDict()  # by the chunk's index in the map
         self._cached_bytes = 0
         self._last_extent = 0  # where the last fetch ended
@@ -44,24 +47,37 @@ class PageReader:
             offset += len(parts[-1])
         return b"".join(parts)
 
-    def _page(self, page: int) -> bytes:
+    def _locate(self, page: int) -> tuple[int, int]:
+        """Return the index of the page's chunk, and the page's offset in that chunk."""
         extent, skipped = divmod(page, self._map.extent_pages)
-        runs, size = iter(self._map.runs[extent]), self._map.page_bytes
-        index, first, count = next(runs)
-        while skipped >= count:
+        for index, first, count in self._map.runs[extent]:
+            if skipped < count:
+                return index, (first + skipped) * self.page_bytes
             skipped -= count
-            index, first, count = next(runs)
+        raise IndexError(page)
+
+    def chunk_of(self, page: int) -> bytes:
+        """Return the id of the chunk that holds the page, which is counted from 0."""
+        if (index := self._locate(page)[0]) == maps.OMITTED:
+            raise IndexError(page)
+        return self._map.chunks[index]
+
+    def _page(self, page: int) -> bytes:
+        if content := self._interior.get(page):
+            return content
+        (index, start), size = self._locate(page), self.page_bytes
         if index == maps.OMITTED:
             return bytes(size)
-        start = (first + skipped) * size
         content = None if index in self._cached else self._spill.read(index, start, size)
         if content is None:
             if index not in self._cached:
-                self._fetch(index, extent)
+                self._fetch(index, page // self._map.extent_pages)
             self._cached.move_to_end(index)
             content = self._cached[index][start : start + size]
         if len(content) < size:
             raise Damaged("A chunk is shorter than its page map says.")
+        if content.startswith(TABLE_INTERIOR) and len(self._interior) * size < CACHE_BYTES:
+            self._interior[page] = content
         return content
 
     def _fetch(self, index: int, extent: int) -> None:

@@ -18,28 +18,35 @@ from ark.repository.repo import Repository
 if TYPE_CHECKING:
     import apsw
 
+    from ark.content.page_reader import PageReader
+
 
 @contextmanager
-def open_stored(
-    repository: Repository, node: Node, *, spills: bool = True
-) -> Iterator[apsw.Connection]:
+def open_stored(repository: Repository, node: Node) -> Iterator[apsw.Connection]:
     """Open a database node to read. Only the pages that a query touches are fetched.
 
     A query raises the repository's own error for a page that cannot be fetched. An error of
     SQLite's that leaves the block becomes Damaged or Unreadable. A search index that the snapshot
     left out cannot be queried. apsw raises UnicodeDecodeError for text that is not UTF-8, so
     select such a column as a BLOB.
-
-    A caller that never returns to a chunk saves time without `spills`.
     """
-    import apsw  # Most commands never need it, and it is slow to load.
-
     from ark.content.page_reader import PageReader
     from ark.content.spill import Spill
+
+    with (
+        closing(Spill(repository.cache.folder)) as spill,
+        open_pages(PageReader(repository.chunks, node.content, spill)) as connection,
+    ):
+        yield connection
+
+
+@contextmanager
+def open_pages(pages: PageReader) -> Iterator[apsw.Connection]:
+    import apsw  # Most commands never need it, and it is slow to load.
+
     from ark.content.vfs import StoredVFS
 
-    spill = Spill(repository.cache.folder if spills else None)
-    vfs = StoredVFS(PageReader(repository.chunks, node.content, spill))
+    vfs = StoredVFS(pages)
     try:
         opened = apsw.Connection(vfs.name, apsw.SQLITE_OPEN_READONLY, vfs.name)
         with closing(opened) as connection:
@@ -51,4 +58,3 @@ def open_stored(
         raise Unreadable(f"A saved database cannot be read: {error}.") from None
     finally:
         vfs.unregister()
-        spill.close()

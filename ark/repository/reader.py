@@ -79,12 +79,8 @@ class ChunkReader:
     def ahead(self, chunk_ids: Sequence[bytes]) -> Iterator[bytes]:
         """Yield each id once `read` has that chunk at hand, while threads fetch the next ones.
 
-        A chunk that does not come at the first try is left for `read` to look for. A local store
-        has no waiting to hide, so nothing is fetched ahead from one.
+        A chunk that does not come at the first try is left for `read` to look for.
         """
-        if not self._repository.is_remote:
-            yield from chunk_ids
-            return
 
         def fetch(row: tuple[Slot | None, bytes]) -> bytes:
             slot, chunk_id = row
@@ -93,7 +89,7 @@ class ChunkReader:
             return b""
 
         located = [(self._slot(chunk_id), chunk_id) for chunk_id in chunk_ids]
-        fetched = in_parallel(fetch, located, 6)
+        fetched = in_parallel(fetch, located, 6 if self._repository.is_remote else CORES)
         try:
             for chunk_id, data in zip(chunk_ids, fetched, strict=True):
                 self._ahead = {chunk_id: data}

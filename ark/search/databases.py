@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from ark.content.page_reader import PageReader
+from ark.content.spill import Spill
 from ark.content.sqlite import quoted
-from ark.content.stored_database import open_stored
+from ark.content.stored_database import open_pages
 from ark.errors import Unreadable
 from ark.repository.model import Node
 from ark.repository.repo import Repository
@@ -121,5 +123,7 @@ def _as_blobs(columns: Sequence[str]) -> str:
 
 @contextmanager
 def open_tables(repository: Repository, node: Node) -> Iterator[Tables]:
-    with open_stored(repository, node, spills=False) as connection:
-        yield Tables(connection, RowOrder(repository.chunks, node.content))
+    # The rows are read chunk by chunk, so a spill would cost more than it saves.
+    pages = PageReader(repository.chunks, node.content, Spill(None))
+    with open_pages(pages) as connection:
+        yield Tables(connection, RowOrder(repository.chunks, pages))

@@ -11,17 +11,14 @@ from __future__ import annotations
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from ark.content import maps
+from ark.content.page_reader import TABLE_INTERIOR, PageReader
 from ark.errors import Damaged
-from ark.repository.model import Node
 from ark.repository.reader import ChunkReader
 
 LOWEST_ROWID, HIGHEST_ROWID = -(2**63), 2**63 - 1
 MAX_LEVELS = 20  # SQLite's own limit
-_TABLE_INTERIOR = b"\x05"
 
 
 class _Subtree(NamedTuple):
@@ -31,13 +28,8 @@ class _Subtree(NamedTuple):
 
 
 class RowOrder:
-    def __init__(self, chunks: ChunkReader, node: Node) -> None:
-        self._chunks, self._node = chunks, node
-        self._chunk = lru_cache(4)(chunks.read)
-
-    @cached_property
-    def _map(self) -> maps.Map:
-        return maps.read_whole(self._node, self._chunks.read_structure)
+    def __init__(self, chunks: ChunkReader, pages: PageReader) -> None:
+        self._chunks, self._pages = chunks, pages
 
     def ranges(self, root_page: int) -> Iterator[tuple[int, int]] | None:
         """Divide all rowids into ranges. Those in one chunk come together, the newest first.
@@ -54,28 +46,18 @@ class RowOrder:
         try:
             for _ in range(MAX_LEVELS):
                 # All leaves are equally deep, so one page tells what its whole level is.
-                if not self._page(level[0].page).startswith(_TABLE_INTERIOR):
+                if not self._page(level[0].page).startswith(TABLE_INTERIOR):
                     return self._by_chunk(level) if len(level) > 1 else None
                 level = [child for subtree in level for child in self._children(subtree)]
-                if len(level) * self._map.page_bytes > self._node.size:
+                if len(level) * self._pages.page_bytes > self._pages.size:
                     break
         except (IndexError, struct.error):
             pass
         raise Damaged("A saved database cannot be read: the pages of a table form no tree.")
 
-    def _locate(self, page: int) -> tuple[int, int]:
-        """Return the index of the page's chunk, and the page's number in that chunk."""
-        extent, skipped = divmod(page - 1, self._map.extent_pages)
-        for index, first, count in self._map.runs[extent]:
-            if skipped < count and index != maps.OMITTED:
-                return index, first + skipped
-            if (skipped := skipped - count) < 0:
-                break
-        raise IndexError(page)
-
     def _page(self, page: int) -> bytes:
-        (index, number), size = self._locate(page), self._map.page_bytes
-        return self._chunk(self._map.chunks[index])[number * size : (number + 1) * size]
+        size = self._pages.page_bytes
+        return self._pages.read((page - 1) * size, size)
 
     def _children(self, subtree: _Subtree) -> Iterator[_Subtree]:
         page, first = self._page(subtree.page), subtree.first
@@ -89,7 +71,7 @@ class RowOrder:
     def _by_chunk(self, leaves: list[_Subtree]) -> dict[bytes, list[tuple[int, int]]]:
         by_chunk: dict[bytes, list[tuple[int, int]]] = defaultdict(list)
         for page, first, last in reversed(leaves):
-            own = by_chunk[self._map.chunks[self._locate(page)[0]]]
+            own = by_chunk[self._pages.chunk_of(page - 1)]
             if own and own[-1][0] == last + 1:
                 last = own.pop()[1]
             own.append((first, last))

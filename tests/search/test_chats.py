@@ -113,11 +113,9 @@ def test_an_older_version_of_a_chat_that_only_grew_is_not_read_again(home, monke
         say(home, "chat-1", f"Loaf {number} has risen.")
         sql(home, "UPDATE sessions SET title = ? WHERE id = 'chat-1'", f"Bread {number}")
         backup()
-    opened, open_stored = [], databases.open_stored
+    opened, open_pages = [], databases.open_pages
     monkeypatch.setattr(databases, "OLDER_VERSIONS_BYTES", 0)
-    monkeypatch.setattr(
-        databases, "open_stored", lambda *a, **k: opened.append(a) or open_stored(*a, **k)
-    )
+    monkeypatch.setattr(databases, "open_pages", lambda it: opened.append(it) or open_pages(it))
     assert names("bread 0", "--profile", "default") == ["Bread 0"] and len(opened) == 1
 
 
