@@ -79,7 +79,7 @@ class Replacer:
         def edit(place: str, node: Node) -> Node:
             return self._scrubber.scrub(writer, place, node) if place in found.databases else node
 
-        self._progress.stage(f"Rewriting snapshots in {repository.store.url}")
+        self._progress.stage(f"Rewriting {repository.store.url}", found.database_bytes or None)
         before = set(repository.listed)
         with ChunkWriter(repository) as writer:
             eraser = self._surveyor.eraser(repository, writer, edit, survey.new_keys)
