@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Literal
 
 import msgspec
 
 from ark.erase.live import Live
-from ark.erase.subject import Subject
+from ark.erase.subject import Found, Subject
 from ark.errors import Missing, StoreError, Unsupported
 from ark.prune.deletion import Limits
 from ark.repository.model import show
@@ -66,9 +66,19 @@ def twins(subject: Subject, places: Sequence[str]) -> Iterator[Remaining]:
         yield Remaining(count(len(more), "further saved file"), why, "saved file")
 
 
-def stuck(subject: Subject, where: str, reasons: Mapping[str, str]) -> Iterator[Remaining]:
-    for place, why in sorted(reasons.items()):
+def stuck(subject: Subject, where: str, found: Found) -> Iterator[Remaining]:
+    for place, why in sorted(found.stuck.items()):
         yield Remaining(f"{where}: {subject.shown(place)}", why)
+    if found.is_elsewhere:
+        yield Remaining(
+            where,
+            "It is where Ark cannot change it: in the schema of a database, or in the settings,"
+            " host or path that a snapshot records.",
+        )
+
+
+def once_mended(error: Exception) -> str:
+    return f"{error} Once that is mended, {AGAIN}."
 
 
 def undeletable(where: str) -> Remaining:

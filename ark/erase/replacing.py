@@ -13,14 +13,15 @@ Until step 4 each snapshot is there twice, so a crash loses nothing, and another
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from ark.erase.databases import Scrubber
 from ark.erase.snapshots import SnapshotEraser
-from ark.erase.survey import Survey, Surveyor, counting
+from ark.erase.subject import Found
+from ark.erase.survey import Surveyor, counting
 from ark.errors import Damaged
 from ark.progress import Progress
 from ark.prune import collector, preconditions, repacking, spent_records, trash
@@ -46,35 +47,33 @@ class Replacer:
         self.rewritten: set[str] = set()  # ids of snapshots
         self.is_purged = False
 
-    def run(
-        self, write_records: Callable[[], None], *, deletes: bool, may_be_empty: bool
-    ) -> Survey:
+    def run(self, write_records: Callable[[], None], *, deletes: bool, may_be_empty: bool) -> Found:
         """Return what the last search has found."""
         repository = self._repository
         preconditions.check_no_strangers(repository)
-        survey = self._survey()
+        found = self._survey()
         for _ in range(MAX_ROUNDS):
-            replaced = self._replace(survey)
+            self._replace(found, deletes=deletes)
             write_records()
-            self.is_purged = deletes and self._purge(replaced, may_be_empty=may_be_empty)
-            survey = self._survey()
+            self.is_purged = deletes and self._purge(may_be_empty=may_be_empty)
+            found = self._survey()
             may_be_purged = deletes and not self.deleter.refused
-            is_left = not self.is_purged or survey.found.records or survey.found.unused_chunks
-            if not (self._can_rewrite(survey) or (may_be_purged and is_left)):
+            is_left = not self.is_purged or found.records or found.unused_chunks
+            if not (self._can_rewrite(found) or (may_be_purged and is_left)):
                 break
-        return survey
+        return found
 
-    def _survey(self) -> Survey:
+    def _survey(self) -> Found:
         self._repository.catch_up()
         return self._surveyor.survey(self._repository, self._scrubber.clean)
 
-    def _can_rewrite(self, survey: Survey) -> bool:
-        is_stuck = not self._scrubber.failed.keys().isdisjoint(survey.found.databases)
-        return bool(survey.found.snapshots) and not is_stuck
+    def _can_rewrite(self, found: Found) -> bool:
+        is_stuck = not self._scrubber.failed.keys().isdisjoint(found.databases)
+        return bool(found.snapshots) and not is_stuck
 
-    def _replace(self, survey: Survey) -> list[str]:
-        """Take steps 1 and 2. Return the names of the records that now have a successor."""
-        repository, found = self._repository, survey.found
+    def _replace(self, found: Found, *, deletes: bool) -> None:
+        """Take steps 1 and 2."""
+        repository = self._repository
 
         def edit(place: str, node: Node) -> Node:
             return self._scrubber.scrub(writer, place, node) if place in found.databases else node
@@ -82,9 +81,12 @@ class Replacer:
         self._progress.stage(f"Rewriting {repository.store.url}", found.database_bytes or None)
         before = set(repository.listed)
         with ChunkWriter(repository) as writer:
-            eraser = self._surveyor.eraser(repository, writer, edit, survey.new_keys)
+            eraser = self._surveyor.eraser(repository, writer, edit, found.new_keys)
             pairs = [(saved, eraser.snapshot(saved.snapshot)) for saved in counting(repository)]
             writer.flush()
+        # Only the old snapshots tell which names the records must lose, so the records come first.
+        replaced = self._replace_records(eraser)
+        self.deleter.delete(replaced if deletes else ())
         pairs = [(saved, self._revised(new)) for saved, new in pairs if new != saved.snapshot]
         if pairs:
             self._read_back(repository.listed.keys() - before)
@@ -96,7 +98,6 @@ class Replacer:
             if undeleted := [new for saved, new in pairs if saved.forgets and saved.kept]:
                 commit(repository, undeleted, needs.chunks)
             self.rewritten.update(snapshot.id for snapshot in snapshots)
-        return self._replace_records(eraser)
 
     def _revised(self, snapshot: Snapshot) -> Snapshot:
         """A revision that an interrupted run stored and never kept is not used again."""
@@ -117,7 +118,7 @@ class Replacer:
             raise Damaged("The new data did not read back as it was written, so the old stays.")
 
     def _replace_records(self, eraser: SnapshotEraser) -> list[str]:
-        """The successor has the same id, so the two count as one record."""
+        """Return the names of the records that have a successor, which has the same id."""
         repository, replaced = self._repository, []
         for name, old in list(repository.records.items()):
             if (new := eraser.mentions.record(old)) != old:
@@ -126,7 +127,7 @@ class Replacer:
                     repository.put_record(new)
         return replaced
 
-    def _purge(self, records: Sequence[str], *, may_be_empty: bool) -> bool:
+    def _purge(self, *, may_be_empty: bool) -> bool:
         """Take step 4, and return whether it was finished.
 
         A chunk that no snapshot needs may be of any file, so all of them go. So does a snapshot
@@ -139,7 +140,6 @@ class Replacer:
         if holds_data and not counting(repository) and not may_be_empty:
             raise preconditions.no_snapshot(repository)
         trash.drop(repository, trash.expired(repository, -math.inf, -math.inf), deleter)
-        deleter.delete(records)
         if deleter.refused:
             return False
         needs = Needs.strict(repository)

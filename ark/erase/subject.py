@@ -67,6 +67,9 @@ class Found(msgspec.Struct):
     records: int = 0  # labels, and records of restores and dismissals
     unused_chunks: int = 0  # that hold the text, and that no snapshot needs
     stuck: dict[str, str] = {}  # why the subject cannot be removed from each of these places
+    # The text is in a needed chunk, a snapshot or a record, and nothing above explains that.
+    is_elsewhere: bool = False
+    new_keys: dict[str, str] = {}  # by old key: those of the memory entries that get a mask
 
     @property
     def is_empty(self) -> bool:

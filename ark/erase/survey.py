@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Container
 
-import msgspec
 from msgspec.structs import replace
 
 from ark.backup.reader import HashingSink
@@ -34,13 +33,6 @@ from ark.repository.withheld import first_withheld
 from ark.repository.writer import Sink
 
 
-class Survey(msgspec.Struct, frozen=True):
-    found: Found
-    new_keys: dict[str, str]
-    # Whether the text is in a needed chunk, or in a snapshot or record, that no finding explains.
-    is_elsewhere: bool
-
-
 def counting(repository: Repository) -> list[Saved]:
     """List the snapshots from old to new, so that each database builds on the one before."""
     saved = (each for each in repository.ledger.saved.values() if each.counts)
@@ -63,7 +55,7 @@ class Surveyor:
         trees = TreeEraser(repository, sink, self.subject, self._suspects, edit)
         return SnapshotEraser(trees, new_keys)
 
-    def survey(self, repository: Repository, clean: Container[Version] = ()) -> Survey:
+    def survey(self, repository: Repository, clean: Container[Version] = ()) -> Found:
         """Rehearse the erase, and store nothing. `clean` has the databases that it has written."""
         repository.load("meta", "data")
         preconditions.check_readable(repository)
@@ -87,11 +79,8 @@ class Surveyor:
             return node
 
         def mark(place: str, node: Node) -> Node:
-            return (
-                replace(node, chunks=())
-                if place in databases and node.chunks not in clean
-                else node
-            )
+            changes = place in databases and node.chunks not in clean
+            return replace(node, chunks=()) if changes else node
 
         versions: dict[str, list[Node]] = defaultdict(list)
         first = rehearse(note, {})
@@ -102,13 +91,13 @@ class Surveyor:
         found.records = sum(last.mentions.record(r) != r for r in repository.records.values())
         found.database_bytes = sum(node.size for place in databases for node in versions[place])
         found.stuck |= self._beyond_editing(repository, found)
-        is_elsewhere = False
+        found.new_keys = last.new_keys
         if (masker := self.subject.masker) and self.subject.is_text:
             found.unused_chunks = len(self._holding & stored - needs.chunks)
-            objects = (*snapshots, *repository.records.values())
-            is_elsewhere = not self._holding.isdisjoint(needs.chunks)
-            is_elsewhere = is_elsewhere or any(masker.holds(encode(each)) for each in objects)
-        return Survey(found, last.new_keys, is_elsewhere and found.is_empty)
+            objects = map(encode, (*snapshots, *repository.records.values()))
+            is_held = not self._holding.isdisjoint(needs.chunks) or any(map(masker.holds, objects))
+            found.is_elsewhere = is_held and found.is_empty
+        return found
 
     def _quoting_chunks(self, repository: Repository, snapshots: list[Snapshot]) -> set[bytes]:
         """List the chunks of the places that may quote an item, and those of the history."""

@@ -72,6 +72,13 @@ def test_a_remote_that_was_away_brings_nothing_back_until_the_erase_is_repeated(
     assert not call("push").stderr and call("pull", "new", "--json").json["problem"] is None
 
 
+def test_an_erase_in_one_remote_names_the_copies_that_it_leaves(drive):
+    only = "--yes", "--json", "--remote"
+    erase_text(KEY, *only, "nothing", code=(1, 2))
+    assert list(copies_in(erase_text(KEY, *only, "drive", code=3).json)) == ["the main repository"]
+    assert holds() and not holds("leak0042", drive)
+
+
 def test_a_main_repository_that_is_made_again_does_not_get_it_unasked(was_away):
     shutil.rmtree(main_folder())
     call("pull", "--yes", code=3)

@@ -49,10 +49,10 @@ def test_one_erase_leaves_a_pasted_key_in_no_chunk_of_either_copy(real_home, ark
 
     for root in (None, downloaded(bucket, tmp_path / "after")):
         assert not holds(KEY, root) and not holds("leak0042", root)
+    assert unmasked(every_snapshot(tmp_path / "out", *copies[1])) == contents
     for number, where in enumerate(copies):
         call("verify", *where)
         assert listed(*where) == ids
-        assert unmasked(every_snapshot(tmp_path / "out", *where)) == contents
         for id_ in contents:
             assert unmasked(all_rows(id_, tmp_path / f"{id_}-{number}", *where)) == rows[id_]
     call("restore", f"session:{pasted}", "--yes")

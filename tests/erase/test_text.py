@@ -205,6 +205,12 @@ def test_the_raw_bytes_of_a_damaged_database_are_named(home):
     assert not holds("leak0042")
 
 
+def test_a_text_that_only_the_settings_hold_is_not_denied(home, scratch):
+    homes.write(scratch.ark_dir / "config.toml", f'exclude = ["{KEY}"]\n')
+    backup()
+    assert "in the settings" in erase_text(code=3).json["remaining"][0]["why"]
+
+
 def test_bad_input_is_refused_and_changes_nothing(leaked):
     for text in ("", " \n", "abc123", "x" * 20_000, b"\xff\xfe\x00", "config.yaml"):
         erase_text(text, code=2)

@@ -24,6 +24,7 @@ MOST_INPUT_BYTES = 2**17
 @click.option("--text", "is_text", is_flag=True, help="Erase a text, from a prompt or a pipe.")
 @click.option("--match", metavar="WORDS", help="Only the items of the piece that have these words.")
 @click.option("--exclude", is_flag=True, help="Also leave that path out of later backups.")
+@click.option("--remote", metavar="NAME", help="Only in that remote.")
 @click.option("--from", "home_name", metavar="HOME", help="Use that home.")
 @profile_option
 @dry_run_option
@@ -34,6 +35,7 @@ def erase_command(
     is_text: bool,
     match: str | None,
     exclude: bool,
+    remote: str | None,
     home_name: str | None,
     profile: str | None,
     dry_run: bool,
@@ -44,13 +46,16 @@ def erase_command(
     All else in the snapshots stays. The live home is not changed, so remove it there first.
     """
     from ark.erase import choosing
-    from ark.erase.run import Erased, apply_erase, open_targets, plan_erase, repositories
+    from ark.erase.planning import open_targets, plan_erase, repositories
+    from ark.erase.run import Erased, apply_erase
 
     out, machine = run.out, run.machine
     selector = _selector(run, pieces, is_text, match, profile)
     pattern = _pattern(selector)
     if exclude and not pattern:
         raise UsageError("--exclude needs a path in the home: ark erase file:PATH --exclude")
+    if remote is not None:
+        run.config.location(remote)  # This refuses a name that no remote has.
     text = "" if selector else _read_text(run)
     targets = open_targets(machine.opener)
     opened = repositories(targets)
@@ -61,12 +66,12 @@ def erase_command(
             subject = choosing.of_piece(opened, home, own_home, selector, match)
         else:
             subject = choosing.of_text(opened, home, own_home, text)
-        plan = plan_erase(machine, targets, subject, progress)
+        plan = plan_erase(machine, targets, subject, remote, progress)
 
     done = Erased(remaining=plan.foreseen())
     planned = plain(erasing.plan_fields(plan), {"exclude": pattern})
     if not plan.has_work:
-        if selector and not any(target.error for target in targets):
+        if selector and not any(target.why_not for target in targets):
             named = shlex.join([str(selector), *([f"--match={match}"] if match else [])])
             raise NotFound(
                 f"Nothing in this home's backups is named by {named}. `ark find` and `ark ls` give"

@@ -11,8 +11,9 @@ from ark.repository.model import outermost, show
 from ark.text import count, size, some
 
 if TYPE_CHECKING:
+    from ark.erase.planning import ErasePlan
     from ark.erase.remaining import Remaining
-    from ark.erase.run import Erased, ErasePlan
+    from ark.erase.run import Erased
 
 MOST_ROWS = 30
 _UNSEEN = "Ark does not look inside compressed or encoded data, such as a zip file or `.git`."
@@ -56,7 +57,7 @@ def plan_fields(plan: ErasePlan) -> dict[str, object]:
 
 def show_nothing(out: Output, plan: ErasePlan) -> None:
     if searched := [target.where for target in plan.targets if target.found]:
-        out.line(f"Ark searched {some(searched, 10)}, and found nothing to erase.")
+        out.line(f"Ark searched {some(searched, 10)}, and found nothing that it can erase.")
     if plan.subject.is_text:
         out.line((_UNSEEN, "dim"))
     _show_remaining(out, plan.foreseen())
