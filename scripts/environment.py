@@ -51,6 +51,12 @@ def pip(venv, *args):
     run(python_in(venv), "-m", "pip", "--disable-pip-version-check", *args)
 
 
+def conda_install(prefix, *packages):
+    verb = "install" if (prefix / "conda-meta").is_dir() else "create"
+    source = "--override-channels", "-c", "conda-forge"
+    run("micromamba", verb, "-y", "-p", prefix, *source, *packages)
+
+
 @contextmanager
 def one_at_a_time(name):
     TOOLS.mkdir(exist_ok=True)

@@ -5,7 +5,9 @@
 | `scratch` (automatic) | Scratch HOME, HERMES_HOME and ARK_DIR as `.user`, `.home` and `.ark_dir`; the last two do not exist yet. Other ARK_, AWS_ and HERMES_ settings are cleared. |
 | `ark` | `ark("backup", "--json", code=0, env={})` runs the command, checks its exit code and that it printed no traceback, and returns `.code`, `.stdout`, `.stderr`, `.output`, `.json`. `ark.env` applies to every run; `with ark.start("daemon") as process` runs one in the background. |
 | `real_home` | A copy, at HERMES_HOME, of a home that real Hermes made: `.path`, `.hermes.run()`, `.hermes.chat()`, `.llm.script`, `.python(code)`, `with .start_python(code)`, `with .gateway()`, `.at(path)`. |
-| `hermes_venv` | Hermes's environment, from ARK_TEST_HERMES. |
+| `hermes_venv` | The environment of that Hermes: 0.19.0, or the one that ARK_TEST_HERMES names. |
+| `newer_home`, `newer_venv` | The same for a Hermes after 0.19, from ARK_TEST_NEWER_HERMES. Without it the test is skipped. |
+| `older_home` | The same for 0.19.0, whatever the variables say. `.run_by(newer_venv)` upgrades it. |
 | `bucket`, `locked_bucket` | A fresh MinIO bucket, without and with Object Lock: `.url`, `.env`, `.location()`, `.keys()`, `.read()`, `.write()`, `.remove()`, `.client`, `.user("no-delete")`, `.user("read-only")`. |
 | `any_bucket` | The same on MinIO, Garage and SeaweedFS in turn. |
 | `minio`, `old_minio`, `garage`, `seaweedfs`, `rclone` | The servers: `.bucket(lock=False, versioned=False)`. |
@@ -43,6 +45,13 @@ class Scratch(NamedTuple):
 def pytest_terminal_summary(terminalreporter):
     if not programs.find("minio") and not programs.IN_CI:
         terminalreporter.write_line("MinIO is not installed: S3 tests used moto, or were skipped.")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"hermes_venv", "newer_venv"} & set(item.fixturenames):
+            item.add_marker("hermes")
 
 
 def _isolate(patch, folder):
@@ -94,19 +103,35 @@ def ark(scratch):
 
 @pytest.fixture(scope="session")
 def hermes_venv():
-    return hermes.find_venv()
+    return hermes.find_venv(os.environ.get("ARK_TEST_HERMES") or hermes.RELEASED)
 
 
 @pytest.fixture(scope="session")
-def _built_home(hermes_venv):
-    return hermes.built_home(hermes_venv)
+def newer_venv():
+    if not os.environ.get("ARK_TEST_NEWER_HERMES"):
+        pytest.skip("this needs a Hermes after 0.19: run scripts/test --hermes newer")
+    return hermes.find_venv(os.environ["ARK_TEST_NEWER_HERMES"])
+
+
+def _home_made_by(venv, scratch):
+    shutil.copytree(hermes.built_home(venv), scratch.home, symlinks=True)
+    with ScriptedLLM(dict(SCRIPT)) as llm:
+        yield hermes.RealHome(venv, scratch.home, scratch.user, llm)
 
 
 @pytest.fixture
-def real_home(hermes_venv, _built_home, scratch):
-    shutil.copytree(_built_home, scratch.home, symlinks=True)
-    with ScriptedLLM(dict(SCRIPT)) as llm:
-        yield hermes.RealHome(hermes_venv, scratch.home, scratch.user, llm)
+def real_home(hermes_venv, scratch):
+    yield from _home_made_by(hermes_venv, scratch)
+
+
+@pytest.fixture
+def newer_home(newer_venv, scratch):
+    yield from _home_made_by(newer_venv, scratch)
+
+
+@pytest.fixture
+def older_home(scratch):
+    yield from _home_made_by(hermes.find_venv(hermes.RELEASED), scratch)
 
 
 def _serve(run, tmp_path_factory):

@@ -5,6 +5,7 @@ import shutil
 from tests.history.helpers import log, revert_twice, saved, status
 from tests.losses.helpers import backup, skill_folders
 from tests.plugin.helpers import install
+from tests.support.hermes import BUNDLED_SKILLS
 from tests.support.homes import get_jobs, get_memory, set_memory, write
 from tests.support.inprocess import call
 from tests.support.scripted_llm import call as use
@@ -57,7 +58,7 @@ def test_reverting_an_update_keeps_what_was_learned_and_is_not_synced_again(real
     arxiv = next(folder for folder in skill_folders(home) if folder.endswith("/arxiv"))
     text, skills = (home / "skills" / arxiv / "SKILL.md").read_text(), skill_folders(home)
 
-    newer = shutil.copytree(real_home.venv / "bundled-skills", tmp_path / "bundled")
+    newer = shutil.copytree(BUNDLED_SKILLS, tmp_path / "bundled")
     write(newer / arxiv / "SKILL.md", text + "\nA later edition.\n")
     write(newer / "misc/novel/SKILL.md", "---\nname: novel\ndescription: New.\n---\n\nNew.\n")
     write(version, '__version__ = "0.20.0"\n')

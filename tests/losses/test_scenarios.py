@@ -14,6 +14,7 @@ from tests.losses.helpers import (
     skill_folders,
 )
 from tests.support import homes
+from tests.support.hermes import BUNDLED_SKILLS
 from tests.support.homes import MEMORY, USER, contents, get_memory, set_memory
 from tests.support.inprocess import call
 
@@ -97,7 +98,7 @@ def test_hermes_lists_restored_skills_and_goes_on_updating_a_bundled_one(real_ho
     assert "garden-release" in json.loads((home / "skills/.usage.json").read_text())
     follow(home, alert)
     assert "garden-release" in real_home.hermes.run("skills", "list").stdout
-    newer = shutil.copytree(real_home.venv / "bundled-skills", tmp_path / "bundled")
+    newer = shutil.copytree(BUNDLED_SKILLS, tmp_path / "bundled")
     with open(newer / bundled / "SKILL.md", "a") as file:
         file.write("\nA later edition.\n")
     real_home.python(sync, env={"HERMES_BUNDLED_SKILLS": str(newer)})

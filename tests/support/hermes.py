@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -20,25 +19,26 @@ from tests.support.programs import TOOLS, free_port, lacking, serving
 from tests.support.scripted_llm import ScriptedLLM
 
 GATEWAY_KEY = "dummy-gateway-key-0123456789abcdef"
+RELEASED = TOOLS / "hermes"  # scripts/test installs 0.19.0 here.
+BUNDLED_SKILLS = RELEASED / "bundled-skills"
 
 
-def find_venv():
-    venv = Path(os.environ.get("ARK_TEST_HERMES") or TOOLS / "hermes").absolute()
+def find_venv(path):
+    venv = Path(path).resolve()
     if not (venv / "bin" / "hermes").exists():
         lacking(f"no Hermes in {venv}: run scripts/test, or set ARK_TEST_HERMES")
-    if not (venv / "bundled-skills").is_dir():
-        lacking(f"{venv}/bundled-skills is missing: run scripts/test")
     return venv
 
 
 def runner(venv, home, scratch):
-    return Hermes(venv / "bin" / "hermes", home, scratch, venv / "bundled-skills")
+    """Every build is given the bundled skills of 0.19.0, since no wheel has any."""
+    return Hermes(venv / "bin" / "hermes", home, scratch, BUNDLED_SKILLS)
 
 
 def built_home(venv):
     """The home that tests copy. It is built again when Hermes or the recipe changes."""
     recipe = b"".join(Path(each.__file__).read_bytes() for each in (make_real_home, scripted_llm))
-    version = [path.name for path in venv.glob("lib/*/site-packages/hermes_agent-*")]
+    version = [path.name for path in venv.glob("lib/*/site-packages/hermes_agent*")]
     digest = hashlib.sha256(recipe + f"{venv}{version}".encode()).hexdigest()[:16]
     homes = TOOLS / "homes"
     homes.mkdir(parents=True, exist_ok=True)
@@ -74,6 +74,10 @@ class RealHome:
     def at(self, path):
         """The same Hermes and LLM, for a home that was restored somewhere else."""
         return RealHome(self.venv, path, self.hermes.scratch, self.llm)
+
+    def run_by(self, venv):
+        """The same home and LLM under another build of Hermes, as after an update."""
+        return RealHome(venv, self.path, self.hermes.scratch, self.llm)
 
     def python(self, code, *args, env=None):
         """Run code in Hermes's environment, and return what it printed."""

@@ -37,6 +37,17 @@ def _refuse_remote(event, args):
 
 sys.addaudithook(_refuse_remote)
 """
+# After 0.19, `hermes chat -q` hides the tool that writes skills. The scripted chats stand in for
+# interactive ones, which have it, so they start Hermes with that list of hidden tools emptied.
+WITH_EVERY_TOOL = """\
+import contextlib, sys
+sys.argv[0] = "hermes"
+from hermes_cli.main import main
+with contextlib.suppress(ModuleNotFoundError):
+    import agent.oneshot_footprint
+    agent.oneshot_footprint.ONESHOT_HIDDEN_TOOLS = frozenset()
+sys.exit(main())
+"""
 
 
 def skill_text(name: str, description: str) -> str:
@@ -106,8 +117,11 @@ class Hermes:
         }
 
     def run(self, *args: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+        command = [str(self.executable)]
+        if "chat" in args:
+            command = [str(self.executable.with_name("python")), "-c", WITH_EVERY_TOOL]
         done = subprocess.run(
-            [str(self.executable), *args],
+            [*command, *args],
             env=self.env,
             cwd=self.scratch,
             stdin=subprocess.DEVNULL,
