@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ark.content import units
 from ark.content.scan import DAMAGED_SUFFIX
 from ark.erase.masks import LEAST_BYTES, MOST_BYTES, Masker, tidy
+from ark.erase.planning import Target, repositories
 from ark.erase.subject import Subject
 from ark.errors import NotFound, UsageError
 from ark.grouping import grouped
@@ -34,18 +35,18 @@ from ark.repository.model import (
     within,
     within_any,
 )
-from ark.repository.repo import Repository
 from ark.repository.view import Structure
 from ark.text import valid
 
-Snapshots = Sequence[tuple[Repository, Snapshot]]
-Version = tuple[PieceKey, Item]
+Snapshots = Sequence[tuple[Target, Snapshot]]
+Listed = tuple[PieceKey, Item]
 _TRANSCRIPTS = "sessions"  # Hermes writes dumps of chats here, with the chat's id in their names.
 
 
-def of_text(repositories: Sequence[Repository], home: str, own_home: str, text: str) -> Subject:
+def of_text(targets: Sequence[Target], home: str, own_home: str, text: str) -> Subject:
     """No message of this function quotes the text."""
-    key = repositories[0].key
+    opened = repositories(targets)
+    key = opened[0].key
     if "\0" in text or valid(text) != text:
         raise UsageError("The text to erase has bytes that are no text. Nothing was changed.")
     text = tidy(text)
@@ -55,7 +56,7 @@ def of_text(repositories: Sequence[Repository], home: str, own_home: str, text: 
             " would be found in many places by chance. Nothing was changed."
         )
     masker = Masker(key, [text])
-    pieces = {p for r in repositories for s in r.snapshots.values() for p in s.manifest}
+    pieces = {p for r in opened for s in r.snapshots.values() for p in s.manifest}
     layout = (join(folder_of(profile_of(p)), inner) for p in pieces for inner in _places(p))
     if any(masker.holds(name.encode()) for name in (*pieces, *layout)):
         raise UsageError(
@@ -74,14 +75,17 @@ def _places(piece: PieceKey) -> Sequence[str]:
 
 
 def of_piece(
-    repositories: Sequence[Repository],
+    targets: Sequence[Target],
     home: str,
     own_home: str,
     selector: Selector,
     match: str | None,
 ) -> Subject:
-    """The subject is empty where no copy has such an item, as after an erase that was cut short."""
-    key, kind = repositories[0].key, selector.kind
+    """The subject is empty where no copy has such an item, as after an erase that was cut short.
+
+    A target whose lists of items cannot be read is left alone by the erase, and says why.
+    """
+    key, kind = repositories(targets)[0].key, selector.kind
     is_whole_home = kind is None and "" in selector.places()
     if is_whole_home or selector.what == "outside":
         raise UsageError(
@@ -93,7 +97,8 @@ def of_piece(
             "--match takes some words, to choose among the items of a piece such as memory. To"
             " erase words from within a file or an item, use --text."
         )
-    snapshots = [(r, s) for r in repositories for s in r.snapshots.values() if s.home == home]
+    held = ((t, s) for t in targets if t.repository for s in t.repository.snapshots.values())
+    snapshots = [(target, snapshot) for target, snapshot in held if snapshot.home == home]
     selectors, passed_over = _under_each_name(selector, snapshots)
     subject = Subject(
         what="a profile" if selector.what == "profile" else "a file or folder",
@@ -172,15 +177,17 @@ def _with_companions(places: set[str]) -> set[str]:
     return databases | raw | {name for place in named for name in units.companions(place)}
 
 
-def _versions(snapshots: Snapshots, pieces: set[PieceKey]) -> Iterator[Version]:
+def _versions(snapshots: Snapshots, pieces: set[PieceKey]) -> Iterator[Listed]:
     """Yield the items of the pieces in every manifest, lost list and history, the newest first."""
-    seen: set[tuple[PieceKey, bytes]] = set()
-    for repository, snapshot in sorted(snapshots, key=lambda row: -row[1].time):
-        structure = Structure(repository.chunks.read_structure)
+    seen: set[tuple[str, PieceKey, bytes]] = set()
+    for target, snapshot in sorted(snapshots, key=lambda row: -row[1].time):
+        structure = _structure(target)
         waiting = [*snapshot.manifest.items(), *snapshot.lost.items()]
         for piece, block_id in waiting:
-            if piece in pieces and (piece, block_id) not in seen:
-                seen.add((piece, block_id))
+            if target.why_not or piece not in pieces or (target.where, piece, block_id) in seen:
+                continue
+            seen.add((target.where, piece, block_id))
+            with target.left_alone_on_error():
                 block = structure.block(block_id)
                 waiting += ((piece, leaf) for leaf in block.blocks)
                 yield from ((piece, item) for item in block.items)
@@ -190,12 +197,21 @@ def _versions(snapshots: Snapshots, pieces: set[PieceKey]) -> Iterator[Version]:
 
 
 def _changes(snapshots: Snapshots, pieces: set[PieceKey]) -> Iterator[Change]:
-    indexes = {index: repository for repository, s in snapshots for index in s.history}
-    pages: dict[bytes, Structure] = {}
-    for index, repository in indexes.items():
-        structure = Structure(repository.chunks.read_structure)
-        pages |= {entry.id: structure for entry in structure.history_index(index)}
-    return (c for page, holder in pages.items() for c in holder.page(page) if c.piece in pieces)
+    read: set[bytes] = set()  # the ids of the history's indexes and pages
+    for target, snapshot in snapshots:
+        structure = _structure(target)
+        with target.left_alone_on_error():
+            for index in (i for i in snapshot.history if i not in read and not target.why_not):
+                for page in (entry.id for entry in structure.history_index(index)):
+                    if page not in read:
+                        yield from (c for c in structure.page(page) if c.piece in pieces)
+                        read.add(page)
+                read.add(index)
+
+
+def _structure(target: Target) -> Structure:
+    assert target.repository
+    return Structure(target.repository.chunks.read_structure)
 
 
 def _chosen(kind: Kind, selector: Selector, match: str | None, items: Sequence[Item]) -> set[str]:
@@ -217,19 +233,19 @@ def _chosen(kind: Kind, selector: Selector, match: str | None, items: Sequence[I
     return {item.key for item in kind.family(found, items)}
 
 
-def _by_products(kind: Kind, versions: Sequence[Version]) -> set[str]:
+def _by_products(kind: Kind, versions: Sequence[Listed]) -> set[str]:
     folders = ((folder_of(profile_of(piece)), item) for piece, item in versions)
     return {join(folder, inner) for folder, item in folders for inner in kind.by_products(item)}
 
 
 def _by_place(
-    versions: Iterable[Version], key_of: Callable[[Item], str]
+    versions: Iterable[Listed], key_of: Callable[[Item], str]
 ) -> dict[str, frozenset[str]]:
     found = grouped((item for _, item in versions), lambda item: item.place)
     return {place: frozenset(map(key_of, items)) for place, items in found.items()}
 
 
-def _of_chats(subject: Subject, chosen: Sequence[Version]) -> Subject:
+def _of_chats(subject: Subject, chosen: Sequence[Listed]) -> Subject:
     folders = {join(folder_of(profile_of(piece)), _TRANSCRIPTS) for piece, _ in chosen}
     ids = {item.key for _, item in chosen}
 
@@ -244,7 +260,7 @@ def _of_chats(subject: Subject, chosen: Sequence[Version]) -> Subject:
 
 
 def _of_entries(
-    subject: Subject, key: MasterKey, kind: EntryKind, chosen: Sequence[Version]
+    subject: Subject, key: MasterKey, kind: EntryKind, chosen: Sequence[Listed]
 ) -> Subject:
     chosen = [(piece, item) for piece, item in chosen if not is_unparsable(item)]
     places = _by_products(kind, chosen)
@@ -266,9 +282,7 @@ def _of_entries(
     return replace(subject, masker=masker, quoting=frozenset(_with_companions(quoting)))
 
 
-def _of_folders(
-    subject: Subject, chosen: Sequence[Version], versions: Sequence[Version]
-) -> Subject:
+def _of_folders(subject: Subject, chosen: Sequence[Listed], versions: Sequence[Listed]) -> Subject:
     """A skill's folder may hold another skill, or have become a category. Those skills stay."""
     places = frozenset(item.place for _, item in chosen)
     others = {item.place for _, item in versions} - places

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -34,6 +35,16 @@ class Target(msgspec.Struct):
     repository: Repository | None = None
     found: Found | None = None
     why_not: str = ""  # Where the erase leaves it alone, this says why and what to do.
+
+    @contextmanager
+    def left_alone_on_error(self) -> Iterator[None]:
+        """Trouble in one copy must not keep the erase from the others."""
+        try:
+            yield
+        except UsageError:
+            raise
+        except ArkError as error:
+            self.why_not = once_mended(error)
 
 
 class ErasePlan(msgspec.Struct, frozen=True):
@@ -102,13 +113,9 @@ def plan_erase(
     """With `only`, a copy that holds the subject is left alone unless it is that remote."""
     surveyor, opened = Surveyor(subject, progress), repositories(targets)
     for target in targets:
-        try:
-            if target.repository:
+        if target.repository and not target.why_not:
+            with target.left_alone_on_error():
                 target.found = surveyor.survey(target.repository)
-        except UsageError:
-            raise
-        except ArkError as error:
-            target.why_not = once_mended(error)
         is_other = only and target.copy and target.copy.name != only
         if is_other and target.found and not target.found.is_empty:
             target.found, target.why_not = None, f"It has this too. Without --remote, {AGAIN}."

@@ -103,12 +103,12 @@ class SnapshotEraser:
         return self.trees.sink.add(encode(new), "structure") if new != ItemBlock() else None, gone
 
     def _item(self, piece: PieceKey, old: Item) -> Item | None:
-        node = None
-        if old.node and not self._subject.removes_item(piece, old):
+        node, is_removed = None, self._subject.removes_item(piece, old)
+        if old.node and not is_removed:
             node = self.trees.node(old.place, old.node)
         is_dangling = bool(node and old.node and old.node.behind and not node.behind)
         new = None
-        if not (self._subject.removes_item(piece, old) or is_dangling):
+        if not (is_removed or is_dangling):
             new = replace(old, node=None)
             if masker := self._subject.masker_at(old.place):
                 new = masked(new, masker, self.new_keys)

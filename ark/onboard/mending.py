@@ -31,8 +31,7 @@ def copy_snapshots(
     """
     held = {saved.snapshot.id: saved.snapshot for saved in destination.ledger.kept()}
     rewritten = {s.id for s in snapshots if s.id in source.unerased and held.get(s.id, s) != s}
-    erases.inherit(source, destination)
-    erases.accept(destination, erases.missed(destination, source))
+    erases.accept(destination, erases.unknown(destination, source))
     understood = [s for s in snapshots if KNOWN_FEATURES.issuperset(s.features)]
     whole, needed = copy_content(source, destination, understood, progress)
     ids = {snapshot.id for snapshot in whole}

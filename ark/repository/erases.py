@@ -18,7 +18,8 @@ def latest(repository: Repository) -> dict[tuple[str, str], Erase]:
     return {(record.home, record.mark): record for record in records}
 
 
-def _unknown(repository: Repository, other: Repository) -> list[Erase]:
+def unknown(repository: Repository, other: Repository) -> list[Erase]:
+    """List the erases in `other` that this repository has no record of."""
     own = latest(repository)
     return [r for key, r in latest(other).items() if key not in own or own[key].round < r.round]
 
@@ -29,8 +30,8 @@ def _homes(repository: Repository) -> set[str]:
 
 def missed(repository: Repository, other: Repository) -> list[Erase]:
     """List the erases in `other` whose content this repository's snapshots may still hold."""
-    unknown = _unknown(repository, other)
-    return [record for record in unknown if record.home in _homes(repository)]
+    homes = _homes(repository)
+    return [record for record in unknown(repository, other) if record.home in homes]
 
 
 def unerased_homes(source: Repository, destination: Repository) -> set[str]:
@@ -40,8 +41,8 @@ def unerased_homes(source: Repository, destination: Repository) -> set[str]:
 
 def inherit(source: Repository, destination: Repository) -> None:
     """A copy that gets all of a home's snapshots from `source` has been through its erases too."""
-    unknown = _unknown(destination, source)
-    accept(destination, [record for record in unknown if record.home not in _homes(destination)])
+    homes = _homes(destination)
+    accept(destination, [r for r in unknown(destination, source) if r.home not in homes])
 
 
 def accept(repository: Repository, records: Iterable[Erase]) -> None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from ark.content.page_reader import PageReader
+from ark.content.search_index import shadows_of
 from ark.content.spill import Spill
 from ark.content.sqlite import quoted
 from ark.content.stored_database import open_pages
@@ -25,7 +26,6 @@ Cells = Sequence[bytes | None]
 # Nearly every snapshot has another version of a busy database, and each costs as much to read as
 # the first. So older versions are read only up to this many bytes in all.
 OLDER_VERSIONS_BYTES = 100 * 10**6
-_INDEX_SUFFIXES = ("_data", "_idx")  # These tables of an FTS5 index hold no text.
 
 
 class Allowance:
@@ -56,8 +56,7 @@ class Tables:
 
     def names(self) -> list[str]:
         """List the tables that hold rows. A virtual table keeps its rows in ordinary ones."""
-        virtual = (name for name, root in self._roots.items() if not root)
-        indexes = {name + end for name in virtual for end in _INDEX_SUFFIXES}
+        indexes = shadows_of(name for name, root in self._roots.items() if not root)
         return [name for name, root in self._roots.items() if root and name not in indexes]
 
     def columns(self, table: str) -> list[str]:

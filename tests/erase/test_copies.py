@@ -158,3 +158,21 @@ def test_a_locked_bucket_says_until_when_and_recover_sees_past_the_erase(
     homes.write(tmp_path / "new-home/workspace/new", "Newer.")
     assert in_process("backup", "--json", env=new).json["alerts"] == []
     in_process("verify", env=new)
+
+
+def test_a_damaged_list_of_items_in_one_copy_does_not_stop_the_erase_in_another(drive, leaked):
+    homes.add_chat(leaked, "unpushed", None, ["No other copy lists this chat."])
+    newest = call("backup", "--no-push", "--json").json["snapshot"]
+    with Machine() as machine:
+        main = machine.opener.open()
+        main.chunks.read(block := main.ledger.saved[newest].snapshot.manifest["default/sessions"])
+        (slot,) = main.locator.slots(block)
+    with open(main_folder() / slot.pack, "r+b") as pack:
+        pack.seek(slot.offset)
+        pack.write(bytes(8))
+    assert holds("which you should keep safe", drive)
+
+    result = erase("session:leaky", code=3)
+
+    assert list(copies_in(result)) == ["the main repository"]
+    assert not holds("which you should keep safe", drive)

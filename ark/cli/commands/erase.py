@@ -63,9 +63,9 @@ def erase_command(
     own_home = identity.id if (identity := machine.identity()) else "" if home_name else home
     with out.progress() as progress:
         if selector:
-            subject = choosing.of_piece(opened, home, own_home, selector, match)
+            subject = choosing.of_piece(targets, home, own_home, selector, match)
         else:
-            subject = choosing.of_text(opened, home, own_home, text)
+            subject = choosing.of_text(targets, home, own_home, text)
         plan = plan_erase(machine, targets, subject, remote, progress)
 
     done = Erased(remaining=plan.foreseen())
