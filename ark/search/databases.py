@@ -78,7 +78,10 @@ class Tables:
         encoding = self._encoding
         blank = " ".encode(encoding)
         for cells in self._scan(table, columns):
-            if needle.find(blank.join(filter(None, cells)).decode(encoding, "replace")):
+            data = blank.join(filter(None, cells))
+            if encoding != "UTF-8":
+                data = data.decode(encoding, "replace").encode()
+            if needle.may_be_in(data):
                 yield self._row(columns, cells)
 
     def find(self, needle: Needle, tables: Iterable[str]) -> InFile | None:

@@ -15,6 +15,8 @@ MARGIN_CHARACTERS = 300  # More is kept around a match than is shown, so that a 
 ESCAPE_LEVELS = 3
 NOISE_SHARE = 0.25  # Of random bytes, nearly half are not valid UTF-8.
 _ESCAPES = re.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/bfnrt]))+')
+_UNICODE_ESCAPE = re.compile(rb"\\u[0-9a-fA-F]{4}")
+_ASCII = bytes(range(128))
 _TOKEN_CHARACTER = r"[\w+/.-]"
 
 
@@ -36,6 +38,10 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFC", text).casefold()
 
 
+def _decomposed(text: str) -> str:
+    return unicodedata.normalize("NFD", fold(text))
+
+
 class Needle:
     """Letter case and Unicode form are ignored, and white space matches any white space."""
 
@@ -48,6 +54,7 @@ class Needle:
         self._pattern = re.compile(pattern)
         # Nearly every text lacks this part, and `in` shows that much sooner than a pattern does.
         self._anchor = max(re.split(r'[\s"\\/]', self.text), key=len)
+        self._beyond_ascii = {c for c in _decomposed(self._anchor) if not c.isascii()}
 
     def find(self, text: str) -> Passage | None:
         """Find the first match, in the text as it is or else behind JSON's escapes."""
@@ -67,7 +74,28 @@ class Needle:
         return None
 
     def find_in(self, data: bytes) -> Passage | None:
-        return self.find(data.decode(errors="replace"))
+        """Find the first match in bytes of UTF-8."""
+        return self.find(data.decode(errors="replace")) if self.may_be_in(data) else None
+
+    def may_be_in(self, data: bytes) -> bool:
+        """Rule most data out without folding or unescaping it, which takes several times as long.
+
+        ASCII can be compared as it is. So only the other characters are folded, with the escaped
+        ones, to see whether they could stand for a part of the anchor, as "ß" does for "ss".
+        """
+        if not self._beyond_ascii and self._anchor.encode() in data.lower():
+            return True
+        others = "" if data.isascii() else data.translate(None, _ASCII).decode(errors="replace")
+        if escapes := _UNICODE_ESCAPE.findall(data):
+            others += valid(json.loads(b'"%s"' % b"".join(escapes)))
+        if not others:
+            return False
+        if "\\" in others:  # An escaped backslash may begin another escape.
+            return True
+        distinct = " ".join(set(others))
+        if self._beyond_ascii:
+            return self._beyond_ascii.issubset(_decomposed(distinct))
+        return not set(self._anchor).isdisjoint(fold(distinct))
 
 
 def _offset(text: str, folded: str, at: int) -> int:
