@@ -6,18 +6,27 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ark.api import Ark, Backup, Failed, Plan, Restore, Status, open
-    from ark.results import Alert, Entry, Snapshot
+    from ark.copies.push import Pushed
+    from ark.results import Alert, DiffResult, Entry, LogResult, Snapshot, VerifyResult
+    from ark.schedule.jobs import Step
+    from ark.search.run import FindResult
 
 __all__ = [
     "Alert",
     "Ark",
     "Backup",
+    "DiffResult",
     "Entry",
     "Failed",
+    "FindResult",
+    "LogResult",
     "Plan",
+    "Pushed",
     "Restore",
     "Snapshot",
     "Status",
+    "Step",
+    "VerifyResult",
     "open",
 ]
 

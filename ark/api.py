@@ -6,24 +6,45 @@ drop Hermes's SQLite locks, and that loses messages.
 
 from __future__ import annotations
 
-import json
 import logging
+import math
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import datetime
+from typing import Any, TypedDict, Unpack
 
 import msgspec
 
 from ark import processes
-from ark.errors import ArkError, NoRepository, UsageError
+from ark.copies.push import Pushed
+from ark.errors import ArkError, Busy, Conflicting, NoRepository, PlanChanged, UsageError
+from ark.hermes.threeway import Prefer
 from ark.machine.inherited import Inherited, inherit
 from ark.repository import passphrases
-from ark.results import Alert, AlertResult, BackupResult, Entry, RestoreResult, Snapshot
+from ark.results import (
+    Alert,
+    AlertResult,
+    BackupResult,
+    ConflictResult,
+    DiffResult,
+    Entry,
+    LogResult,
+    PlanResult,
+    RestoreResult,
+    Snapshot,
+    VerifyResult,
+)
+from ark.schedule.jobs import Job, JobResult, Step
+from ark.search.query import Area
+from ark.search.run import FindResult
 from ark.text import inert
 
+_POLL_SECONDS = 0.1
+_FINISHED = (0, 3)  # These exit codes mean that a command did its work.
 _log = logging.getLogger("ark")
-_NO_MATTER_OF_SETTINGS = ("plan_changed", "busy")  # codes of errors
+_NO_MATTER_OF_SETTINGS = (PlanChanged.code, Conflicting.code, Busy.code)
 _SECRETS = ("ARK_PASSPHRASE", "ARK_PASSPHRASE_FILE", "ARK_PASSPHRASE_COMMAND")
 _IGNORING = (
     "Ark ignores {} in this program's environment, which the agent can write to through .env."
@@ -52,6 +73,10 @@ class Status(msgspec.Struct, frozen=True):
     reasons: list[str]  # why the home is not protected
     alerts: list[AlertResult]
     notices: list[AlertResult]
+    summary: str = ""
+    warnings: list[str] = []
+    offsite: bool = False
+    last_backup: datetime | None = None
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -60,12 +85,50 @@ class Plan(msgspec.Struct, frozen=True):
     entries: list[Entry]
     notes: list[str]
     arguments: list[str]
+    command: str = "restore"
+    conflicts: list[ConflictResult] = []
 
 
 class Restore(msgspec.Struct, frozen=True):
     applied: bool
     safety_snapshot: str | None
     problems: list[str]
+    notes: list[str] = []
+
+
+class CallOptions(TypedDict, total=False):
+    """Every call takes these. They default to the ones that were given to `open`."""
+
+    timeout: float | None  # in seconds
+    progress: Callable[[Step], object] | None
+
+
+def _options(**values: object) -> list[str]:
+    """Spell keyword arguments as the command line's options. A value is never taken for one."""
+    given = {name: value for name, value in values.items() if value is not None}
+    return [
+        f"--{name}" if value is True else f"--{name}={value}"
+        for name, value in given.items()
+        if value is not False
+    ]
+
+
+def _follow(job: Job, call: CallOptions) -> JobResult:
+    """Wait for the job, and call `progress` in this thread. The job never outlives the call."""
+    timeout, progress, shown = call.get("timeout"), call.get("progress"), None
+    deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+    try:
+        while not job.ends_within(_POLL_SECONDS):
+            if time.monotonic() >= deadline:
+                job.interrupt()
+                if job.code in _FINISHED:  # It got through after all, so its answer is the truth.
+                    break
+                raise Failed("timeout", f"Ark was interrupted after {timeout:g} seconds.", 130)
+            if progress and (step := job.step) and step is not shown:
+                progress(shown := step)
+    finally:
+        job.interrupt()
+    return job.result()
 
 
 @dataclass(frozen=True)
@@ -73,22 +136,29 @@ class Ark:
     """A home and its backups. Call `open` to get an instance."""
 
     _environment: Mapping[str, str] = field(repr=False)
+    _defaults: CallOptions = field(default_factory=CallOptions, repr=False)
 
-    def _run(self, command: str, *arguments: str) -> dict[str, Any]:
+    def _run(
+        self,
+        command: str,
+        arguments: Sequence[str] = (),
+        call: CallOptions | None = None,
+        *,
+        despite: str = "",
+    ) -> dict[str, Any]:
+        """An error whose code is `despite` is not raised."""
+        if unknown := (call or {}).keys() - CallOptions.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         inherited = inherit(self._environment.get("HERMES_HOME"))
-        done = processes.run(
-            [*processes.ark_command(), command, "--json", *arguments],
-            {**inherited.environment, **self._environment},
-        )
-        try:
-            answer: dict[str, Any] = json.loads(done.stdout)
-        except ValueError:
-            said = done.said[-500:]
-            raise Failed("failed", f"Ark stopped without an answer. {said}", 1) from None
-        if error := answer.get("error"):
+        environment = {**inherited.environment, **self._environment, "ARK_PROGRESS": "json"}
+        job = Job([*processes.ark_command(), command, "--json", *arguments], environment)
+        done = _follow(job, self._defaults | (call or CallOptions()))
+        if not done.value:
+            raise Failed("failed", f"Ark stopped without an answer. {done.error}", 1)
+        if (error := done.value.get("error")) and error["code"] != despite:
             hint = [] if error["code"] in _NO_MATTER_OF_SETTINGS else self._ignoring(inherited)
-            raise Failed(error["code"], " ".join([error["message"], *hint]), done.code)
-        return answer
+            raise Failed(error["code"], " ".join([error["message"], *hint]), done.code or 1)
+        return done.value
 
     def _ignored(self, inherited: Inherited) -> list[str]:
         return [name for name in inherited.withheld if name not in self._environment]
@@ -105,21 +175,71 @@ class Ark:
             return failure.code != NoRepository.code
         return True
 
-    def backup(self, *, label: str | None = None, checkpoint: bool = False) -> Backup:
-        options = [] if label is None else [f"--label={label}"]
-        answer = self._run("backup", *options, *(["--checkpoint"] if checkpoint else []))
+    def backup(
+        self, *, label: str | None = None, checkpoint: bool = False, **call: Unpack[CallOptions]
+    ) -> Backup:
+        answer = self._run("backup", _options(label=label, checkpoint=bool(checkpoint)), call)
         done = msgspec.convert(answer, BackupResult)
         alerts = [Alert(alert.id, alert.message, alert.restore) for alert in done.alerts]
         problems = [problem.message for problem in done.problems]
         return Backup(answer["snapshot"], done.unchanged, done.stored_bytes, alerts, problems)
 
-    def status(self) -> Status:
+    def status(self, **call: Unpack[CallOptions]) -> Status:
         """Say whether the home is protected. Notices leave it healthy."""
-        return msgspec.convert(self._run("status"), Status)
+        return msgspec.convert(self._run("status", (), call), Status)
 
-    def snapshots(self) -> list[Snapshot]:
+    def snapshots(self, **call: Unpack[CallOptions]) -> list[Snapshot]:
         """List the home's snapshots, newest first."""
-        return msgspec.convert(self._run("list")["snapshots"], list[Snapshot])
+        return msgspec.convert(self._run("list", (), call)["snapshots"], list[Snapshot])
+
+    def log(
+        self,
+        piece: str = "all",
+        *,
+        since: str | datetime | None = None,
+        chat: str | None = None,
+        limit: int | None = None,
+        profile: str | None = None,
+        reveal: bool = False,
+        **call: Unpack[CallOptions],
+    ) -> LogResult:
+        """List what changed, when and by whom."""
+        when = since.isoformat(timespec="seconds") if isinstance(since, datetime) else since
+        options = _options(since=when, chat=chat, limit=limit, profile=profile, reveal=reveal)
+        return msgspec.convert(self._run("log", [*options, "--", piece], call), LogResult)
+
+    def diff(
+        self,
+        first: str | None = None,
+        second: str | None = None,
+        *,
+        piece: str = "all",
+        profile: str | None = None,
+        reveal: bool = False,
+        **call: Unpack[CallOptions],
+    ) -> DiffResult:
+        """Compare a snapshot, by default the newest, with another or with the live home."""
+        options = _options(piece=piece, profile=profile, reveal=reveal)
+        arguments = [*options, "--", *filter(None, [first or "latest" * bool(second), second])]
+        return msgspec.convert(self._run("diff", arguments, call), DiffResult)
+
+    def find(
+        self,
+        text: str | None = None,
+        *,
+        area: Area | None = None,
+        name: str | None = None,
+        limit: int | None = None,
+        thorough: bool = False,
+        profile: str | None = None,
+        reveal: bool = False,
+        **call: Unpack[CallOptions],
+    ) -> FindResult:
+        """Search all that the backups hold, or only the brain, the chats or the files."""
+        options = _options(name=name, limit=limit, thorough=thorough, profile=profile)
+        options += _options(reveal=reveal, **{"in": area})
+        arguments = options if text is None else [*options, "--", text]
+        return msgspec.convert(self._run("find", arguments, call), FindResult)
 
     def plan_restore(
         self,
@@ -128,17 +248,70 @@ class Ark:
         *,
         exact: bool = False,
         match: str | None = None,
+        **call: Unpack[CallOptions],
     ) -> Plan:
-        options = ["--exact"] * exact + [f"--match={match}"] * (match is not None)
-        arguments = [*options, "--", piece, *filter(None, [snapshot])]
-        plan = msgspec.convert(self._run("restore", "--dry-run", *arguments), RestoreResult).plan
-        return Plan(plan.id, plan.empty, plan.entries, plan.notes, arguments)
+        options = _options(exact=bool(exact), match=match)
+        return self._plan("restore", [*options, "--", piece, *filter(None, [snapshot])], call)
 
-    def apply(self, plan: Plan) -> Restore:
+    def plan_revert(
+        self,
+        *changes: str,
+        chat: str | None = None,
+        update: bool = False,
+        match: str | None = None,
+        prefer: Prefer | None = None,
+        **call: Unpack[CallOptions],
+    ) -> Plan:
+        """A plan with `conflicts` cannot be applied unless `prefer` has chosen a side."""
+        options = _options(chat=chat, update=update, match=match, prefer=prefer)
+        return self._plan("revert", [*options, "--", *changes], call)
+
+    def plan_undo(self, *, profile: str | None = None, **call: Unpack[CallOptions]) -> Plan:
+        return self._plan("undo", _options(profile=profile), call)
+
+    def _plan(self, command: str, arguments: list[str], call: CallOptions) -> Plan:
+        answer = self._run(command, ["--dry-run", *arguments], call, despite=Conflicting.code)
+        plan = msgspec.convert(answer["plan"], PlanResult)
+        shown = plan.empty, plan.entries, plan.notes
+        return Plan(plan.id, *shown, arguments, command, plan.conflicts)
+
+    def apply(self, plan: Plan, **call: Unpack[CallOptions]) -> Restore:
         """Fails with the code "plan_changed" if it would no longer do what the plan says."""
-        answer = self._run("restore", "--yes", f"--plan={plan.id}", *plan.arguments)
-        done = msgspec.convert(answer, RestoreResult)
-        return Restore(done.applied, done.safety_snapshot, [p.message for p in done.problems])
+        return self._carry_out(plan.command, [f"--plan={plan.id}", *plan.arguments], call)
+
+    def revert(
+        self,
+        *changes: str,
+        chat: str | None = None,
+        update: bool = False,
+        match: str | None = None,
+        prefer: Prefer | None = None,
+        **call: Unpack[CallOptions],
+    ) -> Restore:
+        """Take changes back at once, and keep all that came after."""
+        options = _options(chat=chat, update=update, match=match, prefer=prefer)
+        return self._carry_out("revert", [*options, "--", *changes], call)
+
+    def undo(self, *, profile: str | None = None, **call: Unpack[CallOptions]) -> Restore:
+        """Take back the last restore or revert at once."""
+        return self._carry_out("undo", _options(profile=profile), call)
+
+    def _carry_out(self, command: str, arguments: list[str], call: CallOptions) -> Restore:
+        done = msgspec.convert(self._run(command, ["--yes", *arguments], call), RestoreResult)
+        problems = [problem.message for problem in done.problems]
+        return Restore(done.applied, done.safety_snapshot, problems, done.notes)
+
+    def verify(
+        self, remote: str | None = None, *, quick: bool = False, **call: Unpack[CallOptions]
+    ) -> VerifyResult:
+        """Check the main repository or a remote. Damage does not raise, so look at `ok`."""
+        answer = self._run("verify", _options(remote=remote, quick=quick), call)
+        return msgspec.convert(answer, VerifyResult)
+
+    def push(self, remote: str | None = None, **call: Unpack[CallOptions]) -> list[Pushed]:
+        """Push to one remote or to all. One that fails does not raise, so look at its `error`."""
+        answer = self._run("push", _options(remote=remote), call)
+        return msgspec.convert(answer["pushed"], list[Pushed])
 
 
 def open(
@@ -149,16 +322,20 @@ def open(
     passphrase: str | None = None,
     create: bool = False,
     env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+    progress: Callable[[Step], object] | None = None,
 ) -> Ark:
     """What is not given comes from config.toml, and from the variables that .env has not set.
 
     With `create`, the repository is created if there is none, and joined if there is.
-    `env` holds further variables for Ark, and is trusted.
+    `env` holds further variables for Ark, and is trusted. `timeout` and `progress` apply to each
+    call that is not given its own.
     """
     given = {"HERMES_HOME": home, "ARK_REPOSITORY": repository, "ARK_DIR": folder}
     environment = dict(env or {})
     environment |= {name: os.fspath(value) for name, value in given.items() if value is not None}
-    opened = Ark(environment | ({"ARK_PASSPHRASE": passphrase} if passphrase else {}))
+    secret_given = {"ARK_PASSPHRASE": passphrase} if passphrase else {}
+    opened = Ark(environment | secret_given, CallOptions(timeout=timeout, progress=progress))
 
     inherited = inherit(environment.get("HERMES_HOME"))
     ignoring = opened._ignoring(inherited)

@@ -21,6 +21,14 @@ class ConfirmationNeeded(UsageError):
     code = "confirmation_needed"
 
 
+class PlanChanged(UsageError):
+    code = "plan_changed"
+
+
+class Conflicting(UsageError):
+    code = "conflict"
+
+
 class NotFound(ArkError):
     """No such home, snapshot, piece or item."""
 

@@ -172,6 +172,56 @@ class LoggedChange(ChangeResult, frozen=True):
         return cls(*fields, change.short_id, change.level, cause)
 
 
+class LoggedVersion(msgspec.Struct, frozen=True):
+    snapshot: str
+    time: str
+    changes: list[LoggedChange]
+
+
+class LogResult(msgspec.Struct, frozen=True):
+    versions: list[LoggedVersion]  # newest first
+    more: bool  # There are older ones beyond the limit.
+    complete: bool  # No part of the history that it needed was damaged or withheld.
+
+
+class DiffResult(msgspec.Struct, frozen=True, rename={"first": "from", "second": "to"}):
+    first: str
+    second: str | None  # None stands for the live home.
+    changes: list[ChangeResult]
+    problems: list[ProblemResult]  # what could not be read in the live home
+
+
+class DamagedObject(msgspec.Struct, frozen=True):
+    name: str
+    message: str
+
+
+class AffectedSnapshot(msgspec.Struct, frozen=True):
+    snapshot: str
+    time: str
+    home: str
+    pieces: list[str]
+    paths: list[str]
+
+
+class DamageResult(msgspec.Struct, frozen=True):
+    ok: bool
+    damage: str | None  # in one sentence
+    snapshots: int  # This and the next count what was checked.
+    chunks: int
+    lost_chunks: int
+    objects: list[DamagedObject]
+    affected: list[AffectedSnapshot]
+    missing_snapshots: list[str]
+
+
+class VerifyResult(DamageResult, frozen=True):
+    remote: str | None
+    url: str
+    mode: str
+    read_bytes: int
+
+
 class LostResult(msgspec.Struct, frozen=True):
     profile: str | None
     piece: str

@@ -7,7 +7,6 @@ import signal
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO, Any
 
@@ -19,12 +18,62 @@ from ark.text import decode, shorten, span, valid
 # Both together fit in the ten seconds that Docker allows after SIGTERM.
 FINISH_SECONDS = 3.0  # for a job to finish by itself when the daemon stops
 INTERRUPT_SECONDS = 4.0  # for it to tidy up once interrupted
+READ_SECONDS = 1.0  # for the rest of its output, since a grandchild may hold the pipe open
 
 
 class JobResult(msgspec.Struct, frozen=True):
     code: int | None  # None when the daemon's own stop ended it
     value: dict[str, Any] = {}
     error: str = ""
+
+
+class Step(msgspec.Struct, frozen=True):
+    """How far a job is. It prints this as JSON when ARK_PROGRESS is "json"."""
+
+    stage: str
+    done_bytes: int
+    total_bytes: int | None
+
+
+class Job:
+    """A running `ark ... --json`. The Python API runs its calls this way too."""
+
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
+        self._process = process = processes.start(command, environment, hidden=True)
+        self._output: list[bytes] = []
+        self._complaint = b""
+        self.heard_at = time.monotonic()
+        self.step: Step | None = None  # the latest
+        self._readers = (
+            _read(process.stdout, self._output.append),
+            _read(process.stderr, self._hear),
+        )
+
+    def _hear(self, line: bytes) -> None:
+        self.heard_at = time.monotonic()
+        try:
+            self.step = msgspec.json.decode(line, type=dict[str, Step])["progress"]
+        except (ValueError, KeyError):
+            self._complaint = line.strip() or self._complaint
+
+    def ends_within(self, seconds: float) -> bool:
+        return processes.ends_within(self._process, seconds)
+
+    def interrupt(self) -> None:
+        """Let it tidy up, and kill it if that takes too long. A job that has ended is left so."""
+        self._process.send_signal(signal.SIGTERM if sys.platform == "win32" else signal.SIGINT)
+        if not self.ends_within(INTERRUPT_SECONDS):
+            self._process.kill()
+            self.ends_within(1)  # One that is stuck on a dead mount cannot even be killed.
+
+    @property
+    def code(self) -> int | None:
+        return self._process.returncode
+
+    def result(self) -> JobResult:
+        for reader in self._readers:
+            reader.join(READ_SECONDS)
+        return _result(self.code, b"".join(self._output), self._complaint)
 
 
 def run(
@@ -37,31 +86,16 @@ def run(
 
     The monotonic clock stands still while the machine sleeps, so sleep is not taken for a hang.
     """
-    process = processes.start(command, environment, hidden=True)
-    output: list[bytes] = []
-    complaints: deque[bytes] = deque(maxlen=1)
-    heard = time.monotonic()
-
-    def hear(line: bytes) -> None:
-        nonlocal heard
-        heard = time.monotonic()
-        if line.strip() and not line.startswith(b'{"progress"'):
-            complaints.append(line)
-
-    readers = [_read(process.stdout, output.append), _read(process.stderr, hear)]
-    while not processes.ends_within(process, 0.25):
+    job = Job(command, environment)
+    while not job.ends_within(0.25):
         if stopping.is_set():
-            if not processes.ends_within(process, FINISH_SECONDS):
-                _end(process)
+            if not job.ends_within(FINISH_SECONDS):
+                job.interrupt()
             break
-        if time.monotonic() - heard > patience_seconds:
-            _end(process)
+        if time.monotonic() - job.heard_at > patience_seconds:
+            job.interrupt()
             return JobResult(1, error=f"It made no progress for {span(patience_seconds)}.")
-    for reader in readers:
-        reader.join(1)  # a grandchild may still hold the pipe
-    if stopping.is_set() and process.returncode not in (0, 3):
-        return JobResult(None)
-    return _result(process.returncode, b"".join(output), b"".join(complaints))
+    return JobResult(None) if stopping.is_set() and job.code not in (0, 3) else job.result()
 
 
 def _result(code: int | None, output: bytes, complaint: bytes) -> JobResult:
@@ -85,10 +119,3 @@ def _read(stream: IO[bytes] | None, take: Callable[[bytes], None]) -> threading.
     thread = threading.Thread(target=pump, daemon=True)
     thread.start()
     return thread
-
-
-def _end(process: processes.Child) -> None:
-    process.send_signal(signal.SIGTERM if sys.platform == "win32" else signal.SIGINT)
-    if not processes.ends_within(process, INTERRUPT_SECONDS):
-        process.kill()
-        processes.ends_within(process, 1)  # one that is stuck on a dead mount cannot even be killed

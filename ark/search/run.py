@@ -38,7 +38,7 @@ class Skipped(msgspec.Struct, frozen=True):
     names: list[str]
 
 
-class Result(msgspec.Struct, frozen=True):
+class FindResult(msgspec.Struct, frozen=True):
     """Printed as JSON. Programs depend on every field's name."""
 
     matches: list[Hit]
@@ -68,14 +68,14 @@ class Search:
         with closing(self._matches()) as matches:
             yield from map(maker.hit, matches)
 
-    def result(self, hits: list[Hit], *, more: bool) -> Result:
+    def result(self, hits: list[Hit], *, more: bool) -> FindResult:
         coverage, counts = self.coverage, self.coverage.searched
         snapshots = len(self._holdings.snapshots)
         searched = Searched(snapshots, counts["items"], counts["chats"], counts["files"])
         skipped = [
             Skipped(why, sorted(map(show, it))) for why, it in coverage.skipped.items() if it
         ]
-        return Result(hits, more, searched, skipped, not coverage.problems)
+        return FindResult(hits, more, searched, skipped, not coverage.problems)
 
     def _matches(self) -> Generator[Match, None, None]:
         holdings, query, coverage = self._holdings, self._query, self.coverage

@@ -14,7 +14,7 @@ from ark.history.choose import choose_snapshot, split_snapshots
 from ark.history.diff import differences
 from ark.history.items import require_profile
 from ark.repository.view import Listed, View
-from ark.results import ChangeResult
+from ark.results import ChangeResult, DiffResult, ProblemResult
 
 
 @command("diff", reads=True)
@@ -37,14 +37,15 @@ def diff_command(
         second = others[0] if others else None
     old = history.view(choose_snapshot(history, first).snapshot)
     new: Listed
+    problems = []
     if second:
         new = history.view(choose_snapshot(history, second).snapshot)
     else:
         head = history.view(history.head) if history.head else old
         outside = chosen.what in ("all", "outside", "file")
         live = Live(machine.config, history.repository.key, head, chosen.reads(), outside=outside)
-        new = live.files
-        out.problems(live.scanner.findings.problems)
+        new, problems = live.files, live.scanner.findings.problems
+        out.problems(problems)
     changes = list(differences(old, new, chosen, reveal=reveal))
 
     def title(side: Listed) -> str:
@@ -52,5 +53,5 @@ def diff_command(
 
     out.line((f"From {title(old)} to {title(new)}", "bold"))
     show_changes(out, changes)
-    ends = {"from": old.snapshot.id, "to": new.snapshot.id if isinstance(new, View) else None}
-    out.result(ends, {"changes": ChangeResult.all(changes)})
+    ends = old.snapshot.id, new.snapshot.id if isinstance(new, View) else None
+    out.result(DiffResult(*ends, ChangeResult.all(changes), ProblemResult.all(problems)))

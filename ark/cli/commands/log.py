@@ -21,7 +21,7 @@ from ark.history.diff import item_diff
 from ark.history.items import require_profile
 from ark.repository.model import Change, Item, profile_of
 from ark.repository.view import View
-from ark.results import LoggedChange
+from ark.results import LoggedChange, LoggedVersion, LogResult
 from ark.times import require_period
 
 
@@ -55,9 +55,7 @@ def log_command(
     for version in found[:limit]:
         if out.as_json:
             listed = [LoggedChange.of(d, e.change) for e in version.entries for d in e.told()]
-            rows.append(
-                {"snapshot": version.snapshot, "time": text.iso(version.time), "changes": listed}
-            )
+            rows.append(LoggedVersion(version.snapshot, text.iso(version.time), listed))
         else:
             show_version(out, version, brief=chosen.is_whole)
     more = len(found) > limit
@@ -66,7 +64,7 @@ def log_command(
     out.line(total, " There are older ones: raise --limit." * more)
     if found:
         out.line(("See one with `ark show ID`, and take it back with `ark revert ID`.", "dim"))
-    out.result({"versions": rows, "more": more})
+    out.result(LogResult(rows, more, complete=not history.log.unreadable))
     return PROBLEMS if warn_of_damage(out, history.log) else 0
 
 

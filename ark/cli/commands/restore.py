@@ -12,7 +12,7 @@ from ark.cli.commands.completion import complete_piece
 from ark.cli.common import PROBLEMS, Run, command, dry_run_option, profile_option, yes_option
 from ark.cli.paths import LOCAL_PATH
 from ark.cli.render.plans import ask_which, show_plan
-from ark.errors import UsageError
+from ark.errors import Conflicting, PlanChanged, UsageError
 from ark.hermes.selector import parse_selector
 from ark.history.chain import History
 from ark.repository.model import show
@@ -25,14 +25,6 @@ from ark.results import PlanResult, ProblemResult, RestoreResult
 plan_option = click.option(
     "--plan", "plan_id", metavar="ID", help="Only if the plan is still this."
 )
-
-
-class PlanChanged(UsageError):
-    code = "plan_changed"
-
-
-class Conflicting(UsageError):
-    code = "conflict"
 
 
 @command("restore", reads=True)

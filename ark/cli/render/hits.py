@@ -12,7 +12,7 @@ from ark.repository.model import piece_key
 from ark.search.coverage import Why
 from ark.search.hits import Hit
 from ark.search.query import AREAS, Query
-from ark.search.run import Result, Skipped
+from ark.search.run import FindResult, Skipped
 from ark.text import count, local_time, some
 
 _SKIPPED: dict[Why, str] = {
@@ -60,7 +60,7 @@ def show_hit(out: Output, hit: Hit) -> None:
     sys.stdout.flush()  # A pipe would otherwise hold the first hits back until the search ends.
 
 
-def show_summary(out: Output, query: Query, result: Result) -> None:
+def show_summary(out: Output, query: Query, result: FindResult) -> None:
     hits = count(len(result.matches), "hit")
     if result.matches:
         out.line()
@@ -76,7 +76,7 @@ def show_summary(out: Output, query: Query, result: Result) -> None:
         out.line(("To remove a text from every backup, use `ark erase --text`.", "dim"))
 
 
-def _searched(query: Query, result: Result) -> str:
+def _searched(query: Query, result: FindResult) -> str:
     searched = result.searched
     things = {
         "brain": f"the brain ({count(searched.items, 'version')} of items)",
