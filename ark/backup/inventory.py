@@ -7,13 +7,14 @@ from functools import cached_property, partial
 
 from ark.errors import Damaged
 from ark.hermes.chats import Chat
-from ark.hermes.home import DEFAULT_PROFILE, PROFILE_NAME
+from ark.hermes.home import DEFAULT_PROFILE, PROFILE_NAME, folder_of
 from ark.hermes.kinds import KINDS, PROFILES, split_piece
-from ark.hermes.kinds.base import Listing, is_unparsable, why_unparsable
+from ark.hermes.kinds.base import Kind, Listing, is_unparsable, why_unparsable
 from ark.hermes.kinds.config import CONFIG, ConfigFacts, facts_of
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.outside import Outside, find_outside
 from ark.hermes.rules import HomeRules
+from ark.hermes.selector import restore_command
 from ark.repository.crypto import MasterKey
 from ark.repository.model import HISTORY, Item, PieceKey, show
 from ark.repository.view import Files, Listed, View
@@ -76,7 +77,9 @@ class Inventory(Listed):
     def _list(self, piece: PieceKey) -> list[Item]:
         profile, kind = split_piece(piece)
         if kind is None:
-            return [Item(name, name, b"", f"profiles/{name}") for name in self.profiles()[1:]]
+            # The files of a profile that Hermes refuses are saved, but the profile counts as gone.
+            usable = (name for name in self.profiles()[1:] if not self._rules.home.is_deleted(name))
+            return [Item(name, name, b"", folder_of(name)) for name in usable]
 
         def chats(place: str) -> Sequence[Chat]:
             return self._chats(place) or ()
@@ -85,9 +88,11 @@ class Inventory(Listed):
             return self.outside.skills.get(profile, ())
 
         previous = partial(self._previous, piece)
-        listing = Listing(self, profile, self._key, previous, chats, skill_roots)
+        listing = Listing(
+            self, profile, self._key, previous, chats, skill_roots, self._rules.default_souls
+        )
         inputs = kind.inputs(listing)
-        reread = kind is SESSIONS and self._chats(inputs[0]) is not None
+        reread = kind.asks_hermes or (kind is SESSIONS and self._chats(inputs[0]) is not None)
         # The first release listed fewer kinds, and knew less of what Hermes can use.
         is_current = self._parent and (
             HISTORY in self._parent.snapshot.features or kind is SESSIONS
@@ -100,11 +105,30 @@ class Inventory(Listed):
                 pass
         return list(kind.items(listing))
 
-    def warnings(self) -> list[str]:
-        """Tell of each brain file that does not parse, and of a home that may be split."""
+    def _unparsable(self) -> list[tuple[Kind, Item]]:
         return [
-            f"{show(item.place)} cannot be understood: {why_unparsable(item)}."
+            (kind, item)
             for piece in self.pieces()
             if (kind := split_piece(piece)[1]) and kind.brain
             for item in filter(is_unparsable, self.items(piece))
-        ] + list(filter(None, [self._rules.home.split_warning()]))
+        ]
+
+    def not_merged(self) -> list[str]:
+        """Tell of each file that can be restored only whole, because it does not parse."""
+        return [_not_understood(*row) for row in self._unparsable() if row[0].merged_parts]
+
+    def warnings(self) -> list[str]:
+        """Tell of each brain file that does not parse, and of a home that may be split."""
+        unparsable = [_not_understood(kind, item) for kind, item in self._unparsable()]
+        return unparsable + list(filter(None, [self._rules.home.split_warning()]))
+
+
+def _not_understood(kind: Kind, item: Item) -> str:
+    words = f"{show(item.place)} cannot be understood: {why_unparsable(item)}."
+    if not kind.merged_parts:
+        return words
+    command = restore_command(f"file:{show(item.place)}")
+    return (
+        f"{words} It is saved as it is, but Ark will not merge {kind.merged_parts} into it or out"
+        f" of it. To go back to an earlier version of the whole file: {command}"
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
 from ark.backup.inventory import Inventory
@@ -12,6 +13,8 @@ from ark.errors import Damaged, Withheld
 from ark.hermes.chats import Chat
 from ark.hermes.home import Home
 from ark.hermes.rules import HomeRules, only
+from ark.hermes.version import source_folders
+from ark.history.calls import notes_folder
 from ark.machine.config import Config
 from ark.repository.crypto import MasterKey
 from ark.repository.model import Node
@@ -54,12 +57,19 @@ class HashingSink:
 
 
 def rules_for(config: Config, home: Home | None = None, *, apart: bool = True) -> HomeRules:
+    @cache
+    def default_souls() -> set[str]:
+        from ark.hermes.default_souls import installed_defaults
+
+        return installed_defaults(source_folders(config.home, notes_folder(config)))
+
     return HomeRules(
         home or config.home,
         exclude=config.settings.exclude,
         include=config.settings.include,
         secrets=config.settings.secrets,
         own_folders=config.own_folders() if apart else (),
+        default_souls=default_souls,
     )
 
 

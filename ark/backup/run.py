@@ -233,6 +233,7 @@ class _BackupRun(msgspec.Struct, dict=True):
             runs.head, runs.sequence, runs.attempted = saved.id, saved.sequence, []
             runs.restore = runs.erase = ""
             runs.checked_at, runs.problems = self.repository.now(), list(snapshot.problems)
+            runs.not_merged = inventory.not_merged()
             if checkpoint:
                 runs.skipped |= coverage.skipped(findings)
                 runs.excluded = sorted({*(runs.excluded or ()), *coverage.excluded(findings)})

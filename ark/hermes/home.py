@@ -14,6 +14,7 @@ from ark.errors import Damaged, NotFound
 from ark.text import decode, from_os, to_os
 
 DEFAULT_PROFILE = "default"
+DELETED_PROFILES = "profiles/.deleted"
 PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
@@ -30,6 +31,11 @@ def charm_root() -> Path | None:
 
 def folder_of(profile: str) -> str:
     return "" if profile == DEFAULT_PROFILE else f"profiles/{profile}"
+
+
+def deletion_marker(profile: str) -> str:
+    """Name the file by which later versions of Hermes remember that they deleted the profile."""
+    return f"{DELETED_PROFILES}/{profile}"
 
 
 def split_profile(place: str) -> tuple[str, str]:
@@ -73,6 +79,12 @@ class Home(msgspec.Struct, frozen=True):
             names = []
         named = {name for name in names if PROFILE_NAME.fullmatch(name)} - {DEFAULT_PROFILE}
         return [DEFAULT_PROFILE, *sorted(named)]
+
+    def is_deleted(self, profile: str) -> bool:
+        """Whether Hermes refuses the profile as deleted, whatever its folder still holds."""
+        return bool(PROFILE_NAME.fullmatch(profile)) and os.path.isfile(
+            self.path(deletion_marker(profile))
+        )
 
     def path(self, place: str) -> Path:
         """Where a place is on this machine. Places come from snapshots, so they are checked."""

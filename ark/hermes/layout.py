@@ -11,6 +11,8 @@ from ark.hermes.home import split_profile
 STATE_DB = "state.db"
 JOBS_FILE = "cron/jobs.json"
 USAGE_FILE = "skills/.usage.json"
+LEDGER_FILE = "skills/.curator_ledger.jsonl"  # Later versions of Hermes log changes to skills here.
+SKILL_LOCKS = "skills/.locks"
 _MEDIA_CACHES = ("images", "audio", "videos", "documents", "screenshots", "citations", "generated")
 MEDIA = (
     *(f"cache/{name}" for name in _MEDIA_CACHES),
@@ -24,6 +26,7 @@ class Why(StrEnum):
     REGENERABLE = "regenerable"
     COPIES = "Hermes's own copies"
     RUNTIME = "runtime state"
+    WAITING = "messages that wait to be sent"
     ENVIRONMENT = "a virtual environment"
     PACKAGE_CACHE = "a package cache"
     NODE_PACKAGES = "installed from its package.json"
@@ -57,6 +60,10 @@ _CACHES = _any_of(r"""
     (?:discord_capabilities|banner_snapshot|plugin_toolset_keys|reasoning_caps|schema_columns)\.json
 """)
 _STAMP = r"\d{4}-?\d\d-?\d\d-\d{6}"
+_DELIVERIES = _any_of(r"""
+    cron/bot_chat_pending cron/deliveries\.db(?:-wal|-shm|-journal)? runtime/bot_live_delivery
+    bot_relay/(?:outbox|claimed)
+""")
 _SKIPPED = re.compile(
     "(?P<REGENERABLE>"
     + _any_of(rf"""
@@ -66,6 +73,7 @@ _SKIPPED = re.compile(
         (?:models_dev|provider_models|ollama_cloud_models|sticker)_cache\.json
         context_length_cache\.yaml \.skills_prompt_snapshot\.json \.update_check
         channel_directory\.json skills/\.hub/(?:index-cache|quarantine)
+        environments/[^/]+/gen-[0-9a-f]{{32}} lsp/(?:python-packages|bin/gopls(?:\.exe)?)
     """)
     + ")|(?P<COPIES>"
     + _any_of(rf"""
@@ -91,14 +99,24 @@ _SKIPPED = re.compile(
         skills/\.(?:usage\.json|bundled_manifest|curator_suppressed)\.lock skills/\.locks
         skills/\.(?:usage|bundled_manifest|curator_suppressed|curator_state)_[^/]+\.tmp
         (?:kanban/boards/[^/]+/)?kanban\.db\.(?:init|dispatch)\.lock kanban/\.dispatcher\.lock
+        spawn-ledger\.json(?:\.corrupt)? gateway\.parked config\.channels\.lock
+        terminal-sessions/(?:tty|(?:zellij_pane|kitty_window|term_session)_id|tmux_pane)-[^/]+
+        terminal-sessions/(?:wezterm_pane|wt_session)-[^/]+ cron/external-workers
     """)
+    + ")|(?P<WAITING>"
+    + _any_of(rf"pending_messages/pending-[^/]+\.json {_DELIVERIES}")
     + ")"
 )
+# Hermes replays every JSON file in pending_messages/, whoever named it.
+_WAITING = re.compile(rf"(?:pending_messages/[^/]+\.json|{_DELIVERIES})(?:/|$)")
 # Folders whose names anyone might use. Where one holds a marker, those entries of it are Hermes's,
 # and "" stands for all of it.
 _NODE = "bin lib include share CHANGELOG.md LICENSE README.md node_modules node.exe nodevars.bat"
 _NODE += " corepack corepack.cmd install_tools.bat npm npm.cmd npm.ps1 npx npx.cmd npx.ps1"
+_SIDECAR_PATCH = "patch-spectrum-mixed-attachments.mjs"
+_SIDECAR = [_SIDECAR_PATCH, "index.mjs", "package.json", "package-lock.json", "node_modules"]
 MARKED_FOLDERS = {
+    "photon/sidecar": (Why.REGENERABLE, (_SIDECAR_PATCH,), _SIDECAR),
     "node": (Why.REGENERABLE, ("bin/node", "node.exe"), _NODE.split()),
     "checkpoints/store": (Why.COPIES, ("HEAD",), [""]),
 }
@@ -113,6 +131,9 @@ _SECRET = re.compile(
         (?:honcho|mem0|supermemory)\.json hindsight/config\.json home vault webapp chrome-debug
         (?:platforms/)?(?:pairing|whatsapp/session|matrix/store)
         (?:cache/)?bws_cache\.enc\.json (?:runtime/)?photon-sidecar\.json browser[-_]profiles?
+        \.copilot_jwt\.json npmrc \.envrc proxy browser_auth bot-desktop teams_pipeline_store\.json
+        feishu_comment_pairing\.json workspace/meetings/node_token\.json \.room-link-grant-secret
+        credentials \.(?:ssh|aws|gnupg|kube|docker|azure) \.config/(?:gh|gcloud)
     """)
     + ")(?:/|$)"
 )
@@ -131,6 +152,16 @@ def why_skipped(place: str) -> Why | None:
         return Why.RUNTIME
     found = _SKIPPED.fullmatch(split_profile(place)[1])
     return Why[found.lastgroup or ""] if found else None
+
+
+def is_waiting(place: str) -> bool:
+    """Whether Hermes would send or replay what is at this place, however old it is by then."""
+    return bool(_WAITING.match(split_profile(place)[1]))
+
+
+def is_transient(place: str) -> bool:
+    """Whether the place means something only to the Hermes that was running when it was saved."""
+    return why_skipped(place) is Why.RUNTIME or is_waiting(place)
 
 
 def is_secret(place: str) -> bool:
@@ -152,4 +183,4 @@ def is_log(path: str) -> bool:
 
 def holds_credentials(place: str) -> bool:
     """Whether to hide a file from view. A skill or a project can have a .env of its own."""
-    return is_secret(place) or place.endswith(".env")
+    return is_secret(place) or place.endswith((".env", ".envrc"))

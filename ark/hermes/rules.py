@@ -38,10 +38,11 @@ class HomeRules:
         own_folders: Iterable[Path] = (),
         respells: bool = True,
         follows_links: bool = True,
+        default_souls: Callable[[], Collection[str]] = tuple,
     ) -> None:
         """Without `respells`, names are saved as the disk spells them, and not as Hermes does."""
         self._respells, self._follows_links = respells, follows_links
-        self.home, self.include = home, include
+        self.home, self.include, self.default_souls = home, include, default_souls
         self.reads: Callable[[str], bool] = lambda place: True
         self.skill_roots: list[str] = []
         self._own = {home.place(folder) for folder in own_folders}

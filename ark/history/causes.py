@@ -11,8 +11,8 @@ from ark.hermes.kinds import PROFILES, split_piece
 from ark.hermes.version import installed_version, is_newer
 from ark.history.calls import Calls, calls_under_way, cause_among, clear_ended, notes_folder
 from ark.machine.config import Config
-from ark.repository.model import Cause, Item, PieceKey, folders_above, kind_name_of, profile_of
-from ark.repository.view import Files
+from ark.repository.model import Cause, Item, PieceKey, folders_above
+from ark.repository.view import Listed
 
 
 class Witness:
@@ -22,15 +22,15 @@ class Witness:
     """
 
     def __init__(
-        self, config: Config, before: Files, after: Files, earlier_version: str, calls: Calls
+        self, config: Config, before: Listed, after: Listed, earlier_version: str, calls: Calls
     ) -> None:
         self.version = installed_version(config.home, notes_folder(config), earlier_version)
         self.updated = is_newer(self.version, earlier_version)
-        self._before, self._after, self._now = before, after, config.now()
+        self._after = after
         self._calls_before_reading = calls
         # A call that began while the brain was being read may have changed it already.
         self._calls = list((calls_under_way(config) | calls).values())
-        self._records: dict[str, Housekeeping] = {}
+        self._housekeeping = Housekeeping(before, after, config.home, updated=self.updated)
 
     def cause_of(self, piece: PieceKey, old: Item | None, new: Item | None) -> Cause:
         """An update and the curator come first, since they can run during an unrelated call.
@@ -38,7 +38,7 @@ class Witness:
         Other records of Hermes's count only if no call could have written them.
         """
         with suppress(Damaged):
-            recorded = self._recorded(piece, old, new)
+            recorded = self._housekeeping.cause_of(piece, old, new)
             if recorded.action in ("update", "curator") or not self._calls:
                 return recorded
             kind, item = split_piece(piece)[1], new or old
@@ -53,22 +53,6 @@ class Witness:
     def settle(self) -> None:
         """Clear the markers of the calls whose changes are all saved now."""
         clear_ended(self._calls_before_reading)
-
-    def _recorded(self, piece: PieceKey, old: Item | None, new: Item | None) -> Cause:
-        profile, kind = profile_of(piece), kind_name_of(piece)
-        if profile not in self._records:
-            self._records[profile] = Housekeeping(self._before, self._after, profile)
-        records = self._records[profile]
-        if kind == "skills" and records.synced(old, new):
-            return Cause("hermes", "update" if self.updated else "")
-        if kind == "skills" and records.curated(old, new):
-            return Cause("hermes", "curator")
-        is_config = kind == "config" and records.migrated()
-        if is_config or (kind == "secrets" and records.cleared(old, new)):
-            return Cause("hermes", "update" if self.updated else "migration")
-        if kind == "sessions" and records.pruned(old, new, self.version, self._now):
-            return Cause("hermes", "pruning")
-        return Cause()
 
     def _changed_ns(self, piece: PieceKey, item: Item, *, came_or_went: bool) -> int:
         """Return when the item's files were last written, or else the folder that held them."""

@@ -212,8 +212,12 @@ class Comparison(msgspec.Struct, dict=True):
     def _grade(self, piece: PieceKey) -> None:
         kind, pairs = split_piece(piece)[1], self._found.pairs[piece]
         graded = [pair for pair in pairs if pair.cause.by != "ark" and piece not in self.quiet]
-        if kind and graded:
-            self._found.joined += kind.grade(graded, self._scenes[piece])
+        # Scheduled pruning is no harm however much it takes, so the rest is judged without it.
+        pruned = {pair.item.key for pair in pairs if pair.cause.action == "pruning"}
+        if kind and (graded := [pair for pair in graded if pair.item.key not in pruned]):
+            scene = self._scenes[piece]
+            before = {key: item for key, item in scene.before.items() if key not in pruned}
+            self._found.joined += kind.grade(graded, msgspec.structs.replace(scene, before=before))
         for pair in pairs:
             if pair.cause.by == "ark" or piece in self.quiet:
                 pair.harm = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ark.errors import Unreadable
+from ark.hermes.home import deletion_marker
 from ark.hermes.kinds import PROFILES, split_piece
 from ark.hermes.kinds.comparing import Pair
 from ark.hermes.kinds.files import files_in
@@ -12,7 +13,7 @@ from ark.history import restored
 from ark.history.chain import History
 from ark.history.log import precedes
 from ark.history.rejected import moved_mark
-from ark.repository.model import Cause, Change, Item, PieceKey, join, within_any
+from ark.repository.model import Cause, Change, Item, PieceKey, join, piece_key, within_any
 from ark.repository.records import Dismiss, Restored, Undone
 from ark.repository.view import Listed
 
@@ -83,12 +84,12 @@ class Outcomes:
         pair: Pair,
     ) -> bool:
         kind, new, left = split_piece(piece)[1], pair.new, record.left
+        if piece == PROFILES and new:
+            return restored.item_key(piece, new.key) in left
         if piece == PROFILES:
-            return (
-                restored.item_key(piece, new.key) in left
-                if new
-                else (piece, pair.item.key) in changed
-            )
+            marker = piece_key(pair.item.key, "files"), deletion_marker(pair.item.key)
+            is_marked_again = isinstance(record, Undone) and marker in changed
+            return is_marked_again or (piece, pair.item.key) in changed
         if kind is None:
             places = {key for other, key in changed if other == piece}
             if pair.verb == "removed" or pair.harm:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ark.grouping import grouped
 from ark.hermes.home import DEFAULT_PROFILE, split_profile
 from ark.hermes.kinds import PROFILES, split_piece
-from ark.hermes.kinds.base import Kind
+from ark.hermes.kinds.base import Kind, is_unparsable
 from ark.hermes.kinds.files import NodeKind
 from ark.hermes.layout import STATE_DB
 from ark.hermes.selector import Selector
@@ -113,6 +113,8 @@ def _told(changes: Sequence[Change], state: State) -> tuple[str, list[str]]:
         items = [item for change in changes if (item := change.new)]
     items = list({item.key: item for item in items}.values())
     names = parts or [item.name for item in items]
+    if first.reason == "gone" and kind.merged_parts and all(map(is_unparsable, items)):
+        return f"{some(names)} {'is' if len(names) == 1 else 'are'} gone", names
     has_parts = isinstance(kind, NodeKind)
     if first.reason == "returned" and all(change.old for change in changes) and has_parts:
         return f"Something that you took out of {some(names)} is back", names

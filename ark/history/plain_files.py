@@ -33,10 +33,11 @@ FEW_ROWS = 3  # A database with fewer rows is as good as empty.
 # Hermes fills and clears these by itself.
 _TURNOVER = (*layout.MEDIA, "cache", "cron", "sessions", "logs", "checkpoints", "sandboxes")
 _TURNOVER += ("pastes", "tmp", "response_store.db", "kanban/workspaces", "kanban/logs")
+_TURNOVER += (".curator_backups/blobs",)
 
 
 def _is_turnover(place: str) -> bool:
-    return within_any(split_profile(place)[1], _TURNOVER)
+    return within_any(split_profile(place)[1], _TURNOVER) or layout.is_waiting(place)
 
 
 def _leaves(files: Files, place: str, node: Node, depth: int = 0) -> Iterator[tuple[str, Node]]:
@@ -93,6 +94,7 @@ def file_pairs(
         (place, old, new)
         for place, old, new in _differing(before, after, passed_over)
         if not (document_at(place) or split_profile(place)[1].startswith(layout.STATE_DB))
+        if not (new and split_profile(place)[1] == layout.LEDGER_FILE)  # It follows the skills.
         if new or covers(place)
         if "damaged" not in (old and old.kind, new and new.kind)
     ]

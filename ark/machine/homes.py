@@ -36,6 +36,7 @@ class Runs(msgspec.Struct):
     problems: list[Problem] = []
     skipped: dict[str, str] = {}
     not_covered: dict[str, str] = {}
+    not_merged: list[str] = []  # a sentence for each brain file in a format that Ark does not know
     error: str = ""  # why the last run failed, if it did
     failures: int = 0  # in a row
     excluded: list[str] | None = None  # those of the skipped that a pattern of `exclude` matched

@@ -15,6 +15,7 @@ from ark import disk
 from ark.content import units
 from ark.content.extract import extract
 from ark.errors import UsageError
+from ark.hermes import layout
 from ark.hermes.kinds import document_at
 from ark.progress import SILENT, Progress
 from ark.repository.model import Node, Problem, show
@@ -38,7 +39,13 @@ def _files(view: View, result: Exported) -> Iterator[tuple[str, Node]]:
         if root.startswith("//"):
             result.warnings.append(f"{show(root)} is left out: Hermes imports nothing to there.")
             continue
+        transient: set[str] = set()
         for place, node in view.walk(root, top):
+            if place.rpartition("/")[0] in transient or layout.is_transient(place):
+                transient.add(place)
+                if node.content.kind != "folder" and layout.is_waiting(place):
+                    result.warnings.append(f"{show(place)} is left out: Hermes would send it late.")
+                continue
             if node.content.kind == "link":
                 result.warnings.append(f"{show(place)} is left out: it links to {node.target}.")
             elif "\0" in place:

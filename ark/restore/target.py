@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ark import disk
 from ark.content.extract import set_metadata
 from ark.errors import NotFound, Unreadable, UsageError
+from ark.hermes import layout
 from ark.hermes.home import Home
 from ark.hermes.selector import Selector
 from ark.history.items import find_items
@@ -49,7 +50,8 @@ def places_for(view: View, selector: Selector) -> list[str]:
 
 
 def write_snapshot(view: View, folder: Path, progress: Progress = SILENT) -> list[Problem]:
-    return write_places(view, Selector("all", None), list(view.roots), folder, progress)
+    everything = Selector("all", None)
+    return write_places(view, everything, list(view.roots), folder, progress, with_waiting=True)
 
 
 def write_places(
@@ -58,8 +60,13 @@ def write_places(
     places: Collection[str],
     folder: Path,
     progress: Progress = SILENT,
+    *,
+    with_waiting: bool = False,
 ) -> list[Problem]:
-    """Nothing is written outside `folder`: a followed link leads to its content within it."""
+    """Nothing is written outside `folder`: a followed link leads to its content within it.
+
+    Hermes can be started on a whole home or profile, so those get no messages that were waiting.
+    """
     disk.private_folder(folder)
     target = Home(Path(os.path.realpath(folder)))
     wanted = {place: node for place in places if (node := view.node(place))}
@@ -76,6 +83,8 @@ def write_places(
             wanted[link.place] = link.content
 
     def wants(place: str) -> bool:
+        if selector.is_whole and not with_waiting and layout.is_waiting(place):
+            return False
         if not selector.is_credentials:
             return selector.holds(place)
         node = view.node(place)

@@ -7,6 +7,8 @@ import msgspec
 from ark.errors import NotFound
 from ark.hermes import plugin_setup
 from ark.hermes.plugin_setup import PluginState
+from ark.hermes.version import how_tested, installed_version
+from ark.history.calls import notes_folder
 from ark.machine import remembered
 from ark.machine.config import Config
 from ark.machine.machine import Machine
@@ -21,6 +23,11 @@ class Outlook(msgspec.Struct, frozen=True):
     healthy: bool
     offsite: bool
     reasons: list[str]  # why the home is not protected, its alerts first
+
+
+class HermesVersion(msgspec.Struct, frozen=True):
+    version: str | None  # None if Hermes was not found
+    tested: bool
 
 
 class Status(Outlook, frozen=True, kw_only=True):
@@ -51,6 +58,7 @@ class Status(Outlook, frozen=True, kw_only=True):
     other_homes: list[dict[str, object]]
     shared_chats: str
     plugin: dict[str, PluginState]
+    hermes: HermesVersion
 
 
 def outlook(machine: Machine) -> tuple[Outlook, str]:
@@ -66,11 +74,15 @@ def status_of(machine: Machine, health: Health, alerts: list[Alert]) -> Status:
     (mine, *others), config, scheduler = health.reports, machine.config, health.scheduler
     found, verdict = mine.survey, health.verdict(mine, alerts)
     warnings, has_home = list(verdict.warnings), config.home.root.is_dir()
+    if not any(alert.reason == "unparsable" for alert in found.alerts):  # Else that says enough.
+        warnings += found.runs.not_merged
     for other in others:  # What is wrong with the machine is in the verdict already.
         own = [alert.message for alert in other.survey.alerts]
         if own := own + [finding.text for finding in other.findings if finding.unhealthy]:
             warnings.append(f"The home {other.survey.home.root} needs attention: {own[0]}")
     locks = [copy.locked_until for copy in health.copies if copy.locked_until]
+    saved_version = found.head.hermes if found.head else ""
+    version = installed_version(config.home, notes_folder(config), saved_version, remember=False)
     return Status(
         verdict.protected,
         verdict.offsite,
@@ -116,6 +128,7 @@ def status_of(machine: Machine, health: Health, alerts: list[Alert]) -> Status:
         other_homes=[_other_home(other.survey, health.verdict(other)) for other in others],
         shared_chats=config.settings.shared_chats,
         plugin=plugin_setup.state(config.home) if has_home else {},
+        hermes=HermesVersion(version or None, bool(how_tested(version))),
     )
 
 

@@ -8,7 +8,17 @@ from contextlib import suppress
 import msgspec
 from msgspec.structs import replace
 
-from ark.errors import ArkError, NoRepository, NotFound, Unreadable, UsageError, Withheld
+from ark.errors import (
+    ArkError,
+    NoRepository,
+    NotFound,
+    Unreadable,
+    Unsupported,
+    UsageError,
+    Withheld,
+)
+from ark.hermes.kinds import shows_use, split_piece
+from ark.hermes.kinds.soul import SOUL
 from ark.history.chain import History
 from ark.history.choose import choose_snapshot
 from ark.machine import config_file
@@ -65,7 +75,8 @@ def _best(history: History) -> Chosen:
     """A wipe that was backed up is not what is wanted. A fork's other side is the last resort."""
 
     def rank(snapshot: Snapshot) -> tuple[bool, bool, bool]:
-        return snapshot.populated and not snapshot.emptied, snapshot.populated, not snapshot.scope
+        is_populated = snapshot.populated and not _has_only_defaults(history, snapshot)
+        return is_populated and not snapshot.emptied, is_populated, not snapshot.scope
 
     if not (ranked := sorted(history.versions, key=rank, reverse=True)):
         raise NotFound("This home has no snapshot to recover from.")
@@ -95,6 +106,17 @@ def _best(history: History) -> Chosen:
         return chosen
     assert first_error
     raise first_error
+
+
+def _has_only_defaults(history: History, snapshot: Snapshot) -> bool:
+    """An earlier Ark took a wiped home for a populated one if it did not know the default soul."""
+    souls = [piece for piece in snapshot.counts if split_piece(piece)[1] is SOUL]
+    if not souls or any(map(shows_use, snapshot.counts)):
+        return False
+    with suppress(Unreadable, Unsupported):
+        view = history.view(snapshot)
+        return all(SOUL.is_blank(SOUL.restored(i, view)) for p in souls for i in view.items(p))
+    return False
 
 
 def preview(config: Config, chosen: Chosen) -> RestorePlan:

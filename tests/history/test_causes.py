@@ -182,25 +182,6 @@ def test_only_what_was_archived_during_its_pass_is_the_curators(home, seconds_ag
     assert witness().cause_of("default/skills", SKILL, archived) == expected
 
 
-@pytest.mark.parametrize(
-    ("settings", "is_pruned"),
-    [
-        ("{auto_prune: true}", True),
-        ("{auto_prune: true, retention_days: 200}", False),
-        ("{auto_prune: true, retention_days: []}", False),
-        ("{auto_prune: false}", False),
-        ("{", False),
-    ],
-)
-def test_an_old_chat_is_pruned_only_if_the_config_says_so(home, settings, is_pruned):
-    with closing(sqlite3.connect(home / "state.db")) as database:
-        database.execute("CREATE TABLE other (a)")
-    write(home / "config.yaml", f"sessions: {settings}\n")
-    chat = Item("a", "a", b"", "state.db", facts={"started": int(time.time()) - 100 * 86400})
-    expected = Cause("hermes", "pruning") if is_pruned else UNKNOWN
-    assert witness().cause_of("default/sessions", chat, None) == expected
-
-
 def test_the_version_does_not_depend_on_each_process_s_path(tmp_path, monkeypatch):
     home, notes = Home(tmp_path / "home"), tmp_path / "notes"
     monkeypatch.setenv("PATH", str(tmp_path))

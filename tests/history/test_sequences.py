@@ -322,20 +322,6 @@ def test_a_notice_closes_by_its_command_or_by_dismissal(home):
     assert call("backup", "--json").json["notices"] == [] and restore("config")["empty"]
 
 
-@pytest.mark.parametrize(("old", "is_alert"), [(12, False), (20, True)])
-def test_hermes_s_pruning_is_an_alert_only_when_most_chats_go(home, old, is_alert):
-    edit(home / "config.yaml", "model:", "sessions: {auto_prune: true}\nmodel:")
-    for number in range(30):
-        homes.add_chat(home, f"chat{number}", f"Chat {number}", [f"Line {n}" for n in range(20)])
-    backup()
-    for number in range(old):
-        homes.delete_chat(home, f"chat{number}")
-    assert bool(backup()) == is_alert and status()["notices"] == []
-    assert {change["cause"]["action"] for change in log("sessions")[:old]} == {"pruning"}
-    restore("session:Chat 3")
-    assert len(get_chats(home)["chat3"]) == 20
-
-
 @pytest.mark.parametrize("folder", ["scripts", "hooks/greet", "plugins/notes", WEATHER])
 def test_a_log_beside_the_code_is_no_loss_and_does_not_stand_in_a_revert_s_way(home, folder):
     code, run_log = home / folder / "main.py", home / folder / "run.log"

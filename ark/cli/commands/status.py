@@ -9,6 +9,7 @@ from ark.cli.render.output import Output
 from ark.cli.render.tables import Styled
 from ark.errors import ArkError
 from ark.grouping import grouped
+from ark.hermes.version import how_tested
 from ark.results import AlertResult, ProblemResult
 from ark.status import notify as notifications
 from ark.status.health import Health, assess
@@ -105,6 +106,7 @@ def _rows(health: Health, result: Status, now: float) -> list[tuple[str, Styled]
     found, scheduler = health.reports[0].survey, health.scheduler
     rows: list[tuple[str, Styled]] = [
         ("Home", result.home + f" ({found.home_name})" * bool(found.home_name)),
+        ("Hermes", _hermes(result.hermes.version)),
         ("Last backup", ago(found.last_backup)),
     ]
     for copy in health.copies:
@@ -138,6 +140,12 @@ def _rows(health: Health, result: Status, now: float) -> list[tuple[str, Styled]
         text = f"{other.survey.home.root}: {how}, last backup {ago(other.survey.last_backup)}"
         rows.append(("Other home", text))
     return rows
+
+
+def _hermes(version: str | None) -> str:
+    if version is None:
+        return "version unknown"
+    return f"{version}, {how_tested(version) or 'not tested with Ark'}"
 
 
 def _notify(run: Run, health: Health) -> notifications.Delivery:

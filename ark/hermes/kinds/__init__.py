@@ -46,12 +46,15 @@ def by_key(items: Iterable[Item]) -> dict[str, Item]:
     return {item.key: item for item in items}
 
 
+def shows_use(piece: PieceKey) -> bool:
+    """Whether a fresh install of Hermes has no item of the piece."""
+    return kind_name_of(piece) in (PROFILES, "memory", "cron", "sessions")
+
+
 def is_populated(items: Callable[[PieceKey], Sequence[Item]], pieces: Collection[PieceKey]) -> bool:
     """Whether the agent has anything of its own. A fresh install has skills and a soul too."""
-    telling = (PROFILES, "memory", "cron", "sessions")
     return any(
-        kind_name_of(piece) in telling
-        or (piece.endswith("/soul") and not KINDS["soul"].is_blank(item))
+        shows_use(piece) or (piece.endswith("/soul") and not KINDS["soul"].is_blank(item))
         for piece in pieces
         for item in items(piece)[:1]
     )

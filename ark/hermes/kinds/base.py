@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar, cast
 
 import msgspec
@@ -31,6 +31,7 @@ class Listing(msgspec.Struct):
     previous: Callable[[], Sequence[Item]] = tuple  # to reuse those that have not changed
     chats: Callable[[str], Sequence[Chat]] = lambda place: ()  # of the database at a place
     skill_roots: Callable[[], Sequence[str]] = tuple  # the further skill folders in its config
+    default_souls: Callable[[], Collection[str]] = tuple  # of the installed Hermes
 
     @classmethod
     def of_merge(cls, reverting: Reverting) -> Listing:
@@ -139,6 +140,7 @@ class Kind:
     documents: ClassVar[Mapping[str, Document]] = {}  # by place within a profile
     also_reads: ClassVar[tuple[str, ...]] = ()  # the live places of other kinds that `advise` needs
     main_file: ClassVar[str] = ""  # what `ark cat` prints of an item that is a folder
+    merged_parts: ClassVar[str] = ""  # what a restore merges singly, if the file can be parsed
     brain: ClassVar[bool] = True  # A checkpoint reads it.
     single: ClassVar[bool] = False  # The piece is one file.
     folder_items: ClassVar[bool] = False  # Each item is a folder.
@@ -152,6 +154,7 @@ class Kind:
     logs_lines: ClassVar[bool] = False  # Items are short enough for `ark log` to show each edit.
     follows_links: ClassVar[bool] = True  # A backup saves what a link in its places leads to.
     from_trees: ClassVar[bool] = False  # Manifests without the feature "history" do not list it.
+    asks_hermes: ClassVar[bool] = False  # Its items also depend on the Hermes that is installed.
     agent_verbs: ClassVar[tuple[Verb, ...]] = ()  # These get a notice when the agent is the cause.
     highest_level: ClassVar[Level] = "alert"
 

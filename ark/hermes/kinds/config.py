@@ -9,7 +9,7 @@ from typing import TypedDict, cast
 
 from msgspec.structs import replace
 
-from ark.hermes import configfile, levels
+from ark.hermes import configfile, levels, migrations
 from ark.hermes.documents import Unparsable
 from ark.hermes.kinds.base import ItemMerge, Kind, Listing, Merging, is_unparsable
 from ark.hermes.kinds.comparing import Around, Harm, Present, Side
@@ -96,7 +96,7 @@ def _is_mask(key: str, value: str) -> bool:
 class ConfigKind(FileKind):
     name = noun = "config"
     places = ("config.yaml",)
-    rank, single, searchable = 30, True, False
+    rank, single, searchable, merged_parts = 30, True, False, "keys"
 
     def items(self, listing: Listing) -> Iterator[Item]:
         return listing.parsed_file("config.yaml", config_facts)
@@ -118,8 +118,11 @@ class ConfigKind(FileKind):
             return Harm("alert", "masked", tuple(masked))
         had = [key for key, value in before.items() if value not in (*_BLANK, "[]")]
         versions = [side.get("_config_version", "") for side in (before, after)]
+        passed = migrations.versions_passed(*versions)
         fell = all(map(str.isdecimal, versions)) and int(versions[1]) < int(versions[0])
         gone = _absent(had, [key for key, value in after.items() if value not in _BLANK])
+        retired = migrations.retired_keys(gone, passed)
+        had, gone = [k for k in had if k not in retired], tuple(k for k in gone if k not in retired)
         is_mostly_new = len(after.keys() - before.keys()) > len(before)
         level = levels.config_level(had, gone, fell or is_mostly_new)
         return level and Harm(level, "keys", gone)

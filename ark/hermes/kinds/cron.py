@@ -1,4 +1,7 @@
-"""Cron jobs: cron/jobs.json, by id. Run state is neither compared nor brought back."""
+"""Cron jobs: cron/jobs.json, by id. A job is compared by the fields that its author sets.
+
+All its other fields are saved and restored with it, except those that would make it run.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +37,20 @@ from ark.text import count, shorten, some, valid
 
 Job = dict[str, Any]
 _CLAIMS = ("fire_claim", "run_claim", "pending_slot")
-_RUN_STATE = ("next_run_at", "state", *_CLAIMS)  # and every field that starts with "last_"
+_ONE_RUN = ("manual_run_at", "manual_run_prompt")  # These ask for one run, with an extra prompt.
+_SCHEDULING = ("next_run_at", "state", *_CLAIMS, *_ONE_RUN)
+# With the fields that start with "last_", these tell how the runs went.
+_RESULTS = "failure_streak monitor_state preflight_alerted quota_hold_until quota_hold_cron_expr"
+_RUN_STATE = (*_SCHEDULING, *_RESULTS.split(), "unreachable_retry")
+_AUTHORED = frozenset(
+    "id created_at name prompt skills skill model provider model_snapshot provider_snapshot"
+    " base_url script no_agent context_from schedule schedule_display repeat enabled paused_at"
+    " paused_reason deliver origin enabled_toolsets workdir attach_to_session".split()
+)
+# Later versions of Hermes have these too, and may write them with no value into an older job.
+_AUTHORED_IF_SET = frozenset(
+    "monitor_script monitor_url reasoning_effort failure_deliver interpreter".split()
+)
 _IDENTITY = ("id", "created_at")
 # Hermes keeps each of these fields in step with another, so they are taken back together.
 _FOLLOWERS = {
@@ -49,12 +65,34 @@ def _mapping(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def definition(text: str) -> str:
-    """A job without its run state. Unknown fields are part of it."""
-    job = {k: v for k, v in json.loads(text).items() if k not in _RUN_STATE and k[:5] != "last_"}
+def _is_run_state(name: str) -> bool:
+    return name in _RUN_STATE or name.startswith("last_")
+
+
+def _without_run_state(job: Job) -> Job:
+    """Fields that Ark does not know stay, and so does the fact that the job has finished."""
+    kept = {name: value for name, value in job.items() if not _is_run_state(name)}
     if isinstance(job.get("repeat"), dict):
-        job["repeat"] = {k: v for k, v in job["repeat"].items() if k != "completed"}
-    return json.dumps(job, sort_keys=True)
+        kept["repeat"] = {k: v for k, v in job["repeat"].items() if k != "completed"}
+    return kept | ({"state": "completed"} if job.get("state") == "completed" else {})
+
+
+def _authored(whole: Job) -> Job:
+    """A job without a schedule has a form that Ark does not know, so there every field counts."""
+    job = _without_run_state(whole)
+    if job.pop("state", None):  # Hermes disables a job after its last run.
+        job["enabled"] = True
+    if "schedule" not in job:
+        return job
+    return {
+        name: value
+        for name, value in job.items()
+        if name in _AUTHORED or (name in _AUTHORED_IF_SET and value is not None)
+    }
+
+
+def definition(text: str) -> str:
+    return json.dumps(_authored(json.loads(text)), sort_keys=True)
 
 
 def _moment(value: object) -> float | None:
@@ -65,10 +103,11 @@ def _moment(value: object) -> float | None:
 
 
 def _disarmed(job: Job, now: float) -> Job:
-    """Clear a next run that is due.
+    """Clear a next run that is due, and one that was asked for by hand.
 
     Hermes then schedules a recurring job anew, and no other job.
     """
+    job = {name: value for name, value in job.items() if name not in _ONE_RUN}
     due = _moment(job.get("next_run_at"))
     if job.get("next_run_at") and (due is None or due < now + 300):
         job = job | {"next_run_at": None}
@@ -77,13 +116,28 @@ def _disarmed(job: Job, now: float) -> Job:
 
 def _with_run_state(job: Job, live: Job, now: float) -> Job:
     """Give a merged job the live one's run state, so far as that still fits the job."""
-    job = job | {name: live[name] for name in _RUN_STATE if name in live}
+    job = job | {name: live[name] for name in _SCHEDULING if name in live}
+    if live.get("state") == "completed" and job.get("schedule") == live.get("schedule"):
+        return job | {"enabled": live.get("enabled", False)}
     if all(job.get(name) == live.get(name) for name in ("schedule", "enabled")):
         return job
     job["state"] = "paused" if job.get("enabled") is False else "scheduled"
     # Hermes works out the next run of a recurring job anew, but not that of a one-shot job.
     job["next_run_at"] = _mapping(job.get("schedule")).get("run_at")
     return _disarmed(job, now)
+
+
+def _staying(live: Job, job: Job, *, is_merge: bool) -> Job:
+    """Return the live fields that stay in a job that is replaced: results, and unknown fields.
+
+    A merge takes back only what the author changed. A saved job brings its own unknown fields.
+    """
+    ours = {*_SCHEDULING, *_AUTHORED_IF_SET, *_authored(live)}
+    return {
+        name: value
+        for name, value in live.items()
+        if name not in ours and (is_merge or name not in job or _is_run_state(name))
+    }
 
 
 class JobFacts(TypedDict, total=False):
@@ -103,6 +157,8 @@ class JobsFile(Document):
     def parse(self, data: bytes) -> dict[str, str]:
         value = load_json(data)
         jobs = value.get("jobs", []) if isinstance(value, dict) else value
+        if isinstance(value, dict) and "jobs" not in value and value.keys() - {"updated_at"}:
+            jobs = None  # Its jobs may lie under another name, where a merge would not see them.
         if not isinstance(jobs, list) or not all(isinstance(job, dict) for job in jobs):
             raise Unparsable("it is not a list of jobs")
         entries: dict[str, str] = {}
@@ -170,12 +226,13 @@ def _as_text(value: object) -> str:
 
 def scripts_of(item: Item) -> list[str]:
     """List the paths within scripts/ that the job runs."""
-    paths = _names(json.loads(item.text or "{}").get("script"))
+    job = json.loads(item.text or "{}")
+    paths = [*_names(job.get("script")), *_names(job.get("monitor_script"))]
     return [posixpath.normpath(path).rpartition("/scripts/")[2] for path in paths]
 
 
 def _fields(item: Item) -> dict[str, str]:
-    job = json.loads(item.text or "{}")
+    job = _without_run_state(json.loads(item.text or "{}"))
     if job.get("schedule_display") and job.get("schedule"):
         job["schedule"] = job.pop("schedule_display")
     return {
@@ -191,15 +248,20 @@ class Cron(EntryKind):
     places, also_reads = (JOBS_FILE,), SKILLS.places
     rank, title, aliases = 60, "Jobs", ("job",)
     personal = has_ids = logs_lines = True
-    agent_verbs = ("added",)
+    agent_verbs, merged_parts = ("added",), "single jobs"
     documents: ClassVar[Mapping[str, Document]] = {JOBS_FILE: JOBS}
 
     def entry_items(self, listing: Listing, place: str, entries: dict[str, str]) -> Iterator[Item]:
+        # An unchanged job keeps its digest, though an earlier Ark counted more fields into it.
+        digests = {definition(item.text): item.digest for item in listing.previous() if item.text}
         for key, whole in entries.items():
-            job = json.loads(text := definition(whole))
+            job, authored = _without_run_state(json.loads(whole)), definition(whole)
+            text, digest = json.dumps(job, sort_keys=True), digests.get(authored)
             name = shorten(valid(str(job.get("name") or key)), 200) or key
             prompt = str(job.get("prompt") or "")
-            yield Item(key, name, listing.digest(text), place, len(prompt.strip()), text)
+            yield Item(
+                key, name, digest or listing.digest(authored), place, len(prompt.strip()), text
+            )
 
     def complete(self, items: Sequence[Item], files: Files, profile: str) -> list[Item]:
         if not items or is_unparsable(items[0]):
@@ -253,7 +315,8 @@ class Cron(EntryKind):
         """Merge by field, and a prompt also by line and word."""
         if not (new and old.text and new.text and live.text):
             return super().revert_parts(old, new, live, reverting)
-        before, after, job = (json.loads(item.text) for item in (old, new, live))
+        before, after = (_authored(json.loads(item.text)) for item in (old, new))
+        job = json.loads(live.text)
         for name in [name for name in {**before, **after} if name not in _FOLLOWERS]:
             was, became, now = (side.get(name) for side in (before, after, job))
             if was in (became, now) or name in _IDENTITY:
@@ -290,6 +353,8 @@ class Cron(EntryKind):
 
     def summary(self, item: Item) -> str:
         fields = _fields(item)
+        if fields.get("state") == "completed":
+            return fields.get("schedule", "") + ", finished"
         return fields.get("schedule", "") + ", paused" * (fields.get("enabled") == "false")
 
     def lines(self, item: Item, files: Files, *, reveal: bool) -> list[str]:
@@ -313,7 +378,7 @@ class Cron(EntryKind):
             now = json.loads(JOBS.parse(merging.read_live(item.place)).get(item.key, "{}"))
             if want.replaces:
                 job = _with_run_state(job, now, merging.now)
-            job |= {name: value for name, value in now.items() if name.startswith("last_")}
+            job |= _staying(now, job, is_merge=want.replaces is not None)
             if isinstance(job.get("repeat"), dict) and "completed" in _mapping(now.get("repeat")):
                 job["repeat"]["completed"] = now["repeat"]["completed"]
         return SetEntry(item.place, item.key, json.dumps(job))
@@ -349,7 +414,7 @@ class Cron(EntryKind):
             piece = f"{merging.profile}/skill:{skill}"
             there = bool(live and not SKILLS.is_archived(live)) or merging.is_coming(piece)
             yield f"the skill {skill}{unless(there, piece)}"
-        for script in _names(job.get("script")):
+        for script in (*_names(job.get("script")), *_names(job.get("monitor_script"))):
             path = merging.home.path(merging.place("scripts")) / script.replace("\0", "")
             place = merging.home.place(path)
             there = os.path.exists(path) or merging.is_coming(place)

@@ -44,6 +44,9 @@ class EntryKind(Kind):
         for pair in pairs:
             if is_unparsable(pair.item):  # It only stands for a file whose entries are unknown.
                 pair.fate = ""
+                # It may have been damaged, or sound in a format that Ark does not know.
+                if pair.new is None and scene.new_files.node(pair.item.place) is None:
+                    pair.harm = Harm("notice", "gone")
             elif pair.old and pair.old.place in broken:
                 pair.harm = Harm("alert", "unparsable")
             else:

@@ -75,6 +75,7 @@ class Memory(EntryKind):
     places = ("memories/MEMORY.md", "memories/USER.md")
     documents: ClassVar[Mapping[str, Document]] = dict.fromkeys(places, MemoryFile())
     rank, title, aliases = 10, "Memory", ("memories",)
+    merged_parts = "entries"
     personal = routine = named_by_text = True
 
     @property

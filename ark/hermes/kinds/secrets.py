@@ -50,6 +50,7 @@ class Secrets(EntryKind):
     name = "secrets"
     noun = "key"
     places = (".env",)
+    merged_parts = "keys"
     rank, credentials, searchable = 40, True, False
     documents: ClassVar[Mapping[str, Document]] = {".env": ENV}
 

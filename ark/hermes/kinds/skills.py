@@ -264,6 +264,15 @@ class Skills(FolderKind):
             if key not in keys and not live.place.startswith("/"):
                 yield ItemMerge(key, "remove", live.name, [RemoveTree(live.place)])
 
+    def advise(self, entries: Sequence[ItemMerge], merging: Merging) -> Iterator[str]:
+        if any(entry.action == "restore" for entry in entries):
+            books = bookkeeping.read_books(lambda inner: merging.read_live(merging.place(inner)))
+            for place in (merging.place(inner) for inner in self.documents if inner not in books):
+                yield (
+                    f"{place} cannot be understood, so Ark does not enter the skill there. To go"
+                    f" back to an earlier version of the whole file: ark restore file:{place}"
+                )
+
     def remove(self, live: Item, merging: Merging) -> list[Instruction]:
         places = (item.place for item in merging.live.values())
         nested = tuple(p for p in places if p != live.place and within(p, live.place))

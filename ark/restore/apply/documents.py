@@ -9,14 +9,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ark import disk
-from ark.errors import Busy, LeftAlone
+from ark.errors import LeftAlone
 from ark.hermes.documents import Document, Unparsable
 from ark.hermes.home import Home, folder_of, split_profile
 from ark.hermes.instructions import SetEntry
 from ark.hermes.kinds import document_of
+from ark.restore.apply.locks import give_to_owner, hermes_lock
 from ark.restore.model import Edit
-
-LOCK_WAIT_SECONDS = 30
 
 
 def read_or_none(path: Path) -> bytes | None:
@@ -86,11 +85,7 @@ def apply_edit(home: Home, edit: Edit) -> None:
     document, path = document_of(edit.place), home.path(edit.file)
     with ExitStack() as stack:
         if lock_file := document.lock_file(home.path(edit.place)):
-            try:
-                stack.enter_context(disk.locked(lock_file, LOCK_WAIT_SECONDS, ""))
-            except Busy:
-                raise LeftAlone("is locked by Hermes") from None
-            _give_to_owner(lock_file)
+            stack.enter_context(hermes_lock(lock_file))
         live = read_or_none(path)
         data = edited(edit, live)
         if data is None:
@@ -98,7 +93,7 @@ def apply_edit(home: Home, edit: Edit) -> None:
         elif data != live or (data == edit.whole and _mode(path) != edit.mode):
             saved = live is None or data == edit.whole
             disk.write_atomically(path, data, edit.mode if saved else _mode(path))
-            _give_to_owner(path)
+            give_to_owner(path)
             if data == edit.whole and edit.mtime_ns is not None:
                 os.utime(path, ns=(edit.mtime_ns, edit.mtime_ns))
     # A lock file stays as a rule. In a profile that is being taken away it would keep the folder.
@@ -110,8 +105,3 @@ def apply_edit(home: Home, edit: Edit) -> None:
 
 def _mode(path: Path) -> int:
     return stat.S_IMODE(path.stat().st_mode) & 0o777
-
-
-def _give_to_owner(path: Path) -> None:
-    with suppress(OSError):
-        disk.match_owner(path, path.parent)

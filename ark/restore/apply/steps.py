@@ -25,6 +25,7 @@ from ark.hermes.instructions import Chats
 from ark.repository.model import Node, Problem, within_any
 from ark.restore.apply import compare, databases
 from ark.restore.apply.documents import apply_edit
+from ark.restore.apply.locks import skill_locks
 from ark.restore.apply.staging import is_of_the_disk
 from ark.restore.model import (
     MakeFolder,
@@ -94,11 +95,10 @@ class Stepper(msgspec.Struct):
             self._try(step)
         done.update(map(id, first))
         for line in plan.lines:
-            whole = True
-            for step in line.steps:
-                # Once part of an item has failed, nothing of it is removed.
-                if id(step) not in done and (whole or not line.is_item or isinstance(step, Put)):
-                    whole &= self._try(step)
+            waiting = [step for step in line.steps if id(step) not in done]
+            for group in [waiting] if line.is_item and waiting else ([s] for s in waiting):
+                with self._reporting(group[0].place), skill_locks(self.home, line, group):
+                    self._change_together(group)
         for edit in plan.edits.values():
             with self._reporting(edit.place):
                 apply_edit(self.home, edit)
@@ -113,6 +113,13 @@ class Stepper(msgspec.Struct):
         for folder in {self.home.path(step.place).parent for step in steps}:
             with suppress(OSError):
                 disk.sync_folder(folder)
+
+    def _change_together(self, steps: list[Step]) -> None:
+        """Once part of an item has failed, nothing of it is removed."""
+        whole = True
+        for step in steps:
+            if whole or isinstance(step, Put):
+                whole &= self._try(step)
 
     def _try(self, step: Step) -> bool:
         unit = unit_of(step)

@@ -68,7 +68,7 @@ class Chooser:
             if (holder := next(holders, None)) is None:
                 raise NotFound(_no_such_profile(history, selector.profile or ""))
             return from_snapshot(bench, selector, holder, "the last snapshot with that profile")
-        urgent += (c for c in bench.unsaved if c.fate in ("gone", "before") or c.level == "alert")
+        urgent += filter(_is_unsaved_harm, bench.unsaved)
         by_piece = grouped(urgent, lambda change: change.piece)
         for piece in pieces_in(selector, [*head.manifest, *by_piece]):
             if profile_of(piece) not in bench.found.renamed:
@@ -128,7 +128,11 @@ class Chooser:
     def _of_missing_profile(self) -> list[Change]:
         """A deleted profile that is named comes back as it last was, even with no alert open."""
         history, selector, state = self.history, self.selector, self.bench.state
-        if selector.what != "profile" or self.bench.live.home.path(selector.folder).is_dir():
+        home = self.bench.live.home
+        is_there = home.path(selector.folder).is_dir() and not home.is_deleted(
+            selector.profile or ""
+        )
+        if selector.what != "profile" or is_there:
             return []
         lost = lost_in(history, PROFILES, state)
         gone = next((change for change in lost if change.key == selector.profile), None)
@@ -202,11 +206,13 @@ class Chooser:
         restores, decisions = restores_of(self.history, piece), self.bench.decisions
         if kind_of(piece) is not SESSIONS:
             missing = [change for change in missing if change.sequence == missing[0].sequence]
-        return [
+        undecided = [
             change
             for change in _one_each(missing)
             if not decisions.is_accepted(change) and not any(precedes(change, r) for r in restores)
         ]
+        # The chats that Hermes pruned are meant only where no others are missing.
+        return [change for change in undecided if change.cause.action != "pruning"] or undecided
 
     def _noticed(self, piece: PieceKey) -> list[Change]:
         """List the piece's newest rewrite that an open notice tells of."""
@@ -313,6 +319,12 @@ class Chooser:
                 " back the lost items, or name a snapshot."
             )
         return found[-1].snapshot if found else history.versions[0]
+
+
+def _is_unsaved_harm(change: Change) -> bool:
+    """What Hermes took away on schedule or in a migration comes back only when it is asked for."""
+    is_routine = change.cause.by == "hermes"
+    return change.level == "alert" or (change.fate in ("gone", "before") and not is_routine)
 
 
 def _one_each(newest_first: Iterator[Change] | Sequence[Change]) -> list[Change]:

@@ -37,6 +37,7 @@ class Choice(msgspec.Struct):
     # By piece and key, the wanted items that live on in another form, and that form if it is one.
     heirs: dict[tuple[PieceKey, str], Item | None] = {}
     renamed: set[str] = set()  # folders of profiles that live on elsewhere
+    profiles: set[str] = set()  # whose deletion it takes back
     unread: dict[PieceKey, Unreadable] = {}  # pieces that come only as files
     # By snapshot id, for a source that only changes call for: tests of which files they are about.
     related: dict[str, list[Callable[[str], bool]]] = {}

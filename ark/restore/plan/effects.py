@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ark.errors import Unreadable
 from ark.hermes import layout
-from ark.hermes.home import DEFAULT_PROFILE, Home, folder_of, split_profile
+from ark.hermes.home import folder_of
 from ark.hermes.kinds import PROFILES, by_key, kind_of, split_piece
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.outside import SIGNET_ADVICE
@@ -28,14 +28,14 @@ from ark.repository.model import (
     PieceKey,
     join,
     outermost,
-    piece_key,
     show,
     within,
     within_any,
 )
 from ark.repository.records import Restored
-from ark.restore.model import Line, Put, Remove, RestorePlan, stamp_of
+from ark.restore.model import Line, Put, RestorePlan
 from ark.restore.plan.context import Context, Merges
+from ark.restore.plan.profiles import profiles_brought
 from ark.restore.plan.workbench import UNSAVED
 from ark.text import some
 
@@ -79,26 +79,13 @@ def left_by(context: Context, plan: RestorePlan, brought: Brought) -> dict[LeftK
                 left[restored.own_files_key(piece, key)] = kind.own_digest(items[key])
     for line in (line for line in plan.lines if line.live_key):
         left[restored.heir_key(line.piece, line.live_key)] = line.key.encode()
-    left |= {restored.item_key(PROFILES, name): b"" for name in _profiles_written(plan.lines)}
+    left |= {restored.item_key(PROFILES, name): b"" for name in profiles_brought(plan.lines)}
     if plan.sources and not context.is_revert:
         oldest = min(plan.sources, key=lambda source: source.time).snapshot.encode()
         left |= dict.fromkeys(
             [restored.source_key(context.selector), *map(restored.source_key, brought)], oldest
         )
     return left
-
-
-def _profiles_written(lines: Sequence[Line]) -> list[str]:
-    touched = {split_profile(step.place + "/x")[0] for line in lines for step in line.steps}
-    return sorted(touched - {DEFAULT_PROFILE})
-
-
-def deletion_markers(home: Home, lines: Sequence[Line]) -> Iterator[Line]:
-    """Later versions of Hermes refuse a deleted profile until its marker is gone."""
-    for profile in _profiles_written(lines):
-        if (path := home.path(marker := f"profiles/.deleted/{profile}")).is_file():
-            piece, why = piece_key(profile, "files"), "Hermes's note of deletion"
-            yield Line(piece, marker, "remove", marker, why, [Remove(marker, stamp_of(path))])
 
 
 def settled(context: Context, plan: RestorePlan, brought: Brought) -> RestorePlan:
@@ -115,12 +102,14 @@ def settled(context: Context, plan: RestorePlan, brought: Brought) -> RestorePla
     }
     state = _state_after(context, plan, brought, puts, reverted | bench.decisions.reverted)
 
+    brought_profiles = profiles_brought(plan.lines)
+
     def stands(change: Change) -> bool:
         kind = split_piece(change.piece)[1]
         if is_about_rows(change):
             return change.key not in puts
         is_read = change.piece in context.pieces or (kind is None and change.piece != PROFILES)
-        is_read |= change.piece == PROFILES and change.key in _profiles_written(plan.lines)
+        is_read |= change.piece == PROFILES and change.key in brought_profiles
         return not is_read or state.stands(change)
 
     plan = replace(plan, rejects=sorted(choice.rejects), left=dict(plan.left))
@@ -180,9 +169,7 @@ def _state_after(
 
     def items(piece: PieceKey) -> list[Item]:
         if piece == PROFILES:
-            return [
-                Item(name, name, b"", folder_of(name)) for name in _profiles_written(plan.lines)
-            ]
+            return [Item(name, name, b"", folder_of(name)) for name in profiles_brought(plan.lines)]
         live = {k: item for k, item in context.live_items(piece).items() if (piece, k) not in gone}
         return list((live | brought.get(piece, {})).values())
 
@@ -216,7 +203,7 @@ def _renamed_since(context: Context, lines: Sequence[Line]) -> Iterator[str]:
     renames = list(context.bench.found.renamed.items())
     with suppress(Unreadable):  # A restore from a named snapshot must work without the history.
         renames[:0] = [(r.old, r.new) for r in context.history.log.renames if r.sequence > since]
-    for profile in _profiles_written(lines):
+    for profile in profiles_brought(lines):
         name = profile
         for old, new in renames:
             name = new if name == old else name
@@ -225,7 +212,8 @@ def _renamed_since(context: Context, lines: Sequence[Line]) -> Iterator[str]:
         if not context.source.node(folder_of(profile)):
             continue
         note = f"The profile {profile} was renamed to {name} since"
-        if context.exact and name in _profiles_written(lines):
+        steps = (step for line in lines for step in line.steps)
+        if context.exact and any(within(step.place, folder_of(name)) for step in steps):
             yield f"{note}."
         else:
             yield f"{note}, and lives on there. This restores {profile} as a separate profile."

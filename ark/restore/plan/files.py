@@ -148,6 +148,7 @@ def unrelated_files(context: Context) -> Iterator[Older]:
                 for place, was, now in view.changed_places(cast(View, head))
                 if was and not now and context.selector.holds(place)
                 if not (brain.leads_to_brain(place) or choice.is_related(view, place))
+                if not layout.is_transient(place)
                 if not (_is_in_a_unit(view, place) or os.path.lexists(home.path(place)))
             ]
             if gone:

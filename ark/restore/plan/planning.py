@@ -26,7 +26,7 @@ from ark.machine.config import Config
 from ark.repository.model import Problem, Snapshot, join
 from ark.restore.apply import databases
 from ark.restore.model import Put, RestorePlan
-from ark.restore.plan import effects, files, items, screening
+from ark.restore.plan import effects, files, items, profiles, screening
 from ark.restore.plan.by_default import Chooser
 from ark.restore.plan.choice import Choice, pieces_in
 from ark.restore.plan.context import Context, Planned
@@ -116,8 +116,9 @@ def assemble(context: Context, trees: TreePlanner, read_again: Callable[[], Live
     planned, idle = Planned.joined(parts), screening.keep_out_of(trees.edits, left_out, bench)
     lines = [line for line in planned.lines if line.is_item or line.steps or line.key not in idle]
     lines = files.without_repeats(merges, lines)
+    revived = profiles.revive(context, trees, lines)
+    planned, lines = Planned.joined([planned, revived]), lines + revived.lines
     notes += [*choice.notes, *planned.notes, *items.advice(context, trees, merges, lines)]
-    lines += effects.deletion_markers(context.live.home, lines)
     notes += effects.last_notes(context, lines, trees.outside)
     edits = {place: items.with_saved_bytes(context, edit) for place, edit in trees.edits.items()}
     problems = [*planned.problems, *trees.problems]

@@ -76,6 +76,8 @@ def want_files(
 ) -> None:
     """Bring back the plain files, the database or the profile's folder that a change took."""
     history, size = bench.history, bench.state.size
+    if change.piece == PROFILES:
+        choice.profiles.add(change.key)
     saved = history.find(change.parent)
     if saved is None:
         if change.piece != PROFILES:

@@ -47,6 +47,7 @@ class _Spot(NamedTuple):
 
 
 _REPLACED_WHOLE = "replaced whole; all that is newer in it goes"
+_NEVER_LATE = "Hermes would send it late, so it stays away; to read it, name it with --target"
 
 
 class _Refused(ArkError):
@@ -70,6 +71,9 @@ class TreePlanner(Resolver):
         return TreePlanner(self.rules, self.key, self.is_protected, self.is_excluded)
 
     def put(self, place: str, node: Node, walk: Walk) -> None:
+        if layout.is_waiting(place):
+            _withhold(place, walk)
+            return
         with self._reporting(place):
             self._refuse_part_of_a_store(place, walk)
             siblings = walk.source.children(place.rpartition("/")[0])
@@ -123,6 +127,10 @@ class TreePlanner(Resolver):
             return
         # A pattern can have runtime state saved. An old lock or process id would mislead Hermes.
         if layout.why_skipped(place) is layout.Why.RUNTIME and (depth or self._lstat(real)):
+            return
+        if layout.is_waiting(place):
+            if not self._lstat(real):
+                _withhold(place, walk)
             return
         if node.kind == "damaged" and depth:
             return
@@ -321,6 +329,7 @@ class TreePlanner(Resolver):
                 and (inner == place or inner not in walk.leave)
                 and walk.wants(inner)
                 and not document_at(inner)
+                and not layout.is_transient(inner)
                 for inner, child in walk.source.walk(place, node)
             )
         except Unreadable:
@@ -391,6 +400,13 @@ class TreePlanner(Resolver):
         self._taken.add(real)
         self._removed.add(real)
         return True
+
+
+def _withhold(place: str, walk: Walk) -> None:
+    """A message that was waiting never comes back, since Hermes would send it late or twice."""
+    if walk.wants(place):
+        walk.done.append(("keep", place, 0))
+        walk.details[place] = _NEVER_LATE
 
 
 def _part_of(unit: str) -> _Refused:

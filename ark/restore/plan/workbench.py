@@ -7,6 +7,7 @@ from functools import cached_property
 
 from ark.backup.live import Live
 from ark.errors import Busy
+from ark.hermes.housekeeping import Housekeeping
 from ark.hermes.kinds import by_key
 from ark.hermes.kinds.comparing import Pair
 from ark.history.chain import History
@@ -57,12 +58,12 @@ class Workbench:
         history, live = self.history, self.live
         if history.head is None:
             return
-        outcomes = Outcomes(history, live.files)
+        head, covers = history.view(history.head), live.rules.covers
+        outcomes, hermes = Outcomes(history, live.files), Housekeeping(head, live.files, live.home)
 
         def cause_of(piece: PieceKey, pair: Pair) -> Cause:
-            return outcomes.cause_of(piece, pair) or Cause()
+            return outcomes.cause_of(piece, pair) or hermes.cause_of(piece, pair.old, pair.new)
 
-        head, covers = history.view(history.head), live.rules.covers
         self.found = Comparison(head, live.files, pieces, self.now, covers, cause_of).run()
         sequence = history.head.sequence + 1
         self.unsaved = self.found.changes(UNSAVED, sequence, history.head.id, self.now)
