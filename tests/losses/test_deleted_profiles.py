@@ -37,9 +37,7 @@ def test_every_route_removes_the_marker_and_undo_puts_it_back(home, route, with_
     assert alert["message"] == "The profile work is gone"
     assert actions(ROUTES[route](home, alert))[MARKER] == "remove"
     assert not (home / MARKER).exists() and get_memory(home / "profiles/work")
-    # That one change brings the profile's items back as files, which only a backup judges.
-    assert route == "change" or open_alerts() == []
-    assert backup() == []
+    assert open_alerts() == [] and backup() == []
     undo()
     assert (home / MARKER).read_text() == "deleted\n"
     assert [each["id"] for each in backup()] == [alert["id"]]

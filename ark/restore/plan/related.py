@@ -47,6 +47,19 @@ def companions(history: History, changes: Sequence[Change]) -> list[Change]:
     ]
 
 
+def gone_with_profiles(history: History, changes: Sequence[Change]) -> list[Change]:
+    """List the other changes that tell of the items that went with a deleted profile."""
+    named = {change.position for change in changes}
+    return [
+        change
+        for gone in changes
+        if gone.piece == PROFILES and gone.verb == "removed"
+        for change in history.log.of_snapshots([gone.sequence])
+        if profile_of(change.piece) == gone.key and split_piece(change.piece)[1]
+        if change.fate == "gone" and change.position not in named
+    ]
+
+
 def lost_with(history: History, changes: Sequence[Change]) -> Test:
     """Make a test for the files that went with one snapshot's harms, and that belong with them.
 

@@ -44,6 +44,8 @@ def plan_revert(config: Config, history: History, reversal: Reversal) -> Restore
     config.check_apart()
     match, pick = folded_match(reversal.match), reversal.pick
     of_items = [change for change in reversal.changes if split_piece(change.piece)[1]]
+    if not (match or pick):
+        of_items += related.gone_with_profiles(history, reversal.changes)
     pieces = list(dict.fromkeys(change.piece for change in of_items))
     places = [
         join(folder_of(profile_of(piece)), inner)
