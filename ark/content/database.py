@@ -102,7 +102,7 @@ def _read(path: str, file: BinaryIO, reading: Reading) -> None:
             if not _is_read_only(error):
                 raise
         copying = True
-        _read_a_copy(path, reading, uses_wal=uses_wal)
+        _read_a_copy(path, file, reading, uses_wal=uses_wal)
     except sqlite3.Error as error:
         if sqlite.is_damage(error):
             raise DatabaseDamaged(str(error)) from None
@@ -287,12 +287,14 @@ def _until(deadline: float, reader: sqlite3.Connection) -> Iterator[None]:
         watcher.join()
 
 
-def _read_a_copy(path: str, reading: Reading, *, uses_wal: bool) -> None:
+def _read_a_copy(path: str, file: BinaryIO, reading: Reading, *, uses_wal: bool) -> None:
     with disk.scratch_folder(reading.scratch) as folder:
         copy = str(folder / "copy.db")
         started_ns, stamp = time.time_ns(), stamps.of_database(path)
         reading.written_ns = last_write_ns(path)
-        if not (uses_wal and _copy_through_sqlite(path, copy)):
+        if uses_wal and _copy_through_sqlite(path, copy):
+            sqlite.set_last_writer(copy, sqlite.last_writer(file))
+        else:
             _copy_while_quiet(path, copy)
         try:
             _read_alone(copy, reading)

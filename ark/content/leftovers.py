@@ -61,9 +61,10 @@ def vacuum(path: str, into: str) -> bool:
     A plain VACUUM would renumber rows. Where only its own program can rewrite the database, the
     file is moved as it is.
     """
+    writer = sqlite.last_writer_of(path)
     with closing(sqlite.connect(path, "rw")) as connection:
         connection.execute("PRAGMA secure_delete = ON")
-        filled = [search_index.fill(connection, index) for index in search_indexes(connection)]
+        filled = [search_index.fill(connection, i, writer) for i in search_indexes(connection)]
         uses_wal = connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
         try:
             connection.execute("VACUUM INTO ?", [into])
@@ -77,6 +78,7 @@ def vacuum(path: str, into: str) -> bool:
     elif uses_wal:
         with closing(sqlite.connect(into, "rw")) as written:
             written.execute("PRAGMA journal_mode = WAL")
+    sqlite.set_last_writer(into, writer)
     return is_written and all(filled)
 
 

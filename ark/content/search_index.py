@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import BinaryIO
 
-from ark.content import page_uses, sqlite
+from ark.content import page_uses, sqlite, trigrams
 from ark.content.sqlite import quoted
 
 _TABLE_LEAF, _INDEX_LEAF = 0x0D, 0x0A
@@ -89,11 +89,14 @@ def rebuild(path: str, indexes: Sequence[str]) -> str:
 
     Returns "", or what to do where this SQLite cannot fill an index. The rows are whole either way.
     """
-    with closing(sqlite.connect(path, "rw")) as connection:
+    with (
+        sqlite.keeping_last_writer(path) as writer,
+        closing(sqlite.connect(path, "rw")) as connection,
+    ):
         journal_mode = connection.execute("PRAGMA journal_mode").fetchone()[0]
         connection.execute("PRAGMA journal_mode = OFF")
         connection.execute("PRAGMA synchronous = OFF")
-        unfilled = [index for index in indexes if not fill(connection, index)]
+        unfilled = [index for index in indexes if not fill(connection, index, writer)]
         if journal_mode == "wal":
             connection.execute("PRAGMA journal_mode = WAL")
     if not unfilled:
@@ -121,9 +124,15 @@ def _fill_statement(index: str) -> str:
     return f"INSERT INTO {quoted(index)}({quoted(index)}) VALUES ('rebuild')"
 
 
-def fill(connection: sqlite3.Connection, index: str) -> bool:
+def fill(connection: sqlite3.Connection, index: str, last_writer: int) -> bool:
+    """Fill the index as the SQLite that filled it before would, or return False if Ark cannot."""
     try:
+        trigram = next((t for t in trigrams.indexes_in(connection) if t.name == index), None)
+        rowids = list(trigram.rows_with_nul()) if trigram else []
+        rule = trigram.newest_rule(rowids) if trigram else None
         connection.execute(_fill_statement(index))
+        if trigram:
+            trigram.index_all_as(rule or trigrams.AtNul.of_version(last_writer), rowids)
     except sqlite3.OperationalError as error:
         if sqlite.code_of(error) != sqlite3.SQLITE_ERROR:
             raise

@@ -9,8 +9,8 @@ from __future__ import annotations
 import os
 import sqlite3
 import sys
-from collections.abc import Callable, Container, Generator, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol, TypeVar
 
@@ -18,6 +18,7 @@ from ark.repository import threads
 
 T = TypeVar("T")
 LOCK_WAIT_SECONDS = 5.0
+_WRITER_OFFSET = 96  # of the version number in a database's header
 SIDECARS = ("-wal", "-shm", "-journal")
 _NOT_LOCAL = ("nfs", "cifs", "smb", "fuse", "9p", "virtiofs", "afp", "webdav", "ceph", "vboxsf")
 # quick_check also reports rows that break a declared rule. Those pages are sound.
@@ -50,6 +51,33 @@ def uses_wal(file: BinaryIO) -> bool:
     """Read from the open file's header whether the database uses a write-ahead log."""
     file.seek(0)
     return file.read(20)[18:] == b"\2\2"
+
+
+def last_writer(file: BinaryIO) -> int:
+    """Read the version, such as 3040001, of the last SQLite that wrote the file's first page."""
+    file.seek(_WRITER_OFFSET)
+    return int.from_bytes(file.read(4))
+
+
+def last_writer_of(path: str | Path) -> int:
+    """This process must have no connection to the database."""
+    with open(path, "rb") as file:
+        return last_writer(file)
+
+
+def set_last_writer(path: str | Path, version: int) -> None:
+    """Nothing may have the database open. SQLite itself never reads this number."""
+    with open(path, "r+b") as file:
+        file.seek(_WRITER_OFFSET)
+        file.write(version.to_bytes(4))
+
+
+@contextmanager
+def keeping_last_writer(path: str | Path) -> Iterator[int]:
+    """Let a copy that Ark edits go on naming its own program's SQLite, as trigrams.py needs."""
+    version = last_writer_of(path)
+    yield version
+    set_last_writer(path, version)
 
 
 def quoted(name: str) -> str:

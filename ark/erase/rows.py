@@ -11,8 +11,9 @@ import apsw
 from blake3 import blake3
 
 from ark.content.leftovers import search_indexes
-from ark.content.sqlite import Queryable, columns, quoted
+from ark.content.sqlite import Queryable, columns, keeping_last_writer, quoted
 from ark.erase.masks import LEAST_BYTES, Masker
+from ark.hermes import chat_runtime
 from ark.hermes.chat_rows import PROMPT_COLUMNS
 from ark.repository.model import encode
 
@@ -65,7 +66,7 @@ def edit_rows(path: Path, masker: Masker | None, chats: Collection[str]) -> byte
 
     Raises apsw.Error for a database that only its own program can change.
     """
-    with closing(apsw.Connection(str(path))) as connection:
+    with keeping_last_writer(path), closing(apsw.Connection(str(path))) as connection:
         connection.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)
         connection.pragma("ignore_check_constraints", True)
         connection.pragma("synchronous", "off")
@@ -112,6 +113,7 @@ def _delete_chats(connection: apsw.Connection, chats: Collection[str]) -> None:
         for chat in ids
         for row in connection.execute(f"SELECT {name} FROM sessions WHERE id = ?", chat)
     ]
+    chat_runtime.forget(connection, chats)
     for table, names in tables.items():
         for column in {'"session_id"', '"origin_session"'}.intersection(names):
             connection.executemany(f"DELETE FROM {quoted(table)} WHERE {column} = ?", ids)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ark.content.sqlite import Queryable, quoted
 from ark.errors import Unreadable
+from ark.hermes import chat_schema
 from ark.hermes.chat_rows import ChatTables, connect, insert
 
 # The columns by which ChatTables looks rows up.
@@ -25,6 +26,8 @@ _INDEXED = {
 
 def write_excerpt(saved: Queryable, ids: Sequence[str], path: Path) -> dict[str, Unreadable]:
     """Create the database at `path`. Returns the chats that could not be read, which it lacks."""
+    if found := chat_schema.unknown_tables(saved):
+        raise Unreadable(f"the saved version {chat_schema.in_words(found)}.")
     tables, wanted, unread = ChatTables(saved), dict.fromkeys(ids), {}
     path.touch(0o600, exist_ok=False)
     with closing(connect(path, "rw")) as excerpt:

@@ -8,11 +8,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from ark.content import sqlite
 from ark.content.sqlite import columns
-from ark.errors import Busy
-from ark.hermes.chat_rows import ChatTables, SavedChat, connect, insert, read_departed
+from ark.errors import Busy, Unsupported
+from ark.hermes import chat_expiry, chat_runtime, chat_schema
+from ark.hermes.chat_index import ChatIndexes
+from ark.hermes.chat_rows import (
+    ChatTables,
+    SavedChat,
+    connect,
+    highest_message_id,
+    insert,
+    read_departed,
+)
+from ark.hermes.chat_schema import Operation
 from ark.hermes.message_order import Placed, weave
 
 TRANSACTION_SECONDS = 0.25  # Hermes waits for the write lock, so it is given up often
@@ -23,19 +34,33 @@ _TRANSIENT = ("handoff_", "compression_")
 Write = tuple[Placed, int | None]  # a message, and the id that it gets unless SQLite chooses
 
 
-@contextmanager
-def _writing(live: sqlite3.Connection) -> Iterator[None]:
-    live.execute("BEGIN IMMEDIATE")
-    try:
-        yield
-        live.execute("COMMIT")
-    finally:
-        live.rollback()
+class LiveChats(NamedTuple):
+    """A state.db that is open to be changed."""
+
+    connection: sqlite3.Connection
+    indexes: ChatIndexes
+    obstacles: list[chat_schema.Obstacle]
+
+    def require(self, operation: Operation) -> None:
+        """The plan has checked this, unless the database came or changed afterwards."""
+        if found := chat_schema.against(self.obstacles, operation):
+            raise Unsupported(f"it {chat_schema.in_words(found)}.")
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        self.connection.execute("BEGIN IMMEDIATE")
+        try:
+            self.indexes.note_writer()
+            yield
+            self.connection.execute("COMMIT")
+        finally:
+            self.connection.rollback()
 
 
 @contextmanager
-def open_live(path: Path, *, keep_log: bool) -> Iterator[sqlite3.Connection]:
+def open_live(path: Path, *, keep_log: bool) -> Iterator[LiveChats]:
     """With `keep_log`, all that is written stays in the write-ahead log."""
+    last_writer = sqlite.last_writer_of(path)
     with ExitStack() as stack:
         if keep_log:  # Only the last connection folds the log in as it closes, and this one cannot.
             last = stack.enter_context(closing(sqlite.connect(path)))
@@ -44,7 +69,7 @@ def open_live(path: Path, *, keep_log: bool) -> Iterator[sqlite3.Connection]:
         live.execute("PRAGMA foreign_keys = ON")
         if keep_log:
             live.execute("PRAGMA wal_autocheckpoint = 0")
-        yield live
+        yield LiveChats(live, ChatIndexes(live, last_writer), chat_schema.obstacles(live))
 
 
 def _exists(live: sqlite3.Connection, table: str, column: str, value: object) -> bool:
@@ -68,8 +93,10 @@ class _Pace:
 class ChatMerger:
     """Adds to a live database what it lacks of saved chats. Repeating any of this is safe."""
 
-    def __init__(self, live: sqlite3.Connection) -> None:
-        self._live, self._tables, self._pace = live, ChatTables(live), _Pace()
+    def __init__(self, chats: LiveChats) -> None:
+        chats.require(Operation.ADD)
+        self._chats, self._live = chats, chats.connection
+        self._tables, self._pace = ChatTables(self._live), _Pace()
         self._children: list[tuple[str, str]] = []
 
     def add_from_database(self, path: Path, ids: Sequence[str]) -> None:
@@ -85,10 +112,19 @@ class ChatMerger:
         """Deleting a chat detached its children, and a child may be added before its parent."""
         if self._children and "parent_session_id" in self._tables.columns["sessions"]:
             update = "UPDATE sessions SET parent_session_id = ?"
-            with _writing(self._live):
+            with self._chats.writing():
                 self._live.executemany(
                     f"{update} WHERE id = ? AND parent_session_id IS NULL", self._children
                 )
+
+    def pin_idle(self, ids: Sequence[str], idle_days: int) -> int:
+        """Keep Hermes from pruning these chats, and return how many of them needed a pin."""
+        if "pinned" not in self._tables.columns["sessions"]:
+            return 0
+        with self._chats.writing():
+            idle = chat_expiry.idle_chats(self._live, idle_days, ids)
+            self._live.executemany("UPDATE sessions SET pinned = 1 WHERE id = ?", zip(idle))
+        return len(idle)
 
     def _add(self, chat: SavedChat) -> None:
         chat_id = chat.session["id"]
@@ -101,9 +137,13 @@ class ChatMerger:
         live, chat_id = self._live, chat.session["id"]
         held = self._tables.messages(chat_id)
         woven, expected = weave(chat.messages, held), {message.id for message in held}
+        if held and any(placed.is_added for placed in woven):
+            self._chats.require(Operation.EXTEND)
+        if any(p.message.has_nul for p in woven if p.is_added) or any(m.has_nul for m in held):
+            self._chats.indexes.learn_rule()
         writes: list[Write] | None = None
         while writes is None or writes:
-            with _writing(live):
+            with self._chats.writing():
                 if held or writes is None:
                     query = "SELECT id FROM messages WHERE session_id = ?"
                     ids = {key for (key,) in live.execute(query, [chat_id])}
@@ -112,6 +152,7 @@ class ChatMerger:
                         return False
                 if writes is None:
                     writes = self._writes(woven)
+                    chat_runtime.unretire(live, chat_id)
                 # The chat comes with its first messages, so that a refusal leaves no empty chat.
                 if not _exists(live, "sessions", "id", chat_id):
                     self._add_session(chat)
@@ -141,11 +182,7 @@ class ChatMerger:
         in_order = all(one.message.id < two.message.id for one, two in pairwise(woven))
         if in_order and not any(_exists(self._live, "messages", "id", p.message.id) for p in added):
             return [(placed, placed.message.id) for placed in added]
-        highest = self._live.execute("SELECT max(id) FROM messages").fetchone()[0]
-        if columns(self._live, "sqlite_sequence"):
-            query = "SELECT max(seq) FROM sqlite_sequence WHERE name = 'messages'"
-            highest = max(highest, self._live.execute(query).fetchone()[0] or 0)
-        moved = woven[woven.index(added[0]) :]
+        moved, highest = woven[woven.index(added[0]) :], highest_message_id(self._live)
         return [(placed, new_id) for new_id, placed in enumerate(moved, highest + 1)]
 
     def _write(self, chat: SavedChat, placed: Placed, new_id: int | None) -> int:
@@ -154,10 +191,13 @@ class ChatMerger:
             row = chat.row_of(old_id)
         else:  # Not every version's triggers follow an UPDATE of the id, as they do these two.
             row = self._tables.message_row(old_id)
+            self._chats.indexes.before_delete([old_id])
             self._live.execute("DELETE FROM messages WHERE id = ?", [old_id])
         row.pop("display_order", None)  # It holds an id, and a trigger fills it in.
         insert(self._live, "messages", row | {"id": new_id}, self._tables.columns["messages"])
-        return int(self._live.execute("SELECT last_insert_rowid()").fetchone()[0])
+        written = int(self._live.execute("SELECT last_insert_rowid()").fetchone()[0])
+        self._chats.indexes.after_insert(written, row)
+        return written
 
     def _add_session(self, chat: SavedChat) -> None:
         live, present = self._live, self._tables.columns
@@ -183,6 +223,7 @@ class ChatMerger:
                     row["system_prompt"] = row.get("system_prompt") or prompt["prompt"]
             elif not _exists(live, "system_prompts", "hash", prompt["hash"]):
                 insert(live, "system_prompts", prompt, present["system_prompts"])
+        chat_runtime.unbind(live, row["id"])
         insert(live, "sessions", row, present["sessions"])
         if present["session_model_usage"]:
             live.execute("DELETE FROM session_model_usage WHERE session_id = ?", [row["id"]])
@@ -198,15 +239,20 @@ class ChatMerger:
 
 
 def remove_chats(live_path: Path, expected: dict[str, int], *, keep_log: bool = False) -> list[str]:
-    """Delete chats that still have just so many messages. Returns those that have more."""
+    """Delete chats that still have just so many messages. Returns those that have gone on."""
     grown, pace = [], _Pace()
-    with open_live(live_path, keep_log=keep_log) as live:
+    with open_live(live_path, keep_log=keep_log) as chats:
+        chats.require(Operation.REMOVE)
+        live = chats.connection
         for chat_id, messages in expected.items():
-            with _writing(live):
-                query = "SELECT count(*) FROM messages WHERE session_id = ?"
-                if live.execute(query, [chat_id]).fetchone()[0] > messages:
+            with chats.writing():
+                query = "SELECT id FROM messages WHERE session_id = ?"
+                ids = [key for (key,) in live.execute(query, [chat_id])]
+                if len(ids) > messages or chat_runtime.is_in_use(live, chat_id):
                     grown.append(chat_id)
                     continue
+                chat_runtime.retire(live, chat_id)
+                chats.indexes.before_delete(ids)
                 if "parent_session_id" in columns(live, "sessions"):
                     detach = "UPDATE sessions SET parent_session_id = NULL"
                     live.execute(f"{detach} WHERE parent_session_id = ?", [chat_id])

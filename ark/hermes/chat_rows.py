@@ -63,6 +63,14 @@ def insert(database: sqlite3.Connection, table: str, row: Row, shared: Collectio
     database.execute(f"INSERT INTO {table} ({listed}) VALUES ({marks})", values)
 
 
+def highest_message_id(database: sqlite3.Connection) -> int:
+    """Return the highest id that a message has, or once had."""
+    queries = ["SELECT max(id) FROM messages"]
+    if columns(database, "sqlite_sequence"):
+        queries.append("SELECT max(seq) FROM sqlite_sequence WHERE name = 'messages'")
+    return max(int(database.execute(query).fetchone()[0] or 0) for query in queries)
+
+
 def _select(
     connection: Queryable, names: Sequence[str], source: str, values: Sequence[object] = ()
 ) -> Iterator[Sequence[Any]]:

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
-from ark.content.sqlite import columns
+from ark.content.sqlite import code_of, columns
 from ark.hermes.chat_rows import STRUCTURED
 
 OPENING_BYTES = 512
@@ -88,7 +88,17 @@ def _opening(start: bytes | None) -> str:
 
 
 def list_chats(connection: sqlite3.Connection) -> list[Chat]:
-    """List the chats, oldest first. Hermes's versions differ in columns, so each is optional."""
+    """List the chats, oldest first. A database that only Hermes can query has none to list."""
+    try:
+        return _list_chats(connection)
+    except sqlite3.Error as error:
+        if code_of(error) != sqlite3.SQLITE_ERROR:  # else it needs a function or a collation
+            raise
+        return []
+
+
+def _list_chats(connection: sqlite3.Connection) -> list[Chat]:
+    """Hermes's versions differ in columns, so each is optional."""
     present, of_messages = columns(connection, "sessions"), columns(connection, "messages")
     if "id" not in present or not {"id", "session_id"} <= {*of_messages}:
         return []

@@ -44,6 +44,7 @@ class Chats(msgspec.Struct, frozen=True, tag=True):
     place: str
     node: Node
     ids: tuple[str, ...]
+    pin_idle_days: int | None = None  # Those that were idle so long are pinned.
 
 
 Instruction = PutTree | RemoveTree | SetEntry | Chats

@@ -21,6 +21,7 @@ class Message(NamedTuple):
     time: float
     active: bool  # Compaction and /undo hide a message from the model, and leave its row.
     is_landmark: bool = False  # Its row was not saved. It only shows where its neighbours belong.
+    has_nul: bool = False  # Not every SQLite indexes such a text alike.
 
 
 def message_of(row: Mapping[str, Any]) -> Message:
@@ -30,7 +31,8 @@ def message_of(row: Mapping[str, Any]) -> Message:
     said = [row.get("role"), text or "", row.get("tool_call_id"), row.get("tool_calls")]
     mark = blake3(ascii(said).encode()).hexdigest(12)
     seconds = float(time) if isinstance(time, int | float) else 0.0
-    return Message(row["id"], mark, seconds, row.get("active") != 0)
+    has_nul = isinstance(content, str) and "\0" in content
+    return Message(row["id"], mark, seconds, row.get("active") != 0, has_nul=has_nul)
 
 
 _IDENTITIES: tuple[Callable[[Message], Hashable], ...] = (

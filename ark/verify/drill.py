@@ -13,13 +13,14 @@ import msgspec
 
 from ark import disk
 from ark.backup.live import unparsable
-from ark.content import sqlite
+from ark.content import sqlite, trigrams
 from ark.content.extract import disk_bytes
 from ark.content.sqlite import quoted
 from ark.copies import copy_status
 from ark.errors import CapReached, Forbidden, NotFound, StoreError, StoreFull, Unreadable, Withheld
-from ark.hermes.home import Home
+from ark.hermes.home import Home, split_profile
 from ark.hermes.kinds.base import is_unparsable
+from ark.hermes.layout import STATE_DB
 from ark.history.chain import History
 from ark.history.choose import history_in
 from ark.machine.config import Config, Overrides
@@ -35,10 +36,12 @@ from ark.repository.view import MAX_DEPTH, View
 from ark.restore.target import external_place, write_snapshot
 from ark.text import size, some
 from ark.verify import recoverable
+from ark.verify.merge_drill import try_merge
 from ark.verify.rescue import open_past
 
 EXTRA_BYTES = 16 * 2**20  # for folders, and for a search index that comes out larger
 SEARCHED_ROWS = 20
+UPDATE_ADVICE = "Hermes may have changed its database, so look for a newer Ark."
 _WORD = re.compile(r"(?<!\S)[A-Za-z]{3,30}(?!\S)")
 _INDEX_FAULT = re.compile("index|malformed|corrupt", re.IGNORECASE)
 
@@ -50,7 +53,9 @@ class Drilled(msgspec.Struct):
     restored_bytes: int
     databases: int = 0
     searches: int = 0  # rebuilt search indexes in which a word was found
+    merges: int = 0  # chats that were deleted from the scratch copy and merged back
     problems: list[Problem] = []
+    failed_merges: list[Problem] = []  # those of the problems that are no damage to the backup
     notes: list[str] = []  # what does not fail the drill
     withheld: bool = False  # the store kept an object back, which no repair can mend
 
@@ -80,6 +85,8 @@ def _why_it_failed(done: Drilled) -> str:
     if not done.problems:
         return ""
     places = some([show(problem.place) or "its newest snapshot" for problem in done.problems], 3)
+    if done.problems == done.failed_merges:
+        return f"All restores whole, but merging a chat into {places} fails. {UPDATE_ADVICE}"
     if done.withheld:
         return f"The store kept back what it needs, at {places}. {done.problems[-1].message}"
     option = remote_option(done.remote)
@@ -175,6 +182,12 @@ def _restore_and_check(view: View, folder: Path, done: Drilled, progress: Progre
             path = Home(folder).path(external_place(place))
             if fault := _database_fault(path, node.content, done):
                 done.problems.append(Problem(place, fault))
+            elif split_profile(place)[1] == STATE_DB:
+                tried = try_merge(view, place, path, folder.parent)
+                done.merges += tried.is_proven
+                done.notes += tried.notes
+                done.failed_merges += tried.problems
+                done.problems += tried.problems
 
     items = (item for piece in view.snapshot.manifest for item in view.items(piece))
     known = {item.place for item in items if is_unparsable(item)}
@@ -188,14 +201,19 @@ def _restore_and_check(view: View, folder: Path, done: Drilled, progress: Progre
 
 
 def _database_fault(path: Path, node: Node, done: Drilled) -> str | None:
-    mode = "rw" if node.rebuild else "ro"  # FTS5's own check is written as an INSERT
+    with suppress(OSError):  # The checks write to the copy, and SQLite beside it.
+        path.chmod(0o600)
+        path.resolve().parent.chmod(0o700)
     try:
-        with closing(sqlite.connect(path, mode, immutable=mode == "ro")) as connection:
+        with closing(sqlite.connect(path, "rw")) as connection:
+            connection.execute("PRAGMA synchronous = OFF")
             if fault := sqlite.find_damage(connection) or _index_fault(connection):
                 return f"It fails SQLite's integrity check: {fault}"
             for index in node.rebuild:
                 table = quoted(index)
-                connection.execute(f"INSERT INTO {table}({table}) VALUES ('integrity-check')")
+                # The rank makes FTS5 compare the index with external content too.
+                check = f"INSERT INTO {table}({table}, rank) VALUES ('integrity-check', 1)"
+                connection.execute(check)
                 if (found := _search(connection, index)) is False:
                     return f"Its search index {index} does not find what it holds."
                 done.searches += bool(found)
@@ -207,6 +225,9 @@ def _database_fault(path: Path, node: Node, done: Drilled) -> str | None:
 def _index_fault(connection: sqlite3.Connection) -> str | None:
     """What the check of each table's structure leaves out: that indexes agree with their rows."""
     try:
+        # An index that another SQLite wrote is sound if it passes once it follows this one's rule.
+        for index in trigrams.indexes_in(connection):
+            index.index_all_as(trigrams.own())
         findings = [str(row[0]) for row in connection.execute("PRAGMA integrity_check")]
     except sqlite3.Error as error:
         if sqlite.code_of(error) != sqlite3.SQLITE_ERROR:  # else it needs an extension

@@ -13,6 +13,7 @@ from ark.progress import SILENT
 from ark.verify import drill
 from ark.verify.run import inspect
 from tests.copies.world import flip, objects
+from tests.engine.helpers import has_inline_indexes
 
 
 def missing(cli, *options, env=None):
@@ -140,7 +141,8 @@ def test_the_drill_reads_the_remote_alone(world, ark, cli):
 def test_the_drill_searches_the_rebuilt_index_of_a_real_home(real_home, ark):
     ark("backup", env={"ARK_SEARCH_INDEX": "rebuild"})
     passed = ark("verify", "--drill", "--json").json
-    assert passed["searches"] >= 1 and not passed["notes"]
+    assert bool(passed["searches"]) == has_inline_indexes(real_home / "state.db")
+    assert passed["merges"] >= 1 and not passed["notes"]
 
 
 def test_the_drill_fails_on_a_database_whose_index_disagrees_with_its_rows(world, cli):

@@ -26,6 +26,11 @@ def query(path, statement, *values):
         return database.execute(statement, values).fetchall()
 
 
+def has_inline_indexes(path):
+    """A Hermes after 0.19 makes indexes with external content, which a backup stores."""
+    return bool(query(path, "SELECT 1 FROM sqlite_master WHERE name = 'messages_fts_content'"))
+
+
 def make_database(path, rows, journal="WAL", page_bytes=4096):
     """Of random rows, which do not compress: stored bytes count pages."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -8,6 +8,7 @@ from ark.content import search_index
 from tests.engine.helpers import (
     backup,
     connect,
+    has_inline_indexes,
     make_database,
     query,
     restored,
@@ -81,7 +82,7 @@ def test_a_real_hermes_database_comes_back_the_same(scratch, real_home):
     assert query(live, "PRAGMA freelist_count")[0][0] > 0
     backup()
     node, _ = saved_database("state.db")
-    assert node.rebuild == HERMES_INDEXES
+    assert node.rebuild == (HERMES_INDEXES if has_inline_indexes(live) else ())
     saved = restored(scratch) / "state.db"
     assert everything(saved, HERMES_INDEXES) == everything(live, HERMES_INDEXES)
     assert real_home.python(CHAT, saved) == searches

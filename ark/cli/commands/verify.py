@@ -86,25 +86,30 @@ def _show_findings(out: Output, found: Damage) -> None:
 
 
 def _drill(run: Run) -> int:
-    from ark.verify.drill import drill
+    from ark.verify.drill import UPDATE_ADVICE, drill
 
     out = run.out
     with out.progress() as progress:
         done = drill(run.machine, run.remote, run.home_name, progress)
     about = {"ok": not done.problems, "mode": "drill", "remote": done.remote, "url": done.url}
     about |= {"home": done.snapshot.home_name, "snapshot": done.snapshot.id}
-    found = {name: getattr(done, name) for name in ("restored_bytes", "databases", "searches")}
+    counts = ("restored_bytes", "databases", "searches", "merges")
+    found = {name: getattr(done, name) for name in counts}
     problems = [ProblemResult(model.show(p.place), p.message) for p in done.problems]
     out.result(about, found, {"problems": problems, "notes": done.notes})
     what = f"snapshot {done.snapshot.tagged} from {done.url}"
     if done.problems:
-        out.line(("The drill failed: ", "bad"), f"{what} does not restore in full.")
+        is_whole = done.problems == done.failed_merges
+        how = "restores whole, but not chat by chat" if is_whole else "does not restore in full"
+        out.line(("The drill failed: ", "bad"), f"{what} {how}.")
         for problem in done.problems:
             place = model.show(problem.place)
             named = not problem.place or place in problem.message
             out.line(f"  {problem.message}" if named else f"  {place}: {problem.message}")
         option = remote_option(done.remote)
-        if done.withheld:
+        if is_whole:
+            out.line(UPDATE_ADVICE)
+        elif done.withheld:
             out.suggest(
                 "Once the store lets Ark read those objects: ", f"ark verify --drill{option}"
             )
@@ -113,6 +118,8 @@ def _drill(run: Run) -> int:
     else:
         out.line(("The drill passed: ", "good"), f"{what} restores, {size(done.restored_bytes)}.")
         out.line(f"{count(done.databases, 'database')} and the brain were checked.")
+        if done.merges:
+            out.line(f"{count(done.merges, 'chat')} came back whole in a trial merge.")
     out.warn(*done.notes)
     return PROBLEMS if done.problems else 0
 

@@ -45,6 +45,10 @@ def belongs_to_parent(item: Item) -> bool:
     return _facts(item).get("belongs", False)
 
 
+def started_at(item: Item) -> int:
+    return _facts(item).get("started", 0)
+
+
 def departed_from(item: Item) -> int:
     """Count the messages that left with this earlier version of a chat."""
     return _facts(item).get("departed", item.size)

@@ -149,12 +149,16 @@ def replace(
         aside = _set_aside(path)
         move()
         return aside
+    is_copied = False
     with _unchanged(path, expect) as live:
         if live and sound:
             with closing(sqlite.connect(sound, immutable=True)) as saved:
                 if sqlite.pragma(saved, "page_size") == sqlite.pragma(live, "page_size"):
                     saved.backup(live)  # one transaction, and the file keeps its identity
-                    return ""
+                    is_copied = True
+    if is_copied and sound:
+        sqlite.set_last_writer(path, sqlite.last_writer_of(sound))
+        return ""
     aside = _set_aside(path) if live is None else ""
     _drop_sidecars(path)
     move()

@@ -15,6 +15,7 @@ from ark.content.scan import DAMAGED_SUFFIX
 from ark.errors import Busy, LeftAlone, NoRepository, StoreError, Unsupported
 from ark.grouping import grouped
 from ark.hermes import layout
+from ark.hermes.home import Home
 from ark.hermes.instructions import Chats
 from ark.history.chain import History
 from ark.machine import homes
@@ -27,7 +28,7 @@ from ark.repository.model import Problem, Snapshot, encode, within
 from ark.repository.records import Restored, Undone
 from ark.repository.repo import Repository
 from ark.repository.view import View
-from ark.restore.apply import databases, journal, omissions
+from ark.restore.apply import chat_databases, databases, journal, omissions
 from ark.restore.apply.journal import Journal
 from ark.restore.apply.staging import Builder, make_durable
 from ark.restore.apply.steps import Stepper, chats_path, staged_path
@@ -61,7 +62,7 @@ def apply(
         try:
             root.parent.mkdir(parents=True, exist_ok=True)
             disk.private_folder(staging)
-            _stage(history, plan, staging, result, progress)
+            _stage(config.home, history, plan, staging, result, progress)
             with config.home_lock("brain", BRAIN_WAIT_SECONDS):
                 progress.stage("Saving the present state")
                 safety = _save_present(machine, history, plan, result, progress)
@@ -107,7 +108,12 @@ def _finish(opener: Opener) -> Applied | None:
 
 
 def _stage(
-    history: History, plan: RestorePlan, staging: Path, result: Applied, progress: Progress
+    home: Home,
+    history: History,
+    plan: RestorePlan,
+    staging: Path,
+    result: Applied,
+    progress: Progress,
 ) -> None:
     sources = [history.find(source.snapshot) for source in plan.sources]
     view = next((history.view(saved.snapshot) for saved in sources if saved), None)
@@ -125,6 +131,11 @@ def _stage(
             readable = replace(step.node, mode=0o600)
             chats.add(step.place, readable, str(chats_path(staging, step.node)))
     builder.build(progress)
+    if not plan.undoes:  # An undo puts back just what was there.
+        for place, path in builder.databases().items():
+            done = chat_databases.prepare(place, path, builder.files[str(path)], home.path(place))
+            result.notes += done.notes
+            result.problems += done.problems
     chats.build(progress)
     for path, steps in grouped(from_databases, lambda s: chats_path(staging, s.node)).items():
         chats.excerpt(steps, path, progress)
@@ -263,6 +274,7 @@ def _carry_out(
         stepper.sweep(entry.plan)
     stepper.change_files(entry.plan)
     stepper.change_chats(entry.plan)
+    result.notes += chat_databases.expiry_warnings(opener.config.home, entry.plan)
     if stepper.worth_another_try and not last_try:
         result.notes.append("The next `ark` command tries the rest again.")
         return

@@ -114,6 +114,11 @@ class Builder(msgspec.Struct):
             except OSError as error:
                 self._fail(path, error)
 
+    def databases(self) -> dict[str, Path]:
+        """Return the path of each database that was written, by its place."""
+        written = (path for path, node in self.files.items() if node.kind == "database")
+        return {self._places[path]: Path(path) for path in written}
+
     def excerpt(self, steps: Sequence[Chats], path: Path, progress: Progress) -> None:
         """Write the steps' chats, which one saved database holds, as a database of their own."""
         place, node = steps[0].place, steps[0].node

@@ -17,7 +17,7 @@ import msgspec
 from ark import disk
 from ark.content import sparse
 from ark.content.extract import set_metadata
-from ark.errors import Busy, LeftAlone, Unreadable, reason_of
+from ark.errors import Busy, LeftAlone, Unreadable, Unsupported, reason_of
 from ark.grouping import grouped
 from ark.hermes.chat_merge import ChatMerger, open_live, remove_chats
 from ark.hermes.home import Home
@@ -38,8 +38,9 @@ from ark.restore.model import (
     stamp_of,
     unit_of,
 )
+from ark.text import count
 
-_EXPECTED = (OSError, Busy, Unreadable, sqlite3.Error)
+_EXPECTED = (OSError, Busy, Unreadable, Unsupported, sqlite3.Error)
 
 
 def staged_path(staging: Path, place: str) -> Path:
@@ -211,6 +212,13 @@ class Stepper(msgspec.Struct):
                     else:
                         merger.add_from_database(saved, [key for s in group for key in s.ids])
             merger.reattach()
+            for days, group in grouped(steps, lambda step: step.pin_idle_days).items():
+                ids = [key for step in group for key in step.ids]
+                if days is not None and (pinned := merger.pin_idle(ids, days)):
+                    self.notes.append(
+                        f"Pinned {count(pinned, 'chat')} that Hermes would have pruned."
+                        " To let one go: hermes sessions unpin ID"
+                    )
 
 
 def _is_new_folder(step: Step) -> bool:

@@ -48,6 +48,11 @@ class Context(NamedTuple):
     def selective(self) -> bool:
         return bool(self.match or self.pick)
 
+    @property
+    def replaces_whole(self) -> bool:
+        """Whether --exact applies to whole pieces, and not to some of their items."""
+        return self.exact and not self.selector.name and not self.selective
+
     def live_items(self, piece: PieceKey) -> dict[str, Item]:
         return self.bench.live_items(piece)
 

@@ -20,6 +20,7 @@ from ark.history.items import item_arguments
 from ark.repository.model import Item, PieceKey, kind_name_of, profile_of, within
 from ark.restore.apply import documents
 from ark.restore.model import Edit, Line, Put
+from ark.restore.plan import chat_merges
 from ark.restore.plan.context import Context, Merges, Planned, line_for
 from ark.restore.plan.files import file_lines
 from ark.restore.plan.tree_diff import TreePlanner
@@ -75,8 +76,14 @@ def _removal(kind: Kind, live: Item, merging: Merging) -> ItemMerge:
 
 def plan_items(context: Context, trees: TreePlanner, merges: Merges) -> Planned:
     parts = []
-    for piece, chosen in merges.items():
-        live = context.live_items(piece)
+    asked = [context.selector.piece] if context.selector.kind is SESSIONS else []
+    for piece in dict.fromkeys([*merges, *asked]):
+        live, chosen = context.live_items(piece), merges.get(piece, [])
+        if kind_of(piece) is SESSIONS:
+            chosen, said = chat_merges.fit(context, piece, chosen)
+            parts.append(said)
+        if piece not in merges:
+            continue
         if kind_of(piece) is SESSIONS and (whole := whole_database(context, trees, piece, chosen)):
             parts.append(whole)
         else:

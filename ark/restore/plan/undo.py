@@ -11,7 +11,8 @@ from ark.backup.live import Live
 from ark.content import units
 from ark.errors import Damaged, LeftAlone, NotFound, Unreadable
 from ark.grouping import grouped
-from ark.hermes import layout
+from ark.hermes import chat_schema, layout
+from ark.hermes.chat_schema import Obstacle, Operation
 from ark.hermes.home import DEFAULT_PROFILE, folder_of
 from ark.hermes.instructions import Action, Chats, SetEntry
 from ark.hermes.kinds import PROFILES, by_key, document_of, files_piece, split_piece
@@ -138,6 +139,7 @@ class _Undoer:
         self.cleared: set[str] = set()  # where the restore put one type of thing for another
         self.brought: set[str] = set()
         self.chats: dict[PieceKey, tuple[dict[str, Item], set[str]]] = {}
+        self.obstacles: dict[PieceKey, list[Obstacle]] = {}  # to removing that piece's chats
 
     def reverse(self, done: RestorePlan) -> RestorePlan:
         self.plan.selector = done.selector
@@ -151,6 +153,9 @@ class _Undoer:
             grown += [i for i in live.values() if i.key not in sizes and belongs_to_parent(i)]
             # A chat that has gone on needs its compression chain and subagents.
             self.chats[piece] = live, set(by_key(SESSIONS.family(grown, list(live.values()))))
+            place = model.join(folder_of(profile_of(piece)), layout.STATE_DB)
+            found = chat_schema.inspect(self.home, place).obstacles
+            self.obstacles[piece] = chat_schema.against(found, Operation.REMOVE)
         held_back: set[tuple[str, str]] = set()  # entries of items that stay
         reverted = {place: self._reverted_keys(edit) for place, edit in done.edits.items()}
         files = [step for line in done.lines if not line.is_item for step in line.steps]
@@ -204,6 +209,10 @@ class _Undoer:
         for step in reversed(line.steps):
             if isinstance(step, Chats):
                 live, in_use = self.chats[line.piece]
+                if found := self.obstacles[line.piece]:
+                    self._stays(line.piece, line.key, line.name, chat_schema.NOT_UNDERSTOOD)
+                    self.plan.notes.append(f"{show(step.place)} {chat_schema.in_words(found)}.")
+                    return False
                 if line.key not in live:
                     return True
                 if line.extends:

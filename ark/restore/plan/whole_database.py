@@ -35,7 +35,7 @@ def whole_database(
     place = join(folder_of(profile_of(piece)), STATE_DB)
     path, live = context.live.home.path(place), context.live.files.items(piece)
     merges = [m for m in chosen if m.instructions and isinstance(m.instructions[0], Chats)]
-    exact = context.exact and not context.selector.name and not context.selective
+    exact = context.replaces_whole
     damaged = place in context.live.damaged
     missing = not (stamp_of(path) or (0,))[0]
     source: Files | None = context.source
@@ -56,7 +56,10 @@ def whole_database(
     if not (exact or damaged or missing):
         asked = {merge.key for merge in merges}
         held = not live and databases.holder([path])
-        if live or any(i.size and i.key not in asked for i in saved.values()) or held:
+        # Where Hermes has pruned every chat, only a merge keeps it from doing so again.
+        steps = [step for merge in merges for step in merge.instructions if isinstance(step, Chats)]
+        pins = any(step.pin_idle_days is not None for step in steps)
+        if live or any(i.size and i.key not in asked for i in saved.values()) or held or pins:
             return None
     line = Line(piece, "", "replace" if path.exists() else "restore", STATE_DB)
     line.detail = f"whole, with {count(len(saved), 'chat')}"
