@@ -7,6 +7,7 @@ no such message, the file's header names the version of SQLite that last wrote t
 
 from __future__ import annotations
 
+import re
 import sqlite3
 from collections.abc import Iterable
 from functools import cached_property
@@ -23,6 +24,17 @@ _MAJOR, _MINOR, _PATCH = sqlite3.sqlite_version_info
 _OWN_VERSION = _MAJOR * 1_000_000 + _MINOR * 1000 + _PATCH
 
 
+def indexes_messages(connection: sqlite3.Connection, index: str) -> bool:
+    """Whether a trigger feeds the index with messages. Any other may hold a text's only copy."""
+    query = "SELECT sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = 'messages'"
+    named = re.compile(rf"\binto\W+{re.escape(index)}\b", re.IGNORECASE)
+    return any(named.search(sql) for (sql,) in connection.execute(query).fetchall())
+
+
+def trigram_indexes(connection: sqlite3.Connection) -> list[trigrams.TrigramIndex]:
+    return [i for i in trigrams.indexes_in(connection) if indexes_messages(connection, i.name)]
+
+
 def end_backfill(connection: sqlite3.Connection) -> None:
     """Tell Hermes that an index which it had half filled is now complete.
 
@@ -36,7 +48,7 @@ def end_backfill(connection: sqlite3.Connection) -> None:
 class ChatIndexes:
     def __init__(self, connection: sqlite3.Connection, last_writer: int) -> None:
         self._connection, self._last_writer = connection, last_writer
-        self._indexes = trigrams.indexes_in(connection)
+        self._indexes = trigram_indexes(connection)
         self._has_meta = {"key", "value"} <= {*columns(connection, "state_meta")}
         self._rule: AtNul | None = None
 

@@ -19,6 +19,7 @@ from ark.content.stored_database import open_stored
 from ark.errors import Busy, Unsupported
 from ark.hermes import chat_runtime, chat_schema
 from ark.hermes.chat_excerpt import write_excerpt
+from ark.hermes.chat_index import indexes_messages
 from ark.hermes.chat_merge import ChatMerger, open_live, remove_chats
 from ark.hermes.chat_rows import ChatTables, connect
 from ark.repository.model import Problem, show
@@ -93,11 +94,10 @@ def _observe(copy: sqlite3.Connection, chat_id: str) -> dict[str, list[dict[str,
     ids = [message.id for message in tables.messages(chat_id)]
     rows = (tables.message_row(message_id) for message_id in ids)
     # Hermes drops the triggers of an index that it means to rebuild.
-    fed = "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = ? AND instr(sql, ?)"
     indexes = [
         index
         for index in search_indexes(copy)
-        if columns(copy, f"{index}_docsize") and copy.execute(fed, ["messages", index]).fetchall()
+        if columns(copy, f"{index}_docsize") and indexes_messages(copy, index)
     ]
 
     def is_in(index: str, message_id: int) -> object:

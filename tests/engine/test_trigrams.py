@@ -77,7 +77,9 @@ def test_a_whole_database_suits_a_hermes_that_has_another_sqlite_now(scratch, la
     path = scratch.home / "state.db"
     scratch.home.mkdir()
     (scratch.home / "SOUL.md").write_text("You are Juniper.")
-    by_python(path, schema(layout) + add("photo", image("a cat")))
+    notes = "CREATE VIRTUAL TABLE notes USING fts5(body, tokenize = 'trigram');"
+    notes += "INSERT INTO notes VALUES (char(0) || 'only here');"
+    by_python(path, schema(layout) + add("photo", image("a cat")) + notes)
     backup()
     path.unlink()
     owner = partial(by_apsw, path)
@@ -85,6 +87,7 @@ def test_a_whole_database_suits_a_hermes_that_has_another_sqlite_now(scratch, la
         owner(schema(layout))
     call("restore", "sessions", "latest", "--exact", "--yes")
     assert said(owner, "photo")[0].startswith("\0json:")
+    assert owner("SELECT body FROM notes; DROP TABLE notes") == [("\0only here",)]
     require_sound(owner)
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ark import disk
-from ark.content import sqlite, trigrams
+from ark.content import sqlite
 from ark.content.extract import set_metadata
 from ark.content.trigrams import AtNul
 from ark.hermes import chat_expiry, chat_runtime
-from ark.hermes.chat_index import ChatIndexes, end_backfill
+from ark.hermes.chat_index import ChatIndexes, end_backfill, trigram_indexes
 from ark.hermes.chat_rows import highest_message_id, look_at
 from ark.hermes.home import Home, folder_of, split_profile
 from ark.hermes.layout import STATE_DB
@@ -51,7 +51,7 @@ def prepare(place: str, staged: Path, node: Node, live: Path | None = None) -> P
             if "messages_fts" in node.rebuild:
                 end_backfill(saved)
             rule = _new_rule(live, saved, last_writer) if live else None
-            for index in trigrams.indexes_in(saved):
+            for index in trigram_indexes(saved):
                 if index.has_own_rows or rule:
                     index.index_all_as(rule, keep_nul=False)
     except sqlite3.Error as error:
