@@ -15,10 +15,26 @@ from ark.errors import Busy
 
 TEMPORARY_PREFIX = ".ark-tmp-"
 O_BINARY: int = getattr(os, "O_BINARY", 0)
+# Some FUSE and network mounts answer a flush with one of these.
+_UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY)
 
 
 def temporary_beside(path: Path) -> Path:
     return path.with_name(TEMPORARY_PREFIX + os.urandom(8).hex())
+
+
+def sync_file(descriptor: int) -> None:
+    """On macOS, fsync leaves the data in the drive's cache, where a power cut loses it."""
+    if sys.platform == "darwin":
+        import fcntl
+
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+    os.fsync(descriptor)
 
 
 def sync_folder(folder: Path) -> None:
@@ -30,9 +46,9 @@ def sync_folder(folder: Path) -> None:
     except PermissionError:  # A drop folder may be written, but not opened.
         return
     try:
-        os.fsync(descriptor)
+        sync_file(descriptor)
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some FUSE and network mounts
+        if error.errno not in _UNSUPPORTED:
             raise
     finally:
         os.close(descriptor)
@@ -48,7 +64,7 @@ def new_file(path: Path, mode: int = 0o600, *, durable: bool = True) -> Iterator
             yield file
             file.flush()
             if durable:
-                os.fsync(file.fileno())
+                sync_file(file.fileno())
         if mode != 0o600:
             os.chmod(temporary, mode)
         os.replace(temporary, path)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from ark import disk
 from ark.content import units
 from ark.content.extract import extract, set_metadata
 from ark.content.sqlite import code_of
@@ -157,6 +158,6 @@ def make_durable(folder: Path, paths: Mapping[str, Node]) -> None:
         except PermissionError:
             continue  # it was saved with a mode that lets nobody open it
         try:
-            os.fsync(descriptor)
+            disk.sync_file(descriptor)
         finally:
             os.close(descriptor)

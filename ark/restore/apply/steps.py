@@ -252,7 +252,7 @@ def _copy_across(staged: Path, path: Path) -> None:
             os.chmod(target, 0o600)
             sparse.copy(reading, writing)
             writing.flush()
-            os.fsync(writing.fileno())
+            disk.sync_file(writing.fileno())
         shutil.copystat(source, target)
 
     try:
