@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import click
+from msgspec.structs import asdict
 
 from ark.cli.common import PROBLEMS, Run, command, yes_option
 from ark.cli.render.output import Output
@@ -12,7 +11,7 @@ from ark.errors import UsageError
 from ark.grouping import grouped
 from ark.machine.copy import remote_option
 from ark.repository import model
-from ark.results import ProblemResult
+from ark.results import AffectedSnapshot, DamagedObject, DamageResult, ProblemResult, VerifyResult
 from ark.text import count, iso, size, some
 from ark.verify.inspection import Damage
 from ark.verify.run import verify
@@ -32,8 +31,8 @@ def verify_command(run: Run, quick: bool, rolling: bool, drill: bool) -> int:
     with out.progress() as progress:
         report = verify(run.copy(), progress, quick=quick, rolling=rolling)
     found, mode = report.findings, "quick" if quick else "rolling" if rolling else "full"
-    about = {"remote": run.remote, "url": report.url, "mode": mode, "read_bytes": report.read_bytes}
-    out.result(about | _findings_json(found))
+    damage, url, read = asdict(_damage_result(found)), report.url, report.read_bytes
+    out.result(VerifyResult(**damage, remote=run.remote, url=url, mode=mode, read_bytes=read))
     if report.findings.summary:
         out.line(("Damage ", "bad"), f"in {report.url}: {report.findings.summary}.")
         _show_findings(out, found)
@@ -50,26 +49,21 @@ def verify_command(run: Run, quick: bool, rolling: bool, drill: bool) -> int:
     return 0
 
 
-def _findings_json(found: Damage) -> dict[str, Any]:
-    return {
-        "ok": not found.summary,
-        "damage": found.summary or None,
-        "snapshots": found.snapshots,
-        "chunks": found.chunks,
-        "lost_chunks": len(found.lost_chunks),
-        "objects": [{"name": name, "message": why} for name, why in found.objects.items()],
-        "affected": [
-            {
-                "snapshot": harm.snapshot.id,
-                "time": iso(harm.snapshot.time),
-                "home": harm.snapshot.home_name,
-                "pieces": harm.pieces,
-                "paths": [model.show(place) for place in sorted(harm.places)],
-            }
-            for harm in found.impacts
-        ],
-        "missing_snapshots": found.missing_snapshots,
-    }
+def _damage_result(found: Damage) -> DamageResult:
+    objects = [DamagedObject(*row) for row in found.objects.items()]
+    affected = [
+        AffectedSnapshot(
+            snapshot=harm.snapshot.id,
+            time=iso(harm.snapshot.time),
+            home=harm.snapshot.home_name,
+            pieces=list(harm.pieces),
+            paths=[model.show(place) for place in sorted(harm.places)],
+        )
+        for harm in found.impacts
+    ]
+    verdict = not found.summary, found.summary or None
+    counts = found.snapshots, found.chunks, len(found.lost_chunks)
+    return DamageResult(*verdict, *counts, objects, affected, found.missing_snapshots)
 
 
 def _show_findings(out: Output, found: Damage) -> None:
@@ -159,7 +153,7 @@ def repair_command(run: Run, remote: str | None, write_off: bool, yes: bool) -> 
     _advise(run, left)
     about = {"remote": remote, "url": done.url, "found": done.found.summary or None}
     more = {"mended": dict(mended), "from_home": done.from_home, "unreachable": done.unreachable}
-    out.result(about | more | _findings_json(left))
+    out.result(about, more, _damage_result(left))
     return PROBLEMS if left.summary else 0
 
 
