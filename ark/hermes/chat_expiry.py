@@ -7,7 +7,7 @@ import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ark.content.sqlite import columns
 from ark.hermes import yamlfile
@@ -27,17 +27,24 @@ class Expiry(NamedTuple):
         return max(self.days - MARGIN_DAYS, 0)
 
 
+def _settings(config: object) -> dict[str, Any]:
+    settings = config.get("sessions") if isinstance(config, dict) else None
+    return settings if isinstance(settings, dict) else {}
+
+
+def retention_days(config: object) -> int:
+    """`config` is a loaded config.yaml. With a negative number, Hermes prunes nothing."""
+    with suppress(ValueError, TypeError, OverflowError, KeyError):
+        return min(int(_settings(config)["retention_days"]), 10**6)
+    return DEFAULT_RETENTION_DAYS
+
+
 def expiry_in(config: bytes) -> Expiry | None:
     """Read a profile's config.yaml. None means that it switches pruning off."""
-    settings = {}
+    loaded = None
     with suppress(Unparsable):
         loaded = yamlfile.load(config)
-        if isinstance(loaded, dict) and isinstance(loaded.get("sessions"), dict):
-            settings = loaded["sessions"]
-    try:
-        days = min(int(settings.get("retention_days", DEFAULT_RETENTION_DAYS)), 10**6)
-    except (ValueError, TypeError, OverflowError):
-        days = DEFAULT_RETENTION_DAYS
+    settings, days = _settings(loaded), retention_days(loaded)
     if not settings.get("auto_prune", True) or days < 0:
         return None
     return Expiry(days, "auto_prune" in settings)

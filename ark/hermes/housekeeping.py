@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from ark.errors import Damaged
-from ark.hermes import migrations, yamlfile
+from ark.hermes import chat_expiry, migrations, yamlfile
 from ark.hermes.documents import Unparsable, load_json
 from ark.hermes.home import DEFAULT_PROFILE, Home, folder_of
 from ark.hermes.kinds.bookkeeping import BUNDLED_FILE, NameLines
@@ -25,7 +25,6 @@ from ark.text import decode
 
 CURATOR_FILE = "skills/.curator_state"
 CURATOR_MARGIN_SECONDS = 120  # The curator records how long a pass took only when it has ended.
-DEFAULT_RETENTION_DAYS = 90
 
 
 def _mapping(value: object) -> dict[Any, Any]:
@@ -72,11 +71,8 @@ class _Records:
 
     @property
     def retention_days(self) -> int:
-        settings = _mapping(_mapping(self.config).get("sessions"))
-        with suppress(ValueError, TypeError, OverflowError, KeyError):
-            if (days := int(settings["retention_days"])) >= 0:
-                return days
-        return DEFAULT_RETENTION_DAYS
+        days = chat_expiry.retention_days(self.config)
+        return days if days >= 0 else chat_expiry.DEFAULT_RETENTION_DAYS
 
 
 class Housekeeping:

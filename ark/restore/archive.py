@@ -20,6 +20,7 @@ from ark.hermes.kinds import document_at
 from ark.progress import SILENT, Progress
 from ark.repository.model import Node, Problem, show
 from ark.repository.view import View
+from ark.restore.apply import chat_databases
 from ark.restore.target import external_place
 from ark.text import local_time
 
@@ -105,6 +106,9 @@ def _write_batch(
                 raise error
             result.problems.append(Problem(place, f"is left out: {error}"))
             continue
+        prepared = chat_databases.prepare(place, Path(paths[place]), node)
+        result.warnings += prepared.notes
+        result.problems += prepared.problems
         seconds = min(max(node.mtime_ns // 10**9, _ZIP_YEARS[0]), _ZIP_YEARS[1])
         info = zipfile.ZipInfo(external_place(place), time.localtime(seconds)[:6])
         info.external_attr = (stat.S_IFREG | node.mode & 0o777) << 16

@@ -18,6 +18,7 @@ from ark.history.items import find_items
 from ark.progress import SILENT, Progress
 from ark.repository.model import Node, Problem, outermost, within
 from ark.repository.view import View
+from ark.restore.apply import chat_databases
 from ark.restore.apply.staging import Builder
 from ark.text import from_os
 
@@ -109,6 +110,10 @@ def write_places(
         builder.add(place, node.content if place in view.roots else node, str(path), into=not place)
         tops += [(path, node.content)] if node.content.kind == "folder" and place else []
     builder.build(progress)
+    for place, path in (
+        builder.databases().items() if selector.is_whole and not with_waiting else ()
+    ):
+        problems += chat_databases.prepare(place, path, builder.files[str(path)]).problems
     for path, node in tops:
         if path.is_dir() and not path.is_symlink():
             set_metadata(str(path), node)

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from ark.content import files, sidecars
 from ark.copies.copy_status import CopyStatus, copies
-from ark.hermes import brain
+from ark.hermes import brain, chat_schema
 from ark.hermes.home import Home
+from ark.hermes.selector import restore_command
 from ark.machine import keyring, settings
 from ark.machine.config import Config
 from ark.machine.copy import remote_option
@@ -270,6 +271,10 @@ def _of_content(found: Survey) -> Iterator[Finding]:
         yield _told("left-out", text)
     if meant:
         yield _warning("excluded", f"Backups leave out {some(meant)}, as `exclude` asks.")
+    for place, obstacles, _ in found.unmergeable:
+        whole = restore_command(f"file:{show(place)}", "SNAPSHOT")
+        text = f"{show(place)} {chat_schema.in_words(obstacles)}. It is saved whole, and comes back"
+        yield _warning(f"unmergeable {place}", f"{text} whole with: {whole}")
 
 
 def _never_saved(places: list[str]) -> str:

@@ -59,6 +59,7 @@ class Status(Outlook, frozen=True, kw_only=True):
     shared_chats: str
     plugin: dict[str, PluginState]
     hermes: HermesVersion
+    unmergeable: dict[str, list[dict[str, object]]]  # the obstacles in each chat database
 
 
 def outlook(machine: Machine) -> tuple[Outlook, str]:
@@ -129,6 +130,10 @@ def status_of(machine: Machine, health: Health, alerts: list[Alert]) -> Status:
         shared_chats=config.settings.shared_chats,
         plugin=plugin_setup.state(config.home) if has_home else {},
         hermes=HermesVersion(version or None, bool(how_tested(version))),
+        unmergeable={
+            show(each.place): [obstacle._asdict() for obstacle in each.obstacles]
+            for each in found.unmergeable
+        },
     )
 
 

@@ -12,6 +12,7 @@ import msgspec
 
 from ark.copies import copy_status, expected_objects
 from ark.errors import ArkError, Damaged, Forbidden, NoRepository, Unreachable, UsageError, WrongKey
+from ark.hermes import chat_schema
 from ark.hermes.home import Home
 from ark.hermes.rules import HomeRules
 from ark.history.alerts import open_notices
@@ -73,6 +74,7 @@ class Survey(msgspec.Struct):
     lacks_keys: bool = False  # only this machine's key file still opens the repository
     dead_links: list[str] = []  # chats or brain, with nothing behind them
     left_out: list[omitted.LeftOut] = []
+    unmergeable: list[chat_schema.Inspected] = []  # chat databases that Ark does not understand
     gaps: Gaps = msgspec.field(default_factory=Gaps)
     looks: dict[str, Look] = {}  # at each folder remote
 
@@ -117,6 +119,7 @@ def survey(machine: Machine, *, offline: bool = False) -> Survey:
     if not found.offline:
         found.missing = copy_status.missing_snapshots(Copy(machine.opener), repository)
         found.lacks_keys = not expected_objects.has_a_key(repository)
+    found.unmergeable = chat_schema.unmergeable(config.home)
     found.left_out = omitted.left_out(machine.config, found.runs)
     found.gaps = gaps.load(machine.config.folder, identity.id) if identity else Gaps()
     if history := _history(machine, repository, identity):

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import zipfile
 from contextlib import closing
 
 import pytest
@@ -160,6 +161,17 @@ def test_waiting_prompts_do_not_come_back_with_a_whole_database(home, words):
     ends = sql(home, "SELECT status, outcome FROM session_admissions ORDER BY seq")
     assert ends == [("terminal", None)] * 2 + [("terminal", "cancelled")] * 2
     assert set(actions(undo()).values()) <= {"replace", "remove"}
+
+
+def test_waiting_prompts_reach_neither_a_zip_nor_a_home_in_another_folder(home, tmp_path):
+    submit(home, "waiting", "queued")
+    backup()
+    call("restore", "all", "--target", tmp_path / "folder")
+    call("export", tmp_path / "home.zip")
+    with zipfile.ZipFile(tmp_path / "home.zip") as archive:
+        archive.extract("state.db", tmp_path / "unzipped")
+    for copy in (tmp_path / "folder", tmp_path / "unzipped"):
+        assert sql(copy, "SELECT DISTINCT status FROM session_admissions") == [("terminal",)]
 
 
 def test_erasing_a_chat_takes_its_prompts_results_and_receipts(home):

@@ -103,6 +103,10 @@ def test_the_plan_refuses_the_merge_and_its_command_brings_everything_back(home)
     backup()
     chats, parts = get_chats(home), sql(home, "SELECT * FROM parts")
     assert "the table parts" in call("verify", "--drill").stderr
+    status = call("status", "--json").json
+    obstacle = {"kind": "table", "name": "parts", "blocks": list(ALL)}
+    assert status["unmergeable"] == {"state.db": [obstacle]}
+    assert any("ark restore file:state.db" in warning for warning in status["warnings"])
     change(home, "DELETE FROM parts; DELETE FROM messages; DELETE FROM sessions;")
     assert backup()
     before = (home / "state.db").read_bytes()

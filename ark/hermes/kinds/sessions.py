@@ -150,13 +150,8 @@ class Sessions(Kind):
             yield pair if pair.item.size else replace(pair, fate="")
 
     def grade(self, pairs: Sequence[Pair], scene: Scene) -> Sequence[Change]:
-        """People delete a chat now and then, so only many chats or messages are an alert.
-
-        Hermes prunes old chats each day, if it is told to. That counts only when most of them go.
-        """
+        """People delete a chat now and then, so only many chats or messages are an alert."""
         lost = [pair for pair in pairs if pair.fate]
-        if 2 * len(lost) < len(scene.before):
-            lost = [pair for pair in lost if pair.cause.by != "hermes"]
         gone = [pair.item for pair in lost if pair.new is None]
         today = [c for c in scene.earlier() if scene.now - c.time <= DAY] if gone else []
         today = [change for change in today if change.cause.by != "hermes"]
