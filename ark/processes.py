@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from ark import debug
 from ark.text import decode
@@ -67,6 +68,39 @@ def run_in_shell(line: str) -> Finished:
     """Run a command line that the user wrote. The command may prompt on the terminal."""
     done = subprocess.run(line, shell=True, stdout=subprocess.PIPE, check=False)
     return Finished(done.returncode, done.stdout, b"")
+
+
+@contextmanager
+def unattended_shell(
+    line: str, environment: Mapping[str, str], folder: Path, errors: IO[bytes]
+) -> Iterator[Child]:
+    """Run a command line that the user wrote, with no terminal at which it could wait for input.
+
+    If it still runs when the block is left, it is killed with all that it has started.
+    """
+    import psutil
+
+    with subprocess.Popen(
+        line,
+        shell=True,
+        env=environment,
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=errors,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    ) as child:
+        try:
+            yield child
+        finally:
+            started: list[psutil.Process] = []
+            with suppress(psutil.Error):
+                started += () if ends_within(child, 0) else psutil.Process(child.pid).children(True)
+            child.kill()
+            for process in started:
+                with suppress(psutil.Error):
+                    process.kill()
 
 
 def ends_within(child: Child, seconds: float) -> bool:

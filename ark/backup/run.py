@@ -39,6 +39,8 @@ from ark.text import DAY, inert, local_time
 
 MAX_LABEL_CHARACTERS = 200
 BRAIN_WAIT_SECONDS = 600
+BACKUP_WAIT_SECONDS = DAY / 4
+COMMAND_FAILED = "The before_backup command failed, so what it writes may be old or incomplete."
 
 
 class BackupOptions(msgspec.Struct, frozen=True):
@@ -91,6 +93,7 @@ def _backup(machine: Machine, options: BackupOptions, progress: Progress) -> Bac
     repository = first_use.open_for_backup(machine)
     identity = first_use.register(machine, repository)
     stored_before = repository.stored_bytes
+    problems = [] if options.checkpoint else _run_command(machine, repository, identity, progress)
     attempt = partial(_BackupRun, machine, repository, identity, options, progress)
     try:
         outcome = attempt().run(options.checkpoint)
@@ -112,11 +115,29 @@ def _backup(machine: Machine, options: BackupOptions, progress: Progress) -> Bac
         Problem("", f"{name} in the repository cannot be read. Run: ark verify")
         for name in repository.unreadable
     ]
-    outcome.problems += [Problem("", trouble) for trouble in machine.keeper.troubles()]
+    outcome.problems += [Problem("", each) for each in (*problems, *machine.keeper.troubles())]
     outcome.warnings += [*machine.news, *filter(None, [machine.keeper.deletion()])]
     changed, alerts = not outcome.unchanged, len(outcome.alerts)
     debug.log("backup", snapshot=outcome.snapshot.id, changed=changed, alerts=alerts)
     return outcome
+
+
+def _run_command(
+    machine: Machine, repository: Repository, identity: homes.Identity, progress: Progress
+) -> list[str]:
+    """Run `before_backup`. Its failure is a problem of this backup, which goes on."""
+    config = machine.config
+    if not config.settings.before_backup:
+        return []
+    from ark.backup.before_backup import run_before_backup
+
+    # The lock keeps a second backup from reading or rewriting the dump while it is half written.
+    with config.home_lock("backup", BACKUP_WAIT_SECONDS):
+        error = run_before_backup(config, progress)
+    with homes.edit_runs(config.folder, identity.id, repository.key.repository_id) as runs:
+        runs.command_failing_since = (runs.command_failing_since or config.now()) if error else 0.0
+        runs.command_error = inert(error)
+    return [f"{COMMAND_FAILED} {error}"] if error else []
 
 
 def _note_failure(machine: Machine, error: Exception) -> None:
@@ -146,7 +167,7 @@ class _BackupRun(msgspec.Struct, dict=True):
 
     def run(self, checkpoint: bool) -> BackedUp:
         with ExitStack() as stack:
-            lock = ("brain", BRAIN_WAIT_SECONDS) if checkpoint else ("backup", DAY / 4)
+            lock = ("brain", BRAIN_WAIT_SECONDS) if checkpoint else ("backup", BACKUP_WAIT_SECONDS)
             stack.enter_context(self.config.home_lock(*lock))
             writer = stack.enter_context(ChunkWriter(self.repository))
             history = self._history()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -20,6 +20,7 @@ from ark.hermes.kinds.entries import EntryKind
 from ark.hermes.kinds.files import NodeKind
 from ark.history.pages import PageWriter
 from ark.history.plain_files import were_empty
+from ark.machine.settings import SAVED_COMMAND
 from ark.repository.model import (
     Change,
     Item,
@@ -60,6 +61,7 @@ class SnapshotEraser:
             lost={piece: block for piece, (block, _) in lost.items() if block},
             counts={piece: n for piece, n in counts.items() if manifest[piece][0]},
             history=tuple(chunk for index in old.history for chunk in self._index(index)),
+            settings=self._settings(old.settings),
             rows=self._by_place(old.rows),
             carried=self._by_place(old.carried),
             scope=old.scope and self._places(old.scope),
@@ -75,6 +77,13 @@ class SnapshotEraser:
             self.found.snapshots.add(old.id)
             self.found.homes.add(old.home)
         return new
+
+    def _settings(self, old: dict[str, Any]) -> dict[str, Any]:
+        """Of Ark's own settings, only the `before_backup` command is free text."""
+        if not (self._subject.is_text and SAVED_COMMAND in old):
+            return old
+        command = {name: self.mentions.masked(text) for name, text in old[SAVED_COMMAND].items()}
+        return old | {SAVED_COMMAND: command}
 
     def _by_place(self, values: Mapping[str, T]) -> dict[str, T]:
         staying = (place for place in values if not self._subject.removes(place))

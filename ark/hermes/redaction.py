@@ -50,6 +50,10 @@ def secret_spans(text: str) -> Iterator[tuple[int, int]]:
         yield found.end(found.lastindex) if found.lastindex else found.start(), found.end()
 
 
+def hide_secrets(text: str) -> str:
+    return _SECRET.sub(lambda found: "".join(filter(None, found.groups())) + HIDDEN, text)
+
+
 class Redactor:
     """Call it with a text. `has_hidden` says whether any call took something out."""
 
@@ -61,7 +65,7 @@ class Redactor:
         masked = text
         for secret in self._known:
             masked = masked.replace(secret, HIDDEN)
-        masked = _SECRET.sub(lambda found: "".join(filter(None, found.groups())) + HIDDEN, masked)
+        masked = hide_secrets(masked)
         self.has_hidden |= masked != text
         return masked
 

@@ -25,6 +25,7 @@ from ark.machine.settings import (
     SearchIndex,
     Settings,
     SharedChats,
+    before_backup_seconds,
     history_span,
 )
 from ark.store.address import parse_endpoint, parse_url
@@ -136,7 +137,7 @@ def _section(values: dict[str, Any], kind: type[msgspec.Struct], prefix: str) ->
             plain[name] = [value] if value else []
         elif name in _CHOICES:
             plain[name] = _choice(name, value, prefix + name)
-        elif name in ("within", "history") and type(value) is int:
+        elif name in ("within", "history", "before_backup_timeout") and type(value) is int:
             plain[name] = str(value)
         elif name == "bandwidth_limit" and value == 0:
             plain[name] = ""
@@ -182,6 +183,9 @@ def _checked(settings: Settings) -> Settings:
     if not policy.within_seconds and not any(msgspec.structs.astuple(policy)[1:-1]):
         raise UsageError("This retention policy would keep nothing. Raise one of its numbers.")
     history_span(settings.history)
+    before_backup_seconds(settings.before_backup_timeout)
+    if "\0" in settings.before_backup:
+        raise UsageError("before_backup holds a NUL character, which no command can.")
     parse_every(settings.every)
     if settings.cron:
         parse_cron(settings.cron)

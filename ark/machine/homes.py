@@ -37,6 +37,8 @@ class Runs(msgspec.Struct):
     skipped: dict[str, str] = {}
     not_covered: dict[str, str] = {}
     not_merged: list[str] = []  # a sentence for each brain file in a format that Ark does not know
+    command_error: str = ""  # why `before_backup` failed at the last full backup, if it did
+    command_failing_since: float = 0.0
     error: str = ""  # why the last run failed, if it did
     failures: int = 0  # in a row
     excluded: list[str] | None = None  # those of the skipped that a pattern of `exclude` matched

@@ -31,7 +31,7 @@ _OF_THE_MAIN_REPOSITORY = ("endpoint", "region", "addressing", "lock_days", "no_
 # lines may be deleted freely. A shorter retention has a confirmation of its own, in prune.
 _GUARDED = {
     *("repository", *_OF_THE_MAIN_REPOSITORY, "remotes", "homes"),
-    *("exclude", "include", "secrets", "notify", "heartbeat_url", "shared_chats"),
+    *("exclude", "include", "secrets", "before_backup", "notify", "heartbeat_url", "shared_chats"),
 }
 
 

@@ -28,6 +28,8 @@ ENVIRONMENT = {
     "region": "ARK_S3_REGION",
     "search_index": "ARK_SEARCH_INDEX",
 }
+COMMAND_SETTINGS = ("before_backup", "before_backup_timeout")
+SAVED_COMMAND = "command"  # A snapshot keeps those two under this name, which no setting has.
 UNLIMITED_WORDS = ("-1", "unlimited", "forever")
 
 
@@ -52,6 +54,15 @@ def history_cutoff(value: str, now: float) -> float | None:
     """Return the time before which changes may expire, or None if all are kept."""
     cutoff = history_span(value).before(now)
     return cutoff if cutoff > 0 else None
+
+
+def before_backup_seconds(text: str) -> float:
+    span = parse_span(text)
+    if span is None or not 1 <= span.average_seconds <= DAY / 8:
+        raise UsageError(
+            f'before_backup_timeout is "{text}", not a time from 1s to 3h, such as 90s or 10m.'
+        )
+    return span.average_seconds
 
 
 class Policy(msgspec.Struct, frozen=True):
@@ -119,6 +130,8 @@ class Settings(msgspec.Struct, frozen=True):
     include: tuple[str, ...] = ()
     secrets: bool = True
     search_index: SearchIndex = "store"
+    before_backup: str = ""
+    before_backup_timeout: str = "10m"
     retention: Policy = Policy()
     history: str = DEFAULT_HISTORY
 
@@ -144,6 +157,9 @@ class Settings(msgspec.Struct, frozen=True):
         del saved["retention"]["history"]
         if self.history != DEFAULT_HISTORY:
             saved["history"] = self.history
+        # A command may hold a password. Nothing but the user's consent may ever put it into force.
+        if self.before_backup and self.secrets:
+            saved[SAVED_COMMAND] = {name: getattr(self, name) for name in COMMAND_SETTINGS}
         return saved
 
     def main_as_remote(self, url: str) -> Remote:

@@ -9,16 +9,16 @@ import msgspec
 from msgspec.structs import replace
 
 from ark.copies import remotes
-from ark.errors import ArkError, NotFound, Unreadable, Unsupported
+from ark.errors import ArkError, NotFound, Unreadable, Unsupported, UsageError
 from ark.history.chain import History
 from ark.history.choose import choose_home, history_in
 from ark.history.restored import RECOVERY
-from ark.machine import gaps, homes, settings
+from ark.machine import config_file, gaps, homes, settings
 from ark.machine.config import Config, address
 from ark.machine.folder import ArkFolder
 from ark.machine.gaps import UnfinishedRecovery
 from ark.machine.machine import Machine
-from ark.machine.settings import Remote, Settings
+from ark.machine.settings import COMMAND_SETTINGS, SAVED_COMMAND, Remote, Settings
 from ark.onboard import joining, mending, unfinished
 from ark.onboard.joining import Aside
 from ark.progress import Progress
@@ -190,6 +190,21 @@ def carry_out(
         if name != done.remote_name
     ]
     return done
+
+
+def saved_command(config: Config, snapshot: Snapshot) -> dict[str, str]:
+    """Return the snapshot's valid `before_backup` settings, unless this machine has its own."""
+    with suppress(KeyError, TypeError, UsageError):
+        saved = {name: snapshot.settings[SAVED_COMMAND][name] for name in COMMAND_SETTINGS}
+        checked = config_file.check(saved, config.folder.config_file)
+        if checked.before_backup and not config.settings.before_backup:
+            return {name: getattr(checked, name) for name in COMMAND_SETTINGS}
+    return {}
+
+
+def take_command(machine: Machine, command: dict[str, str]) -> None:
+    """Call this only once the user has seen the command and agreed to it."""
+    _set(machine, dict(command))
 
 
 def _note(folder: ArkFolder, recovery: Recovery, attempt: UnfinishedRecovery | None) -> None:

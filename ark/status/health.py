@@ -228,6 +228,10 @@ def _of_age(found: Survey, scheduler: Scheduler, now: float) -> Iterator[Finding
         yield Finding("stale", text, tell="" if waking else text)
     elif last > now + HOUR:
         yield _warning("clock", f"The last backup is dated {local_time(last)}. Check the clock.")
+    if (since := found.runs.command_failing_since) and found.has_command:
+        text = f"The before_backup command has failed since {local_time(since)}."
+        old = is_stale(since) and not is_stale(last)
+        yield Finding("command", f"{text} {found.runs.command_error}", old, tell=text * old)
     carried = found.head.carried if found.head else {}
     unsaved = set(found.unsaved)
     if times := {place: time for place, time in carried.items() if place and place not in unsaved}:

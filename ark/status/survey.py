@@ -72,6 +72,7 @@ class Survey(msgspec.Struct):
     lacks_data: bool = False  # the repository has lost some of what `head` needs
     unsaved: list[str] = []  # places that no backup could read yet
     lacks_keys: bool = False  # only this machine's key file still opens the repository
+    has_command: bool = False  # `before_backup` is set
     dead_links: list[str] = []  # chats or brain, with nothing behind them
     left_out: list[omitted.LeftOut] = []
     unmergeable: list[chat_schema.Inspected] = []  # chat databases that Ark does not understand
@@ -119,6 +120,7 @@ def survey(machine: Machine, *, offline: bool = False) -> Survey:
     if not found.offline:
         found.missing = copy_status.missing_snapshots(Copy(machine.opener), repository)
         found.lacks_keys = not expected_objects.has_a_key(repository)
+    found.has_command = bool(config.settings.before_backup)
     found.unmergeable = chat_schema.unmergeable(config.home)
     found.left_out = omitted.left_out(machine.config, found.runs)
     found.gaps = gaps.load(machine.config.folder, identity.id) if identity else Gaps()

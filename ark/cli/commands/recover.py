@@ -91,6 +91,7 @@ def recover_command(run: Run, lock_days: int | None, yes: bool, **where: Any) ->
             places = list(dict.fromkeys(old.place for old in rest))
             out.line(f"  and {len(rest):,} more (--json lists all), in {some(places, 8)}")
     out.warn(*(*done.troubles, *warnings))
+    offered = _offer_command(run, recover.saved_command(run.machine.config, chosen), yes)
     named = run.config.overrides.home
     option = "" if named == Overrides.read().home else f" --home {shlex.quote(named)}"
     verdict = show_verdict(run)
@@ -114,10 +115,30 @@ def recover_command(run: Run, lock_days: int | None, yes: bool, **where: Any) ->
             + [ProblemResult(recovery.remote.url, text) for text in done.troubles],
             "notes": [*recovery.chosen.notes, *done.notes],
             "warnings": warnings,
+            "before_backup": offered,
         },
         verdict,
     )
     return PROBLEMS if done.problems or unread or done.troubles else 0
+
+
+def _offer_command(run: Run, saved: dict[str, str], yes: bool) -> str | None:
+    """Whoever could write a snapshot could have chosen this command, so --yes does not take it.
+
+    The question comes after the first backup, in which the command would have replaced the
+    recovered dump with one of this machine's empty database. Returns a command that was not taken.
+    """
+    if not saved:
+        return None
+    out, command = run.out, saved["before_backup"]
+    out.line(("The old machine ran this command before each backup:", "warn"))
+    out.line("  ", (command, "command"))
+    out.line("Load what it dumped into your database first, or its next run replaces that dump.")
+    if out.interactive and not yes and out.agrees("Run it before each backup here too?"):
+        recover.take_command(run.machine, saved)
+        return None
+    out.line(f"It is not run here. To run it, set before_backup in {run.config.folder.config_file}")
+    return command
 
 
 def _find(
