@@ -47,6 +47,22 @@ def start(
     )
 
 
+def start_tied(command: Sequence[str], environment: Mapping[str, str]) -> Child:
+    """Start a helper that ends with its input, which the system closes however Ark ends.
+
+    It is kept from the terminal, so that it still serves Ark's tidying up after Ctrl-C.
+    """
+    return subprocess.Popen(
+        command,
+        env=environment,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    )
+
+
 def run(
     command: Sequence[str],
     environment: Mapping[str, str] | None = None,

@@ -27,7 +27,7 @@ PROBLEMS = 3  # the exit code for "finished with problems"
 
 _SETTINGS = {
     "home": ("DIR", "The Hermes home. [HERMES_HOME]"),
-    "repository": ("URL", "A folder or s3://bucket/prefix. [ARK_REPOSITORY]"),
+    "repository": ("URL", "A folder, or an address as for a remote. [ARK_REPOSITORY]"),
     "endpoint": ("URL", "For S3-compatible storage. [ARK_S3_ENDPOINT]"),
     "region": ("NAME", "The storage's region. [ARK_S3_REGION]"),
 }

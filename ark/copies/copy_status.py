@@ -22,6 +22,7 @@ class CopyRecord(msgspec.Struct):
     error: str = ""  # why the last push or lock extension failed
     sequences: dict[str, int] = {}  # by writer: its newest snapshot that the copy holds
     locked_until: float | None = None  # the earliest end of a lock on what the copy needs
+    folder: str = ""  # the folder on this machine that its address stands for, if any
     # By mark: what each erase was of, which has not been carried out there.
     unerased: dict[str, str] = {}
 
@@ -44,7 +45,7 @@ class CopyStatus(CopyRecord, kw_only=True):
 
     @property
     def is_bucket(self) -> bool:
-        return not traits(self.url).on_disk
+        return not (traits(self.url).on_disk or self.folder)
 
     @property
     def unerased_note(self) -> str:
@@ -91,7 +92,7 @@ def copies(opener: Opener) -> list[CopyStatus]:
             state.locked_until, state.error = None, state.error if name else ""
         if not name and opener.config.settings.remotes:
             state.drill_error = ""  # No drill reads the main repository now, so none could pass.
-        same_disk = name is not None and shares_a_disk(opener.config, location.url)
+        same_disk = name is not None and shares_a_disk(opener.config, state.folder or location.url)
         fields, url = msgspec.structs.asdict(state), location.url
         found.append(CopyStatus(**fields, name=name, url=url, behind=behind, same_disk=same_disk))
     return found

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from ark.copies import copy_status
 from ark.copies.transfer import copy_keys
 from ark.errors import ArkError, Damaged, Forbidden, NoRepository, Unsupported, UsageError
 from ark.machine import config_file, first_use, keyring
@@ -22,7 +23,7 @@ from ark.repository.repo import Repository, list_repository
 from ark.store.address import check_endpoint, parse_url
 from ark.store.base import Location, Stat, Store
 from ark.store.probing import Abilities, probe
-from ark.store.registry import backend, traits
+from ark.store.registry import backend, open_store, traits
 
 # Under these, a folder that is not there is a drive that is not plugged in.
 _MOUNT_FOLDERS = ("/media", "/mnt", "/run/media", "/Volumes")
@@ -44,6 +45,7 @@ def add_remote(
     location = machine.config.locate(remote, credentials)
     store = machine.opener.open_store(location)
     listing = listing_or_nothing(store)
+    folder = checked_folder_here(machine.config, location)
     joined = name in machine.config.settings.remotes and machine.opener.known_id(location)
     if joined and not listing:
         raise vanished(name, location)
@@ -53,6 +55,9 @@ def add_remote(
     key = _join(machine.opener, store, listing) if listing else _start(machine, store)
     if credentials and traits(location.url).has_login:
         keyring.save_credentials(machine.config.folder, remote, credentials)
+    if traits(location.url).has_password:
+        login = location.user or "", location.password or ""
+        keyring.save_credentials(machine.config.folder, remote, login)
     machine.opener.remember(location, key)
     defaults = msgspec.structs.asdict(Remote(""))
     fields = {k: v for k, v in msgspec.structs.asdict(remote).items() if v != defaults[k]}
@@ -62,6 +67,9 @@ def add_remote(
             remotes[name] = fields
     if not listing:
         Copy(machine.opener, name).forget_state(key.repository_id)
+    if folder:
+        with copy_status.edit(Copy(machine.opener, name), key.repository_id) as state:
+            state.folder = folder
     return not listing
 
 
@@ -96,6 +104,13 @@ def _real_address(location: Location) -> str:
     return os.path.realpath(location.url) if traits(location.url).on_disk else address(location)
 
 
+def checked_folder_here(config: Config, location: Location) -> str:
+    """An address may stand for a folder on this machine, which must then suit a remote too."""
+    if folder := backend(location).folder_here():
+        _check_folder(config, Path(folder))
+    return folder
+
+
 def _check_folder(config: Config, folder: Path) -> None:
     config.check_apart(str(folder))
     real = Path(os.path.realpath(folder))
@@ -113,6 +128,8 @@ def _check_folder(config: Config, folder: Path) -> None:
 
 def require_abilities(location: Location) -> Abilities:
     """Try what the store lets the credentials do, and raise if that is not enough for a remote."""
+    if traits(location.url).makes_folder:
+        open_store(location).create()
     able = probe(location)
     for ability in ("write", "list", "ranged_read"):
         if ability in able.refusals:
@@ -130,7 +147,7 @@ def listing_or_nothing(store: Store) -> list[Stat]:
     try:
         return list_repository(store)
     except NoRepository:
-        if not traits(store.url).on_disk:
+        if not traits(store.url).makes_folder:
             store.create()
         return []
 
@@ -178,7 +195,9 @@ def _require_same(store: Store, listing: list[Stat], repository_id: str) -> None
 
 
 def vanished(name: str | None, location: Location) -> NoRepository:
-    first = "Plug in or mount its drive." if traits(location.url).on_disk else "Check the bucket."
+    kind = traits(location.url)
+    elsewhere = "Check that its disk is mounted." if kind.makes_folder else "Check the bucket."
+    first = "Plug in or mount its drive." if kind.on_disk else elsewhere
     return NoRepository(
         f"The remote {name} is not at {location.url}, and Ark will not start an empty one in its"
         f" place. {first} To start anew there: ark remote remove {name}, then add it again."

@@ -34,6 +34,7 @@ class Overrides(msgspec.Struct, frozen=True):
     flags: dict[str, str] = {}  # by the name of the setting that each one replaces
     environment: dict[str, str] = {}
     given_login: Login = ("", "")
+    password_login: Login | None = None  # for a store that takes a user and a password
 
     @classmethod
     def read(cls, flags: Mapping[str, str | None] | None = None) -> Overrides:
@@ -46,7 +47,9 @@ class Overrides(msgspec.Struct, frozen=True):
         values = {name: value for name, of in ENVIRONMENT.items() if (value := variable(of))}
         home = flagged.pop("home", variable("HERMES_HOME"))
         login = variable("ARK_S3_ACCESS_KEY_ID"), variable("ARK_S3_SECRET_ACCESS_KEY")
-        return cls(home, flagged, values, login)
+        password = os.environ.get("ARK_STORAGE_PASSWORD")
+        account = (variable("ARK_STORAGE_USER"), password) if password else None
+        return cls(home, flagged, values, login, account)
 
     @property
     def login(self) -> Login | None:
@@ -55,6 +58,10 @@ class Overrides(msgspec.Struct, frozen=True):
                 "Set both ARK_S3_ACCESS_KEY_ID and ARK_S3_SECRET_ACCESS_KEY, or neither."
             )
         return self.given_login if self.given_login[0] else None
+
+    def login_for(self, url: str) -> Login | None:
+        """Return the given login of the sort that this store takes."""
+        return self.password_login if traits(url).has_password else self.login
 
     @property
     def values(self) -> dict[str, str]:
@@ -69,6 +76,7 @@ class Overrides(msgspec.Struct, frozen=True):
             {name: value for name, value in self.flags.items() if name not in flags},
             {name: value for name, value in self.environment.items() if name not in environment},
             ("", "") if login else self.given_login,
+            self.password_login,
         )
 
     def __repr__(self) -> str:
@@ -149,9 +157,16 @@ class Config(msgspec.Struct, frozen=True):
             no_delete=remote.no_delete,
             bytes_per_second=parse_rate(self.settings.bandwidth_limit) if limited else 0,
         )
-        if not traits(remote.url).has_login:
+        if not takes_login(remote.url):
             return location
         saved = keyring.load_credentials(self.folder, remote)
+        if traits(remote.url).has_password:
+            # A password is sent to its server, so one that was given for another store must not
+            # be tried here. For that reason a login is saved even if it is empty.
+            given = self.overrides.password_login
+            is_meant = prefer_given and "repository" in self.overrides.values
+            user, password = login or (is_meant and given) or saved or given or ("", "")
+            return replace(location, user=user or None, password=password or None)
         given = self.overrides.login
         key_id, secret = login or (prefer_given and given) or saved or given or (None, None)
         return replace(
@@ -178,6 +193,10 @@ class Config(msgspec.Struct, frozen=True):
                     f"{folder} lies inside the home {self.home.root}, and would be lost with it."
                     " Keep Ark's folder (ARK_DIR) and each repository outside the home."
                 )
+
+
+def takes_login(url: str) -> bool:
+    return traits(url).has_login or traits(url).has_password
 
 
 def address(location: Location) -> str:

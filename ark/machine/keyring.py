@@ -16,7 +16,7 @@ from ark.repository.keys import is_recovery_key_alone
 from ark.store.base import Location
 from ark.text import decode
 
-Login = tuple[str, str]  # an access key's id, and its secret
+Login = tuple[str, str]  # an access key's id and its secret, or a user and a password
 _SavedCredentials = dict[str, Login]  # by endpoint and URL
 
 

@@ -116,7 +116,8 @@ def keep_main(machine: Machine, *, for_service: bool = True) -> None:
             if (value := getattr(given, name)) and document.get(name) != value:
                 document[name] = value
     overrides = machine.config.overrides
-    if has_login and (login := credentials_of(location) if for_service else overrides.login):
+    login = overrides.login if has_login and not for_service else credentials_of(location)
+    if login:
         keyring.save_credentials(machine.config.folder, location, login)
 
 
@@ -144,8 +145,9 @@ def describe_remote(
     They are the main repository's too only where this command line or environment names it.
     """
     overrides, names = machine.config.overrides, ("endpoint", "region")
-    given, login = overrides.values, overrides.login
+    given = overrides.values
     remote = providers.describe(url, given.get("endpoint", ""), given.get("region", ""), provider)
+    login = overrides.login_for(remote.url)
     if remote.url == machine.config.main_url and ("repository" in given or not remote.endpoint):
         implied = {name: value for name in names if (value := getattr(remote, name))}
         flags = overrides.without(names, (), login=False).flags | implied

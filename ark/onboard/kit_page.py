@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import textwrap
 
 from ark.errors import ArkError
 from ark.keys import Kit
@@ -36,15 +37,26 @@ def kit_lines(kit: Kit) -> list[str]:
         title = f"The remote {name}" if name else "The main repository"
         if name in kit.change.failed:
             title += " (this key opens it only after the next push)"
-        lines += ["", f"{title}:", f"    {_recover_command(place)}"]
+        first = textwrap.wrap(
+            _preparation(place), 90, break_on_hyphens=False, break_long_words=False
+        )
+        lines += ["", f"{title}:", *(f"  {line}" for line in first)]
+        lines.append(f"    {_recover_command(place)}")
     if any(place.lock_days for place in kit.places.values()):
         lines += ["", 'After an attack, add --as-of "YYYY-MM-DD HH:MM", a time from before it.']
     return [
         *lines,
         "",
         "If Ark will not install, scripts/rescue.py in its source gets the files out without it.",
-        "It reads a copy in a folder, so download a bucket first. Keep that script with this page.",
+        "It reads a copy in a folder, so download the copy first. Keep that script with this page.",
     ]
+
+
+def _preparation(place: Location) -> str:
+    try:
+        return backend(place).preparation()
+    except ArkError:  # the kit's key exists already, so the page must be written
+        return ""
 
 
 def _recover_command(place: Location) -> str:

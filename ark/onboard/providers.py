@@ -68,7 +68,7 @@ def describe(url: str, endpoint: str = "", region: str = "", name: str | None = 
     url = parse_url(url)
     if not traits(url).has_login:
         if name:
-            raise UsageError(f"{url} is a folder. With --provider, give s3://bucket/prefix.")
+            raise UsageError(f"{url} is not on S3. With --provider, give s3://bucket/prefix.")
         return Remote(url)
     if name and name != "aws" and not endpoint:
         if name not in ("b2", "wasabi") or not region:

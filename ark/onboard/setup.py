@@ -23,7 +23,7 @@ from ark.onboard.joining import Aside
 from ark.repository.repo import Repository
 from ark.schedule.service import credentials_of
 from ark.store.base import Location
-from ark.store.registry import traits
+from ark.store.registry import backend, traits
 from ark.text import unique_name
 
 
@@ -65,8 +65,10 @@ def inspect(
         _require_writable(Path(location.url))
         return Destination(name, remote, location, existing, aside)
 
+    remotes.checked_folder_here(opener.config, location)
     able = remotes.require_abilities(location)
     notes = [provider.note] if (provider := providers.provider_of(remote)) else []
+    notes += backend(location).cautions()
     if not able.delete:
         remote = replace(remote, no_delete=True)
         notes.append("These credentials cannot delete. Backups work, but nothing there is freed.")
@@ -119,6 +121,17 @@ def other_homes(machine: Machine, destination: Destination | None) -> list[str]:
     identity = machine.identity()
     found = homes_in(destination.existing)
     return [each.home_name for each in found if not identity or each.home != identity.id]
+
+
+def is_exposed(config: Config) -> bool:
+    """Whether there is a further or a far copy, and none that an attacker could not destroy."""
+    has_copy = config.settings.remotes or not traits(config.main_url).on_disk
+    return bool(has_copy) and not any(config.location(n).lock_days for n in config.copy_names)
+
+
+def add_notification(machine: Machine, url: str) -> None:
+    with machine.keeper.edit() as document:
+        document["notify"] = [*machine.config.settings.notify, url]
 
 
 def chats_bytes(config: Config) -> int:

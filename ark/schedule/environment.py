@@ -9,11 +9,14 @@ from __future__ import annotations
 import json
 import os
 import re
+from contextlib import suppress
 
 from ark import disk, processes
+from ark.errors import ArkError
 from ark.machine.config import Config
 from ark.machine.folder import ArkFolder, load_json
-from ark.store.registry import traits
+from ark.store.base import RCLONE_VARIABLES
+from ark.store.registry import backend, traits
 
 _PATHS = (
     "ARK_DIR",
@@ -32,6 +35,12 @@ _PATHS = (
     "REQUESTS_CA_BUNDLE",
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
+    "RCLONE_CONFIG",
+    "RCLONE_CONFIG_DIR",
+    "RCLONE_CA_CERT",
+    "RCLONE_CLIENT_CERT",
+    "RCLONE_CLIENT_KEY",
+    "RCLONE_SFTP_KEY_FILE",
 )
 _WORDS = (
     "AWS_PROFILE",
@@ -64,7 +73,7 @@ def environment(config: Config) -> dict[str, str]:
     for name in _PATHS:
         if value := os.environ.get(name, "").strip():
             given[name] = os.path.abspath(os.path.expanduser(value))
-    # A profile's credential_process is looked up on PATH.
+    # rclone, and a profile's credential_process, are looked up on PATH.
     folders = filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep))
     if usable := [path for path in folders if not _UNWRITABLE.search(path)]:
         given["PATH"] = os.pathsep.join(dict.fromkeys(usable))
@@ -73,9 +82,11 @@ def environment(config: Config) -> dict[str, str]:
 
 
 def keep_private(folder: ArkFolder) -> None:
-    """Save the addresses that hold a password, such as a proxy's, beside Ark's other secrets."""
+    """Save what may hold a password, such as a proxy's address, beside Ark's other secrets."""
     forget_private(folder)
-    if private := {name: value for name, value in _addresses().items() if _has_login(value)}:
+    private = {name: value for name, value in _addresses().items() if _has_login(value)}
+    private |= {name: value for name, value in os.environ.items() if _is_rclones_secret(name)}
+    if private:
         disk.private_folder(folder.keys)
         disk.write_atomically(folder.keys / _PRIVATE_FILE, json.dumps(private).encode())
 
@@ -87,13 +98,21 @@ def forget_private(folder: ArkFolder) -> None:
 def private_environment(folder: ArkFolder) -> dict[str, str]:
     """What `keep_private` saved, which the daemon adds to its own variables."""
     saved = load_json(folder.keys / _PRIVATE_FILE, dict[str, str])
-    return {name: value for name, value in saved.items() if _ADDRESS.fullmatch(name)}
+    return {
+        name: value
+        for name, value in saved.items()
+        if _ADDRESS.fullmatch(name) or _is_rclones_secret(name)
+    }
 
 
 def left_out(config: Config) -> list[str]:
-    """A note for each token with which this shell may reach S3, and which a service cannot keep."""
+    """A note for each way in which this shell reaches a store, and which a service cannot keep."""
     places = [config.location(name) for name in config.copy_names]
-    return [
+    notes = []
+    for place in places:
+        with suppress(ArkError):  # A store that does not answer has its own report.
+            notes += backend(place).cautions()
+    return notes + [
         f"{name} is a secret that expires, so the service does not get it. Set lasting keys"
         " (ARK_S3_ACCESS_KEY_ID and ARK_S3_SECRET_ACCESS_KEY) or AWS_PROFILE, and install it again."
         for name in _TOKENS
@@ -104,6 +123,10 @@ def left_out(config: Config) -> list[str]:
 
 def _addresses() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if value and _ADDRESS.fullmatch(name)}
+
+
+def _is_rclones_secret(name: str) -> bool:
+    return RCLONE_VARIABLES.fullmatch(name) is not None and name not in _PATHS
 
 
 def _has_login(address: str) -> bool:

@@ -194,6 +194,8 @@ def credentials_of(location: Location) -> tuple[str, str] | None:
 
     A session's are left out, as they soon expire.
     """
+    if traits(location.url).has_password:
+        return location.user or "", location.password or ""
     key_id, secret = location.access_key_id, location.secret_access_key
     if traits(location.url).has_login and not key_id and not os.environ.get("AWS_SESSION_TOKEN"):
         key_id, secret = (

@@ -8,18 +8,24 @@ import re
 from ark.errors import UsageError
 from ark.store.registry import find_backend
 
-_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
-_MISTYPED = re.compile(r"(s3|b2|sftp|rest|rclone|gs|azure|swift|https?)(:|;?//)", re.IGNORECASE)
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):(//)?")
+_MISTYPED = re.compile(
+    r"(s3|b2|sftp|webdavs?|rest|rclone|gs|azure|swift|https?)(:|;?//)", re.IGNORECASE
+)
 CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _HOST = re.compile(r"[\w-]+(\.[\w-]+)*\.?|[0-9a-f:.]+", re.ASCII)
-_FORMS = "Give a folder, or s3://bucket/prefix."
+_FORMS = (
+    "Give a folder, s3://bucket/prefix, sftp://user@host/path, webdavs://host/path or"
+    " rclone:remote:path."
+)
 GIVE_SERVER = "Give s3://bucket/prefix, and the server's address with --endpoint."
+_GIVE_WEBDAV = "For WebDAV, give webdavs://host/path."
 _LOCAL = "For a local folder of that name, put ./ in front."
 GIVE_CREDENTIALS = "Set ARK_S3_ACCESS_KEY_ID and ARK_S3_SECRET_ACCESS_KEY instead."
 
 
 def parse_url(text: str) -> str:
-    """An absolute folder, or `s3://bucket[/prefix]` without a trailing slash."""
+    """An absolute folder, or the canonical spelling of a store's address."""
     if not text.strip():
         raise UsageError(f"The repository's location is empty. {_FORMS}")
     if CONTROL.search(text):
@@ -27,10 +33,12 @@ def parse_url(text: str) -> str:
     bare = text.strip()
     if match := _SCHEME.match(bare):
         scheme = match[1].lower()
-        if (kind := find_backend(scheme)) and not kind.traits.on_disk:
-            return f"{scheme}://{kind.parse(bare[match.end() :])}"
-        advice = GIVE_SERVER if scheme in ("http", "https") else _FORMS
-        raise UsageError(f"Ark cannot keep a repository at a {scheme}:// address. {advice}")
+        kind, rest = find_backend(scheme), bare[len(scheme) :]
+        if kind and not kind.traits.on_disk and rest.startswith(kind.mark):
+            return scheme + kind.mark + kind.parse(rest.removeprefix(kind.mark))
+        if match[2]:
+            advice = f"{GIVE_SERVER} {_GIVE_WEBDAV}" if scheme in ("http", "https") else _FORMS
+            raise UsageError(f"Ark cannot keep a repository at a {scheme}:// address. {advice}")
     if match := _MISTYPED.match(bare):
         advice = GIVE_SERVER if match[1].lower() in ("s3", "b2", "http", "https") else _FORMS
         raise UsageError(
@@ -74,8 +82,8 @@ def require_local(text: str, advice: str = "Give a path on this machine.") -> No
     without_clock = re.sub(r"(?<![\d.])\d\d:\d\d(?::\d\d)?(?!\d)", "", start)
     if ":" in without_clock or re.match(r"[\w.-]+@[\w.-]+/", text):
         raise UsageError(
-            "A path such as host:path names another machine, as for SSH or rclone, and Ark cannot"
-            f" reach it; mount it first. {advice} {_LOCAL}"
+            "A path such as host:path names another machine, as for SSH or rclone, and is no"
+            f" folder here. {advice} {_LOCAL}"
         )
     if re.match(r"""["'`<\u2018\u201c]|\$[\w{]|%\w+%""", text):
         raise UsageError(

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from typing import ClassVar, NamedTuple, Protocol
 
 import msgspec
 
 from ark.errors import Unsupported
+
+ABANDONED_SECONDS = 86_400  # No write takes this long, so the writer of such a leftover is dead.
+# The variables that tell rclone how to reach a store. It is given no others of its own, because
+# one such as RCLONE_DRY_RUN or RCLONE_EXCLUDE would make it drop a write or shorten a listing.
+RCLONE_VARIABLES = re.compile(
+    r"RCLONE_(CONFIG(_\w+)?|PASSWORD_COMMAND|CA_CERT|CLIENT_(CERT|KEY)|SFTP_KEY_FILE(_PASS)?)"
+)
 
 
 class Stat(NamedTuple):
@@ -24,6 +32,8 @@ class Location(msgspec.Struct, frozen=True, kw_only=True):
     addressing: str = "auto"  # "auto", "path" or "virtual"
     access_key_id: str | None = None
     secret_access_key: str | None = None
+    user: str | None = None  # for a store with a password, if its URL names no user
+    password: str | None = None
     lock_days: int = 0  # how long Object Lock protects each upload
     no_delete: bool = False  # the user declared that these credentials cannot delete
     bytes_per_second: int = 0  # 0 is no limit
@@ -69,6 +79,9 @@ class Traits(NamedTuple):
     on_disk: bool = False  # The URL is a path here, so requests are cheap and a drive may be away.
     has_login: bool = False  # The store takes an endpoint, a region and an access key.
     has_versions: bool = False  # The store may keep old versions of objects, and lock them.
+    has_password: bool = False  # The store takes a user and a password.
+    makes_folder: bool = False  # `create` makes the place, where a bucket must exist already.
+    may_have_trash: bool = False  # The provider may keep what is deleted, where Ark cannot see it.
 
 
 class Protection(NamedTuple):
@@ -100,6 +113,7 @@ class Backend:
     """
 
     traits: ClassVar[Traits] = Traits()
+    mark: ClassVar[str] = "://"  # what follows the scheme in an address
 
     def __init_subclass__(cls, scheme: str) -> None:
         BACKENDS[scheme] = cls
@@ -110,7 +124,7 @@ class Backend:
 
     @classmethod
     def parse(cls, address: str) -> str:
-        """Check what the user typed after "scheme://", and return its one canonical spelling."""
+        """Check what the user typed after the mark, and return its one canonical spelling."""
         return address.rstrip("/")
 
     def load(self) -> None:
@@ -126,6 +140,18 @@ class Backend:
     def endpoint(self) -> str:
         """Return the server that requests go to, or "" where the URL says all."""
         return self.location.endpoint or ""
+
+    def cautions(self) -> list[str]:
+        """Say what is unsafe about the way in which the store is reached, though it works now."""
+        return []
+
+    def preparation(self) -> str:
+        """Say what a new machine needs before it can reach the store. No request is made."""
+        return ""
+
+    def folder_here(self) -> str:
+        """Return the folder on this machine that an address stands for, if it does."""
+        return ""
 
     def protection(self) -> Protection:
         return Protection(versioned=False, locked=False)

@@ -23,9 +23,8 @@ from ark.errors import (
     Unreachable,
 )
 from ark.store import names
-from ark.store.base import Backend, Stat, Store, Traits
+from ark.store.base import ABANDONED_SECONDS, Backend, Stat, Store, Traits
 
-_ABANDONED_SECONDS = 86_400  # no write takes this long, so its writer is dead
 _TRUSTED_LENGTH = 32 << 20  # a read allocates its length first, so a larger one is checked
 _PASSING = (errno.ESTALE, errno.ETIMEDOUT, errno.ENOTCONN, errno.EHOSTDOWN, errno.EHOSTUNREACH)
 _OF_ONE_FILE = {
@@ -136,7 +135,7 @@ class FolderStore:
 
     def sweep(self) -> int:
         removed = 0
-        cutoff = self.now() - _ABANDONED_SECONDS
+        cutoff = self.now() - ABANDONED_SECONDS
         try:
             for folder in ["", names.PROBE_FOLDER, *self._folders()]:
                 for entry in self._entries(folder):
@@ -223,7 +222,7 @@ def _explain(error: OSError, what: str) -> StoreError:
 
 
 class FolderBackend(Backend, scheme="folder"):
-    traits = Traits(on_disk=True)
+    traits = Traits(on_disk=True, makes_folder=True)
 
     def open(self) -> Store:
         return FolderStore(self.location.url)

@@ -1,7 +1,8 @@
 """Finding the kind of store that serves an address, and opening that store with its wrappers.
 
-The module or package `ark.store.SCHEME` serves "SCHEME://". That module is imported when the first
-such address is seen, and its `Backend` subclass then registers itself. Opening makes no request.
+The module or package `ark.store.SCHEME` serves the addresses that start with "SCHEME:". It is
+imported when the first one is seen, and its `Backend` subclass then registers itself. Opening makes
+no request.
 """
 
 from __future__ import annotations
@@ -25,8 +26,9 @@ def find_backend(scheme: str) -> type[Backend] | None:
 
 
 def _backend_of(url: str) -> type[Backend]:
-    scheme, mark, _ = url.partition("://")
-    return (find_backend(scheme) if mark else None) or FolderBackend
+    scheme, colon, _ = url.partition(":")
+    kind = find_backend(scheme) if colon and len(scheme) > 1 else None  # One letter is a drive.
+    return kind if kind and url.startswith(scheme + kind.mark) else FolderBackend
 
 
 def traits(url: str) -> Traits:
@@ -40,7 +42,7 @@ def backend(location: Location) -> Backend:
     if not 0 <= location.lock_days <= _MAX_LOCK_DAYS:
         raise UsageError(f"The lock must last between 0 and {_MAX_LOCK_DAYS} days.")
     if location.lock_days and not traits(location.url).has_versions:
-        raise UsageError("A folder has no Object Lock. Use an S3 bucket, or no --lock-days.")
+        raise UsageError(f"{location.url} has no Object Lock. Use an S3 bucket, or no --lock-days.")
     return _backend_of(location.url)(location)
 
 

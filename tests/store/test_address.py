@@ -19,6 +19,14 @@ def test_locations_are_normalised(scratch, tmp_path, monkeypatch):
     assert parse_url("a/./b") == str(tmp_path / "a/b")
     assert parse_url(" S3://my.bucket//a/me@host/ ") == "s3://my.bucket/a/me@host"
     assert parse_url("s3://bucket/") == "s3://bucket"
+    for typed, canonical in {
+        "SFTP://Me@NAS:22//a//b/": "sftp://Me@nas/a/b",
+        "sftp://me@[::1]:2222/~/ark": "sftp://me@[::1]:2222/~/ark",
+        "webdavs://me@x.org@Cloud.lan:443/my%20ark/": "webdavs://me@x.org@cloud.lan/my%20ark",
+        "rclone:My Drive:a//b/": "rclone:My Drive:a/b",
+        "rclone:nas:/": "rclone:nas:/",
+    }.items():
+        assert parse_url(typed) == parse_url(canonical) == canonical
     assert check_endpoint("HTTP://[::1]:9000/") == "http://[::1]:9000"
 
 
@@ -28,7 +36,27 @@ def test_locations_are_normalised(scratch, tmp_path, monkeypatch):
         (parse_url, " ", "empty"),
         (parse_url, "a\0b", "control character"),
         (parse_url, "~nobody-at-all/a", "no home folder"),
-        (parse_url, "sftp://me:hunter2@host/a", "sftp://"),
+        (parse_url, "smb://me:hunter2@host/a", "smb://"),
+        (parse_url, "sftp://me:hunter2@host/a", "ARK_STORAGE_PASSWORD"),
+        (parse_url, "sftp://me:hunter2/x@host/a", "ARK_STORAGE_PASSWORD"),
+        (parse_url, "sftp://me%3Ahunter2@host/a", "no valid user"),
+        (parse_url, "sftp://-oProxyCommand=x@host/a", "no valid user"),
+        (parse_url, "sftp://host/a", "no user"),
+        (parse_url, "sftp://me@host", "no folder"),
+        (parse_url, "sftp://me@host/~/", "no folder"),
+        (parse_url, "sftp://me@host:/a", "host and port"),
+        (parse_url, "sftp://me@host:backups/a", "host and port"),
+        (parse_url, "sftp://me@-host/a", "host and port"),
+        (parse_url, "sftp://me@host/a/%2E%2E/b", "Choose another"),
+        (parse_url, "sftp://me@host/a%0Ab", "Choose another"),
+        (parse_url, "webdavs://host/a?token=hunter2", "holds a \\?"),
+        (parse_url, "webdavs://host:0/a", "host and port"),
+        (parse_url, "webdav://host/a", "webdavs://"),
+        (parse_url, "rclone:drive", "rclone:REMOTE:PATH"),
+        (parse_url, "rclone://drive:ark", "rclone:REMOTE:PATH"),
+        (parse_url, "rclone::sftp,pass=hunter2:ark", "rclone config"),
+        (parse_url, "rclone:nas,ssh=hunter2:ark", "rclone config"),
+        (parse_url, "rclone:drive:[old]", "Choose another"),
         (parse_url, "https://host/bucket", "--endpoint"),
         (parse_url, "s3:/bucket", "not understood"),
         (parse_url, "me@host:backups", "SSH"),
@@ -65,7 +93,7 @@ def test_a_bad_address_is_refused_without_echoing_secrets(check, text, cause):
     [
         *("nas:backups", "nas:/volume1/ark", "nas:", "10.0.0.5:9000/bucket", "[::1]:ark"),
         *("me@nas/ark", "nas.lan/ark", "s3.example.com", "10.0.0.5", "gdrive:", ":sftp:ark"),
-        *("sftp:me@nas:/ark", "rclone:drive:ark", "b2:bucket", "s3:host/bucket", "s3//bucket"),
+        *("sftp:me@nas:/ark", "rclone:drive", "b2:bucket", "s3:host/bucket", "s3//bucket"),
         *("rest:http://nas:8000/", "swift:box:/", "smb://nas/share", "https//nas/ark"),
         *("\\\\nas\\share", "\\nas", "//nas/share/ark", "D:\\ark", "d:/ark", "D:", "nas\\share"),
         *('"s3://bucket"', "'/mnt/usb'", "$HOME/ark", "%USERPROFILE%/ark", "\u200bs3://bucket"),

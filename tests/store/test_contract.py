@@ -3,7 +3,6 @@
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -13,17 +12,34 @@ from ark.store.base import Location
 from ark.store.probing import probe
 from ark.store.registry import open_originals, open_store, store_time, traits
 from ark.store.s3 import bucket as s3
+from tests.support.file_servers import RUNNERS
+
+S3_SERVERS = ["minio", "garage", "seaweedfs"]
 
 
-@pytest.fixture(scope="module", params=["folder", "minio", "garage", "seaweedfs"])
-def shared_bucket(request):
-    return None if request.param == "folder" else request.getfixturevalue(request.param).bucket()
+@pytest.fixture(scope="module", params=["folder", *S3_SERVERS, *RUNNERS])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def shared_bucket(request, kind):
+    return request.getfixturevalue(kind).bucket() if kind in S3_SERVERS else None
 
 
 @pytest.fixture
-def location(shared_bucket, tmp_path):
+def folder(kind, file_server, tmp_path):
+    """Where the store's files lie, unless it is a bucket."""
+    top = file_server(kind).data / os.urandom(4).hex() if kind in RUNNERS else tmp_path
+    return top / "Zürich a+b%20"
+
+
+@pytest.fixture
+def location(kind, shared_bucket, file_server, folder):
+    if kind in RUNNERS:
+        return file_server(kind).location(f"{folder.parent.name}/{folder.name}")
     if shared_bucket is None:
-        return Location(url=str(tmp_path / "repository"))
+        return Location(url=str(folder))
     return shared_bucket.location(url=f"{shared_bucket.url}/{os.urandom(4).hex()}/Zürich a+b%20")
 
 
@@ -85,14 +101,14 @@ def test_a_listing_is_complete_across_pages_and_threads(store, monkeypatch):
     assert names(store.list("packs")) == every[14:28]
 
 
-def test_other_peoples_files_are_left_out(store, location, shared_bucket):
+def test_other_peoples_files_are_left_out(store, location, shared_bucket, folder):
     store.put("packs/a", b"x")
     for name in ("README", "packs/deep/er", "other/packs/b", "packs/.DS_Store", "lost+found/1"):
         if shared_bucket:
             shared_bucket.write(f"{location.url.split('/', 3)[3]}/{name}", b"theirs")
         else:
-            Path(location.url, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(location.url, name).write_bytes(b"theirs")
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(b"theirs")
     neighbour = open_store(replace(location, url=location.url + "2"))
     neighbour.create()
     neighbour.put("packs/c", b"x")

@@ -11,7 +11,8 @@ from ark.cli.render.tables import Styled
 from ark.copies import copy_status, push, remotes
 from ark.errors import UsageError
 from ark.machine.settings import Addressing, Remote
-from ark.store.address import parse_endpoint
+from ark.store.address import parse_endpoint, parse_url
+from ark.store.registry import backend
 from ark.text import count, iso_or_none, local_time, size, span
 
 _NO_REMOTE = "There is no remote. Add one: ark remote add NAME URL"
@@ -36,13 +37,17 @@ def add(
     no_delete: bool,
     addressing: Addressing | None,
 ) -> None:
-    """Add a folder or s3://bucket/prefix as a further copy.
+    """Add a further copy: on a drive, a server, a cloud drive or S3.
 
-    Credentials come from ARK_S3_ACCESS_KEY_ID and ARK_S3_SECRET_ACCESS_KEY, and are saved for this
-    remote alone. Add it again to change them.
+    URL is a folder, sftp://user@host/path, webdavs://host/path, rclone:remote:path or
+    s3://bucket/prefix.
+
+    Credentials come from ARK_STORAGE_USER and ARK_STORAGE_PASSWORD or, for S3, from
+    ARK_S3_ACCESS_KEY_ID and ARK_S3_SECRET_ACCESS_KEY. They are saved for this remote alone. Add it
+    again to change them.
     """
     machine, out = run.machine, run.out
-    given, credentials = run.config.overrides.values, run.config.overrides.login
+    given, credentials = run.config.overrides.values, run.config.overrides.login_for(parse_url(url))
     endpoint, region = given.get("endpoint"), given.get("region")
     remotes.keep_overrides_from_main(machine)
     old = machine.config.settings.remotes.get(name, Remote(url))
@@ -63,7 +68,8 @@ def add(
     else:
         out.line(("Added ", "good"), f"{name}, the copy that is at {url}.")
         out.suggest("Each backup is pushed there. To fetch what it holds: ", "ark pull")
-    if copy_status.shares_a_disk(run.config, url):
+    out.warn(*backend(run.config.location(name)).cautions())
+    if any(copy.same_disk for copy in copy_status.copies(machine.opener) if copy.name == name):
         out.warn(f"{name} is on the same disk as the main repository, and would be lost with it.")
 
 

@@ -15,6 +15,7 @@ from ark.cli.questions import (
     Questions,
     aside_steps,
     ask_credentials,
+    ask_notification,
     lacks_credentials,
     provider_option,
 )
@@ -36,10 +37,14 @@ REBUILD = (
     "Leaving Hermes's search index out stores far fewer bytes a day, but a full restore must then"
     " rebuild it: roughly 15 s for a 400 MB state.db."
 )
+EXPOSED = (
+    "No copy is locked. They guard against accidents and a lost disk, but an attacker or an agent"
+    " with your shell could destroy them all. Only S3 with Object Lock withstands that."
+)
 
 
 @command("setup")
-@click.option("--remote", "url", metavar="URL", help="A folder or s3://bucket/prefix to copy to.")
+@click.option("--remote", "url", metavar="URL", help="Where to copy to, as for `ark remote add`.")
 @provider_option
 @lock_option
 @click.option("--search-index", type=click.Choice(["store", "rebuild"]), help=REBUILD)
@@ -85,10 +90,15 @@ def setup_command(
     if open_choice and asking:
         out.note(f"Your chats take {size(setup.chats_bytes(machine.config))}. {REBUILD}")
         search_index = "rebuild" if click.confirm("Leave it out?", err=True) else "store"
-    _show_setup(run, destination, service=not no_service, plugin=not no_plugin)
+    notify_url = ask_notification(out) if asking and not machine.config.settings.notify else None
+    _show_setup(
+        run, destination, service=not no_service, plugin=not no_plugin, notify=bool(notify_url)
+    )
     out.confirm("Go ahead?", yes=yes)
 
     setup.connect(machine, destination)
+    if notify_url:
+        setup.add_notification(machine, notify_url)
     if search_index:
         setup.choose_search_index(machine, search_index)
     protector = Protector(machine, out.progress, partial(show_step, out, run.config.folder))
@@ -97,9 +107,12 @@ def setup_command(
     if made := kit.due(machine.opener):
         kit_result = deliver_kit(run, made)
         kit.delivered(machine.config, made)
-    notes = list(destination.notes) if destination else []
+    told = result.service.notes if result.service else []
+    notes = [note for note in destination.notes if note not in told] if destination else []
     if destination and destination.can_lock and not destination.remote.lock_days:
         notes.append("The bucket has Object Lock. To use it: ark setup --lock-days 30")
+    elif setup.is_exposed(machine.config):
+        notes.append(EXPOSED)
     if open_choice and not asking:
         notes.append(f"{REBUILD} To choose that: ark setup --search-index rebuild")
     if others := setup.other_homes(machine, destination):
@@ -179,7 +192,9 @@ def _offer_lock(run: Run, destination: Destination) -> Destination:
     return replace(destination, remote=replace(destination.remote, lock_days=days))
 
 
-def _show_setup(run: Run, destination: Destination | None, *, service: bool, plugin: bool) -> None:
+def _show_setup(
+    run: Run, destination: Destination | None, *, service: bool, plugin: bool, notify: bool
+) -> None:
     steps = [f"Back up {run.config.home.root} to {run.config.main_url}, and verify it"]
     if destination:
         days = destination.remote.lock_days
@@ -189,6 +204,8 @@ def _show_setup(run: Run, destination: Destination | None, *, service: bool, plu
         steps += aside_steps(destination.aside)
     steps += ["Install the Hermes plugin"] * plugin
     steps += ["Run the scheduler as a service"] * service
+    if notify:
+        steps.append("Send messages to the address that you tested")
     run.out.line(("Ark will:", "bold"))
     for step in steps:
         run.out.line(f"  {step}")
