@@ -21,6 +21,7 @@ import history
 import one_chat
 import report
 import scale
+import sftp
 import versus
 from contenders import Restic
 from homes import Homes
@@ -75,6 +76,7 @@ PARTS = {
     "find": find.find,
     "erase": erase.erase,
     "network": scale.network,
+    "sftp": sftp.sftp,
     "plugin": plugin,
 }
 
@@ -94,7 +96,7 @@ def machine():
 def main():
     parser = argparse.ArgumentParser("scripts/bench", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (all)")
-    parser.add_argument("--runs", type=int, default=5, help="rounds of the part speed (5)")
+    parser.add_argument("--runs", type=int, default=5, help="rounds of speed and sftp (5)")
     parser.add_argument("--report", action="store_true", help="only show the last results")
     parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw speed and day")
     args = parser.parse_args()

@@ -175,6 +175,20 @@ def network(found):
     )
 
 
+def sftp(found):
+    rows = [
+        [name, f"{c['seconds']:.2f} s ({c['fastest']:.2f}–{c['slowest']:.2f})"]
+        for name, c in found.items()
+    ]
+    ratio, target = _against(
+        found["Ark's push"]["seconds"] / found["restic's backup"]["seconds"], 1
+    )
+    return (
+        _table(["A first copy over SFTP", "Time"], rows)
+        + f"\n\nArk's push takes {ratio} times restic's backup (target {target})."
+    )
+
+
 def one_chat(found):
     def downloaded(cost):
         return f"{_mb(cost['bytes'])}, {cost['requests']} requests" if cost else ""

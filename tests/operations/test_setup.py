@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.operations.conftest import wait_for
-from tests.support import homes
+from tests.support import file_servers, homes
 from tests.support.programs import ROOT
 
 BARE = ("--no-service", "--no-plugin")
@@ -19,6 +19,9 @@ BARE = ("--no-service", "--no-plugin")
 @pytest.fixture
 def home(scratch):
     return homes.make_home(scratch.home, profile=False)
+
+
+NO_MESSAGES = "Address for messages", ""
 
 
 def converse(answers, *options):
@@ -126,17 +129,19 @@ def test_on_a_terminal_it_asks_and_shows_the_kit(scratch, home, locked_bucket):
     bucket = locked_bucket
     homes.add_chat(home, "long", messages=[" " * 11_000_000])
     answers = [
-        ("Choose", "minio"),
+        *[("Choose", "s3"), ("Backblaze B2\r", None), ("Choose", "minio")],
         ("Its address", bucket.endpoint),
         ("Bucket", bucket.url),
         ("Access key id", bucket.key),
         ("Secret access key", bucket.secret),
         ("Days to lock", "2"),
         ("15 s for a 400 MB", "y"),
+        NO_MESSAGES,
         ("Go ahead", "y"),
     ]
     screen = converse(answers)
     assert "RECOVERY KIT" in screen and bucket.secret not in screen
+    assert "No copy is locked" not in screen
     assert not list((scratch.ark_dir / "keys").glob("*recovery*"))
     config = tomllib.loads((scratch.ark_dir / "config.toml").read_text())
     assert (config["search_index"], config["remotes"]["offsite"]["lock_days"]) == ("rebuild", 2)
@@ -155,6 +160,7 @@ def test_after_a_bad_answer_setup_asks_again(scratch, home, bucket):
             *[("Its address", host), ("Bucket", "")],
             *[key[0], ("Secret access key", "mistyped"), ("Enter keeps an answer", None)],
             *[("Its address", ""), ("Bucket", ""), *key],
+            NO_MESSAGES,
             ("Go ahead", "y"),
         ]
     )
@@ -177,10 +183,57 @@ def test_setup_asks_again_for_a_folder_and_its_passphrase(ark, scratch, home, tm
             ("Folder", f"'{drive}' "),
             *[("Passphrase or recovery key for", "mistyped"), ("does not open", None)],
             ("Passphrase or recovery key for", passphrase),
+            NO_MESSAGES,
             ("Go ahead", "y"),
         ]
     )
     assert ark("remote", "list", "--json").json["remotes"][0]["url"] == str(drive)
+
+
+def test_setup_asks_for_a_server_and_tests_a_notification(scratch, home, listener, monkeypatch):
+    listener.refused.add("/closed")
+    with file_servers.run_webdav() as server:
+        server.admit(monkeypatch)
+        monkeypatch.delenv("ARK_STORAGE_USER"), monkeypatch.delenv("ARK_STORAGE_PASSWORD")
+        user, password = ("User", file_servers.USER), ("Password", file_servers.PASSWORD)
+        screen = converse(
+            [
+                *[("Only S3 with Object Lock", None), ("Choose", "server")],
+                *[("Address", "ark"), ("Start with sftp://", None)],
+                ("Address", server.url("ark").replace("webdavs:", "https:")),
+                *[user, ("Password", "mistyped"), ("refused the login", None)],
+                *[("Address", ""), user, password],
+                *[("for messages", f"json://{listener.address}/closed"), ("could not send", None)],
+                *[("for messages", f"json://{listener.address}/other"), ("Did it arrive", "n")],
+                *[("for messages", f"json://{listener.address}/tell"), ("Did it arrive", "")],
+                ("Go ahead", "y"),
+            ]
+        )
+    assert "No copy is locked" in screen and file_servers.PASSWORD not in screen
+    assert "This is a test" in listener.messages()[0]
+    config = tomllib.loads((scratch.ark_dir / "config.toml").read_text())
+    assert config["notify"] == [f"json://{listener.address}/tell"]
+    assert config["remotes"]["offsite"] == {"url": server.url("ark")}
+
+
+def test_the_service_reaches_a_cloud_drive_that_only_this_shell_knows(
+    ark, scratch, home, systemctl, monkeypatch
+):
+    with file_servers.run_webdav() as server:
+        server.admit(monkeypatch)
+        obscure = ["rclone", "obscure", "-"]
+        secret = subprocess.check_output(obscure, input=file_servers.PASSWORD, text=True).strip()
+        remote = {"TYPE": "webdav", "URL": f"https://127.0.0.1:{server.port}", "PASS": secret}
+        for name, value in (remote | {"USER": file_servers.USER}).items():
+            monkeypatch.setenv(f"RCLONE_CONFIG_DRIVE_{name}", value)
+        converse([("Choose", "cloud"), ("name in rclone", "drive"), NO_MESSAGES, ("Go ahead", "y")])
+        homes.add_chat(home, "later")
+        ark("backup", "--no-push")
+        ark("service", "install", env={"PATH": f"{systemctl}{os.pathsep}{os.environ['PATH']}"})
+        wait_for(lambda: len(list(server.data.glob("ark/snapshots/*"))) == 2)
+        wait_for(lambda: "The push to offsite is done" in (systemctl / "journal").read_text())
+    (unit,) = scratch.user.glob(".config/systemd/user/*.service")
+    assert secret not in unit.read_text()
 
 
 def test_a_remotes_endpoint_and_credentials_leave_the_main_repositorys_alone(

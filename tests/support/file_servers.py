@@ -9,6 +9,7 @@ import pwd
 import socket
 import subprocess
 import tempfile
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +23,7 @@ from tests.support.programs import free_port, require, serving
 from tests.support.proxy import _certificates
 
 USER, PASSWORD = "me", "dummy pässword:/@"
+_CACHE_SECONDS = 0.2  # With no cache at all, rclone's servers spin.
 
 
 @dataclass
@@ -50,6 +52,10 @@ class FileServer:
         login = {name: self.env.get(f"ARK_STORAGE_{name.upper()}") for name in ("user", "password")}
         return Location(url=self.url(path, port), **login)
 
+    def notice_changes(self):
+        """Call this after changing `data` directly."""
+        time.sleep(0 if self.kind == "sshd" else _CACHE_SECONDS + 0.05)
+
     def admit(self, patch, port=None):
         """Give the scratch user rclone, the login, and a reason to trust the server."""
         rclone = Path(os.environ.get("ARK_TEST_RCLONE") or require("rclone"))
@@ -58,13 +64,18 @@ class FileServer:
             patch.delenv(name)
         for name, value in self.env.items():
             patch.setenv(name, value)
-        (ssh := Path.home() / ".ssh").mkdir(exist_ok=True)
+        self.trust(Path.home(), port)
+
+    def trust(self, user_folder, port=None):
+        """Put the host key and the key to log in with into that user's .ssh, and return it."""
+        (ssh := user_folder / ".ssh").mkdir(exist_ok=True)
         if self.host_key:
             with (ssh / "known_hosts").open("a") as file:
                 file.write(f"[127.0.0.1]:{port or self.port} {self.host_key}\n")
         if self.client_key:
             (ssh / "id_ed25519").write_bytes(self.client_key)
             (ssh / "id_ed25519").chmod(0o600)
+        return ssh
 
 
 def key_pair(kind="ed25519"):
@@ -73,7 +84,9 @@ def key_pair(kind="ed25519"):
     if kind == "ecdsa":
         key = ec.generate_private_key(ec.SECP256R1())
     private = key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.OpenSSH, serialization.NoEncryption()
+        serialization.Encoding.PEM,
+        serialization.PrivateFormat.OpenSSH,
+        serialization.NoEncryption(),
     )
     openssh = serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
     return private, key.public_key().public_bytes(*openssh).decode()
@@ -105,7 +118,7 @@ def _running(server, command):
 
 
 def _rclone_serve(server, *options):
-    place = "--addr", f"127.0.0.1:{server.port}", "--dir-cache-time", "0"
+    place = "--addr", f"127.0.0.1:{server.port}", "--dir-cache-time", f"{_CACHE_SECONDS}s"
     command = [require("rclone"), "serve", server.kind, server.data, *place, *options]
     return _running(server, command)
 
@@ -132,8 +145,8 @@ def run_webdav():
 
 @contextmanager
 def run_sshd():
-    """It takes a key, and has two host keys. Root runs it as nobody, so that modes count."""
-    account = pwd.getpwnam("nobody") if os.getuid() == 0 else pwd.getpwuid(os.getuid())
+    """It takes a key, and has two host keys. Root runs it as daemon, so that modes count."""
+    account = pwd.getpwnam("daemon") if os.getuid() == 0 else pwd.getpwuid(os.getuid())
     with _folder() as folder:
         server = FileServer("sshd", folder, free_port(), account.pw_name)
         server.client_key, public = key_pair()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ark.cli.render.output import Output
 from ark.cli.render.snapshots import piece_title
 from ark.repository.model import outermost, show
+from ark.store.registry import traits
 from ark.text import count, size, some
 
 if TYPE_CHECKING:
@@ -104,6 +105,12 @@ def show_outcome(out: Output, plan: ErasePlan, done: Erased) -> None:
     if others and not plan.subject.is_text:
         out.remark(f"Other homes were not searched, and need --from NAME: {some(others)}")
     _show_remaining(out, done.remaining)
+    urls = {each.where: each.repository.store.url for each in plan.targets if each.repository}
+    if unseen := [where for where, url in urls.items() if traits(url).may_have_trash]:
+        out.remark(
+            f"The provider of {some(unseen)} may keep deleted files in a trash or as old versions,"
+            " where Ark cannot look. Empty those there."
+        )
     if databases := [show(place) for place in plan.records[0].databases]:
         out.remark(
             f"From now on, backups of {some(databases)} leave out the search index and all that is"

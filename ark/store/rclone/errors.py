@@ -57,7 +57,7 @@ def _any(*phrases: str) -> re.Pattern[str]:
 
 def _http(codes: str) -> str:
     """An HTTP status, as "503 Service Unavailable" or "Error 503", and not a port or a name."""
-    return rf"(?:^|[\s(])(?:{codes}) (?-i:[A-Z])|(?:error|status|code):? \(?(?:{codes})\b"
+    return rf"(?:^|[\s(])(?:{codes})(?: (?-i:[A-Z])| ?$)|(?:error|status|code):? \(?(?:{codes})\b"
 
 
 _NETWORK = _any(
@@ -87,7 +87,7 @@ def explain(failure: Failure, what: str, advice: Advice, *, writing: bool = Fals
     if isinstance(failure, Interrupted):
         return Unreachable(f"{what}: rclone broke off. Try again.")
     server, words = advice.server, failure.words
-    said = words.replace(f"{advice.path}/", "") if advice.path else words
+    said = re.sub('(?<=[/"])' + re.escape(advice.path.strip("/")) + '(?=[/":])', "", words)
     if reason := _untrusted(said, advice) or _misconfigured(said, advice):
         return StoreError(f"{what}: {reason}")
     # A login that could not be renewed for want of a network has not expired.
