@@ -71,6 +71,8 @@ def test_an_unknown_host_key_is_refused_until_the_named_command_has_saved_it(
     _, *words = shlex.split(re.search("`(.*?)`", str(error))[1])
     options = [f"UserKnownHostsFile={ssh}/known_hosts", "StrictHostKeyChecking=accept-new"]
     options += ["HashKnownHosts=yes", f"IdentityFile={ssh}/id_ed25519"]
+    if os.environ.get("ARK_TEST_RCLONE"):  # An older rclone needs all of the server's keys.
+        options.append("UpdateHostKeys=yes")
     sftp = Path(require("sshd")).with_name("sftp")
     command = [sftp, "-F", os.devnull, *(f"-o{option}" for option in options), *words]
     subprocess.run(command, input=b"", check=True, capture_output=True)

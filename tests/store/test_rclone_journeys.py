@@ -23,7 +23,6 @@ from tests.support import homes
 from tests.support.file_servers import PASSWORD, RUNNERS
 from tests.support.inprocess import call
 
-LEAK = "sk-dummy-0123456789-leaked"
 
 
 @pytest.fixture
@@ -44,7 +43,7 @@ def url(request, file_server, scratch):
 @pytest.mark.parametrize("url", [*RUNNERS, "bucket"] if SOAK else ["webdav"], indirect=True)
 def test_a_server_serves_from_setup_to_recovery(url, scratch, monkeypatch):
     home = homes.make_home(scratch.home, profile=False)
-    homes.write(home / "workspace/keys.txt", f"The key is {LEAK}.")
+    homes.write(home / "workspace/keys.txt", "The combination is 1234.")
     done = call("setup", "--remote", url, "--no-service", "--no-plugin", "--yes", "--json").json
     assert done["verified"] and done["offsite"]
     assert any("Only S3 with Object Lock" in note for note in done["notes"])
@@ -65,12 +64,12 @@ def test_a_server_serves_from_setup_to_recovery(url, scratch, monkeypatch):
         sizes.append(call("stats", "--json").json["copies"][1]["stored_bytes"])
         assert sizes[1] < sizes[0] - 1_400_000
 
-        assert LEAK[-6:] in call("find", LEAK[-6:], "--remote", "offsite", "--reveal").stdout
+        search = "find", "combination", "--remote", "offsite"
+        assert "keys.txt" in call(*search).stdout
         erased = call("erase", "file:workspace/keys.txt", "--yes").stdout
         assert ("in a trash" in erased) != url.startswith("sftp:")
-        found = call("find", LEAK, "--remote", "offsite", "--json", code=(0, 1)).json
-        assert found["hits"] == []
-        call("verify", "--remote", "offsite"), call("drill", "--remote", "offsite")
+        assert "No hits" in call(*search).stdout
+        call("verify", "--remote", "offsite"), call("verify", "--drill", "--remote", "offsite")
 
     expected = state(home)
     shutil.rmtree(home), shutil.rmtree(scratch.ark_dir)
