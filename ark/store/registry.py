@@ -73,7 +73,7 @@ def store_time(store: Store) -> float:
 
 def sweep(store: Store) -> int:
     """Remove and count day-old leftovers of interrupted writes, if the store has a `sweep`."""
-    return int(getattr(_innermost(store), "sweep", int)())
+    return int(Retry()(getattr(_innermost(store), "sweep", int)))
 
 
 def _wrap(store: Store, location: Location) -> Store:

@@ -55,6 +55,8 @@ class SftpBackend(RcloneBackend, scheme="sftp"):
             try:
                 rclone.call("operations/fsinfo", fs=f"{name}:{folder}")
             except Failure as failure:
+                if failure.is_of_host_key:
+                    ssh.check_old_rclone(rclone, user, host, port or ssh.PORT)
                 if not failure.is_refused_login:
                     raise
             else:

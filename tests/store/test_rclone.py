@@ -71,8 +71,6 @@ def test_an_unknown_host_key_is_refused_until_the_named_command_has_saved_it(
     _, *words = shlex.split(re.search("`(.*?)`", str(error))[1])
     options = [f"UserKnownHostsFile={ssh}/known_hosts", "StrictHostKeyChecking=accept-new"]
     options += ["HashKnownHosts=yes", f"IdentityFile={ssh}/id_ed25519"]
-    if os.environ.get("ARK_TEST_RCLONE"):  # An older rclone needs all of the server's keys.
-        options.append("UpdateHostKeys=yes")
     sftp = Path(require("sshd")).with_name("sftp")
     command = [sftp, "-F", os.devnull, *(f"-o{option}" for option in options), *words]
     subprocess.run(command, input=b"", check=True, capture_output=True)
@@ -239,6 +237,23 @@ def test_what_a_server_forbids_is_never_missing_or_empty(file_server, path):
     finally:
         packs.chmod(0o700)
     assert "a file is in the way" in str(failure(made, server.location(f"{path}/packs/a")))
+
+
+def test_a_full_server_is_named_and_can_still_tell_the_time(file_server, path):
+    server = file_server("sshd")
+    (disk := server.data / path).mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=1m,mode=777", "none", disk]
+    if not SOAK or os.getuid() or subprocess.run(mount).returncode:
+        pytest.skip("scripts/soak runs it, where root may mount a small disk")
+    try:
+        store = made(server.location(f"{path}/ark"))
+        assert type(failure(store.put, "packs/a", bytes(3 << 20))) is StoreFull
+        (disk / "filler").write_bytes(bytes(shutil.disk_usage(disk).free))
+        assert type(failure(store.put, "packs/b", b"x")) is StoreFull
+        assert abs(store.now() - time.time()) < 120
+        assert list((disk / "ark/packs").iterdir()) == []
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 def test_a_remote_whose_disk_is_away_is_not_started_anew(file_server, scratch, path):

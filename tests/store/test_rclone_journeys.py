@@ -24,7 +24,6 @@ from tests.support.file_servers import PASSWORD, RUNNERS
 from tests.support.inprocess import call
 
 
-
 @pytest.fixture
 def url(request, file_server, scratch):
     """The address of a new folder. A bucket, as rclone reaches it, has no folders of its own."""
@@ -74,7 +73,7 @@ def test_a_server_serves_from_setup_to_recovery(url, scratch, monkeypatch):
     expected = state(home)
     shutil.rmtree(home), shutil.rmtree(scratch.ark_dir)
     monkeypatch.setenv("ARK_PASSPHRASE", re.search(r"ARK(-\w{4}){8}", kit)[0])
-    call(*shlex.split(re.findall(r"ark (recover .*)", kit)[-1]), "--yes")
+    call(*shlex.split(re.findall(r"ark (recover .*)", kit)[0]), "--yes")
     assert state(home) == expected
     homes.add_chat(home, "later")
     assert call("backup", "--json").json["pushed"][0]["snapshots"] == 1

@@ -151,9 +151,8 @@ def run_sshd():
         server = FileServer("sshd", folder, free_port(), account.pw_name)
         server.client_key, public = key_pair()
         (folder / "authorized").write_text(public)
-        public_keys = [_host_key(folder / kind, kind) for kind in ("ed25519", "ecdsa")]
-        server.host_key = public_keys[1]
-        (folder / "ed25519.pub").write_text(public_keys[0])
+        _host_key(folder / "ed25519", "ed25519")
+        server.host_key = _host_key(folder / "ecdsa", "ecdsa")
         (folder / "config").write_text(
             f"ListenAddress 127.0.0.1:{server.port}\nHostKey {folder}/ed25519\n"
             f"HostKey {folder}/ecdsa\nAuthorizedKeysFile {folder}/authorized\nPidFile none\n"

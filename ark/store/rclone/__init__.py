@@ -66,7 +66,12 @@ class RcloneBackend(Backend, scheme="rclone"):
         server = self._unchecked_server(rclone)
         options = ssh.host_key_options(*server) if server and ssh.is_known(*server) else {}
         quoted = "".join(",{}='{}'".format(k, v.replace("'", "''")) for k, v in options.items())
-        rclone.call("operations/fsinfo", fs=(fs := f"{name}{quoted}:{path}"))
+        try:
+            rclone.call("operations/fsinfo", fs=(fs := f"{name}{quoted}:{path}"))
+        except Failure as failure:
+            if server and failure.is_of_host_key:
+                ssh.check_old_rclone(rclone, "", *server)
+            raise
         return fs
 
     def _unchecked_server(self, rclone: Rclone) -> tuple[str, int] | None:

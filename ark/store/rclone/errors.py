@@ -26,6 +26,14 @@ class Failure(Exception):
     def is_refused_login(self) -> bool:
         return bool(_LOGIN.search(self.words))
 
+    @property
+    def is_of_host_key(self) -> bool:
+        return bool(re.search("knownhosts: key (is unknown|mismatch)", self.words))
+
+    @property
+    def is_of_network(self) -> bool:
+        return bool(_NETWORK.search(self.words))
+
 
 class Interrupted(Failure):
     """The answer broke off, or the child was killed."""
@@ -72,13 +80,16 @@ _LOGIN = _any(
     "config reconnect|unauthenticated|InvalidAccessKeyId|SignatureDoesNotMatch",
     _http("401"),
 )
-_BUSY = _any("rate.?limit|too.many.(requests|write)", _http("408|423|429|500|502|503|504"))
+_BUSY = _any(
+    "rate.?limit|too.many.(requests|write)|hash(es)? differ", _http("408|423|429|500|502|503|504")
+)
 _CAPPED = _any("download.?quota|daily.?limit|cap.exceeded", _http("509"))
 _FULL = _any("no space left|not enough space|quota|insufficient.(storage|space)", _http("507"))
 _DENIED = _any(
     "permission denied|access.?(is )?denied|not permitted|read.only|forbidden", _http("403")
 )
-_SFTP_FAILURE = _any(r"SSH_FX_FAILURE")
+# SFTP has no code for a full disk. The server says "failure", or the file comes out short.
+_UNWRITTEN = _any("SSH_FX_FAILURE", "corrupted on transfer($|: sizes differ)")
 _CONFIG_LOCKED = _any("decrypt configuration|password.?command")
 
 
@@ -107,7 +118,7 @@ def explain(failure: Failure, what: str, advice: Advice, *, writing: bool = Fals
         return StoreFull(f"{what}: the storage is full or over its quota. {free_some}")
     if _DENIED.search(said):
         return Forbidden(f"{what}: permission denied. Check this account's rights on the folder.")
-    if writing and _SFTP_FAILURE.search(said):  # The protocol has no code for a full disk.
+    if writing and _UNWRITTEN.search(said):
         return StoreFull(f"{what}: the server failed to write, as when it is full. {free_some}")
     return StoreError(
         f"{what}: rclone failed ({_quotable(words, advice)}). Check the address, and try again."
@@ -115,7 +126,7 @@ def explain(failure: Failure, what: str, advice: Advice, *, writing: bool = Fals
 
 
 def _untrusted(said: str, advice: Advice) -> str:
-    server, command = advice.server, advice.ssh_command or "sftp"
+    server, command = advice.server, advice.ssh_command or "sftp HOST"
     if "knownhosts: key is unknown" in said:
         return (
             f"the host key of {server} is not known yet. Run `{command}` once, check the"
@@ -124,8 +135,7 @@ def _untrusted(said: str, advice: Advice) -> str:
     if re.search("knownhosts: key (mismatch|is revoked)|no common algorithm for host key", said):
         return (
             f"the host key of {server} is not the one in known_hosts, so another machine may be"
-            f" posing as it. No login was sent. Run `{command}`, which says what differs. If that"
-            " logs in without a warning and this error stays, upgrade rclone."
+            f" posing as it. No login was sent. Run `{command}`, which says what differs."
         )
     if "x509:" in said:
         return (

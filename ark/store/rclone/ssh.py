@@ -9,11 +9,17 @@ import shlex
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ark import disk
+from ark.errors import StoreError
 from ark.text import text_lines
 
+if TYPE_CHECKING:
+    from ark.store.rclone.process import Rclone
+
 PORT = 22
+_ECDSA = "ecdsa-sha2-nistp256"
 _KEY_FILES = ("id_ed25519", "id_ecdsa", "id_rsa")
 _ALGORITHMS = {"ssh-rsa": "rsa-sha2-512 rsa-sha2-256 ssh-rsa"}  # The rest have the key's name.
 
@@ -24,11 +30,11 @@ def key_files() -> list[str]:
     return [str(path) for name in _KEY_FILES if (path := Path.home() / ".ssh" / name).is_file()]
 
 
-def command(user: str, host: str, port: int) -> str:
+def command(user: str, host: str, port: int, *more: str) -> str:
     """The command that logs in by hand, and offers to save the host key."""
     target = f"[{host}]" if ":" in host else host
     options = ["-P", str(port)] if port != PORT else []
-    return shlex.join(["sftp", *options, f"{user}@{target}" if user else target])
+    return shlex.join(["sftp", *more, *options, f"{user}@{target}" if user else target])
 
 
 def host_key_options(host: str, port: int) -> dict[str, str]:
@@ -42,6 +48,26 @@ def host_key_options(host: str, port: int) -> dict[str, str]:
     if kinds and "@cert-authority" not in kinds:
         options["host_key_algorithms"] = " ".join(_ALGORITHMS.get(kind, kind) for kind in kinds)
     return options
+
+
+def check_old_rclone(rclone: Rclone, user: str, host: str, port: int) -> None:
+    """After a host key was refused, raise if the cause may be the kind of key that ssh saves.
+
+    rclone 1.60 cannot be told a kind. It asks for ECDSA and then RSA, where ssh prefers Ed25519.
+    """
+    (sftp,) = (
+        each for each in rclone.call("config/providers")["providers"] if each["Name"] == "sftp"
+    )
+    can_choose = any(option["Name"] == "host_key_algorithms" for option in sftp["Options"])
+    if not can_choose and _ECDSA not in _known_kinds(host, port):
+        line = command(
+            user, host, port, "-o", f"HostKeyAlgorithms={_ECDSA},rsa-sha2-512,ssh-ed25519"
+        )
+        raise StoreError(
+            f"The host key that {host} shows to this rclone is not known yet. Run `{line}` once,"
+            " check the fingerprint that it shows against the server's, and answer yes. Then try"
+            " again."
+        )
 
 
 def is_known(host: str, port: int) -> bool:

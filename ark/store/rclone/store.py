@@ -152,9 +152,10 @@ class RcloneStore:
         try:
             self._session.rclone.upload(self._session.fs, temporary, data)
             yield temporary
-        except Failure:
-            with suppress(Failure):  # Otherwise a sweep removes it.
-                self._remove(temporary)
+        except Failure as failure:
+            if not failure.is_of_network:  # That would only wait again, and a sweep removes it.
+                with suppress(Failure):
+                    self._remove(temporary)
             raise
 
     def _make_folder(self, folder: str) -> None:
