@@ -239,6 +239,25 @@ def test_what_a_server_forbids_is_never_missing_or_empty(file_server, path):
     assert "a file is in the way" in str(failure(made, server.location(f"{path}/packs/a")))
 
 
+def test_a_folder_that_rclone_lists_as_empty_for_want_of_rights_is_forbidden(
+    file_server, path, tmp_path, monkeypatch
+):
+    server = file_server("sshd")
+    if os.getuid() == 0:  # Modes do not bind root, so rclone runs as the server's user.
+        line = f'setpriv --reuid={server.user} {shlex.quote(shutil.which("rclone"))} "$@"'
+        homes.write(tmp_path / "rclone", f"#!/bin/sh\nexec {line}\n", 0o755)
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("RCLONE_CONFIG", "")
+    monkeypatch.setenv("RCLONE_CONFIG_DISK_TYPE", "local")
+    store = made(Location(url=f"rclone:disk:{server.data}/{path}"))
+    store.put("packs/a", b"x")
+    (packs := server.data / path / "packs").chmod(0)
+    try:
+        assert type(failure(backend(Location(url=store.url)).open().list)) is Forbidden
+    finally:
+        packs.chmod(0o700)
+
+
 def test_a_full_server_is_named_and_can_still_tell_the_time(file_server, path):
     server = file_server("sshd")
     (disk := server.data / path).mkdir()
