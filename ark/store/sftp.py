@@ -38,8 +38,8 @@ class SftpBackend(RcloneBackend, scheme="sftp"):
     def advice(self) -> Advice:
         user, host, port, path = self._server
         login = (
-            "Give the password in ARK_STORAGE_PASSWORD, or put this user's SSH key on the server"
-            " with ssh-copy-id. Ark tries id_ed25519, id_ecdsa and id_rsa in ~/.ssh, and ssh-agent."
+            "Put your SSH key on the server with ssh-copy-id, or give the password in"
+            " ARK_STORAGE_PASSWORD. To change a saved one, add the remote again with that."
         )
         command = ssh.command(user, host, port or ssh.PORT)
         return Advice(host, login, command, path.removeprefix("~/"), self.location.password or "")

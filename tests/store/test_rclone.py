@@ -116,6 +116,12 @@ def test_a_wrong_password_is_forbidden_and_a_closed_port_unreachable(file_server
     assert type(failure(backend(server.location(path, free_port())).open().list)) is Unreachable
 
 
+def test_a_path_may_start_in_the_users_home(file_server, path):
+    server = file_server("sftp")
+    made(server.location(f"~/{path}")).put("packs/a", b"x")
+    assert (server.data / path / "packs/a").read_bytes() == b"x"
+
+
 def test_a_certificate_is_checked_whatever_rclones_variables_say(file_server, path, monkeypatch):
     server = file_server("webdav")
     monkeypatch.delenv("RCLONE_CA_CERT")
