@@ -14,7 +14,7 @@ from ark.progress import Progress
 from ark.text import decode, shorten, span
 
 # The command has no use for what opens the backups or their store.
-_ARKS_SECRETS = ("ARK_PASSPHRASE", "ARK_NEW_PASSPHRASE", "ARK_S3_")
+_ARKS_SECRETS = ("ARK_PASSPHRASE", "ARK_NEW_PASSPHRASE", "ARK_S3_", "ARK_STORAGE_")
 _SAID_BYTES, _SAID_LINES = 4096, 3  # So much of the end of its errors is read, and shown.
 
 

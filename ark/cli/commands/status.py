@@ -121,6 +121,8 @@ def _rows(health: Health, result: Status, now: float) -> list[tuple[str, Styled]
             rows.append(("Repository", f"{copy.url}{snapshots}{stored}{lock}"))
     if not result.offsite:
         rows.append(("Off-site", "none"))
+    elif not any(copy.locked_until for copy in health.copies):
+        rows.append(("", "not locked against an attacker, which needs S3 with Object Lock"))
     rows.append(("Last drill", ago(max(copy.drilled_at or 0 for copy in health.copies))))
     running = f"running, backs up {scheduler.schedule}" if scheduler.running else "not running"
     rows.append(("Scheduler", running))
