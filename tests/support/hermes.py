@@ -105,10 +105,13 @@ class RealHome:
 
     @contextmanager
     def gateway(self):
+        # A gateway that serves several profiles takes its secrets only from their .env files.
+        secrets, line = self.path / ".env", f"API_SERVER_KEY={GATEWAY_KEY}\n"
+        if line not in (present := secrets.read_text()):
+            secrets.write_text(line + present)
         port = free_port()
         env = self.hermes.env | {
             "API_SERVER_ENABLED": "true",
-            "API_SERVER_KEY": GATEWAY_KEY,
             "API_SERVER_HOST": "127.0.0.1",
             "API_SERVER_PORT": str(port),
         }
