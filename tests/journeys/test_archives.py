@@ -37,7 +37,7 @@ def test_real_hermes_imports_an_export(real_home, tmp_path):
     assert "exists already" in call("export", archive, code=2).stderr
 
     shutil.rmtree(real_home.path)
-    real_home.hermes.run("import", str(archive), "--force")
+    real_home.import_archive(archive)
     assert get_chats(real_home.path) == chats
     assert "Baking" in real_home.hermes.run("sessions", "list").stdout
     assert "morning-brief" in real_home.hermes.run("cron", "list").stdout

@@ -79,6 +79,17 @@ class RealHome:
         """The same home and LLM under another build of Hermes, as after an update."""
         return RealHome(venv, self.path, self.hermes.scratch, self.llm)
 
+    def import_archive(self, archive):
+        """Run `hermes import`, and keep it from installing and starting a gateway service.
+
+        After 0.19 it does so, unless it fills another home than a default one that is in use.
+        """
+        default = self.hermes.scratch / ".hermes"
+        assert default != self.path
+        default.mkdir(exist_ok=True)
+        (default / "config.yaml").touch()
+        self.hermes.run("import", str(archive), "--force")
+
     def python(self, code, *args, env=None):
         """Run code in Hermes's environment, and return what it printed."""
         with self.start_python(code, *args, env=env, stderr=subprocess.PIPE) as process:
