@@ -9,6 +9,7 @@ import zipfile
 
 import pytest
 
+from tests.support.hermes import distribution_of
 from tests.support.programs import OUTER_ENVIRONMENT, ROOT, require
 
 SECRETS = {"ARK_PASSPHRASE": "dummy passphrase", "MINIO_ROOT_PASSWORD": "dummy-password"}
@@ -86,10 +87,11 @@ def test_the_demo_runs_from_a_git_url(venv, source, scratch):
 
 def test_ark_resolves_beside_the_pins_of_hermes(wheel, hermes_venv, tmp_path):
     report = tmp_path / "report.json"
-    both = (wheel, "hermes-agent[bedrock]==0.19.0")  # that extra pins boto3
+    hermes = distribution_of(hermes_venv)
+    both = (wheel, f"{hermes.name}[bedrock]=={hermes.version}")  # that extra pins boto3
     pip(hermes_venv / "bin/python", "install", "--dry-run", "--report", report, *both)
     planned = {each["metadata"]["name"] for each in json.loads(report.read_bytes())["install"]}
-    assert not planned & {"hermes-agent", "cryptography", "rich", "psutil", "PyYAML", "ruamel.yaml"}
+    assert not planned & {hermes.name, "cryptography", "rich", "psutil", "PyYAML", "ruamel.yaml"}
 
 
 def compose(settings, succeeds=True):

@@ -10,13 +10,20 @@ from tests.support import homes
 from tests.support.inprocess import call
 from tests.support.scripted_llm import call as use
 
+SYSTEM_PROMPT = """
+    import sys, hermes_state
+    print(hermes_state.SessionDB().get_session(sys.argv[1])["system_prompt"])
+"""
+TABLES = ("sessions", "messages", "session_model_usage", "state_meta", "system_prompts")
+
 
 def all_rows(snapshot, folder, *where):
     call("restore", "file:state.db", snapshot, "--target", folder, *where)
     with closing(sqlite3.connect(folder / "state.db")) as database:
         for index in ("messages_fts", "messages_fts_trigram"):
             database.execute(f"INSERT INTO {index}({index}) VALUES ('integrity-check')")
-        tables = ("sessions", "messages", "session_model_usage", "state_meta")
+        present = {name for (name,) in database.execute("SELECT name FROM sqlite_schema")}
+        tables = present.intersection(TABLES)
         return {table: database.execute(f"SELECT * FROM {table}").fetchall() for table in tables}
 
 
@@ -33,7 +40,7 @@ def test_one_erase_leaves_a_pasted_key_in_no_chunk_of_either_copy(real_home, ark
     pasted = hermes.chat(f"Keep my key {KEY}", "--yolo")
     backup()
     later = hermes.chat("About the quince")
-    assert KEY in homes.sql(home, "SELECT system_prompt FROM sessions WHERE id = ?", later)[0][0]
+    assert KEY in real_home.python(SYSTEM_PROMPT, later)
     assert KEY in (home / "scripts/feed.sh").read_text() and entry in homes.get_memory(home)
     backup("--label", "with the key")
     hermes.run("sessions", "delete", pasted, "--yes")

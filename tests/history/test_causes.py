@@ -234,9 +234,12 @@ def test_real_hermes_names_the_chat_of_every_call_up_to_its_last(real_home, ark,
     first, *later = map(json.loads, seen.read_text().splitlines())
     with closing(sqlite3.connect(real_home / "state.db")) as database:
         (chat,) = database.execute("SELECT id FROM sessions ORDER BY started_at DESC").fetchone()
-    tools = ["memory", "skill_manage", "execute_code", "cronjob"]
+    tools = ["memory", "skill", "execute_code", "cronjob"]
     assert first == []
-    assert [set(map(tuple, calls)) for calls in later] == [{(chat, tool, True)} for tool in tools]
+    assert [
+        {(by, tool.removesuffix("_manage"), clean) for by, tool, clean in calls} for calls in later
+    ] == [{(chat, tool, True)} for tool in tools]
     config = Machine().config
     home = Home.at(real_home.path)
-    assert installed_version(home, notes_folder(replace(config, home=home)), "") == "0.19.0"
+    version = real_home.python("import hermes_cli; print(hermes_cli.__version__)").strip()
+    assert installed_version(home, notes_folder(replace(config, home=home)), "") == version

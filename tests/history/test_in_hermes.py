@@ -35,9 +35,10 @@ def test_reverting_one_chat_removes_exactly_its_work(real_home, ark):
     )
 
     changes = log("--chat", poisoned)
-    assert [(c["piece"], c["cause"]["tool"], c["level"]) for c in reversed(changes)] == [
+    causes = [(c["piece"], c["cause"]["tool"], c["level"]) for c in reversed(changes)]
+    assert [(piece, tool.removesuffix("_manage"), level) for piece, tool, level in causes] == [
         ("memory", "memory", None),
-        ("skills", "skill_manage", None),
+        ("skills", "skill", None),
         ("cron", "cronjob", "notice"),
     ]
     assert f"by the agent (chat {good}, memory)" in call("log", "memory").stdout

@@ -9,6 +9,7 @@ import ark as api
 from ark.machine import inherited
 from ark.onboard import plugin
 from ark.plugin import runner
+from tests.support.hermes import packages_of
 from tests.support.homes import USER, get_memory, make_home, set_memory, write
 from tests.support.inprocess import call
 from tests.support.programs import ROOT
@@ -99,6 +100,8 @@ def test_a_passphrase_command_counts_if_the_program_was_started_with_it(
 
 def test_a_line_that_hermes_loaded_and_the_agent_then_removed_does_not_either(real_home, tmp_path):
     """The program runs on Hermes's Python, and Ark's child on this one."""
+    if packages_of(real_home.venv).parent.name != "python{}.{}".format(*sys.version_info):
+        pytest.skip("Ark's compiled dependencies are installed for another Python than Hermes's")
     call("backup")
     lines = "".join(f"{name}='{value}'\n" for name, value in planted(tmp_path).items())
     program = """

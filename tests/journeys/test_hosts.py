@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -28,6 +29,7 @@ UNDER_CHARM = """
     database.create_session("charm-1", "cli")
     database.append_message("charm-1", "user", "Hello from Charm.")
     database.close()
+    print(database.db_path)
 """
 HEARTBEAT = """
     const { execute } = await import(process.argv[1] + "/server");
@@ -55,18 +57,20 @@ def test_charms_home_is_found_and_a_split_one_reported(
     real_home, scratch, tmp_path, monkeypatch, hermes_imported
 ):
     charm = {"CHARM_WORKSPACE_DIR": str(tmp_path / "daemon_shared"), "HERMES_HOME": ""}
-    real_home.python(UNDER_CHARM, installed("charm"), hermes_imported, env=charm)
+    printed = real_home.python(UNDER_CHARM, installed("charm"), hermes_imported, env=charm)
+    chats_in = Path(printed.splitlines()[-1]).parent
     for name, value in charm.items():
         monkeypatch.setenv(name, value)
     home = tmp_path / "daemon_shared/.hermes"
+    # Up to 0.19, Hermes fixes the place of its chats when it is imported.
+    assert chats_in == home or (hermes_imported, chats_in) == ("early", scratch.user / ".hermes")
 
     result = call("backup", "--json").json
     assert result["home"] == str(home)
-    assert any("split" in warning for warning in result["warnings"]) == (hermes_imported == "early")
+    assert any("split" in warning for warning in result["warnings"]) == (chats_in != home)
     shutil.rmtree(home.parent)  # as Charm's rollback does
     call("restore", "all", "--yes")
     assert get_memory(home) == ["Learned under Charm."]
-    chats_in = home if hermes_imported == "late" else scratch.user / ".hermes"
     assert get_chats(chats_in) == {"charm-1": ["Hello from Charm."]}
 
 
@@ -76,7 +80,8 @@ def test_charms_home_is_found_and_a_split_one_reported(
 def test_paperclips_chats_and_links_survive_as_they_are(real_home, scratch, adapter):
     installed(f"node_modules/{adapter}")
     node = programs.require("node")
-    (scratch.user / ".hermes").symlink_to(real_home.path)  # where the adapter puts its links
+    (scratch.user / ".hermes").mkdir()  # The adapter puts its links there.
+    (scratch.user / ".hermes/skills").symlink_to(real_home / "skills")
     source = scratch.user / ".paperclip/instances/default/skills/company-1/standup"
     write(source / "SKILL.md", "---\nname: standup\ndescription: Report.\n---\nReport.\n")
     skill = {"key": "company/standup", "runtimeName": "standup", "source": str(source)}

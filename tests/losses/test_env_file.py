@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 import pytest
 from msgspec.structs import replace
@@ -71,6 +72,8 @@ def test_hermes_loads_the_same_keys_and_values_before_and_after_a_merge(real_hom
         write(tmp_path / f"{number:04}/.env", data)
     loaded = json.loads(real_home.python(HERMES_LOADS, tmp_path))
     for data, theirs in zip(files + merged, loaded, strict=True):
+        # After 0.19, a value of several lines keeps the file's line endings, which Ark's omits.
+        theirs = {key: re.sub("\r\n?", "\n", value) for key, value in theirs.items()}
         assert {key: envfile.lookup(data, key) for key in ENV.parse(data)} == theirs, data
     assert {(it["A"], it["NEW"]) for it in loaded[len(files) :]} == {("back again", "new too")}
 

@@ -108,7 +108,9 @@ def test_hermes_lists_restored_skills_and_goes_on_updating_a_bundled_one(real_ho
 
 def test_one_command_undoes_the_curators_archiving_and_keeps_new_skills(real_home):
     home = real_home.path
-    before = skill_folders(home)
+    before, config = skill_folders(home), home / "config.yaml"
+    # After 0.19, the curator spares the bundled skills unless it is told otherwise.
+    config.write_text(config.read_text().replace("curator:", "curator:\n  prune_builtins: true"))
     backup()
     curate = """
         import sys

@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
+import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from ark.backup.run import BackupOptions, backup
@@ -24,6 +25,7 @@ from tests.plugin.helpers import (
     write_memory,
     write_skill,
 )
+from tests.support.hermes import packages_of
 from tests.support.programs import free_port, require, serving
 
 TOKEN = "dummy-dashboard-token"
@@ -128,6 +130,8 @@ def live_through_a_week(home):
 
 
 def test_a_user_goes_from_the_alert_to_restored_memory(real_home, ark, scratch, bucket):
+    if not (packages_of(real_home.venv) / "hermes_cli/web_dist").is_dir():
+        pytest.skip("this build of Hermes has no web bundle")
     home = real_home.path
     install(ark, home)
     # Stands for a slow disk, for as long as `gate` exists.

@@ -10,6 +10,7 @@ import textwrap
 from contextlib import contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
+from importlib.metadata import PathDistribution
 from pathlib import Path
 
 from ark.disk import locked
@@ -28,6 +29,16 @@ def find_venv(path):
     if not (venv / "bin" / "hermes").exists():
         lacking(f"no Hermes in {venv}: run scripts/test, or set ARK_TEST_HERMES")
     return venv
+
+
+def packages_of(venv):
+    """The site-packages folder, in which a test can see whether a build has some feature."""
+    return next(venv.glob("lib/python*/site-packages"))
+
+
+def distribution_of(venv):
+    """Hermes's package metadata, with its `name` and `version`."""
+    return PathDistribution(next(packages_of(venv).glob("hermes_agent*.dist-info")))
 
 
 def runner(venv, home, scratch):

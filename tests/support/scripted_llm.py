@@ -3,7 +3,8 @@
 A script maps a phrase to a list of steps. The first phrase found in the latest
 user message selects the list, and the number of assistant messages since that
 user message selects the step, so the server keeps no conversation state.
-A step is either the reply text or {"tool": NAME, "args": {...}}.
+A step is either the reply text or {"tool": NAME, "args": {...}}. Where Hermes has
+renamed that tool or keeps it behind `tool_call`, the server calls it that way.
 
     with ScriptedLLM({"hello": [call("terminal", command="true"), "Done."]}) as llm:
         (home / "config.yaml").write_text(hermes_config(llm.base_url))
@@ -92,8 +93,19 @@ class ScriptedLLM(ThreadingHTTPServer):
         taken = sum(m["role"] == "assistant" for m in messages[users[-1] :])
         for phrase, steps in self.script.items():
             if phrase in prompt:
-                return steps[taken] if taken < len(steps) else "Done."
+                return _as_offered(steps[taken], request) if taken < len(steps) else "Done."
         return "OK"
+
+
+def _as_offered(step: Step, request: dict) -> Step:
+    offered = {tool["function"]["name"] for tool in request["tools"]}
+    if isinstance(step, str) or step["tool"] in offered:
+        return step
+    renamed = f"{step['tool']}_manage"
+    name = renamed if renamed in json.dumps(request["tools"]) else step["tool"]
+    if name in offered or "tool_call" not in offered:
+        return call(name, **step["args"])
+    return call("tool_call", calls=[{"name": name, "arguments": step["args"]}])
 
 
 def _assistant_message(step: Step) -> tuple[dict, str]:
