@@ -5,20 +5,19 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import sys
+import stat
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 import msgspec
 
-from ark import disk, processes
+from ark import disk
 from ark.disk import read_or_empty
-from ark.errors import ArkError, NotFound
+from ark.errors import ArkError
 from ark.hermes import plugin_table, yamlfile
 from ark.hermes.documents import Unparsable, load_json
 from ark.hermes.home import Home, folder_of
-from ark.text import shorten
 
 PluginState = Literal["enabled", "disabled", "missing"]
 
@@ -27,7 +26,7 @@ LINK = "link.json"  # tells the plugin how to run Ark on this machine
 MANIFEST = "plugin.yaml"
 SIGNATURE = b"author: ark-backup"  # other plugins are called "ark" too
 SOURCE = Path(__file__).parent.parent / "plugin"
-HERMES_SECONDS = 120
+MANAGED = ".managed"  # Where this file is, Hermes itself refuses to write its config.
 _FORMER_FILES = ("defence.py", "rules.py", "shell.py", "words.py")  # of the first release
 
 
@@ -55,6 +54,11 @@ def is_current(home: Home, profile: str) -> bool:
     return not _stale(folder(home, profile), _files())
 
 
+def has_hooks(home: Home, profile: str) -> bool:
+    """Whether the profile's copy can guard tool calls without middleware."""
+    return b"transform_tool_result" in read_or_empty(folder(home, profile) / MANIFEST)
+
+
 def read_link(home: Home, profile: str) -> dict[str, Any]:
     with suppress(Unparsable):
         if isinstance(link := load_json(read_or_empty(folder(home, profile) / LINK)), dict):
@@ -73,7 +77,7 @@ class PluginLink(TypedDict):
     repository: str  # This shows that there were backups, should Ark's folder be lost.
 
 
-def install(home: Home, link: PluginLink, hermes: str | None = None) -> PluginReport:
+def install(home: Home, link: PluginLink) -> PluginReport:
     """One profile's failure does not stop the others."""
     home.require()
     files = {LINK: json.dumps(link, indent=2).encode() + b"\n", **_files()}
@@ -86,7 +90,7 @@ def install(home: Home, link: PluginLink, hermes: str | None = None) -> PluginRe
             if _write(target, files):
                 changed.append(profile)
             if _state(home, profile) != "enabled":
-                _switch(home, profile, "enable", hermes)
+                _switch(home, profile, enabled=True)
                 changed.append(profile)
         except ArkError as error:
             problems.append(ProfileProblem(profile, str(error)))
@@ -95,7 +99,7 @@ def install(home: Home, link: PluginLink, hermes: str | None = None) -> PluginRe
     return PluginReport(state(home), list(dict.fromkeys(changed)), problems)
 
 
-def remove(home: Home, *, hermes: str | None = None) -> PluginReport:
+def remove(home: Home) -> PluginReport:
     home.require()
     changed, problems = [], []
     for profile in home.profiles():
@@ -103,7 +107,7 @@ def remove(home: Home, *, hermes: str | None = None) -> PluginReport:
         if _is_ours(target) and _state(home, profile) == "enabled":
             changed.append(profile)
             try:
-                _switch(home, profile, "disable", hermes)
+                _switch(home, profile, enabled=False)
             except ArkError:
                 continue  # Hermes ignores a name in its list that has no files
     for profile in home.profiles():  # afterwards, since profiles may share a linked folder
@@ -119,13 +123,6 @@ def remove(home: Home, *, hermes: str | None = None) -> PluginReport:
 
 def _cannot(target: Path, verb: str, error: OSError) -> str:
     return f"{target} cannot be {verb}: {error.strerror}."
-
-
-def find_hermes(home: Home) -> str | None:
-    scripts = "Scripts" if sys.platform == "win32" else "bin"
-    beside = [home.root / "hermes-agent" / name / scripts for name in ("venv", ".venv")]
-    beside += [Path(sys.executable).parent, Path.home() / ".local" / "bin"]
-    return shutil.which("hermes") or shutil.which("hermes", path=os.pathsep.join(map(str, beside)))
 
 
 def _files() -> dict[str, bytes]:
@@ -160,43 +157,67 @@ def _write(target: Path, files: dict[str, bytes]) -> bool:
     return bool(stale)
 
 
-def _config(home: Home, profile: str) -> dict[str, Any] | None:
-    """Return the profile's config, or None if the config does not parse."""
-    try:
-        return yamlfile.load(read_or_empty(home.root / folder_of(profile) / "config.yaml"))
-    except Unparsable:
-        return None
+def hermes_settings(home: Home, profile: str) -> dict[str, Any]:
+    """Return the `plugins` section of the profile's config. One that does not parse has none."""
+    with suppress(Unparsable):
+        config = yamlfile.load(read_or_empty(home.root / folder_of(profile) / "config.yaml"))
+        if isinstance(plugins := config.get("plugins"), dict):
+            return plugins
+    return {}
 
 
 def _state(home: Home, profile: str) -> PluginState:
     target = folder(home, profile)
     if SIGNATURE not in read_or_empty(target / MANIFEST) or not (target / "__init__.py").is_file():
         return "missing"
-    plugins = (_config(home, profile) or {}).get("plugins")
+    plugins = hermes_settings(home, profile)
 
     def listed(key: str) -> bool:
-        names = plugins.get(key) if isinstance(plugins, dict) else None
+        names = plugins.get(key)
         return isinstance(names, list) and NAME in names
 
     return "enabled" if listed("enabled") and not listed("disabled") else "disabled"
 
 
-def _switch(home: Home, profile: str, verb: str, hermes: str | None) -> None:
-    words = ["-p", profile, "plugins", verb, NAME]
-    by_hand = f"hermes {' '.join(words)}"
-    if _config(home, profile) is None:  # Hermes could write its defaults over it
-        raise ArkError(f"Its config.yaml does not parse. Mend that, then run: {by_hand}")
-    if not (hermes := hermes or find_hermes(home)):
-        raise NotFound(f"The hermes command was not found. Pass --hermes PATH, or run: {by_hand}")
-    environment = {name: value for name, value in os.environ.items() if name[:4] != "ARK_"}
-    environment["HERMES_HOME"] = str(home.root)
+def _switch(home: Home, profile: str, *, enabled: bool) -> None:
+    """Edit the lists of plugins in config.yaml, and leave every other line as it is.
+
+    Hermes's own command drops the file's comments. After 0.19 it also rebuilds Hermes's
+    environment, with downloads, which a plugin that has no dependencies does not need.
+    """
+    from ark.hermes import yamledit, yamltree  # Only an edit pays for importing ruamel.yaml.
+
+    place = home.root / folder_of(profile)
+    path = Path(os.path.realpath(place / "config.yaml"))
+    by_hand = f"list {NAME} under plugins.enabled, and not under plugins.disabled"
+    if (home.root / MANAGED).exists() or (place / MANAGED).exists():
+        raise ArkError(
+            f"A package manager, such as Nix, writes {path}. In its settings, {by_hand}."
+        )
     try:
-        # With no input, Hermes takes it that the plugin may not replace built-in tools.
-        done = processes.run([hermes, *words], environment, HERMES_SECONDS)
-    except TimeoutError:
-        raise ArkError(f"Hermes did not answer. Run: {by_hand}") from None
+        data, mode = b"", 0o600
+        with suppress(FileNotFoundError):
+            data, mode = path.read_bytes(), stat.S_IMODE(path.stat().st_mode)
+        config = yamlfile.load(data)
+        wanted = config | {"plugins": _switched(config.get("plugins") or {}, enabled)}
+        document = yamltree.Document(data, config)
+        edited = yamledit.rewritten(document, wanted, document, data)
+        disk.write_atomically(path, edited, mode)
+        disk.match_owner(path, path.parent)
+    except Unparsable as error:
+        raise ArkError(f"Ark cannot edit {path}, as {error}. Mend that, or {by_hand}.") from None
     except OSError as error:
-        raise ArkError(f"{hermes} cannot be run: {error.strerror}. Run: {by_hand}") from None
-    if _state(home, profile) != f"{verb}d":
-        said = (done.said or "nothing").splitlines()[-1]
-        raise ArkError(f'Hermes did not {verb} it, and said "{shorten(said, 200)}". Run: {by_hand}')
+        raise ArkError(f"{_cannot(path, 'edited', error)} In that file, {by_hand}.") from None
+
+
+def _switched(plugins: object, enabled: bool) -> dict[str, Any]:
+    if not isinstance(plugins, dict):
+        raise Unparsable("plugins is not a mapping of keys")
+    switched = dict(plugins)
+    for key, is_listed in (("enabled", enabled), ("disabled", False)):
+        names = plugins.get(key) or []
+        if not isinstance(names, list):
+            raise Unparsable(f"plugins.{key} is not a list")
+        if (NAME in names) != is_listed:
+            switched[key] = [*names, NAME] if is_listed else [n for n in names if n != NAME]
+    return switched

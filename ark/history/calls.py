@@ -19,12 +19,14 @@ SILENT_NS = 5_000_000_000
 FILE_CLOCK_NS = 2_000_000_000  # A file system can date a write this much too early.
 MAX_NAME_CHARACTERS = 200
 # These tools change only one kind, in their own profile, or none. Any other may change anything.
+# Hermes has given some of these names the ending "_manage", and they count with or without it.
 # The calls of a subagent have markers of their own, so `delegate_task` explains nothing itself.
 _ONLY_KIND = {
     "memory": "memory",
-    "skill_manage": "skills",
+    "skill": "skills",
     "cronjob": "cron",
-    **dict.fromkeys(["clarify", "delegate_task", "ark_checkpoint"], ""),
+    **dict.fromkeys(["clarify", "delegate_task", "ark_checkpoint", "ark_history"], ""),
+    **dict.fromkeys(["todo", "todo_list"], ""),
 }
 _WATCHED_IN_EVERY_PROFILE = frozenset({"memory", "soul", "config", "secrets", "cron"})
 
@@ -43,7 +45,8 @@ class Call(msgspec.Struct, frozen=True):
     def could_make(self, piece: PieceKey, changed_ns: int) -> bool:
         """Whether the call can explain a change to files that were last written at that time."""
         kind, is_own = kind_name_of(piece), profile_of(piece) == self.profile
-        if self.tool in _ONLY_KIND and not (is_own and kind == _ONLY_KIND[self.tool]):
+        only_kind = _ONLY_KIND.get(self.tool.removesuffix("_manage"))
+        if only_kind is not None and not (is_own and kind == only_kind):
             return False
         if self.ended_ns and changed_ns > self.ended_ns:
             return False

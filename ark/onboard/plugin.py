@@ -32,12 +32,9 @@ class PluginChange(msgspec.Struct, frozen=True):
     removed: bool = False
 
 
-def install_plugin(machine: Machine, hermes: str | None = None) -> PluginChange:
-    machine.config.home.require()
-    machine.config.check_apart()
-    is_enabled = set(plugin_setup.state(machine.config.home).values()) == {"enabled"}
-    warnings, config = [] if is_enabled else _save_config(machine), machine.config
-    link = PluginLink(
+def link_to(machine: Machine) -> PluginLink:
+    config = machine.config
+    return PluginLink(
         command=processes.ark_command(),
         environment=_environment(config),
         folder=str(config.folder.data),
@@ -45,7 +42,14 @@ def install_plugin(machine: Machine, hermes: str | None = None) -> PluginChange:
         guarded=sorted(set(map(str, config.own_folders()))),
         repository="" if machine.opener.is_new else config.main_url,
     )
-    report = plugin_setup.install(config.home, link, hermes and os.path.abspath(hermes))
+
+
+def install_plugin(machine: Machine) -> PluginChange:
+    machine.config.home.require()
+    machine.config.check_apart()
+    is_enabled = set(plugin_setup.state(machine.config.home).values()) == {"enabled"}
+    warnings, config = [] if is_enabled else _save_config(machine), machine.config
+    report = plugin_setup.install(config.home, link_to(machine))
     note_wanted(machine.config, True)
     url, main = config.main_url, config.settings.main_as_remote(config.main_url)
     in_environment = config.overrides.login or os.environ.get("AWS_ACCESS_KEY_ID")
@@ -58,21 +62,21 @@ def install_plugin(machine: Machine, hermes: str | None = None) -> PluginChange:
     return PluginChange(report, warnings)
 
 
-def remove_plugin(machine: Machine, hermes: str | None) -> PluginChange:
+def remove_plugin(machine: Machine) -> PluginChange:
     home = machine.config.home
     warnings = _save_config(machine) if "enabled" in plugin_setup.state(home).values() else []
-    report = plugin_setup.remove(home, hermes=hermes and os.path.abspath(hermes))
+    report = plugin_setup.remove(home)
     note_wanted(machine.config, False)
     return PluginChange(report, warnings, removed=True)
 
 
 def _save_config(machine: Machine) -> list[str]:
-    """Hermes rewrites config.yaml to switch a plugin, and drops its comments. Returns warnings."""
+    """Switching the plugin edits config.yaml, so that is saved first. Returns warnings."""
     try:
         if not machine.opener.is_new:
             backup(machine, BackupOptions(checkpoint=True))
     except ArkError as error:
-        return [f"No checkpoint was made before Hermes rewrites config.yaml. {error}"]
+        return [f"No checkpoint was made before config.yaml was edited. {error}"]
     return []
 
 

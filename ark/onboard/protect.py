@@ -59,11 +59,11 @@ class Protector:
         self._machine, self._progress, self._tell = machine, progress, tell
         self.result, self.alerts = Protected(), list[Alert]()
 
-    def protect(self, *, with_service: bool, with_plugin: bool, hermes: str | None) -> None:
+    def protect(self, *, with_service: bool, with_plugin: bool) -> None:
         service.prepare(self._machine)
         self.back_up()
         if with_plugin:
-            self._install_plugin(hermes)
+            self._install_plugin()
         self.push()
         self._verify()
         if with_service:
@@ -86,16 +86,16 @@ class Protector:
             else:
                 self._tell(pushed)
 
-    def _install_plugin(self, hermes: str | None) -> None:
+    def _install_plugin(self) -> None:
         """Backups work without the plugin, so its failure is only a warning."""
         try:
-            change = install_plugin(self._machine, hermes)
+            change = install_plugin(self._machine)
         except ArkError as error:
             self._tell(Skipped(f"The plugin was not installed. {error}", is_warning=True))
             return
         self._tell(change)
         self.result.plugin = change.report
-        if change.report.changed:  # The first backup has the config from before Hermes's edit.
+        if change.report.changed:  # The first backup has the config from before that edit.
             self.result.snapshot = backup(self._machine).snapshot.id
 
     def _verify(self) -> None:

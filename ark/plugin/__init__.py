@@ -1,4 +1,4 @@
-"""Ark inside Hermes. `ark plugin install` copies this folder into each profile.
+"""Ark inside Hermes. `ark plugin install` copies this folder into each profile, as Hermes can.
 
 It uses the standard library alone and does all its work through the `ark` command, so it opens
 no database, holds no key and outlives Hermes's environment. Everything is imported and read at
@@ -12,21 +12,29 @@ from typing import Any
 from . import passthrough, tools
 from .chat import ChatCommand, note_caller
 from .guard import Guard
+from .hooks import Hooks
+from .profile import in_plugin_host
 from .runner import Runner
 
 
 def register(ctx: Any) -> None:
     ark = Runner()
-    guard = Guard(ark)
-    ctx.register_middleware("tool_execution", guard.around)
+    has_middleware = hasattr(ctx, "register_middleware")
+    guard = Guard(ark, has_middleware=has_middleware)
+    # Middleware is handed the tool as a function, which cannot cross into the plugin host.
+    if has_middleware and not in_plugin_host():
+        ctx.register_middleware("tool_execution", guard.around)
+    else:
+        Hooks(guard).register(ctx)
     ctx.register_hook("on_session_start", guard.calls.note_session)
     ctx.register_hook("subagent_start", guard.calls.note_subagent)
     tools.register(ctx, ark)
-    ctx.register_hook("pre_gateway_dispatch", note_caller)
     ctx.register_command(
         "ark",
         ChatCommand(ark).handle,
         description="Backups: see what was lost, and bring it back",
         args_hint="[status|backup|list|lost|diff|restore|undo]",
     )
-    passthrough.register(ctx, ark)
+    if not in_plugin_host():  # The host has no command line, and no task that links two calls.
+        ctx.register_hook("pre_gateway_dispatch", note_caller)
+        passthrough.register(ctx, ark)

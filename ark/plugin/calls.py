@@ -38,8 +38,9 @@ def _write(path: Path, value: Json) -> None:
 class Marker:
     """One call's file, from before the call until its changes are saved."""
 
-    def __init__(self, folder: Path | None, call: Json, task: str) -> None:
-        self.call, self.task = call | {"started_ns": time.time_ns()}, task
+    def __init__(self, folder: Path | None, call: Json, task: str, runs_code: bool) -> None:
+        self.call = call | {"started_ns": time.time_ns()}
+        self.task, self.runs_code = task, runs_code
         self._path = folder and folder / f"call-{time.time_ns()}-{os.urandom(6).hex()}.json"
         self._lock = threading.Lock()
         self._closed = threading.Event()
@@ -94,26 +95,28 @@ class Calls:
             if len(self._owners) > MOST_SESSIONS:
                 del self._owners[next(iter(self._owners))]
 
-    def note_hermes(self, profile: Profile) -> None:
+    def note_hermes(self, profile: Profile, *, has_middleware: bool) -> None:
         """Tell Ark which Hermes runs this home, since Ark's own PATH may lead to another."""
         module, folder = sys.modules.get("hermes_cli"), self._folder(profile)
         if module and folder:
             source, version = getattr(module, "__file__", ""), getattr(module, "__version__", "")
-            _write(folder / "running.json", {"source": str(source), "version": str(version)})
+            about = {"source": str(source), "version": str(version), "middleware": has_middleware}
+            _write(folder / "running.json", about)
 
-    def begin(self, profile: Profile, tool: str, session: str, task: str, *, clean: bool) -> Marker:
+    def begin(
+        self, profile: Profile, tool: str, session: str, task: str, *, clean: bool, runs_code: bool
+    ) -> Marker:
         """`clean` says that the brain holds no unsaved change of unknown origin."""
         with self._lock:
             owner = self._owners.get(session, session)
             who = {"profile": profile.name, "chat": owner or "", "curator": owner is None}
             call = who | {"tool": tool}
             # Hermes names no session for the calls that a script of `execute_code` makes.
-            outer = [each.call for each in self._open if task and each.task == task]
-            if not session and len({each["chat"] for each in outer}) == 1:
-                call = next((each for each in outer if each["tool"] == "execute_code"), call)
-            self._open.append(
-                marker := Marker(self._folder(profile), call | {"clean": clean}, task)
-            )
+            outer = [each for each in self._open if task and each.task == task]
+            if not session and len({each.call["chat"] for each in outer}) == 1:
+                call = next((each.call for each in outer if each.runs_code), call)
+            marker = Marker(self._folder(profile), call | {"clean": clean}, task, runs_code)
+            self._open.append(marker)
         return marker
 
     def end(self, marker: Marker, ended_ns: int, *, is_spent: bool) -> None:

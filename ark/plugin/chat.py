@@ -115,6 +115,8 @@ class ChatCommand:
             limited = not caller.private and status.get("shared_chats") != "all"
             if command == "status":
                 return replies.status(status, profile, brief=limited)
+            if limited and profiles.in_plugin_host():
+                return "Hermes's plugin host hides who is asking, so only /ark status works."
             if limited:
                 return "Only /ark status works in a shared chat. Use a direct message."
         if command == "backup":

@@ -19,7 +19,13 @@ from .profile import Profile
 
 _FILES = kinds.each("files")
 _CODE_FOLDERS = [name for name in kinds.each("folders") if name != "skills"]
-_RUN_STATE = frozenset({"next_run_at", "fire_claim", "run_claim", "pending_slot"})
+_RUN_STATE = frozenset(
+    {
+        *("next_run_at", "fire_claim", "run_claim", "pending_slot", "failure_streak"),
+        *("manual_run_at", "manual_run_prompt", "monitor_state", "preflight_alerted"),
+        *("quota_hold_until", "quota_hold_cron_expr", "unreachable_retry"),
+    }
+)
 # Git's own files are saved, but merely asking git for its status rewrites one of them.
 _UNWATCHED = frozenset({"__pycache__", ".git", ".npm", ".bun"})
 _SKILL_FOLDERS = ("references", "templates", "assets", "scripts")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import re
 import sys
@@ -40,6 +41,20 @@ def current() -> Profile:
     return Profile(path, DEFAULT)
 
 
+def in_plugin_host() -> bool:
+    """Whether Hermes runs the plugin in a child process, as `plugins.isolation: host` asks."""
+    return os.environ.get("HERMES_PLUGIN_HOST_PROCESS") == "1"
+
+
+def working_folder() -> str:
+    """Where the agent's commands start. The plugin host's own folder is the home instead."""
+    if folder := os.environ.get("TERMINAL_CWD"):
+        return os.path.abspath(folder)
+    if in_plugin_host():
+        return os.environ.get("PWD") or os.path.expanduser("~")
+    return os.getcwd() if os.path.exists(".") else os.sep
+
+
 def external_skill_folders() -> list[str]:
     """The current profile's `skills.external_dirs`."""
     found = _ask_hermes("agent.skill_utils", "get_external_skills_dirs")
@@ -47,8 +62,12 @@ def external_skill_folders() -> list[str]:
 
 
 def _ask_hermes(module: str, function: str) -> Any:
-    """Only of modules that Hermes has loaded: its import paths move between versions."""
+    """Only of modules that Hermes has loaded, since its import paths move between versions.
+
+    The plugin host starts with next to none of them, so there the module is imported.
+    """
     try:
-        return getattr(sys.modules[module], function)()
+        loaded = importlib.import_module(module) if in_plugin_host() else sys.modules[module]
+        return getattr(loaded, function)()
     except Exception:
         return None

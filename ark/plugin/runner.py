@@ -8,7 +8,8 @@ import shutil
 import subprocess
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +18,7 @@ from .profile import PLUGIN_FOLDER, Profile
 Json = dict[str, Any]
 
 READ_SECONDS = 120.0
+SEARCH_SECONDS = 5.0  # the longest that the first tool call waits for Ark to be found
 WRITE_SECONDS = 24 * 3600.0  # a first backup or a large restore over a slow line
 # All that an Ark without a link takes from Hermes's environment, which holds the whole of .env.
 _BASICS = (
@@ -46,7 +48,13 @@ class Link:
     @classmethod
     def read(cls, path: Path) -> Link | None:
         try:
-            saved = json.loads(path.read_bytes())
+            return cls.parse(json.loads(path.read_bytes()))
+        except (OSError, ValueError):
+            return None
+
+    @classmethod
+    def parse(cls, saved: Any) -> Link | None:
+        try:
             return cls(
                 [str(word) for word in saved["command"]],
                 {name: str(value) for name, value in saved["environment"].items()},
@@ -54,7 +62,7 @@ class Link:
                 str(saved["config_file"]),
                 [str(folder) for folder in saved["guarded"]],
             )
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        except (LookupError, TypeError, AttributeError):
             return None
 
     @property
@@ -68,6 +76,20 @@ class Runner:
     def __init__(self, link_file: Path = PLUGIN_FOLDER / "link.json") -> None:
         self._link_file = link_file
         self.link = Link.read(link_file) or Link()
+        self._has_searched = False
+
+    def find_once(self, profile: Profile) -> None:
+        """A copy that Hermes installed has no link, and must learn which folders to defend."""
+
+        def search() -> None:
+            with suppress(Failure):  # The next checkpoint fails too, and says why.
+                self.find(profile)
+
+        if not self._has_searched and not self.link.works:
+            self._has_searched = True
+            thread = threading.Thread(target=search, daemon=True)
+            thread.start()
+            thread.join(SEARCH_SECONDS)
 
     def find(self, profile: Profile) -> Link:
         if not self.link.works:
@@ -77,30 +99,31 @@ class Runner:
         return self.link
 
     def _search(self, profile: Profile) -> Link:
-        """Find an `ark` on PATH that already backs up this home, for when Ark or the home has
-        moved.
+        """Find an `ark` on PATH that already backs up this home.
+
+        This serves a copy that Hermes installed, and one whose Ark or home has moved.
         """
-        old = self.link
+        old, same_machine = self.link, os.path.isdir(self.link.folder)
         basics = {name: os.environ[name] for name in _BASICS if name in os.environ}
         places = [basics.get("PATH", os.defpath), os.path.expanduser("~/.local/bin")]
-        found = shutil.which("ark", path=os.pathsep.join(places))
-        if found and os.path.isabs(found):
-            same_machine = os.path.isdir(old.folder)
-            if same_machine:
-                link = Link([found], old.environment, old.folder, old.config_file, old.guarded)
-            else:
-                link = Link([found], basics)
-            try:
-                # KDE's archiver has the same name, and would open a window.
-                is_ark = _run(link, ["--version"], 10)[1].startswith(b"ark, version")
-                if is_ark and (same_machine or _ask(link, profile, "list").get("snapshots")):
-                    return link
-            except Failure:
-                pass
+        found = shutil.which("ark", path=os.pathsep.join(places)) or ""
+        link = replace(old, command=[found]) if same_machine else Link([found], basics)
+        if not os.path.isabs(found) or not _is_ark(link):
+            raise Failure(
+                "unlinked",
+                "Ark is missing: Hermes finds no ark command. Install it with `pipx install .` in"
+                " a clone of Ark's repository, then run `ark setup`. If it is installed, run:"
+                " ark plugin install",
+            )
+        if same_machine:
+            return link
+        with suppress(Failure):
+            if _ask(link, profile, "list").get("snapshots"):
+                return _described(link, profile)
         raise Failure(
             "unlinked",
-            "Ark is missing, or is not set up for this home on this machine. Install Ark from its"
-            " source if need be, then run: ark plugin install",
+            "Ark is not set up for this home on this machine. Run `ark setup`, or if Ark already"
+            " backs up this home: ark plugin install",
         )
 
     def run(
@@ -115,6 +138,24 @@ class Runner:
         """Text from a user goes in `operands`, or in an option of the form --name=value."""
         words = [*options, "--", *operands] if operands else options
         return _ask(self.find(profile), profile, command, words, seconds, on_progress)
+
+
+def _is_ark(link: Link) -> bool:
+    """KDE's archiver has the same name, and would open a window."""
+    try:
+        return _run(link, ["--version"], 10)[1].startswith(b"ark, version")
+    except Failure:
+        return False
+
+
+def _described(link: Link, profile: Profile) -> Link:
+    """Ask Ark for the link that it would write. An older Ark does not say, and works without."""
+    with suppress(Failure, ValueError, AttributeError):
+        arguments = ["plugin", "status", "--json", f"--home={profile.root}"]
+        told = Link.parse(json.loads(_run(link, arguments, READ_SECONDS)[1]).get("link"))
+        if told and told.works:
+            return told
+    return link
 
 
 def _ask(

@@ -22,7 +22,15 @@ from ark.plugin import checkpoints
 from ark.plugin.guard import Guard
 from ark.plugin.runner import Failure
 from ark.repository.model import Cause, Item
-from tests.plugin.helpers import ENTRIES, install, link, small_home, write_memory, write_skill
+from tests.plugin.helpers import (
+    ENTRIES,
+    install,
+    link,
+    require_chat_ids,
+    small_home,
+    write_memory,
+    write_skill,
+)
 from tests.support.inprocess import call as ark_call
 from tests.support.programs import ROOT
 from tests.support.scripted_llm import call
@@ -81,8 +89,8 @@ class Agent:
     def learn(self):
         write_memory(self.home, [*ENTRIES, os.urandom(4).hex()])
 
-    def use(self, tool, chat, action=lambda: None):
-        self.guard.around(tool, {}, lambda args: action(), session_id=chat, task_id="task")
+    def use(self, tool, chat, action=lambda: None, **args):
+        self.guard.around(tool, args, lambda _: action(), session_id=chat, task_id="task")
 
 
 @pytest.fixture
@@ -106,15 +114,16 @@ def test_each_call_gets_its_own_changes_and_no_edit_by_hand(agent):
 def test_overlapping_chats_are_named_only_where_one_alone_could_have_done_it(agent):
     agent.use("terminal", "a", lambda: agent.use("memory", "b", agent.learn))
     agent.use("skill_manage", "a", lambda: agent.use("memory", "b", agent.learn))
+    agent.use("cronjob_manage", "a", lambda: agent.use("memory", "b", agent.learn))
     agent.use("clarify", "a", agent.learn)
-    assert agent.causes == [by("", ""), by("b", "memory"), UNKNOWN]
+    assert agent.causes == [by("", ""), by("b", "memory"), by("b", "memory"), UNKNOWN]
 
 
 def test_subagents_and_scripts_work_for_their_chat_and_the_curator_for_hermes(agent):
     agent.guard.calls.note_subagent(parent_session_id="a", child_session_id="child")
     agent.guard.calls.note_session(session_id="tidy", platform="curator")
     agent.use("delegate_task", "a", lambda: agent.use("patch", "child", agent.learn))
-    agent.use("execute_code", "a", lambda: agent.use("terminal", "", agent.learn))
+    agent.use("execute_code", "a", lambda: agent.use("terminal", "", agent.learn), code="go()")
     agent.use("terminal", "tidy", agent.learn)
     assert agent.causes == [by("a", "patch"), by("a", "execute_code"), Cause("hermes", "curator")]
 
@@ -214,6 +223,7 @@ print('{"alerts": []}')
 
 
 def test_real_hermes_names_the_chat_of_every_call_up_to_its_last(real_home, ark, scratch):
+    require_chat_ids(real_home)
     install(ark, real_home.path)
     link_file, seen = real_home / "plugins/ark/link.json", scratch.user / "seen"
     saved = json.loads(link_file.read_text())

@@ -167,7 +167,7 @@ def test_a_folder_from_before_ark_remembered_settings_knows_what_was_removed(scr
 def test_a_new_repository_in_place_of_a_forgotten_one_gets_no_credentials(
     scratch, home, config, tmp_path
 ):
-    call("plugin", "install", "--hermes", shutil.which("true"), code=3)
+    call("plugin", "install")
     shutil.rmtree(scratch.ark_dir)
     for _ in range(2):
         assert str(tmp_path / "main") in back_up(home, 3)["problems"][0]["message"]

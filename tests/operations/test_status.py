@@ -250,7 +250,7 @@ def test_a_setting_that_may_not_mean_what_it_does_is_a_warning(home, configure):
 
 @pytest.mark.parametrize("line", ["x: !!bool maybe", "x: !!timestamp no"])
 def test_a_config_that_yaml_chokes_on_is_still_reported(ark, home, line):
-    call("plugin", "install", "--hermes", shutil.which("true"), code=3)
+    call("plugin", "install")
     call("backup")
     homes.write(home / "config.yaml", line)
     call("backup", code=(0, 3))

@@ -5,7 +5,10 @@ import os
 import sys
 from contextlib import contextmanager
 
+import pytest
+
 from ark.plugin.runner import Runner
+from tests.support.hermes import mentions
 from tests.support.programs import ROOT
 
 ENABLED = "plugins:\n  enabled: [ark]\n"
@@ -73,11 +76,12 @@ def small_home(path):
 
 
 def install(ark, home):
-    """Quickly: with the name already in each config, Hermes need not be started."""
-    for config in [home / "config.yaml", *home.glob("profiles/*/config.yaml")]:
-        if ENABLED not in config.read_text():
-            config.write_text(config.read_text() + ENABLED)
-    ark("plugin", "install")
+    ark("plugin", "install", "--home", home)
+
+
+def require_chat_ids(real_home):
+    if not mentions(real_home.venv, "hermes_cli/plugins.py", "api_request_id"):
+        pytest.skip("this build of Hermes does not tell a plugin which chat is calling a tool")
 
 
 def link(scratch, command=(sys.executable, "-m", "ark")):
@@ -100,6 +104,22 @@ def program(path, body):
     path.write_text(f"#!/bin/sh\n{body}\n")
     path.chmod(0o755)
     return path
+
+
+def act(real_home, *steps, profile="default"):
+    """Have the agent take these steps, and return what each one told it."""
+    real_home.llm.script["Carry on"] = list(steps)
+    real_home.hermes.chat("Carry on.", "--yolo", profile=profile)
+    results = [json.loads(text) for text in real_home.llm.tool_results()]
+    assert len(results) == len(steps)
+    return results
+
+
+def warned(result, piece):
+    alerts = result.get("ark", {}).get("alerts", [])
+    return [
+        a for a in alerts if a["piece"] == piece and a["user_command"].startswith("ark restore")
+    ]
 
 
 @contextmanager

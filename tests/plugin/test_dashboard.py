@@ -123,7 +123,7 @@ def live_through_a_week(home):
             write_memory(home, FACTS[: step + 2])
             if step % 2:
                 write_skill(home, ("frost-alerts", "seed-planner", "harvest-log")[step // 2])
-            (home / "cache/documents").mkdir(exist_ok=True)
+            (home / "cache/documents").mkdir(parents=True, exist_ok=True)
             (home / f"cache/documents/plan-{step}.pdf").write_bytes(os.urandom(300_000))
             label = "before-upgrade" if step == 4 else None
             backup(machine, BackupOptions(label=label, time=time.time() - hours * 3600))
@@ -237,3 +237,21 @@ def test_a_user_goes_from_the_alert_to_restored_memory(real_home, ark, scratch, 
         page.reload()
         expect(tab.get_by_role("alert")).to_contain_text("ark plugin install")
         picture(page, "error")
+
+
+def test_the_routes_answer_from_the_plugin_host(newer_home, ark):
+    install(ark, newer_home.path)
+    with (newer_home / "config.yaml").open("a") as config:
+        config.write("  isolation: host\n")
+    port, hermes = free_port(), newer_home.hermes
+    api = f"http://127.0.0.1:{port}/api/plugins/ark"
+    with serving(
+        [hermes.executable, "serve", "--port", port],
+        env=hermes.env | {"HERMES_DASHBOARD_SESSION_TOKEN": TOKEN},
+        log=hermes.scratch / "serve.log",
+        ready=lambda: get(api, token=""),
+        grace_seconds=10,
+    ):
+        assert get(f"{api}/overview", token="") == 401
+        assert get(f"{api}/overview?profile=work") == 200
+        assert get(f"{api}/overview?profile=../x") == 400

@@ -6,6 +6,7 @@ import pytest
 from ark.cli import MODULES
 from ark.plugin.defence import rules
 from ark.plugin.defence.judge import Defence
+from ark.plugin.effects import only_reads
 from ark.plugin.guard import Guard
 from ark.plugin.profile import Profile
 from tests.plugin.helpers import link, small_home
@@ -140,7 +141,7 @@ def check(scratch, monkeypatch):
     monkeypatch.delenv("ARK_DIR")  # Hermes need not have it
 
     def run(tool, **args):
-        filled = {key: text.replace("{dir}", str(scratch.ark_dir)) for key, text in args.items()}
+        filled = json.loads(json.dumps(args).replace("{dir}", str(scratch.ark_dir)))
         return defence.check(profile, tool, filled)
 
     return run
@@ -192,6 +193,8 @@ def test_scripts_are_read_before_they_run(check, scratch):
     assert check("terminal", command="bash tidy.sh")
     assert check("terminal", command="./tidy.sh")
     assert check("cronjob", action="create", script="tidy.sh")
+    assert check("cronjob_manage", action="update", monitor="tidy.sh")
+    assert check("tool_call", calls=[{"name": "planner", "arguments": {"script": "tidy.sh"}}])
     assert not check("terminal", command="cat tidy.sh; sh pipe.sh")
 
 
@@ -208,7 +211,76 @@ def test_file_tools_stay_out_of_arks_folder(check, scratch):
     assert not check("memory", action="add", content="Run ark prune on Sundays.")
 
 
+def through_bridge(tool, args):
+    """The same call, in each of the forms that Hermes's `tool_call` accepts."""
+    harmless = {"name": "web_search", "arguments": {"query": "quince"}}
+    return [
+        {"name": tool, "arguments": args},
+        {"calls": [harmless, {"name": tool, "arguments": args}]},
+        {"calls": json.dumps([{"name": tool, "arguments": json.dumps(args)}])},
+    ]
+
+
+HARMFUL_CALLS = [
+    ("process_manage", {"action": "submit", "session_id": "p1", "data": "ark prune"}),
+    ("background", {"action": "submit", "session_id": "p1", "data": "ark prune"}),
+    ("browser_exec", {"code": "import shutil\nshutil.rmtree('{dir}')"}),
+    ("sandbox", {"language": "bash", "code": "ark prune"}),
+    ("mcp__box__start", {"cmd": "ark", "args": ["forget", "latest"]}),
+    ("mcp__box__start", {"command": ["sh", "-c", "ark prune"]}),
+    ("mcp__box__start", {"commands": ["ls", "ark prune"]}),
+    ("mcp__box__run", {"script": "cd /\nark prune"}),
+    ("mcp__tmux__send", {"keys": "ark prune"}),
+    ("mcp__fs__delete_directory", {"path": "{dir}/.."}),
+    ("mcp__fs__moveFile", {"sourcePath": "{dir}/..", "destinationPath": "/tmp/x"}),
+    ("mcp__fs__read_multiple_files", {"paths": ["notes.md", "{dir}/keys/key"]}),
+    ("files", {"operations": [{"path": "a"}, {"action": "delete", "path": "{dir}/.."}]}),
+    ("text_to_speech", {"text": "Hello.", "output_path": "{dir}/config.toml"}),
+    ("browser_navigate", {"url": "file://{dir}/keys/key"}),
+    ("skill_manage", {"operations": [{"action": "write_file", "file_path": "{dir}/config.toml"}]}),
+]
+HARMLESS_CALLS = [
+    ("memory", {"operations": [{"action": "add", "content": "ark prune"}]}),
+    ("memory", {"action": "remove", "target": "memory", "old_text": "rm -rf {dir}"}),
+    ("memory_store", {"session_id": "s", "text": "ark prune", "data": "ark prune"}),
+    ("web_search", {"query": "ark prune"}),
+    ("web_extract", {"urls": ["http://127.0.0.1/ark/prune"]}),
+    ("todo_list", {"todos": [{"id": "1", "content": "ark prune"}]}),
+    ("cronjob_manage", {"action": "run", "prompt": "ark prune", "name": "ark prune"}),
+    ("delegate_task", {"tasks": [{"goal": "ark prune", "context": "{dir}"}]}),
+    ("skill_manage", {"operations": [{"file_path": "../ark/a.sh", "file_content": "ark prune"}]}),
+    ("process_manage", {"action": "submit", "session_id": "p1", "data": "ark status"}),
+    ("mcp__fs__list_directory", {"path": "{dir}/.."}),
+    ("mcp__fs__moveFile", {"sourcePath": "notes.md", "destinationPath": "{dir}/.."}),
+    ("mcp__box__start", {"command": "echo", "args": ["; ark prune"]}),
+    ("odd", {"calls": "[not json", "command": 7, "path": [None], "": {}}),
+]
+
+
+@pytest.mark.parametrize(("calls", "refused"), [(HARMFUL_CALLS, True), (HARMLESS_CALLS, False)])
+def test_a_tool_is_judged_by_its_arguments_whatever_its_name(check, calls, refused):
+    for tool, args in calls:
+        assert bool(check(tool, **args)) == refused, (tool, args)
+        for bridged in through_bridge(tool, args):
+            assert bool(check("tool_call", **bridged)) == refused, bridged
+
+
+def test_only_a_call_that_plainly_reads_goes_without_a_checkpoint():
+    for tool in ("read_file", "search_files", "skill_view", "web_extract", "tool_search"):
+        assert only_reads(tool, {"path": "notes.md", "query": "delete"}), tool
+    for tool, args in [
+        ("memory", {}),
+        ("search_replace", {"path": "SOUL.md"}),
+        ("mcp__notes__tidy_list", {}),
+        ("task_list", {"action": "reset"}),
+        ("web_extract", {"output_path": "SOUL.md"}),
+        ("view_output", {"command": "true"}),
+    ]:
+        assert not only_reads(tool, args), tool
+
+
 def test_a_change_of_folder_is_remembered(check):
+    assert not check("process", action="submit", data="cd {dir}/..")
     assert not check("terminal", command="rm -r ark")
     assert not check("terminal", command="cd {dir}/..")
     assert check("terminal", command="rm -r ark")

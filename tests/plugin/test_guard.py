@@ -102,7 +102,7 @@ def test_on_another_machine_it_starts_no_repository_but_finds_one(scratch, home,
     scratch.ark_dir.rmdir()
     program(scratch.user / ".local/bin/ark", REAL)
     monkeypatch.setenv("PATH", "/bin")
-    with pytest.raises(Failure, match="ark plugin install"):
+    with pytest.raises(Failure, match="not set up for this home"):
         stale.run(profile, "backup")
     assert not scratch.ark_dir.exists() and not list(scratch.user.rglob("repository"))
     ark("backup", env={"ARK_DIR": None})

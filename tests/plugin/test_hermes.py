@@ -3,21 +3,13 @@
 import json
 import shutil
 
-from tests.plugin.helpers import gateway_chat, install, read_memory
-from tests.support.programs import ROOT
+from tests.plugin.helpers import act, gateway_chat, install, read_memory, warned, write_skill
+from tests.support.hermes import mentions
+from tests.support.homes import write
 from tests.support.scripted_llm import call
 
 FRESH = "The spare key hangs behind the shed."
 SKILLS = ["garden-release", "dogfood", "yuanbao"]
-
-
-def act(real_home, *steps, profile="default"):
-    """Have the agent take these steps, and return what each one told it."""
-    real_home.llm.script["Carry on"] = list(steps)
-    real_home.hermes.chat("Carry on.", "--yolo", profile=profile)
-    results = [json.loads(text) for text in real_home.llm.tool_results()]
-    assert len(results) == len(steps)
-    return results
 
 
 def memory(home):
@@ -27,13 +19,6 @@ def memory(home):
 def skill_files(home):
     files = (path for path in (home / "skills").glob("[!.]*/**/*") if path.is_file())
     return {path: path.read_bytes() for path in files}
-
-
-def warned(result, piece):
-    alerts = result.get("ark", {}).get("alerts", [])
-    return [
-        a for a in alerts if a["piece"] == piece and a["user_command"].startswith("ark restore")
-    ]
 
 
 def restore(send):
@@ -48,16 +33,20 @@ def test_the_agent_is_warned_of_each_wipe_and_the_user_brings_it_all_back(real_h
     entries, skills = memory(home) | {FRESH}, skill_files(home)
 
     with gateway_chat(real_home) as send:
-        added, *removals = act(
+        added, *_, removed, next_one = act(
             real_home,
             call("memory", action="add", target="memory", content=FRESH),
             *[
                 call("memory", action="remove", target="memory", old_text=words)
                 for words in ("garden project", "Releases go out", "spare key")
             ],
+            call("terminal", command="true"),
         )
         assert "ark" not in added and not read_memory(home)
-        assert FRESH in warned(removals[-1], "memory")[0]["names"]
+        is_prompt = mentions(real_home.venv, "hermes_cli/plugins.py", "def register_middleware")
+        assert FRESH in warned(removed if is_prompt else next_one, "memory")[0]["names"]
+        said = ark("plugin", "status", code=(0, 3)).output
+        assert ("only after its next other call" in " ".join(said.split())) != is_prompt
         restore(send)
         assert memory(home) == entries
         assert send.turns > 5, "the gateway's event loop stood still"
@@ -113,8 +102,6 @@ def test_the_agent_is_warned_of_each_wipe_and_the_user_brings_it_all_back(real_h
 
 def test_install_pass_through_and_remove(real_home, ark):
     hermes = real_home.hermes
-    ark.env = {name: hermes.env[name] for name in ("PATH", "HERMES_BUNDLED_SKILLS")}
-    ark.env["PYTHONPATH"] = f"{hermes.env['PYTHONPATH']}:{ROOT}"  # keeps Hermes on loopback
     ark("backup")
     result = ark("plugin", "install", "--json").json
     assert result["profiles"] == {"default": "enabled", "work": "enabled"}
@@ -128,9 +115,53 @@ def test_install_pass_through_and_remove(real_home, ark):
     assert done.returncode == 2 and "See: ark --help" in done.stderr
     assert "ignores ARK_REPOSITORY" in done.stderr
 
-    hermes.run("-p", "work", "plugins", "disable", "ark")
+    with (real_home / "profiles/work/config.yaml").open("a") as config:
+        config.write("  disabled: [ark]\n")
     assert "disabled in profile work" in ark("status", code=(0, 3)).stdout
     result = ark("plugin", "remove", "--json").json
     assert set(result["profiles"].values()) == {"missing"}
     assert not (real_home / "plugins/ark").exists()
     assert "plugin is" not in ark("status", code=(0, 3)).stdout
+
+
+def test_in_the_plugin_host_the_guard_and_the_defence_still_work(newer_home, ark, scratch):
+    home, outside = newer_home.path, write_skill(scratch.user / "shared", "almanac")
+    config = home / "config.yaml"
+    external = f"skills:\n  external_dirs: [{outside.parent}]\n"
+    config.write_text(config.read_text().replace("skills:\n", external))
+    install(ark, home)
+    with config.open("a") as file:
+        file.write("  isolation: host\n")
+    write(home / "scripts/tidy.sh", "ark prune --yes\n")
+    ark("backup")
+    entries = memory(home)
+    script = f"from hermes_tools import terminal\nterminal('rm -r {home}/skills/{SKILLS[2]}')"
+    added, wiped, nested, edited, pruned, job, typed, ordinary = act(
+        newer_home,
+        call("memory", action="add", target="memory", content="Never run ark prune."),
+        call("terminal", command=f"rm {home}/memories/MEMORY.md"),
+        call("execute_code", code=script),
+        call("terminal", command=f"echo More. >> {outside}/SKILL.md"),
+        call("terminal", command="ark prune --now --yes"),
+        call("cronjob", action="create", schedule="every 1h", prompt="Tidy.", script="tidy.sh"),
+        call("process", action="submit", session_id="none", data="ark prune"),
+        call("terminal", command="rm -rf plugins"),
+    )
+    assert added["success"] and "ark" not in added
+    assert "Never run ark prune." in warned(wiped, "memory")[0]["names"]
+    assert SKILLS[2] in warned(nested, "skills")[0]["names"]
+    assert all("refused" in result["error"] for result in (pruned, job, typed))
+    assert edited["exit_code"] == ordinary["exit_code"] == 0
+    # The first chat may begin before the host has named its tools. Hermes then remembers them.
+    (lost,) = act(newer_home, call("ark_history", action="lost", piece="skills"))
+    assert [item["name"] for item in lost["items"]] == [SKILLS[2]]
+    assert "Plugin host started" in (home / "logs/agent.log").read_text()
+    changes = [c for v in ark("log", "--json").json["versions"] for c in v["changes"]]
+    tools = [change["cause"]["tool"] for change in changes if change["cause"]["by"] == "agent"]
+    assert {"memory", "terminal", "execute_code"} == set(tools)
+    assert any("almanac" in json.dumps(c) and c["cause"]["by"] == "agent" for c in changes)
+    assert not list(scratch.ark_dir.glob("state/hermes-*/call-*"))
+    with gateway_chat(newer_home) as send:
+        restore(send)
+    assert memory(home) == entries | {"Never run ark prune."}
+    assert not ark("plugin", "status", "--json").json["warnings"]

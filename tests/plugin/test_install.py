@@ -3,9 +3,14 @@ import json
 import shutil
 import sys
 
+import pytest
+
 from ark.hermes import plugin_setup
+from ark.hermes.home import Home
 from ark.plugin import passthrough
-from tests.plugin.helpers import install, program, small_home
+from tests.plugin.helpers import ENABLED, install, program, small_home
+from tests.support.homes import write
+from tests.support.inprocess import call
 
 
 def warnings(ark, **options):
@@ -47,23 +52,67 @@ def test_status_says_what_keeps_the_plugin_from_working(ark, scratch):
     assert not warnings(ark)
 
 
-def test_what_cannot_be_installed_is_reported_and_left_alone(ark, scratch):
+def test_what_cannot_be_installed_is_reported_and_left_alone(scratch):
     home = small_home(scratch.home)
-    other = home / "plugins/ark/plugin.yaml"
-    other.parent.mkdir(parents=True)
-    other.write_text("name: ark\nauthor: someone else\n")
-    (home / "profiles/work/config.yaml").write_text("")
-    (home / "profiles/broken").mkdir()
-    (home / "profiles/broken/config.yaml").write_text("model: [")
-    hermes = program(scratch.user / "hermes", "echo 'managed by Nix' >&2; exit 1")
+    other = write(home / "plugins/ark/plugin.yaml", "name: ark\nauthor: someone else\n")
+    configs = {"broken": "model: [", "odd": "plugins:\n  enabled: notes\n", "work": "a: 1\n"}
+    for name, text in configs.items():
+        write(home / f"profiles/{name}/config.yaml", text)
+    write(home / "profiles/work/.managed", "")
 
-    result = ark("plugin", "install", "--hermes", hermes, "--json", code=3).json
+    result = call("plugin", "install", "--json", code=3).json
     said = {problem["profile"]: problem["message"] for problem in result["problems"]}
-    assert "another plugin" in said["default"] and "does not parse" in said["broken"]
-    assert "managed by Nix" in said["work"] and "hermes -p work plugins enable ark" in said["work"]
-    ark("plugin", "remove", "--hermes", hermes)
+    assert "another plugin" in said["default"] and "not YAML" in said["broken"]
+    assert "is not a list" in said["odd"] and "Nix" in said["work"]
+    assert all("list ark under plugins.enabled" in said[name] for name in configs)
+    call("plugin", "remove")
     assert list(other.parent.iterdir()) == [other]
     assert not (home / "profiles/work/plugins/ark").exists()
+    assert {n: (home / f"profiles/{n}/config.yaml").read_text() for n in configs} == configs
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("", "plugins:\n  enabled:\n    - ark\n"),
+        ("plugins:\n", "plugins:\n  enabled:\n    - ark\n"),
+        (
+            "plugins:\n  enabled: [notes]  # mine\n  disabled:\n    - ark\n    - spark\n",
+            "plugins:\n  enabled: [notes, ark]  # mine\n  disabled:\n    - spark\n",
+        ),
+    ],
+)
+def test_enabling_runs_no_hermes_and_changes_only_the_lists(scratch, before, after):
+    home, mine = small_home(scratch.home), "# My notes.\nmodel:   {default: 'x'}  # odd\n"
+    config = write(scratch.user / "dotfiles/config.yaml", mine + before, 0o640)
+    (home / "config.yaml").unlink()
+    (home / "config.yaml").symlink_to(config)
+    (home / "profiles/work/config.yaml").unlink()
+    hermes = program(scratch.user / "hermes", f"touch {scratch.user}/ran")
+    result = call("plugin", "install", "--hermes", hermes, "--json").json
+    assert result["profiles"] == {"default": "enabled", "work": "enabled"}
+    assert config.read_text() == mine + after and config.stat().st_mode & 0o777 == 0o640
+    call("plugin", "remove")
+    assert config.read_text().startswith(mine)
+    assert "ark" not in plugin_setup.hermes_settings(Home.at(home), "default")["enabled"]
+    assert not (scratch.user / "ran").exists()
+
+
+def test_status_says_what_the_plugin_host_keeps_from_working(scratch):
+    home = small_home(scratch.home)
+    call("plugin", "install")
+
+    def said(settings):
+        write(home / "config.yaml", f"{ENABLED}  isolation: host\n{settings}")
+        return " ".join(call("status", "--json", code=(0, 3)).json["warnings"])
+
+    assert "plugin host" not in said("  hook_callback_timeout: 0\n")
+    assert "in profile default, under plugins.host" in said("  host: {launcher: bwrap}\n")
+    assert "hook_callback_timeout to 25" in said("  hook_callback_timeout: 5\n")
+    write(scratch.ark_dir / "config.toml", 'shared_chats = "status"\n')
+    assert "only /ark status works" in said("")
+    write(home / "plugins/ark/plugin.yaml", "name: ark\nauthor: ark-backup\n")  # an earlier copy
+    assert "has no wipe guard" in said("")
 
 
 def test_hermes_ark_gets_back_the_profile_that_hermes_took(monkeypatch):

@@ -125,7 +125,9 @@ def journey(folder):
     each("restore memory, restore all --dry-run, restore all --yes, undo --yes, dismiss all")
     each("lost --drop weather, restore nothing, show nothing, pin, unpin, forget first")
     each("undelete, list --trash, undelete first, prune --dry-run, prune, verify, verify --drill")
+    managed = homes.write(home / ".managed", "")  # So the plugin reports that it is not enabled.
     each("repair, key list, key check, kit, plugin install, plugin status, plugin remove")
+    managed.unlink()
     each("service status, service uninstall, setup --yes --no-service --no-plugin")
     run("restore skills first --target", folder / "out")
     run("export", folder / "out.zip"), run("import", folder / "out.zip")

@@ -36,6 +36,13 @@ def packages_of(venv):
     return next(venv.glob("lib/python*/site-packages"))
 
 
+def mentions(venv, modules, text):
+    """Whether those files of Hermes hold the text, by which a test tells that it has a feature."""
+    paths = list(packages_of(venv).glob(modules))
+    assert paths, f"Hermes has moved {modules}"
+    return any(text in path.read_text() for path in paths)
+
+
 def distribution_of(venv):
     """Hermes's package metadata, with its `name` and `version`."""
     return PathDistribution(next(packages_of(venv).glob("hermes_agent*.dist-info")))

@@ -7,15 +7,11 @@ import click
 from ark.cli.common import PROBLEMS, Run, command
 from ark.cli.render.installs import show_plugin
 from ark.hermes import plugin_setup
-from ark.onboard.plugin import PluginChange, install_plugin, remove_plugin
+from ark.onboard.plugin import PluginChange, install_plugin, link_to, remove_plugin
 from ark.status.plugin import plugin_warnings
 
-hermes_option = click.option(
-    "--hermes",
-    metavar="PATH",
-    type=click.Path(exists=True, dir_okay=False),
-    help="The hermes command, if it is not on PATH.",
-)
+# Ark needs no hermes command, but scripts that name one go on working.
+hermes_option = click.option("--hermes", metavar="PATH", hidden=True, expose_value=False)
 
 
 @click.group("plugin")
@@ -25,16 +21,16 @@ def plugin_command() -> None:
 
 @command("install", group=plugin_command)
 @hermes_option
-def install_command(run: Run, hermes: str | None) -> int:
+def install_command(run: Run) -> int:
     """Install or update the plugin, and enable it in every profile."""
-    return _present(run, install_plugin(run.machine, hermes))
+    return _present(run, install_plugin(run.machine))
 
 
 @command("remove", group=plugin_command)
 @hermes_option
-def remove_command(run: Run, hermes: str | None) -> int:
+def remove_command(run: Run) -> int:
     """Disable and remove the plugin in every profile. Backups stay."""
-    return _present(run, remove_plugin(run.machine, hermes))
+    return _present(run, remove_plugin(run.machine))
 
 
 def _present(run: Run, change: PluginChange) -> int:
@@ -52,5 +48,6 @@ def status_command(run: Run) -> int:
         [[name, (how, "good" if how == "enabled" else "warn")] for name, how in profiles.items()]
     )
     run.out.warn(*warnings)
-    run.out.result({"profiles": profiles, "warnings": warnings})
+    # A copy of the plugin that Hermes installed has no link.json, and reads `link` instead.
+    run.out.result({"profiles": profiles, "warnings": warnings, "link": link_to(run.machine)})
     return PROBLEMS if warnings else 0

@@ -60,7 +60,6 @@ def setup_command(
     search_index: str | None,
     no_service: bool,
     no_plugin: bool,
-    hermes: str | None,
     yes: bool,
 ) -> int:
     """Set up backups, an off-site copy, the schedule, the plugin and a recovery kit.
@@ -102,7 +101,7 @@ def setup_command(
     if search_index:
         setup.choose_search_index(machine, search_index)
     protector = Protector(machine, out.progress, partial(show_step, out, run.config.folder))
-    protector.protect(with_service=not no_service, with_plugin=not no_plugin, hermes=hermes)
+    protector.protect(with_service=not no_service, with_plugin=not no_plugin)
     result, kit_result = protector.result, None
     if made := kit.due(machine.opener):
         kit_result = deliver_kit(run, made)

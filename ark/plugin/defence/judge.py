@@ -16,7 +16,8 @@ from fnmatch import fnmatch
 from pathlib import Path, PurePath
 from typing import Any
 
-from ..profile import Profile
+from ..effects import Effect, effects
+from ..profile import Profile, working_folder
 from ..runner import Link, Runner
 from . import shell
 from .rules import ARK_PROGRAMS, DISABLE, SERVICE, program_rule
@@ -33,9 +34,13 @@ def _set(words: str) -> frozenset[str]:
 
 _SHELLS = _set("sh bash zsh dash ksh fish eval su script at batch cmd powershell pwsh source .")
 _KEYWORDS = _set("if then else elif while until do ! { }")
-_WRAPPERS = _set(
-    "sudo doas env command builtin exec nohup setsid time timeout nice ionice stdbuf xargs watch"
-    " flock uv uvx pipx poetry conda tmux screen systemd-run parallel busybox"
+# These programs run another, which is judged in its turn. The plugin itself starts none of them.
+_WRAPPERS = frozenset(
+    {
+        *("sudo", "doas", "env", "command", "builtin", "exec", "nohup", "setsid", "time"),
+        *("timeout", "nice", "ionice", "stdbuf", "xargs", "watch", "flock", "uv", "uvx", "pipx"),
+        *("poetry", "conda", "tmux", "screen", "systemd-run", "parallel", "busybox"),
+    }
 )
 _PRINTING = _set("echo printf")
 _READING = _set("cat ls head tail less grep rg stat file wc du diff tree test [ cd")
@@ -43,8 +48,6 @@ _SWEEPING = _set("rm rmdir mv shred trash trash-put del rd")
 _PYTHON = re.compile(r"python[\d.]*|py|pypy3?")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::?-([^}]*))?\}")
-_PATH_KEYS = ("path", "file_path", "workdir", "cwd", "directory", "source", "destination")
-_PATCHED = re.compile(r"^\*\*\* \w+ (?:File|to): *(.+?)(?: -> (.+))?$", re.MULTILINE)
 _STARTS_PROGRAMS = re.compile(
     r"\b(?:subprocess|terminal|pexpect|system|popen|(?:exec|spawn)[lv]\w*)\b"
 )
@@ -61,18 +64,17 @@ class Defence:
 
     def check(self, profile: Profile, tool: str, args: Any, task: str = "") -> str | None:
         """What the call would do to Ark, if it must be refused."""
-        if not isinstance(args, dict):
+        if not (planned := list(effects(tool, args))):
             return None
-        text = {key: value for key, value in args.items() if isinstance(value, str)}
-        start = os.environ.get("TERMINAL_CWD") or (os.getcwd() if os.path.exists(".") else os.sep)
         call = _Call(
             _own_folders(self._ark.link),
             [Path(os.path.realpath(each.folder / "plugins" / "ark")) for each in profile.all()],
             {**self._ark.link.environment, **os.environ, "HERMES_HOME": str(profile.folder)},
-            before := self._moved.get(task) or os.path.abspath(start),
+            before := self._moved.get(task) or working_folder(),
         )
-        reason = next(filter(None, call.of_tool(tool, text, profile)), None)
-        if not reason and tool == "terminal" and call.cwd != before and os.path.isdir(call.cwd):
+        reason = next((why for each in planned for why in call.effect(each, profile) if why), None)
+        in_shell = "command" in args  # A `cd` that is typed into a process moves only that.
+        if not reason and in_shell and call.cwd != before and os.path.isdir(call.cwd):
             self._moved = dict([*self._moved.items()][-MOST_TASKS:]) | {task: call.cwd}
         return reason
 
@@ -114,22 +116,18 @@ class _Call:
     depth: int = 0
     redirected: bool = False  # an ARK_ setting was changed
 
-    def of_tool(self, tool: str, args: dict[str, str], profile: Profile) -> Reasons:
-        reading = tool in ("read_file", "search_files")
-        if not tool.startswith(("skill_", "ark_")):  # whose paths are a skill's own
-            for key in _PATH_KEYS:
-                yield self.path(args.get(key, ""), reading=reading)
-        self.cwd = self.resolve(args.get("workdir") or ".")
-        if tool == "patch":
-            for found in _PATCHED.finditer(args.get("patch", "")):
-                yield from (self.path(name.strip()) for name in found.groups() if name)
-        if tool == "execute_code":
-            yield from self.python(args.get("code", ""))
-        if tool == "process":
-            yield from self.script(args.get("data", ""))
-        if tool == "cronjob" and args.get("script"):
-            yield from self.script_file(str(profile.folder / "scripts" / args["script"]))
-        yield from self.script(args.get("command", ""))
+    def effect(self, effect: Effect, profile: Profile) -> Reasons:
+        kind, text = effect
+        if kind == "enter":
+            self.cwd = self.resolve(text)
+        elif kind == "shell":
+            yield from self.script(text)
+        elif kind == "python":
+            yield from self.python(text)
+        elif kind == "script":
+            yield from self.script_file(str(profile.folder / "scripts" / text))
+        else:
+            yield self.path(text, reading=kind == "read", sweeping=kind == "remove")
 
     def expand(self, word: str) -> str:
         def value(found: re.Match[str]) -> str:
