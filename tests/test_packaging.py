@@ -6,10 +6,11 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import distributions
 
 import pytest
 
-from tests.support.hermes import distribution_of
+from tests.support.hermes import distribution_of, packages_of
 from tests.support.programs import OUTER_ENVIRONMENT, ROOT, require
 
 SECRETS = {"ARK_PASSPHRASE": "dummy passphrase", "MINIO_ROOT_PASSWORD": "dummy-password"}
@@ -91,7 +92,9 @@ def test_ark_resolves_beside_the_pins_of_hermes(wheel, hermes_venv, tmp_path):
     both = (wheel, f"{hermes.name}[bedrock]=={hermes.version}")  # that extra pins boto3
     pip(hermes_venv / "bin/python", "install", "--dry-run", "--report", report, *both)
     planned = {each["metadata"]["name"] for each in json.loads(report.read_bytes())["install"]}
-    assert not planned & {hermes.name, "cryptography", "rich", "psutil", "PyYAML", "ruamel.yaml"}
+    present = {each.name for each in distributions(path=[str(packages_of(hermes_venv))])}
+    shared = {hermes.name, "cryptography", "rich", "psutil", "PyYAML", "ruamel.yaml"}
+    assert not planned & shared & present
 
 
 def compose(settings, succeeds=True):

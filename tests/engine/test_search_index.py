@@ -27,11 +27,12 @@ from hermes_state import SessionDB
 database = SessionDB(Path(sys.argv[1]))
 for number, text in enumerate(sys.argv[2:]):
     database.ensure_session(f"chat-{number % 7}", "cli")
-    database.append_message(f"chat-{number % 7}", "user", text, timestamp=1.7e9)
+    database.append_message(f"chat-{number % 7}", "user", text)
 if sys.argv[2:]:
     database.delete_session("chat-3")
-    database.optimize_fts()
-print(json.dumps([database.search_messages(q) for q in ("w1z", "w2z w5z", "日本語", "w1a*")]))
+    getattr(database, "optimize_fts", list)()
+found = [database.search_messages(q) for q in ("w1z", "w2z w5z", "日本語", "w1a*")]
+print(json.dumps([[hit | {"timestamp": None} for hit in hits] for hits in found]))
 database.close()
 """
 

@@ -13,6 +13,7 @@ from ark.hermes.configfile import revert_keys
 from ark.hermes.documents import Unparsable
 from ark.hermes.threeway import Conflict
 from ark.hermes.yamlfile import load
+from tests.support.hermes import mentions
 
 bounded = settings(max_examples=50, deadline=None)
 LATER = "later:   'é'   # mine\n"
@@ -114,7 +115,9 @@ def test_a_broken_version_is_refused(side):
 
 
 def test_keys_return_to_a_config_that_hermes_wrote(hermes_venv, tmp_path):
-    code = "import hermes_cli.config as c; c.save_config(c.DEFAULT_CONFIG, strip_defaults=False)"
+    strips = mentions(hermes_venv, "hermes_cli/config.py", "strip_defaults")
+    option = "strip_defaults=False" if strips else ""
+    code = f"import hermes_cli.config as c; c.save_config(c.DEFAULT_CONFIG, {option})"
     env = os.environ | {"HERMES_HOME": str(tmp_path)}
     subprocess.run([hermes_venv / "bin/python", "-c", code], env=env, check=True)
     before = (tmp_path / "config.yaml").read_bytes()

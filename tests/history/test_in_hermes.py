@@ -4,7 +4,7 @@ import shutil
 
 from tests.history.helpers import log, revert_twice, saved, status
 from tests.losses.helpers import backup, skill_folders
-from tests.plugin.helpers import install
+from tests.plugin.helpers import install, require_chat_ids
 from tests.support.hermes import BUNDLED_SKILLS
 from tests.support.homes import get_jobs, get_memory, set_memory, write
 from tests.support.inprocess import call
@@ -15,6 +15,7 @@ LEARNED = "The quince is pruned in February."
 
 
 def test_reverting_one_chat_removes_exactly_its_work(real_home, ark):
+    require_chat_ids(real_home)
     home, hermes = real_home.path, real_home.hermes
     backup()
     install(ark, home)

@@ -20,13 +20,13 @@ from ark.machine.machine import Machine
 from ark.repository.writer import ChunkWriter
 from ark.restore.plan import items
 from tests.losses.helpers import backup, restore, restore_twice, undo
-from tests.support.hermes import RealHome
+from tests.support.hermes import RealHome, mentions
 from tests.support.homes import add_chat, delete_chat, get_chats, make_home, sql
 from tests.support.inprocess import call
 
 PIECE = "default/sessions"
 PRELUDE = """
-import os, sys
+import inspect, os, sys
 from hermes_state import SessionDB
 db = SessionDB()
 def say(name, texts):
@@ -37,7 +37,9 @@ def chat(name, texts):
     db.set_session_title(name, "About " + name)
     say(name, texts)
 def cut(name, end, times=True):
-    kept = db.get_messages_as_conversation(name, repair_alternation=True)[:end]
+    known = inspect.signature(db.get_messages_as_conversation).parameters
+    options = {"repair_alternation": True} if "repair_alternation" in known else {}
+    kept = db.get_messages_as_conversation(name, **options)[:end]
     db.replace_messages(name, kept if times else [m | {"timestamp": None} for m in kept])
 def retry(name):
     question = db.get_messages_as_conversation(name)[-2]["content"]
@@ -129,7 +131,9 @@ def append(home, chat, said, time):
         database.executemany("INSERT INTO messages VALUES (NULL, ?, 'user', ?, ?)", rows)
 
 
-def test_hermes_own_housekeeping_is_told_from_a_loss(hermes):
+def test_hermes_own_housekeeping_is_told_from_a_loss(hermes, hermes_venv):
+    if not mentions(hermes_venv, "hermes_state*.py", "archive_and_compact"):
+        pytest.skip("this build of Hermes does not compact a chat in place")
     names = "grown rewritten retried undone compacted summarised joined cut answer cleared gone"
     hermes(f"for name in {names.split()}: chat(name, texts('early', 12))")
     hermes("say('joined', ['One.']); say('joined', ['Two. ', 'Yes.', 'Three?', 'No.'])")

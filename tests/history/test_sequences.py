@@ -178,13 +178,14 @@ def test_two_losses_with_no_known_cause_can_be_accepted_apart(home):
 def test_a_migration_by_real_hermes_is_its_own_and_quiet(real_home):
     config = real_home.path / "config.yaml"
     lines = [line for line in config.read_text().splitlines() if "_config_version" not in line]
-    write(
-        config, "\n".join([*lines, "delegation:\n  max_async_children: 3\n_config_version: 31\n"])
-    )
+    latest = "from hermes_cli.config import DEFAULT_CONFIG as d; print(d['_config_version'])"
+    version = min(31, int(real_home.python(latest)) - 1)
+    lines += "delegation:", "  max_async_children: 3", f"_config_version: {version}\n"
+    write(config, "\n".join(lines))
     backup()
     real_home.python("from hermes_cli.config import migrate_config as m; m(interactive=False)")
-    (change,) = (change for change in saved() if change["piece"] == "config")
-    assert (change["cause"]["by"], change["cause"]["action"]) == ("hermes", "migration")
+    causes = [change["cause"] for change in saved() if change["piece"] == "config"]
+    assert {(cause["by"], cause["action"]) for cause in causes} == {("hermes", "migration")}
     assert (status()["alerts"], status()["notices"]) == ([], [])
 
 

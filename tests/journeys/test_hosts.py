@@ -108,8 +108,9 @@ def test_paperclips_chats_and_links_survive_as_they_are(real_home, scratch, adap
         assert done.returncode == 0, done.stderr
         assert json.loads(done.stdout)["exitCode"] == 0, done.stderr
 
+    earlier = set(sql(real_home.path, "SELECT id FROM sessions"))
     heartbeat()
-    ((session,),) = sql(real_home.path, "SELECT id FROM sessions WHERE source = 'tool'")
+    ((session,),) = set(sql(real_home.path, "SELECT id FROM sessions")) - earlier
     said, link = get_chats(real_home.path)[session], real_home / "skills/standup"
     assert link.is_symlink() == adapter.startswith("@")
     call("backup")

@@ -19,6 +19,7 @@ from ark.hermes.kinds.memory import MemoryFile
 from ark.repository.model import Item
 from tests.losses.helpers import backup, restore, undo
 from tests.support import homes
+from tests.support.hermes import mentions
 from tests.support.homes import MEMORY, get_memory, set_memory, write
 from tests.support.inprocess import call
 
@@ -68,11 +69,14 @@ def test_another_editor_loses_nothing_and_its_bytes_are_kept(home, form):
 def test_odd_files_are_understood_as_hermes_understands_them(real_home):
     home = real_home.path
     write(home / "memories/MEMORY.md", "a § b\r\n\r\n§\r\n\r\nc\n§ \nd\n§\n§\ne\n§\n\n§\nf\n§")
-    write(home / "cron/jobs.json", "\ufeff" + json.dumps([homes.job("bare", prompt="a")]))
+    mark = "\ufeff" if mentions(real_home.venv, "cron/jobs.py", "utf-8-sig") else ""
+    jobs = [homes.job("bare", prompt="a")]
+    is_bare = mentions(real_home.venv, "cron/jobs.py", "isinstance(data, list)")
+    write(home / "cron/jobs.json", mark + json.dumps(jobs if is_bare else {"jobs": jobs}))
     write(home / ".env", "export A=1\nB = 'x\nC=y'\n# D=1\nE=pas\0ted\nF=é\n".encode("latin-1"))
     names = ['"quoted" # why', ">-\n  folded", "\n  below", "2024"]
     for number, name in enumerate(names):
-        write(home / f"skills/odd/s{number}/SKILL.md", f"\ufeff---\nname: {name}\nx: y\n---\nHi")
+        write(home / f"skills/odd/s{number}/SKILL.md", f"{mark}---\nname: {name}\nx: y\n---\nHi")
     backup()
     hermes = """
         import json, os, pathlib, dotenv

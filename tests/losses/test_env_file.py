@@ -14,6 +14,7 @@ from ark.history.choose import open_history
 from ark.machine.machine import Machine
 from ark.repository.model import Item
 from tests.losses.helpers import actions, backup, lost, restore, restore_twice, undo
+from tests.support.hermes import mentions
 from tests.support.homes import write
 from tests.support.inprocess import call
 
@@ -59,6 +60,8 @@ def odd_file(chance):
 
 
 def test_hermes_loads_the_same_keys_and_values_before_and_after_a_merge(real_home, tmp_path):
+    if not mentions(real_home.venv, "hermes_cli/env_loader.py", "utf-16"):
+        pytest.skip("this build of Hermes cannot read a .env in UTF-16")
     chance = random.Random(0)
     files = [odd_file(chance) for _ in range(300)]
     files += ["A=é\nB=1\n".encode("latin-1"), "A=1\r\nB='x y'\r\n".encode("utf-16-le")]
