@@ -35,8 +35,8 @@ class ChatText:
     def in_database(self, tables: Tables, is_found: Callable[[str], bool]) -> Iterator[InChat]:
         """Search every chat. The further messages of one that `is_found` are passed over."""
         needle = self._needle
-        messages = tables.rows_with("messages", _message_columns(tables), needle)
-        yield from self._in_messages(r for r in messages if not is_found(r.get("session_id", "")))
+        columns = sorted(_message_columns(tables), key=lambda name: name != "session_id")
+        yield from self._in_messages(tables.rows_with("messages", columns, needle, is_found))
         prompts = tables.rows_with("system_prompts", tables.columns("system_prompts"), needle)
         yield from self._in_sessions(tables.all_rows("sessions"), prompts)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -73,11 +73,22 @@ class Tables:
         columns = self.columns(table)
         return (self._row(columns, cells) for cells in self._scan(table, columns))
 
-    def rows_with(self, table: str, columns: Sequence[str], needle: Needle) -> Iterator[Row]:
-        """Yield at least the rows in which one of the columns holds the text."""
+    def rows_with(
+        self,
+        table: str,
+        columns: Sequence[str],
+        needle: Needle,
+        passes_over: Callable[[str], bool] | None = None,
+    ) -> Iterator[Row]:
+        """Yield at least the rows in which one of the columns holds the text.
+
+        `passes_over` is asked about the value of each row's first column.
+        """
         encoding = self._encoding
         blank = " ".encode(encoding)
         for cells in self._scan(table, columns):
+            if passes_over and passes_over((cells[0] or b"").decode(encoding, "replace")):
+                continue
             data = blank.join(filter(None, cells))
             if encoding != "UTF-8":
                 data = data.decode(encoding, "replace").encode()
