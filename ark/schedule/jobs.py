@@ -19,6 +19,7 @@ from ark.text import decode, shorten, span, valid
 FINISH_SECONDS = 3.0  # for a job to finish by itself when the daemon stops
 INTERRUPT_SECONDS = 4.0  # for it to tidy up once interrupted
 READ_SECONDS = 1.0  # for the rest of its output, since a grandchild may hold the pipe open
+AWAKE_SECONDS = 2.0  # A longer gap between two looks at a job means that the machine slept.
 
 
 class JobResult(msgspec.Struct, frozen=True):
@@ -42,7 +43,7 @@ class Job:
         self._process = process = processes.start(command, environment, hidden=True)
         self._output: list[bytes] = []
         self._complaint = b""
-        self.heard_at = time.monotonic()
+        self.lines_heard = 0
         self.step: Step | None = None  # the latest
         self._readers = (
             _read(process.stdout, self._output.append),
@@ -50,7 +51,7 @@ class Job:
         )
 
     def _hear(self, line: bytes) -> None:
-        self.heard_at = time.monotonic()
+        self.lines_heard += 1
         try:
             self.step = msgspec.json.decode(line, type=dict[str, Step])["progress"]
         except (ValueError, KeyError):
@@ -81,18 +82,26 @@ def run(
     environment: Mapping[str, str],
     patience_seconds: float,
     stopping: threading.Event,
+    clock: Callable[[], float] = time.monotonic,
 ) -> JobResult:
     """A child that reports no progress for `patience_seconds` is hung, and is ended.
 
-    The monotonic clock stands still while the machine sleeps, so sleep is not taken for a hang.
+    Windows's monotonic clock runs on while the machine sleeps. So only the time that this loop has
+    seen passing counts, and sleep is not taken for a hang.
     """
     job = Job(command, environment)
+    silent_seconds, lines_heard, looked_at = 0.0, 0, clock()
     while not job.ends_within(0.25):
         if stopping.is_set():
             if not job.ends_within(FINISH_SECONDS):
                 job.interrupt()
             break
-        if time.monotonic() - job.heard_at > patience_seconds:
+        now = clock()
+        silent_seconds += min(now - looked_at, AWAKE_SECONDS)
+        looked_at = now
+        if job.lines_heard != lines_heard:
+            silent_seconds, lines_heard = 0.0, job.lines_heard
+        if silent_seconds > patience_seconds:
             job.interrupt()
             return JobResult(1, error=f"It made no progress for {span(patience_seconds)}.")
     return JobResult(None) if stopping.is_set() and job.code not in (0, 3) else job.result()

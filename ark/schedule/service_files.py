@@ -81,7 +81,11 @@ def launchd_agent(launch: Launch, label: str) -> bytes:
 
 
 def windows_task(launch: Launch, user: str) -> bytes:
-    """A task has neither an environment nor a log, so the daemon takes both as options."""
+    """A task has neither an environment nor a log, so the daemon takes both as options.
+
+    RestartOnFailure covers only a task that could not start. A daemon that has died comes back by
+    the repeating trigger, which does nothing while it runs.
+    """
     _refuse(launch, "[\x00-\x1f\ud800-\udfff%]", "holds a control character or %")
     options = [f"--env={name}={value}" for name, value in launch.environment.items()]
     arguments = processes.windows_command_line(
@@ -91,7 +95,13 @@ def windows_task(launch: Launch, user: str) -> bytes:
 <?xml version="1.0" encoding="UTF-16"?>
 <Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
   <RegistrationInfo><Description>{DESCRIPTION} ({launch.mark})</Description></RegistrationInfo>
-  <Triggers><LogonTrigger><UserId>{escape(user)}</UserId></LogonTrigger></Triggers>
+  <Triggers>
+    <LogonTrigger><UserId>{escape(user)}</UserId></LogonTrigger>
+    <TimeTrigger>
+      <Repetition><Interval>PT5M</Interval></Repetition>
+      <StartBoundary>2020-01-01T00:00:00</StartBoundary>
+    </TimeTrigger>
+  </Triggers>
   <Principals>
     <Principal id="User">
       <UserId>{escape(user)}</UserId>

@@ -43,6 +43,12 @@ def test_launchd_and_windows_read_any_path_as_a_path():
         task.findtext(".//{*}Arguments") == '-m ark "--env=ARK_DIR=/a b/<c>&\\"d\\"/é" --log=/log'
     )
     assert task.findtext(".//{*}UserId") == "PC\\a&b"
+    # The trigger that brings a dead daemon back must never end, nor start a second one.
+    repetition = task.find(".//{*}TimeTrigger/{*}Repetition")
+    assert [(each.tag.partition("}")[2], each.text) for each in repetition] == [
+        ("Interval", "PT5M")
+    ]
+    assert task.findtext(".//{*}MultipleInstancesPolicy") == "IgnoreNew"
     with pytest.raises(UsageError, match="cannot name it"):
         service_files.windows_task(Launch(["C:\\%TEMP%\\python"], {}, Path("/log"), ""), "me")
 

@@ -189,6 +189,21 @@ print('{"unchanged": true}')"""
     assert child(code, patience=1.5) == jobs.JobResult(0, {"unchanged": True})
 
 
+def test_a_night_of_sleep_on_a_clock_that_counts_it_is_no_hang(tmp_path):
+    def readings():
+        yield from (0, 8 * 3600, 8 * 3600)
+        (tmp_path / "awake").touch()
+        while True:
+            yield 8 * 3600
+
+    code = f"""import os, time
+while not os.path.exists({str(tmp_path / "awake")!r}):
+    time.sleep(0.01)
+print("{{}}")"""
+    command, clock = [sys.executable, "-c", code], readings().__next__
+    assert jobs.run(command, os.environ, 600, threading.Event(), clock) == jobs.JobResult(0)
+
+
 def test_a_crash_is_a_failure_but_the_daemons_own_stop_is_none(monkeypatch):
     assert "MemoryError" in child("raise MemoryError").error
     assert "signal 9" in child("import os; os.kill(os.getpid(), 9)").error
