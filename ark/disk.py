@@ -1,12 +1,13 @@
-"""Durable writes and locks on the local disk."""
+"""Durable writes and locks on the local disk, and what each system needs for them."""
 
 from __future__ import annotations
 
 import errno
 import os
+import stat as modes
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -17,10 +18,142 @@ TEMPORARY_PREFIX = ".ark-tmp-"
 O_BINARY: int = getattr(os, "O_BINARY", 0)
 # Some FUSE and network mounts answer a flush with one of these.
 _UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY)
+# On Windows, a file cannot be replaced while anything has it open, such as a virus scanner.
+READER_WAIT_SECONDS = 5.0
 
 
 def temporary_beside(path: Path) -> Path:
     return path.with_name(TEMPORARY_PREFIX + os.urandom(8).hex())
+
+
+if sys.platform == "win32":
+    import _winapi
+    import msvcrt
+
+    _GENERIC_READ, _READ_ATTRIBUTES = 0x80000000, 0x80
+    _SHARE_READ_WRITE_DELETE = 7
+
+    def _open_on_windows(path: str | Path, access: int) -> int:
+        try:
+            handle = _winapi.CreateFile(
+                os.fspath(path), access, _SHARE_READ_WRITE_DELETE, 0, _winapi.OPEN_EXISTING, 0, 0
+            )
+        except OSError as error:
+            error.filename = os.fspath(path)
+            raise
+        return msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT)
+
+
+def open_shared(path: str | Path, flags: int = os.O_RDONLY) -> int:
+    """Open a file for reading, and let its owner rename or delete it meanwhile.
+
+    This also serves as the `opener` of `open`. Windows still refuses to replace the open file.
+    """
+    if sys.platform == "win32":
+        return _open_on_windows(path, _GENERIC_READ)
+    return os.open(path, flags)
+
+
+def lstat(path: str | Path) -> os.stat_result:
+    """As `os.lstat`, but for a file it agrees with `os.fstat` on Windows too.
+
+    There a path's ctime is the time of creation. From Python 3.12, an open file's is the time of
+    its last change, which shows an edit that has kept the size and the mtime.
+    """
+    found = os.lstat(path)
+    if sys.platform == "win32" and modes.S_ISREG(found.st_mode):
+        with suppress(PermissionError):
+            descriptor = _open_on_windows(path, _READ_ATTRIBUTES)
+            try:
+                return os.fstat(descriptor)
+            finally:
+                os.close(descriptor)
+    return found
+
+
+def read_shared(path: str | Path, most_bytes: int = -1) -> bytes:
+    with open(path, "rb", opener=open_shared) as file:
+        return file.read(most_bytes)
+
+
+def replace(source: str | Path, target: str | Path) -> None:
+    _despite_readers(target, lambda: os.replace(source, target))
+
+
+def unlink(path: Path, *, missing_ok: bool = False) -> None:
+    _despite_readers(path, lambda: path.unlink(missing_ok=missing_ok))
+
+
+def remove_empty_folder(path: Path) -> None:
+    _despite_readers(path, lambda: os.rmdir(path))
+
+
+def _despite_readers(path: str | Path, remove: Callable[[], None]) -> None:
+    """Only Windows refuses to take away a file that is open or marked read-only."""
+    if sys.platform != "win32":
+        return remove()
+    deadline = time.monotonic() + READER_WAIT_SECONDS
+    with suppress(PermissionError):
+        return remove()
+    with writable(path):
+        while True:
+            try:
+                return remove()
+            except PermissionError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.005)
+
+
+@contextmanager
+def writable(path: str | Path) -> Iterator[None]:
+    """Lift Windows's read-only mark, and put it back unless another file has taken that name."""
+    marked = None
+    if sys.platform == "win32":
+        with suppress(OSError):
+            if not (found := os.lstat(path)).st_mode & modes.S_IWUSR:
+                os.chmod(path, modes.S_IWUSR)
+                marked = found
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            if marked and os.path.samestat(marked, os.lstat(path)):
+                os.chmod(path, marked.st_mode)
+
+
+def mode_of(stat: os.stat_result, saved: int | None = None) -> int:
+    """Return the mode to save for a file, whose last snapshot gave it the mode `saved`.
+
+    Windows has only a read-only mark, and Python makes up a mode that lets everybody in. So a file
+    is saved as private there, unless it has brought a mode from another system.
+    """
+    if sys.platform != "win32":
+        return modes.S_IMODE(stat.st_mode)
+    if saved is not None and is_same_mode(stat.st_mode, saved) and not saved & modes.S_IWOTH:
+        return saved
+    return stat.st_mode & (0o700 if modes.S_ISDIR(stat.st_mode) else 0o600)
+
+
+def is_same_mode(one: int, other: int) -> bool:
+    """Compare as much of two modes as this system keeps."""
+    return not (one ^ other) & (modes.S_IWUSR if sys.platform == "win32" else 0o777)
+
+
+def is_same_time(one_ns: int, other_ns: int) -> bool:
+    """Compare as much of two times as this system keeps. Windows counts in steps of 100 ns."""
+    return abs(one_ns - other_ns) < (100 if sys.platform == "win32" else 1)
+
+
+def is_valid_name(name: str) -> bool:
+    """Whether a path that ends in this name leads to a file of that very name."""
+    if sys.platform != "win32":
+        return "\0" not in name
+    if any(mark in '\\:<>"|?*' or mark < " " for mark in name):
+        return False
+    # Windows takes some names for devices, and drops a name's last dots and spaces. Its versions
+    # differ in this, so it is asked.
+    return os.path.abspath(path := f"C:\\folder\\{name}") == path
 
 
 def sync_file(descriptor: int) -> None:
@@ -67,10 +200,10 @@ def new_file(path: Path, mode: int = 0o600, *, durable: bool = True) -> Iterator
                 sync_file(file.fileno())
         if mode != 0o600:
             os.chmod(temporary, mode)
-        os.replace(temporary, path)
+        replace(temporary, path)
     except BaseException:
         with suppress(OSError):
-            temporary.unlink()
+            unlink(temporary)
         raise
     if durable:
         sync_folder(path.parent)
@@ -123,12 +256,13 @@ def clear_scratch(parent: Path, older_than_seconds: float) -> None:
 
 
 def remove_tree(folder: Path) -> None:
-    """Remove a folder of Ark's own, with any read-only folders that were restored into it."""
+    """Remove a folder of Ark's own, with anything read-only that was restored into it."""
     import shutil
 
     shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():
-        for parent, names, _ in os.walk(folder):
+        for parent, folders, files in os.walk(folder):
+            names = folders + files if sys.platform == "win32" else folders
             for path in (os.path.join(parent, name) for name in names):
                 if not os.path.islink(path):
                     with suppress(OSError):
@@ -150,7 +284,11 @@ def locked(path: Path, wait_seconds: float, busy_message: str) -> Iterator[None]
             if time.monotonic() >= deadline:
                 raise Busy(busy_message)
             time.sleep(0.005)
-        yield
+        try:
+            yield
+        finally:
+            if sys.platform == "win32":  # Closing frees the lock too, but not always at once.
+                msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
     finally:
         os.close(descriptor)
 
@@ -158,8 +296,6 @@ def locked(path: Path, wait_seconds: float, busy_message: str) -> Iterator[None]
 def _try_lock(descriptor: int) -> bool:
     try:
         if sys.platform == "win32":
-            import msvcrt
-
             msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
         else:
             import fcntl
@@ -174,10 +310,9 @@ def read_or_empty(path: str | Path, most_bytes: int = -1) -> bytes:
     """Read a regular file. Whatever is missing, unreadable or no such file gives no bytes."""
     with suppress(OSError):
         if os.path.isfile(path):  # Opening a pipe would hang.
-            with open(path, "rb") as file:
-                return file.read(most_bytes)
+            return read_shared(path, most_bytes)
     return b""
 
 
 def remove(path: Path) -> None:
-    remove_tree(path) if path.is_dir() else path.unlink()
+    remove_tree(path) if path.is_dir() else unlink(path)

@@ -3,6 +3,10 @@
 A message says what failed, on which object, and what to try next. It never holds a secret.
 """
 
+import errno
+import os
+import sys
+
 
 class ArkError(Exception):
     code = "failed"
@@ -140,4 +144,19 @@ class DiskFault(Withheld):
 
 def reason_of(error: Exception) -> str:
     """Word an error for a message that names the place itself."""
-    return getattr(error, "strerror", None) or str(error)
+    return privacy_advice(error) or getattr(error, "strerror", None) or str(error)
+
+
+def privacy_advice(error: Exception) -> str | None:
+    """macOS's privacy control refuses with EPERM, whereas a file's mode refuses with EACCES.
+
+    It judges the program that launchd started, so what works in Terminal can fail on schedule.
+    """
+    if sys.platform != "darwin" or getattr(error, "errno", None) != errno.EPERM:
+        return None
+    return (
+        "macOS does not permit it. Unless the file is locked, that is its privacy control, which"
+        " guards external drives, Documents, Desktop and Downloads. In System Settings > Privacy &"
+        f" Security > Full Disk Access, add {os.path.realpath(sys.executable)} for scheduled runs,"
+        " or your terminal for commands that you type"
+    )

@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from ark import disk
 from ark.backup.inventory import Inventory
 from ark.backup.reader import HomeReader
 from ark.content.scan import Scanner
@@ -73,14 +74,17 @@ class Capture(HomeReader):
         node = super().read_home(reads)
         self.home.require()
         if node is None or "" in self.scanner.findings.unread:
-            raise PermissionError(13, "The home cannot be read", str(self.home.root))
+            why = self.scanner.findings.reasons.get("")
+            message = f"The home cannot be read: {why}" if why else "The home cannot be read"
+            raise PermissionError(13, message, str(self.home.root))
         return node
 
     def read_file(self, place: str, node: Node) -> bytes:
         """The very bytes that were stored. The home is quicker, if it still holds them."""
         try:
             path = self.home.path(place)
-            data = path.read_bytes() if path.stat().st_size == node.size else b""
+            with self.rules.between_saves(place):
+                data = disk.read_shared(path) if path.stat().st_size == node.size else b""
             if (self.writer.key.chunk_id(data),) == node.chunks:
                 return data
         except OSError:

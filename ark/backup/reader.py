@@ -10,6 +10,7 @@ from pathlib import Path
 from ark.backup.inventory import Inventory
 from ark.content.scan import Scanner, unless_only_touched
 from ark.errors import Damaged, Withheld
+from ark.hermes import saves
 from ark.hermes.chats import Chat
 from ark.hermes.home import Home
 from ark.hermes.rules import HomeRules, only
@@ -125,4 +126,4 @@ class HomeReader:
         return self.scanner.findings.inspected.get(place)
 
     def read_file(self, place: str, node: Node) -> bytes:
-        return self.home.path(place).read_bytes()
+        return saves.read_live(self.home, place)

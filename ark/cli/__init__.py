@@ -12,7 +12,7 @@ import click
 
 from ark.cli import interrupts
 from ark.cli.render.output import Output
-from ark.errors import ArkError, StoreFull
+from ark.errors import ArkError, StoreFull, reason_of
 from ark.text import suggestion
 
 # Each command is imported only when it runs, because start-up is most of a small backup's time.
@@ -113,7 +113,7 @@ def run(arguments: list[str], output: Output | None = None) -> int:
         import errno
 
         where = f"{error.filename}: " if error.filename else ""
-        message = f"{where}{error.strerror or error}."
+        message = f"{where}{reason_of(error)}."
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             return output.fail(StoreFull.code, f"{message} Free some space and try again.", 1)
         return output.fail("failed", f"{message} Mend that and try again.", 1)

@@ -166,7 +166,7 @@ def _read_in_place(path: str, file: BinaryIO, reading: Reading, *, uses_wal: boo
             if reader.execute("PRAGMA journal_mode").fetchone()[0] != "wal":
                 return False
             index, log_file = (
-                opened.enter_context(open(path + end, "rb", buffering=0))
+                opened.enter_context(open(path + end, "rb", buffering=0, opener=disk.open_shared))
                 for end in ("-shm", "-wal")
             )
         for round_number in range(1, ROUNDS + 1):

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 import stat as modes
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from functools import cache
 from itertools import groupby
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from ark.content import sparse, stamps
-from ark.disk import O_BINARY
+from ark.disk import open_shared
 from ark.progress import Progress
 from ark.repository.shuffle import add_shuffled
 from ark.repository.writer import Sink, Use
@@ -27,7 +28,7 @@ STREAM_BYTES = 2**23  # to stream a file, the cutter first clears a buffer of th
 READ_ATTEMPTS = 3
 SQLITE_HEADER = b"SQLite format 3\0"
 # Should a pipe have taken the file's place, opening it must not hang.
-_FLAGS = os.O_RDONLY | O_BINARY | getattr(os, "O_NONBLOCK", 0)
+_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0)
 
 
 class IsDatabase(Exception):
@@ -49,7 +50,7 @@ class _Piece(NamedTuple):
 
 def read_start(path: str) -> bytes:
     """Enough of a file to show its kind."""
-    with open(os.open(path, _FLAGS), "rb", buffering=0) as file:
+    with open(open_shared(path, _FLAGS), "rb", buffering=0) as file:
         return file.read(len(SQLITE_HEADER)) or b""
 
 
@@ -57,26 +58,39 @@ def is_sqlite(path: str) -> bool:
     return read_start(path) == SQLITE_HEADER
 
 
-def read_file(path: str, sink: Sink, use: Use, progress: Progress, *, sniff: bool) -> Content:
-    """With `sniff`, raises IsDatabase for a file that starts as SQLite's do."""
+def read_file(
+    path: str,
+    sink: Sink,
+    use: Use,
+    progress: Progress,
+    *,
+    sniff: bool,
+    between_saves: Callable[[], AbstractContextManager[object]] = nullcontext,
+) -> Content:
+    """With `sniff`, raises IsDatabase for a file that starts as SQLite's do.
+
+    Windows cannot replace a file that is open. So any but a large file is read within
+    `between_saves`, and is closed before the sink, which may wait for the store, sees any of it.
+    """
     for _ in range(READ_ATTEMPTS):
         started_ns = time.time_ns()
-        with open(os.open(path, _FLAGS), "rb", buffering=0) as file:
-            before = os.fstat(file.fileno())
-            if not modes.S_ISREG(before.st_mode):
-                raise OSError("it stopped being an ordinary file")
-            if before.st_size > LARGEST_FILE_BYTES:
-                raise OSError("it is larger than 4 TiB, which is the most that Ark can save")
-            small = before.st_size <= WHOLE_BYTES
-            start = file.read(before.st_size + 1 if small else len(SQLITE_HEADER))
-            if sniff and start.startswith(SQLITE_HEADER):
-                raise IsDatabase
-            if small and len(start) == before.st_size:
-                chunks, sizes = ([sink.add(start, use)], [len(start)]) if start else ([], [])
-                progress.advance(len(start))
+        with ExitStack() as opened:
+            with between_saves():
+                file = opened.enter_context(open(open_shared(path, _FLAGS), "rb", buffering=0))
+                before = os.fstat(file.fileno())
+                if (data := _read_at_once(file, before, sniff=sniff)) is not None:
+                    after = os.fstat(file.fileno())
+                    file.close()
+            if data is None:
+                cut = _cut_sparse if sparse.has_holes(file, before.st_size) else _cut_dense
+                chunks, sizes = _add(cut(file, before.st_size, _cutter(sink)), sink, progress)
+                after = os.fstat(file.fileno())
+            elif len(data) > WHOLE_BYTES:
+                pieces = (_Piece(bytes(piece.data)) for piece in _cutter(sink).cut_buf(data))
+                chunks, sizes = _add(pieces, sink, progress)
             else:
-                chunks, sizes = _cut(file, before.st_size, sink, progress)
-            after = os.fstat(file.fileno())
+                chunks, sizes = ([sink.add(data, use)], [len(data)]) if data else ([], [])
+                progress.advance(len(data))
         stamp = stamps.of_file(after)
         if steady := stamps.of_file(before) == stamp:
             break
@@ -84,15 +98,29 @@ def read_file(path: str, sink: Sink, use: Use, progress: Progress, *, sniff: boo
     return Content(after, tuple(chunks), tuple(sizes), steady, stamp if trusted else None)
 
 
-def _cut(
-    file: BinaryIO, size: int, sink: Sink, progress: Progress
-) -> tuple[list[bytes], list[int]]:
+def _read_at_once(file: BinaryIO, stat: os.stat_result, *, sniff: bool) -> bytes | None:
+    """Return None for a file that must be streamed: a large, a sparse or a growing one."""
+    size = stat.st_size
+    if not modes.S_ISREG(stat.st_mode):
+        raise OSError("it stopped being an ordinary file")
+    if size > LARGEST_FILE_BYTES:
+        raise OSError("it is larger than 4 TiB, which is the most that Ark can save")
+    data = file.read(size + 1 if size <= WHOLE_BYTES else len(SQLITE_HEADER))
+    if sniff and data.startswith(SQLITE_HEADER):
+        raise IsDatabase
+    if WHOLE_BYTES < size < STREAM_BYTES and not sparse.has_holes(file, size):
+        file.seek(0)
+        data = file.read(size + 1)
+    return data if len(data) == size else None
+
+
+def _cutter(sink: Sink) -> FastCDC:
     from pyfastcdc import FastCDC
 
-    cutter = FastCDC(
-        WHOLE_BYTES, min_size=2**18, max_size=LONGEST_CUT_BYTES, seed=sink.key.cut_seed
-    )
-    cut = _cut_sparse if sparse.has_holes(file, size) else _cut_dense
+    return FastCDC(WHOLE_BYTES, min_size=2**18, max_size=LONGEST_CUT_BYTES, seed=sink.key.cut_seed)
+
+
+def _add(cut: Iterator[_Piece], sink: Sink, progress: Progress) -> tuple[list[bytes], list[int]]:
     chunks: list[bytes] = []
     sizes: list[int] = []
 
@@ -102,7 +130,7 @@ def _cut(
         return data
 
     hole_id = cache(lambda data: sink.add(data, "data"))
-    for is_hole, pieces in groupby(cut(file, size, cutter), lambda piece: piece.is_hole):
+    for is_hole, pieces in groupby(cut, lambda piece: piece.is_hole):
         contents = (counted(piece.data) for piece in pieces)
         chunks += map(hole_id, contents) if is_hole else add_shuffled(sink, contents)
     return chunks, sizes
@@ -110,12 +138,7 @@ def _cut(
 
 def _cut_dense(file: BinaryIO, size: int, cutter: FastCDC) -> Iterator[_Piece]:
     file.seek(0)
-    if size < STREAM_BYTES and len(data := file.read(size + 1)) == size:
-        pieces = cutter.cut_buf(data)
-    else:
-        file.seek(0)
-        pieces = cutter.cut_stream(file)
-    return (_Piece(bytes(piece.data)) for piece in pieces)
+    return (_Piece(bytes(piece.data)) for piece in cutter.cut_stream(file))
 
 
 def _cut_sparse(file: BinaryIO, size: int, cutter: FastCDC) -> Iterator[_Piece]:

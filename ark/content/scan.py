@@ -6,15 +6,18 @@ import os
 import stat as modes
 import time
 from collections.abc import Callable, Collection, Container, Iterator
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
 from msgspec.structs import replace
 
+from ark import disk
 from ark.content import files, maps, pagemap, sidecars, stamps
 from ark.content.database import DatabaseDamaged, Inspector, Reading, read_database
-from ark.errors import Damaged
+from ark.errors import Damaged, reason_of
 from ark.progress import SILENT, Progress
 from ark.repository.model import Node, Problem, join, within_any
 from ark.repository.repo import Repository
@@ -41,6 +44,9 @@ class Rules(Protocol):
 
     def is_brain(self, place: str) -> bool: ...
 
+    def between_saves(self, place: str) -> AbstractContextManager[object]:
+        """Keep the file's program from saving it, where an open file would make that fail."""
+
     def follow(self, place: str, path: str) -> str | None:
         """Return the place of a link's target, if the target is saved with the link."""
 
@@ -58,6 +64,7 @@ class ScanFindings(msgspec.Struct):
     skipped: dict[str, str] = {}  # place: why
     links: dict[str, str] = {}  # those not followed, and their paths
     unread: set[str] = set()
+    reasons: dict[str, str] = {}  # why, for those of the unread that the system refused
     damaged: dict[str, str] = {}
     foreign: set[str] = set()  # those of the damaged that do not even begin as SQLite's files do
     accepted: set[str] = set()  # databases until this run, which saved them as ordinary files
@@ -110,7 +117,7 @@ class Scanner(msgspec.Struct):
         """The node for a root, which may be reached through a link. None if it is not there."""
         real = os.path.realpath(path)
         try:
-            nodes = self._entry(_Found(place, "", real, os.lstat(real)), old, None, 0)
+            nodes = self._entry(_Found(place, "", real, disk.lstat(real)), old, None, 0)
         except FileNotFoundError:
             return None
         except OSError as error:
@@ -118,11 +125,12 @@ class Scanner(msgspec.Struct):
         return nodes[0] if nodes else None
 
     def unreadable(self, place: str, why: OSError | str, old: Node | None) -> Node | None:
-        reason = why if isinstance(why, str) else why.strerror or str(why)
+        reason = why if isinstance(why, str) else reason_of(why)
         kept = self._carried(place, old)
         outcome = "Its last saved version is kept." if kept else "It is not in this snapshot."
         self._problem(place, f"could not be read: {reason}. {outcome}")
         self.findings.unread.add(place)
+        self.findings.reasons[place] = reason
         return kept
 
     def _problem(self, place: str, message: str, *, saved_raw: bool = False) -> None:
@@ -152,12 +160,14 @@ class Scanner(msgspec.Struct):
         self.findings.skipped[at.place] = "a socket, pipe or device"
         return []
 
-    def _node(self, place: str, name: str, kind: Any, stat: os.stat_result, *rest: Any) -> Node:
+    def _node(
+        self, place: str, name: str, kind: Any, stat: os.stat_result, old: Node | None, *rest: Any
+    ) -> Node:
         mtime_ns = stat.st_mtime_ns
         if mtime_ns not in _TIMES:
             self._problem(place, "has a time that cannot be stored. It is saved as of 1970.")
             mtime_ns = 0
-        return Node(name, kind, modes.S_IMODE(stat.st_mode), mtime_ns, *rest)
+        return Node(name, kind, _mode(stat, old), mtime_ns, *rest)
 
     def _folder(self, at: _Found, old: Node | None, depth: int) -> Node:
         place, name, path, stat = at
@@ -182,19 +192,23 @@ class Scanner(msgspec.Struct):
                     nodes[node.name] = node
 
         same = old and old.kind == "folder" and before and nodes == before
-        if old and same and old.name == name and old.mode == modes.S_IMODE(stat.st_mode):
+        if old and same and old.name == name and old.mode == _mode(stat, old):
             if all(map(self.sink.has, old.chunks)):
                 return old
         ordered = [nodes[key] for key in sorted(nodes)]
         size = sum(node.content.size for node in ordered)
         chunks = self.structure.write_tree(self.sink, ordered)
-        node = self._node(place, name, "folder", stat, size, chunks)
+        node = self._node(place, name, "folder", stat, old, size, chunks)
         return unless_only_touched(node, old)
 
     def _child(self, folder: _OpenFolder, key: str) -> list[Node]:
         place, entry, old = join(folder.place, key), folder.entries[key], folder.before.get(key)
+        if not disk.is_valid_name(entry.name):  # Its path would lead to a device or another file.
+            self.findings.skipped[place] = "a name that Windows reserves"
+            return []
         try:
-            at = _Found(place, key, entry.path, os.lstat(entry.path))
+            with self.rules.between_saves(place):
+                at = _Found(place, key, entry.path, disk.lstat(entry.path))
             is_folder = modes.S_ISDIR(at.stat.st_mode)
             why = self.rules.skip(place, is_folder)
             if why and is_folder and self.rules.searches(place):
@@ -279,7 +293,7 @@ class Scanner(msgspec.Struct):
 
     def _link(self, at: _Found, old: Node | None, depth: int) -> Node:
         place, name, path, stat = at
-        link = self._node(place, name, "link", stat, 0, (), (), from_os(os.readlink(path)))
+        link = self._node(place, name, "link", stat, old, 0, (), (), from_os(os.readlink(path)))
         target_place = self.rules.follow(place, path)
         if target_place is None:
             self.findings.links[place] = path
@@ -288,7 +302,7 @@ class Scanner(msgspec.Struct):
         if before and before.kind == "link":
             before = None
         try:
-            found = self._entry(_Found(place, "", real, os.lstat(real)), before, None, depth + 1)
+            found = self._entry(_Found(place, "", real, disk.lstat(real)), before, None, depth + 1)
             behind = found[0] if found and found[0].kind != "link" else None
         except OSError as error:
             gone = isinstance(error, FileNotFoundError)
@@ -300,13 +314,13 @@ class Scanner(msgspec.Struct):
     def _regular(self, at: _Found, old: Node | None, old_damage: Node | None) -> list[Node]:
         place, name, path, stat = at
         if self.raw_only and within_any(place, self.raw_only):
-            return [self._file(place, name, path)]
+            return [self._file(place, name, path, old)]
         was_database = old is not None and old.kind == "database"
         if old and (known := self.known.get(place)) and known[1] == old.chunks:
             stamp = stamps.of_file(stat)
             if was_database:
                 stamp += (*stamps.of_log(path), int(self.leave_index_out))
-            if known[0] == stamp and self._is_stored(old):
+            if known[0] == stamp and old.mode == _mode(stat, old) and self._is_stored(old):
                 self.seen[place] = known
                 if was_database and place + _CHECKED in self.known:
                     self.seen[place + _CHECKED] = self.known[place + _CHECKED]
@@ -328,7 +342,7 @@ class Scanner(msgspec.Struct):
             return self._damaged(place, name, path, "it is empty, but its WAL is not", sound)
         try:
             if not (expected and stat.st_size):
-                return [self._file(place, name, path, sniff=True)]
+                return [self._file(place, name, path, old, sniff=True)]
         except files.IsDatabase:
             pass
         try:
@@ -336,7 +350,7 @@ class Scanner(msgspec.Struct):
             return [node, *(self._raw(place, name, path) if place in self.raw_too else ())]
         except DatabaseDamaged as damage:
             if not expected:  # a fixture, or a wreck that someone set aside: just a file
-                return [self._file(place, name, path)]
+                return [self._file(place, name, path, old)]
             if foreign:
                 self.findings.foreign.add(place)
             return self._damaged(place, name, path, str(damage), sound)
@@ -355,16 +369,21 @@ class Scanner(msgspec.Struct):
         except Damaged:
             return maps.Map()
 
-    def _file(self, place: str, name: str, path: str, *, sniff: bool = False) -> Node:
+    def _file(
+        self, place: str, name: str, path: str, old: Node | None, *, sniff: bool = False
+    ) -> Node:
         use: Use = "brain" if self.rules.is_brain(place) else "data"
-        content = files.read_file(path, self.sink, use, self.progress, sniff=sniff)
+        guard = partial(self.rules.between_saves, place)
+        content = files.read_file(
+            path, self.sink, use, self.progress, sniff=sniff, between_saves=guard
+        )
         if not content.steady:
             self._problem(place, "kept changing while it was read. The saved copy may be torn.")
         if content.stamp:
             self.seen[place] = content.stamp, content.chunks
         sizes = content.sizes if len(content.sizes) > 1 else ()
         size = sum(content.sizes)
-        return self._node(place, name, "file", content.stat, size, content.chunks, sizes)
+        return self._node(place, name, "file", content.stat, old, size, content.chunks, sizes)
 
     def _database(self, place: str, name: str, path: str, old: Node | None, trusted: bool) -> Node:
         repository = self.repository
@@ -372,7 +391,7 @@ class Scanner(msgspec.Struct):
         hashes = repository and old and repository.cache.load(cache_name, pagemap.PageHashes)
         pages = pagemap.PageMap(self.sink, self._map_of(old), hashes or {})
         checked = self.known.get(place + _CHECKED, ((0,), ()))
-        with open(path, "rb", buffering=0) as file:
+        with open(path, "rb", buffering=0, opener=disk.open_shared) as file:
             if repository:
                 repository.chunks.read_many(pages.unhashed(file), pages.learn)
             small = os.fstat(file.fileno()).st_size <= ALWAYS_CHECKED_BYTES
@@ -395,7 +414,7 @@ class Scanner(msgspec.Struct):
         self.findings.inspected[place] = reading.inspected
         if reading.rows is not None:
             self.findings.rows[place] = reading.rows
-        node = self._node(place, name, "database", stat, reading.size, chunks)
+        node = self._node(place, name, "database", stat, old, reading.size, chunks)
         written_ns = reading.written_ns if reading.written_ns in _TIMES else node.mtime_ns
         node = replace(node, rebuild=reading.rebuild, mtime_ns=written_ns)
         return unless_only_touched(node, old)
@@ -414,8 +433,13 @@ class Scanner(msgspec.Struct):
         for suffix in ("", "-wal", "-journal"):
             if os.path.isfile(path + suffix):
                 raw = name + DAMAGED_SUFFIX + suffix
-                node = self._file(place + DAMAGED_SUFFIX + suffix, raw, path + suffix)
+                node = self._file(place + DAMAGED_SUFFIX + suffix, raw, path + suffix, None)
                 yield replace(node, kind="damaged")
+
+
+def _mode(stat: os.stat_result, old: Node | None) -> int:
+    is_alike = old is not None and (old.kind == "folder") == modes.S_ISDIR(stat.st_mode)
+    return disk.mode_of(stat, old.mode if old and is_alike else None)
 
 
 def unless_only_touched(node: Node, old: Node | None) -> Node:

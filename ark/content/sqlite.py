@@ -39,11 +39,19 @@ class Queryable(Protocol):
 def connect(path: str | Path, mode: str = "ro", *, immutable: bool = False) -> sqlite3.Connection:
     # SQLite deletes the log beside an empty file, even for a reader. The log may be all there is.
     immutable = immutable or (mode == "ro" and os.path.isfile(path) and not os.path.getsize(path))
-    uri = f"{Path(path).absolute().as_uri()}?mode={mode}{'&immutable=1' if immutable else ''}"
+    address = Path(path).absolute().as_uri().removeprefix("file://")
+    if not address.startswith(
+        "/"
+    ):  # SQLite takes the host of a Windows share only within the path.
+        address = f"//{address}"
+    uri = f"file://{address}?mode={mode}{'&immutable=1' if immutable else ''}"
     connection = sqlite3.connect(
         uri, uri=True, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
     )
     connection.text_factory = lambda raw: raw.decode("utf-8", "replace")
+    connection.execute(
+        "PRAGMA fullfsync = ON"
+    )  # On macOS, a plain fsync ends in the drive's cache.
     return connection
 
 
@@ -176,7 +184,9 @@ def on_local_disk(path: str) -> bool:
     else:
         import psutil
 
-        mounts = [(p.mountpoint, p.fstype) for p in psutil.disk_partitions(all=True)]
+        # Windows gives a mapped share the server's own type of file system.
+        drives = psutil.disk_partitions(all=True)
+        mounts = [(p.mountpoint, p.fstype) for p in drives if "remote" not in p.opts.split(",")]
     real = Path(os.path.realpath(path))
     holding = [mount for mount in reversed(mounts) if real.is_relative_to(mount[0])]
     if not holding:

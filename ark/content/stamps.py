@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import time
 
+from ark import disk
+
 # A file written again within one tick of its file system's clock keeps its stamp.
 FINE_TICK_NS = 50_000_000
 COARSE_TICK_NS = 2_100_000_000  # FAT counts in two seconds
@@ -27,7 +29,7 @@ def of_log(path: str) -> Stamp:
 
 
 def of_database(path: str) -> Stamp:
-    return of_file(os.stat(path)) + of_log(path)
+    return of_file(disk.lstat(os.path.realpath(path))) + of_log(path)
 
 
 def is_settled(*times_ns: int, now_ns: int | None = None) -> bool:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from blake3 import blake3
 
+from ark import disk
 from ark.content import stamps
 from ark.hermes import brain, code_files
 from ark.hermes.documents import Unparsable
@@ -44,7 +45,8 @@ class Fingerprints:
         while waiting:
             place, path, depth = waiting.pop()
             with suppress(OSError):
-                mark, names = _look(rules, place, path)
+                with rules.between_saves(place):
+                    mark, names = _look(rules, place, path)
                 if mark is not None:
                     digest.update(ascii((place, mark)).encode())
                 waiting += (
@@ -63,7 +65,7 @@ class Fingerprints:
             if modes.S_ISREG(stat.st_mode) and self._stamps.get(profile) != stamps.of_file(stat):
                 settled = stamps.is_settled(stat.st_mtime_ns, stat.st_ctime_ns)
                 self._stamps[profile] = stamps.of_file(stat) if settled else ()
-                self._configs[profile] = config_facts(path.read_bytes())
+                self._configs[profile] = config_facts(disk.read_shared(path))
         return self._configs.get(profile, {})
 
 
@@ -87,6 +89,6 @@ def _look(rules: HomeRules, place: str, path: str) -> tuple[object, list[str]]:
         # A folder's own stamp also moves with what is skipped in it, such as bytecode.
         return None, sorted(map(from_os, os.listdir(path)))
     if (document := document_at(place)) and document.has_counters and modes.S_ISREG(stat.st_mode):
-        with open(path, "rb") as file, suppress(Unparsable):
-            return document.essence(file.read()), []
+        with suppress(Unparsable):
+            return document.essence(disk.read_shared(path)), []
     return stamps.of_file(stat), []

@@ -9,13 +9,14 @@ from pathlib import Path
 
 import msgspec
 
-from ark.disk import read_or_empty
+from ark.disk import is_valid_name, read_or_empty
 from ark.errors import Damaged, NotFound
 from ark.text import decode, from_os, to_os
 
 DEFAULT_PROFILE = "default"
 DELETED_PROFILES = "profiles/.deleted"
 PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+_SHARES = "//UNC/"  # begins the place of what lies on a Windows share
 
 
 def default_root() -> Path:
@@ -45,6 +46,12 @@ def split_profile(place: str) -> tuple[str, str]:
         if rest:
             return name, rest
     return DEFAULT_PROFILE, place
+
+
+def _on_windows(place: str) -> str:
+    """The last slash makes a bare drive mean its top, and not its working directory."""
+    path = f"//{place.removeprefix(_SHARES)}" if place.startswith(_SHARES) else place[2:]
+    return f"{path}/"
 
 
 class Home(msgspec.Struct, frozen=True):
@@ -89,15 +96,16 @@ class Home(msgspec.Struct, frozen=True):
     def path(self, place: str) -> Path:
         """Where a place is on this machine. Places come from snapshots, so they are checked."""
         if place.startswith("//"):
-            absolute = Path(to_os(place[1:] if sys.platform != "win32" else place[2:]))
+            # A place from another system names no drive, and is taken to be on the home's.
+            text = place[1:] if sys.platform != "win32" else _on_windows(place)
+            absolute = Path(self.root.anchor, to_os(text))
             base, rest = Path(absolute.anchor), "/".join(absolute.parts[1:])
         elif place.startswith("/"):
             base, rest = Path(os.path.realpath(Path.home())), to_os(place[3:])
         else:
             base, rest = self.root, to_os(place)
         parts = rest.split("/") if rest else []
-        odd = "\0\\:" if sys.platform == "win32" else "\0"
-        if any(part in ("", ".", "..") for part in parts) or any(mark in rest for mark in odd):
+        if any(part in ("", ".", "..") or not is_valid_name(part) for part in parts):
             raise Damaged(f"{place} is not a path that can be written safely here.")
         return base.joinpath(*parts)
 
@@ -114,7 +122,8 @@ class Home(msgspec.Struct, frozen=True):
             if real.is_relative_to(base) and base != base.parent:
                 parts = [prefix] * bool(prefix) + list(real.relative_to(base).parts)
                 return from_os("/".join(parts))
-        return from_os("//" + real.as_posix().lstrip("/"))
+        start = _SHARES if real.drive.startswith("\\") else "//"
+        return from_os(start + real.as_posix().lstrip("/"))
 
     def split_warning(self) -> str | None:
         """Under Charm, importing Hermes too early leaves its chats in the ordinary home."""

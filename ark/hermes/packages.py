@@ -109,7 +109,8 @@ def _recorded_outside(environment: str) -> Iterator[str]:
 
 def in_node_modules(folder: str) -> list[str]:
     """The packages that the package.json beside the folder asks for, directly or through others."""
-    project = folder.removesuffix("/node_modules")
+    project = os.path.dirname(folder)
+    folder = f"{project}/node_modules"  # Paths are compared as text below, also on Windows.
     if not (manifest := json_object(f"{project}/package.json")):
         return []
     names = _names(folder)

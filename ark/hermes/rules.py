@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ark.content.database import Inspector
-from ark.hermes import brain, layout
+from ark.hermes import brain, layout, saves
 from ark.hermes.chats import list_chats
 from ark.hermes.home import Home, split_profile
 from ark.hermes.skips import Skips
@@ -66,11 +67,16 @@ class HomeRules:
     def covers(self, place: str) -> bool:
         """Whether an item at that place would be saved, so that its absence is a loss."""
         path = self.home.path(place)
-        if not os.path.isdir(path):
-            return not self.skip(place, is_folder=not os.path.lexists(path))
+        with self.between_saves(place):
+            is_folder, exists = os.path.isdir(path), os.path.lexists(path)
+        if not is_folder:
+            return not self.skip(place, is_folder=not exists)
         if os.path.exists(path / "SKILL.md"):
             return not self.skip(f"{place}/SKILL.md", is_folder=False)
         return not self.skip(place, is_folder=True)
+
+    def between_saves(self, place: str) -> AbstractContextManager[object]:
+        return saves.between_saves(self.home, place)
 
     def respellings(self, folder: str, names: Collection[str]) -> dict[str, str]:
         return brain.respellings(folder, names) if self._respells else {}

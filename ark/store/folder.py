@@ -21,6 +21,7 @@ from ark.errors import (
     StoreError,
     StoreFull,
     Unreachable,
+    privacy_advice,
 )
 from ark.store import names
 from ark.store.base import ABANDONED_SECONDS, Backend, Stat, Store, Traits
@@ -76,7 +77,7 @@ class FolderStore:
         names.check_range(name, offset, length)
         path = f"{self.url}/{names.check_name(name)}"
         try:
-            descriptor = os.open(path, os.O_RDONLY | disk.O_BINARY)
+            descriptor = disk.open_shared(path)
             try:
                 if length is None or length > _TRUSTED_LENGTH:
                     rest = max(0, os.fstat(descriptor).st_size - offset)
@@ -215,6 +216,8 @@ def _explain(error: OSError, what: str) -> StoreError:
         return StoreFull(f"{what}: the disk is full. Earlier snapshots are safe. Free some space.")
     if error.errno == errno.EROFS:
         return Forbidden(f"{what}: the disk is read-only. Mount it for writing.")
+    if advice := privacy_advice(error):
+        return Forbidden(f"{what}: {advice}.")
     if error.errno in (errno.EACCES, errno.EPERM):
         return Forbidden(f"{what}: permission denied. Check the folder's owner and mode.")
     kind = Unreachable if error.errno in _PASSING else StoreError

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from ark import disk
 from ark.backup.reader import HashingSink, HomeReader, rules_for
 from ark.backup.recorder import Slimmer
 from ark.content import maps
@@ -135,7 +136,7 @@ def _regrow_pages(path: Path, versions: list[maps.Map], sieve: _Sieve) -> None:
                 places[first : first + count] = range(page, page + count)
     if not path.is_file():
         return
-    with open(path, "rb") as file:
+    with open(path, "rb", opener=disk.open_shared) as file:
         for (_, page_bytes), places in offsets.items():
             pages = []
             for number in places:

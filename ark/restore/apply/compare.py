@@ -8,6 +8,7 @@ import stat as modes
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from ark import disk
 from ark.backup.reader import HashingSink
 from ark.content import files, sidecars, units
 from ark.content.database import last_write_ns
@@ -30,8 +31,10 @@ def same_content(path: Path, node: Node, key: MasterKey, *, quick: bool = False)
         if node.kind == "link" or not modes.S_ISREG(stat.st_mode):
             return modes.S_ISLNK(stat.st_mode) and from_os(os.readlink(path)) == node.target
         if node.kind == "database":
-            return last_write_ns(path) == node.mtime_ns
-        if stat.st_size != node.size or (quick and stat.st_mtime_ns == node.mtime_ns):
+            return disk.is_same_time(last_write_ns(path), node.mtime_ns)
+        if stat.st_size != node.size or (
+            quick and disk.is_same_time(stat.st_mtime_ns, node.mtime_ns)
+        ):
             return stat.st_size == node.size
         content = files.read_file(str(path), HashingSink(key), "data", SILENT, sniff=False)
     except OSError as error:
@@ -130,9 +133,8 @@ def same_store(
         del saved["index"], live["index"]
     for place, stat in live.items():
         if place in saved:
-            if (
-                not (quick or saved[place].kind == "link")
-                and (stat.st_mode ^ saved[place].mode) & 0o777
+            if not (quick or saved[place].kind == "link") and not disk.is_same_mode(
+                stat.st_mode, saved[place].mode
             ):
                 return False
         elif not is_skipped(place, modes.S_ISDIR(stat.st_mode)):

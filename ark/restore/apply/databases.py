@@ -6,9 +6,10 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from ark import disk
 from ark.content import files, sidecars, sqlite, stamps, units, wal
 from ark.errors import Busy, LeftAlone
 from ark.hermes.home import Home
@@ -42,14 +43,17 @@ def holder(paths: Collection[Path]) -> str | None:
     import psutil
 
     wanted = {Path(os.path.realpath(path)) for path in paths}
-    for process in psutil.process_iter(["name"]) if wanted else ():
+    for process in psutil.process_iter() if wanted else ():
         try:
             opened = [Path(file.path) for file in process.open_files()]
         except (psutil.Error, OSError):
             continue  # another user's; SQLite's own lock shows those
         for file in opened:
             if not wanted.isdisjoint((file, *file.parents)):
-                return f"{file} is open in process {process.pid} ({process.info['name']})"
+                name = "unnamed"
+                with suppress(psutil.Error, OSError):
+                    name = process.name()
+                return f"{file} is open in process {process.pid} ({name})"
     return None
 
 
@@ -172,7 +176,7 @@ def remove(path: Path, expect: FileMark | None) -> None:
         _set_aside(path)
     else:
         _drop_sidecars(path)
-        path.unlink()
+        disk.unlink(path)
 
 
 def _drop_sidecars(path: Path) -> None:

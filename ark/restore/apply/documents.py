@@ -20,7 +20,7 @@ from ark.restore.model import Edit
 
 def read_or_none(path: Path) -> bytes | None:
     try:
-        return path.read_bytes()
+        return disk.read_shared(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -89,8 +89,8 @@ def apply_edit(home: Home, edit: Edit) -> None:
         live = read_or_none(path)
         data = edited(edit, live)
         if data is None:
-            path.unlink(missing_ok=True)
-        elif data != live or (data == edit.whole and _mode(path) != edit.mode):
+            disk.unlink(path, missing_ok=True)
+        elif data != live or (data == edit.whole and not disk.is_same_mode(_mode(path), edit.mode)):
             saved = live is None or data == edit.whole
             disk.write_atomically(path, data, edit.mode if saved else _mode(path))
             give_to_owner(path)

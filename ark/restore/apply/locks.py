@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -23,6 +24,10 @@ LOCK_WAIT_SECONDS = 30
 
 @contextmanager
 def hermes_lock(path: Path) -> Iterator[None]:
+    if sys.platform == "win32":
+        # Hermes writes into a lock file that it finds empty, which Ark's lock would make fail.
+        with suppress(OSError), open(path, "xb") as new:
+            new.write(b" ")
     with ExitStack() as stack:
         try:
             stack.enter_context(disk.locked(path, LOCK_WAIT_SECONDS, ""))

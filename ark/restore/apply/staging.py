@@ -77,7 +77,7 @@ class Builder(msgspec.Struct):
 
     def _add_child(self, place: str, node: Node, folder: str, depth: int) -> None:
         name = to_os(node.name)
-        if "\0" in name or (sys.platform == "win32" and any(mark in name for mark in "\\:")):
+        if not disk.is_valid_name(name):
             self.failed.append(place)
             self.problems.append(Problem(place, "was not restored: its name is not valid here."))
         else:
@@ -154,7 +154,8 @@ def make_durable(folder: Path, paths: Mapping[str, Node]) -> None:
             os.close(descriptor)
     for path in paths:
         try:
-            descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+            with disk.writable(path):  # Windows flushes only a file that is open for writing.
+                descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
         except PermissionError:
             continue  # it was saved with a mode that lets nobody open it
         try:

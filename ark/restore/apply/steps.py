@@ -139,7 +139,7 @@ class Stepper(msgspec.Struct):
             disk.match_owner(path, path.parent)
         elif isinstance(step, RemoveFolder):
             try:
-                os.rmdir(self.home.path(step.place))
+                disk.remove_empty_folder(self.home.path(step.place))
             except OSError as error:
                 if is_of_the_disk(error):  # else something new is in it, or it has gone
                     raise
@@ -156,13 +156,14 @@ class Stepper(msgspec.Struct):
             if compare.store_stamp(path) != step.expect:
                 raise LeftAlone()
             # One rename takes the store away, so that no crash leaves half of it.
-            disk.remove_tree(path.rename(disk.temporary_beside(path)))
+            disk.replace(path, aside := disk.temporary_beside(path))
+            disk.remove_tree(aside)
         elif step.over_database:
             databases.remove(path, step.expect)
         elif stamp_of(path) != step.expect:
             raise LeftAlone()
         else:
-            path.unlink()
+            disk.unlink(path)
 
     def _put(self, step: Put, path: Path) -> None:
         staged = staged_path(self.staging, step.place)
@@ -175,7 +176,7 @@ class Stepper(msgspec.Struct):
             aside = databases.replace(path, step.expect, sound, lambda: _move(staged, path))
             if aside:
                 self.notes.append(f"What was left of {path} is kept beside it, as {aside}.")
-            staged.unlink(missing_ok=True)
+            disk.unlink(staged, missing_ok=True)
         elif stamp_of(path) not in (step.expect, None):
             raise LeftAlone()
         else:
@@ -227,7 +228,7 @@ def _is_new_folder(step: Step) -> bool:
 
 def _move(staged: Path, path: Path) -> None:
     try:
-        os.replace(staged, path)
+        disk.replace(staged, path)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
@@ -260,7 +261,7 @@ def _copy_across(staged: Path, path: Path) -> None:
             shutil.copytree(staged, beside, symlinks=True, copy_function=copy)
         else:
             copy(staged, beside)
-        os.replace(beside, path)
+        disk.replace(beside, path)
     finally:
         for leftover in (beside, staged):
-            disk.remove_tree(leftover) if is_folder else leftover.unlink(missing_ok=True)
+            disk.remove_tree(leftover) if is_folder else disk.unlink(leftover, missing_ok=True)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ark import disk
 from ark.content import units
 from ark.errors import ArkError, Damaged, Unreadable, reason_of
 from ark.hermes import layout
@@ -43,7 +44,7 @@ class _Spot(NamedTuple):
 
     @property
     def has_other_mode(self) -> bool:
-        return self.live is not None and bool((self.live.st_mode ^ self.node.mode) & 0o777)
+        return self.live is not None and not disk.is_same_mode(self.live.st_mode, self.node.mode)
 
 
 _REPLACED_WHOLE = "replaced whole; all that is newer in it goes"

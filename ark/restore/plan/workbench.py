@@ -7,6 +7,7 @@ from functools import cached_property
 
 from ark.backup.live import Live
 from ark.errors import Busy
+from ark.hermes import saves
 from ark.hermes.housekeeping import Housekeeping
 from ark.hermes.kinds import by_key
 from ark.hermes.kinds.comparing import Pair
@@ -106,7 +107,7 @@ class Workbench:
         if all(map(self.has, node.chunks)):
             return b"".join(map(self._read_chunk, node.chunks))
         try:
-            data = self.live.home.path(place).read_bytes()
+            data = saves.read_live(self.live.home, place)
         except OSError:
             data = b""
         if len(node.chunks) == 1 and self.key.chunk_id(data) == node.chunks[0]:
