@@ -87,6 +87,6 @@ def saved_database(place):
 
 def without_privileges():
     """What to put before a command, so that root too obeys permission bits."""
-    if os.geteuid():
+    if not hasattr(os, "geteuid") or os.geteuid():
         return []
     return [require("setpriv"), "--bounding-set", "-dac_override,-dac_read_search"]

@@ -2,7 +2,6 @@
 
 import json
 import os
-import resource
 import shutil
 import sqlite3
 import subprocess
@@ -64,7 +63,7 @@ def holding(path, script):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code, path, script], **pipes) as process:
         try:
-            assert process.stdout.readline() == b"\n"
+            assert process.stdout.readline().isspace()
             yield
         finally:
             process.kill()
@@ -207,6 +206,8 @@ def test_a_database_on_a_network_mount_is_copied_and_still_costs_only_its_change
 
 
 def test_tiny_temporary_space_matters_only_where_a_copy_is_needed(scratch):
+    resource = pytest.importorskip("resource", reason="Windows has no limit on a file's size")
+
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
 

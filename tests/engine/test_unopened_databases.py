@@ -19,14 +19,14 @@ def names_saved(scratch, snapshot="latest"):
 
 
 def refuse(monkeypatch, path):
-    real_open = os.open
+    real_open = files.open_shared
 
     def refusing(name, *args, **options):
         if os.fspath(name) == str(path):
             raise PermissionError(13, "Permission denied", name)
         return real_open(name, *args, **options)
 
-    monkeypatch.setattr(os, "open", refusing)
+    monkeypatch.setattr(files, "open_shared", refusing)
 
 
 @pytest.mark.parametrize("saved_before", [False, True])

@@ -19,7 +19,7 @@ from tests.support.inprocess import call
 from tests.support.third_party import rows
 
 SOAK = os.environ.get("ARK_SOAK") == "1"
-KILLED = -signal.SIGKILL
+KILLED = -9  # SIGKILL, which has no name on Windows
 _EVENTS = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.chmod", "os.utime"}
 _EVENTS |= {"os.symlink", "os.scandir", "os.listdir", "sqlite3.connect"}
 _ERRORS = {"fail": errno.EIO, "full": errno.ENOSPC}

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import ark as api
+from ark.hermes.home import default_root
 from ark.machine import inherited
 from ark.onboard import plugin
 from ark.plugin import runner
@@ -122,7 +123,8 @@ def test_a_line_that_hermes_loaded_and_the_agent_then_removed_does_not_either(re
 
 
 def test_env_cannot_put_another_home_in_the_place_of_this_one(scratch, tmp_path, monkeypatch):
-    real, decoy = make_home(scratch.user / ".hermes"), make_home(tmp_path / "decoy")
+    monkeypatch.setenv("LOCALAPPDATA", str(scratch.user))
+    real, decoy = make_home(default_root()), make_home(tmp_path / "decoy")
     write(real / ".env", f"HERMES_HOME={decoy}\n")
     set_memory(decoy, [], "USER.md")
     monkeypatch.setenv("HERMES_HOME", str(decoy))

@@ -3,6 +3,7 @@
 import re
 import shutil
 import stat
+import sys
 
 import pytest
 
@@ -21,7 +22,8 @@ def test_without_a_terminal_the_recovery_key_goes_only_to_a_private_file(ark, ho
     key = file.read_text().strip()
     assert key not in result.output
     assert str(file) in result.stderr
-    assert {stat.S_IMODE(p.stat().st_mode) for p in file.parent.iterdir()} == {0o600}
+    modes = {stat.S_IMODE(p.stat().st_mode) for p in file.parent.iterdir()}
+    assert modes == {0o600} or sys.platform == "win32"  # Windows has no modes.
 
     shutil.rmtree(scratch.ark_dir / "keys")
     assert "ARK_PASSPHRASE" in ark("list", code=2).stderr
@@ -54,7 +56,9 @@ def test_a_passphrase_comes_from_a_variable_a_file_or_a_command(home, scratch, m
     monkeypatch.delenv("ARK_PASSPHRASE")
 
     file = write(scratch.user / "secret", "\ufeffpa\u0302ss phrase\r\n")
-    monkeypatch.setenv("ARK_PASSPHRASE_COMMAND", f"cat {file}")
+    monkeypatch.setenv(
+        "ARK_PASSPHRASE_COMMAND", f"{'type' if sys.platform == 'win32' else 'cat'} {file}"
+    )
     call("list")
     monkeypatch.setenv("ARK_PASSPHRASE_COMMAND", "exit 7")
     assert "exit code 7" in call("list", code=2).stderr

@@ -15,7 +15,8 @@ from ark.restore.plan.planning import Request, plan_restore
 from tests.support.homes import add_skill, contents, get_memory, set_memory, write
 from tests.support.inprocess import call
 
-as_root = pytest.mark.skipif(os.geteuid() == 0, reason="root can read and write anything")
+IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+as_root = pytest.mark.skipif(IS_ROOT, reason="root can read and write anything")
 
 
 def add_odd_things(home):
@@ -122,7 +123,7 @@ def test_a_change_that_keeps_size_and_time_is_seen(home):
     plan = home / "workspace/plan.md"
     call("backup")
     old = plan.stat()
-    plan.write_text(plan.read_text().upper())
+    plan.write_bytes(plan.read_bytes().upper())
     os.utime(plan, ns=(old.st_atime_ns, old.st_mtime_ns))
     assert not call("backup", "--json").json["unchanged"]
     assert call("cat", "file:workspace/plan.md").stdout == "DIG THE SECOND BED.\n"
@@ -226,7 +227,7 @@ def test_target_holds_just_the_piece_laid_out_like_a_home(home, tmp_path, piece,
     assert "not an empty folder" in call("restore", piece, "--target", out, code=2).stderr
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can write as another user")
+@pytest.mark.skipif(not IS_ROOT, reason="only root can write as another user")
 def test_what_root_restores_belongs_to_the_homes_owner(home):
     for path in (home, *home.rglob("*")):
         os.chown(path, 12345, 12345)

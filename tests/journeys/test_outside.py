@@ -27,6 +27,7 @@ def move_to_another_user(monkeypatch, scratch, tmp_path):
     shutil.rmtree(scratch.user), shutil.rmtree(scratch.home)
     (user := tmp_path / "other").mkdir()
     monkeypatch.setenv("HOME", str(user))
+    monkeypatch.setenv("USERPROFILE", str(user))
     monkeypatch.setenv("HERMES_HOME", str(user / ".hermes"))
     monkeypatch.setenv("ARK_DIR", str(user / "ark"))
     monkeypatch.setenv("ARK_REPOSITORY", str(tmp_path / "repository"))

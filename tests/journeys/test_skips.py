@@ -189,7 +189,7 @@ def test_outside_roots_follow_the_same_rules_and_never_hold_arks_own(home, scrat
     assert {"~/work/.bun", "~/unwanted"} <= skipped.keys()
     assert "Ark's own" in skipped.values()
     call("restore", "outside", "--target", out := tmp_path / "out")
-    files = {str(p.relative_to(out / "_external")) for p in out.rglob("*") if p.is_file()}
+    files = {p.relative_to(out / "_external").as_posix() for p in out.rglob("*") if p.is_file()}
     assert files == {".npm/mine/a", "work/logs/agent.log"}
 
 

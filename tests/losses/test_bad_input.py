@@ -57,7 +57,7 @@ def changed():
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_another_editor_loses_nothing_and_its_bytes_are_kept(home, form):
-    saved = {place: SAVED_AS[form]((home / place).read_text()).encode() for place in BRAIN}
+    saved = {place: SAVED_AS[form]((home / place).read_text("utf-8")).encode() for place in BRAIN}
     for place, data in saved.items():
         write(home / place, data)
     assert backup() == [] and changed() <= {"soul", "config", "skills"}

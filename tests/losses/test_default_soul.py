@@ -59,7 +59,7 @@ def test_a_default_that_the_user_has_touched_is_theirs(home, own):
     install(home, FIRST)
     write(home / "SOUL.md", own)
     restore("all", "first")
-    assert (home / "SOUL.md").read_text() == own
+    assert (home / "SOUL.md").read_text("utf-8") == own
     backup()
     assert "default" not in call("ls", "soul").stdout.replace("default/", "")
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -78,7 +77,7 @@ def on_terminal(*args, typed="", colour=False, answers=()):
     since it discards what was typed ahead.
     """
     answers = list(answers)
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     env = os.environ | {"PYTHONPATH": str(ROOT), "TERM": "dumb", "NO_COLOR": "" if colour else "1"}
     with subprocess.Popen([sys.executable, "-m", "ark", *args], env=env, **streams) as process:

@@ -9,7 +9,8 @@ from tests.support.command import Result
 
 def call(*args, code=0):
     """`code` is the expected exit code, a tuple of them, or None for any."""
-    out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace"), io.StringIO()
+    out = io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace", newline="\n")
+    err = io.StringIO()
     with redirect_stdout(out), redirect_stderr(err):
         exit_code = run([str(arg) for arg in args])
     out.flush()
