@@ -40,18 +40,16 @@ def connect(path: str | Path, mode: str = "ro", *, immutable: bool = False) -> s
     # SQLite deletes the log beside an empty file, even for a reader. The log may be all there is.
     immutable = immutable or (mode == "ro" and os.path.isfile(path) and not os.path.getsize(path))
     address = Path(path).absolute().as_uri().removeprefix("file://")
-    if not address.startswith(
-        "/"
-    ):  # SQLite takes the host of a Windows share only within the path.
+    # SQLite takes the host of a Windows share only within the path.
+    if not address.startswith("/"):
         address = f"//{address}"
     uri = f"file://{address}?mode={mode}{'&immutable=1' if immutable else ''}"
     connection = sqlite3.connect(
         uri, uri=True, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
     )
     connection.text_factory = lambda raw: raw.decode("utf-8", "replace")
-    connection.execute(
-        "PRAGMA fullfsync = ON"
-    )  # On macOS, a plain fsync ends in the drive's cache.
+    # On macOS, a plain fsync ends in the drive's cache.
+    connection.execute("PRAGMA fullfsync = ON")
     return connection
 
 

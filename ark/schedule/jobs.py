@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -62,7 +60,7 @@ class Job:
 
     def interrupt(self) -> None:
         """Let it tidy up, and kill it if that takes too long. A job that has ended is left so."""
-        self._process.send_signal(signal.SIGTERM if sys.platform == "win32" else signal.SIGINT)
+        self._process.terminate()  # A shell has a background job ignore SIGINT.
         if not self.ends_within(INTERRUPT_SECONDS):
             self._process.kill()
             self.ends_within(1)  # One that is stuck on a dead mount cannot even be killed.

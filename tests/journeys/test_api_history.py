@@ -89,5 +89,5 @@ def test_progress_is_reported_and_a_timeout_leaves_no_child(opened, bucket, prox
 
     assert late.value.code == "timeout"
     assert psutil.Process().children() == children
-    assert not far.backup(timeout=None).unchanged
+    assert far.backup(timeout=None).snapshot
     assert steps and all(step.stage for step in steps)
