@@ -172,7 +172,7 @@ def child(code, patience=60, stopping=None):
 def test_a_hung_child_is_ended_even_if_it_ignores_the_interrupt(tmp_path, monkeypatch):
     monkeypatch.setattr(jobs, "INTERRUPT_SECONDS", 0.1)
     code = f"""import os, signal, time
-signal.signal(signal.SIGINT, signal.SIG_IGN)
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
 open({str(tmp_path / "pid")!r}, "w").write(str(os.getpid()))
 time.sleep(600)"""
     assert "no progress" in child(code, patience=1.5).error
