@@ -1,5 +1,7 @@
 FROM python:3.13-slim
 
+# Ark reaches SFTP, WebDAV and cloud drives through rclone, which is one static program.
+COPY --from=rclone/rclone:1.73.3 /usr/local/bin/rclone /usr/local/bin/rclone
 COPY pyproject.toml constraints.txt README.md LICENSE /src/
 COPY ark /src/ark
 # The container runs as whoever owns the Hermes home, so any user may make Ark's folder.

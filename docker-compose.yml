@@ -73,7 +73,7 @@ services:
 
   ark:
     <<: *ark
-    command: [daemon, --every, "${ARK_EVERY:-1h}"]
+    command: [daemon, --every, "${ARK_EVERY:-auto}"]
     restart: unless-stopped
     stop_grace_period: 1m
     depends_on:

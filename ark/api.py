@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack, cast
 
 import msgspec
 
@@ -32,6 +32,7 @@ from ark.results import (
     Entry,
     LogResult,
     PlanResult,
+    ProblemResult,
     RestoreResult,
     Snapshot,
     VerifyResult,
@@ -39,6 +40,8 @@ from ark.results import (
 from ark.schedule.jobs import Job, JobResult, Step
 from ark.search.query import Area
 from ark.search.run import FindResult
+from ark.status import report
+from ark.status.at_risk import AtRisk
 from ark.text import inert
 
 _POLL_SECONDS = 0.1
@@ -68,15 +71,11 @@ class Backup(msgspec.Struct, frozen=True):
     problems: list[str]
 
 
-class Status(msgspec.Struct, frozen=True):
-    healthy: bool
-    reasons: list[str]  # why the home is not protected
+class Status(report.Status, frozen=True, kw_only=True):
     alerts: list[AlertResult]
     notices: list[AlertResult]
-    summary: str = ""
-    warnings: list[str] = []
-    offsite: bool = False
-    last_backup: datetime | None = None
+    problems: list[ProblemResult]  # of the last backup
+    at_risk: AtRisk  # what a dead disk would lose
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -103,6 +102,15 @@ class CallOptions(TypedDict, total=False):
     progress: Callable[[Step], object] | None
 
 
+class RevertOptions(CallOptions, total=False):
+    """What a revert and its plan take, beside the changes."""
+
+    chat: str | None  # all that this chat changed
+    update: bool  # all that the last update of Hermes changed
+    match: str | None  # only the parts that hold this text
+    prefer: Prefer | None  # the side that wins a conflict
+
+
 def _options(**values: object) -> list[str]:
     """Spell keyword arguments as the command line's options. A value is never taken for one."""
     given = {name: value for name, value in values.items() if value is not None}
@@ -111,6 +119,14 @@ def _options(**values: object) -> list[str]:
         for name, value in given.items()
         if value is not False
     ]
+
+
+def _revert_call(changes: Sequence[str], options: RevertOptions) -> tuple[list[str], CallOptions]:
+    """Return the command's arguments, and the options that are not a revert's own."""
+    own = RevertOptions.__optional_keys__ - CallOptions.__optional_keys__
+    given = {name: value for name, value in options.items() if name in own}
+    others = {name: value for name, value in options.items() if name not in own}
+    return [*_options(**given), "--", *changes], cast(CallOptions, others)
 
 
 def _follow(job: Job, call: CallOptions) -> JobResult:
@@ -231,13 +247,14 @@ class Ark:
         name: str | None = None,
         limit: int | None = None,
         thorough: bool = False,
+        trace: bool = False,
         profile: str | None = None,
         reveal: bool = False,
         **call: Unpack[CallOptions],
     ) -> FindResult:
         """Search all that the backups hold, or only the brain, the chats or the files."""
         options = _options(name=name, limit=limit, thorough=thorough, profile=profile)
-        options += _options(reveal=reveal, **{"in": area})
+        options += _options(reveal=reveal, trace=trace, **{"in": area})
         arguments = options if text is None else [*options, "--", text]
         return msgspec.convert(self._run("find", arguments, call), FindResult)
 
@@ -253,18 +270,9 @@ class Ark:
         options = _options(exact=bool(exact), match=match)
         return self._plan("restore", [*options, "--", piece, *filter(None, [snapshot])], call)
 
-    def plan_revert(
-        self,
-        *changes: str,
-        chat: str | None = None,
-        update: bool = False,
-        match: str | None = None,
-        prefer: Prefer | None = None,
-        **call: Unpack[CallOptions],
-    ) -> Plan:
+    def plan_revert(self, *changes: str, **options: Unpack[RevertOptions]) -> Plan:
         """A plan with `conflicts` cannot be applied unless `prefer` has chosen a side."""
-        options = _options(chat=chat, update=update, match=match, prefer=prefer)
-        return self._plan("revert", [*options, "--", *changes], call)
+        return self._plan("revert", *_revert_call(changes, options))
 
     def plan_undo(self, *, profile: str | None = None, **call: Unpack[CallOptions]) -> Plan:
         return self._plan("undo", _options(profile=profile), call)
@@ -279,18 +287,9 @@ class Ark:
         """Fails with the code "plan_changed" if it would no longer do what the plan says."""
         return self._carry_out(plan.command, [f"--plan={plan.id}", *plan.arguments], call)
 
-    def revert(
-        self,
-        *changes: str,
-        chat: str | None = None,
-        update: bool = False,
-        match: str | None = None,
-        prefer: Prefer | None = None,
-        **call: Unpack[CallOptions],
-    ) -> Restore:
+    def revert(self, *changes: str, **options: Unpack[RevertOptions]) -> Restore:
         """Take changes back at once, and keep all that came after."""
-        options = _options(chat=chat, update=update, match=match, prefer=prefer)
-        return self._carry_out("revert", [*options, "--", *changes], call)
+        return self._carry_out("revert", *_revert_call(changes, options))
 
     def undo(self, *, profile: str | None = None, **call: Unpack[CallOptions]) -> Restore:
         """Take back the last restore or revert at once."""

@@ -14,34 +14,22 @@ from typing import BinaryIO
 
 from ark.errors import Busy
 
+if sys.platform == "win32":
+    import msvcrt
+
+    from ark import windows_reads
+
 TEMPORARY_PREFIX = ".ark-tmp-"
 O_BINARY: int = getattr(os, "O_BINARY", 0)
 # Some FUSE and network mounts answer a flush with one of these.
 _UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY)
 # On Windows, a file cannot be replaced while anything has it open, such as a virus scanner.
 READER_WAIT_SECONDS = 5.0
+_SMALL_BYTES = 2**23
 
 
 def temporary_beside(path: Path) -> Path:
     return path.with_name(TEMPORARY_PREFIX + os.urandom(8).hex())
-
-
-if sys.platform == "win32":
-    import _winapi
-    import msvcrt
-
-    _GENERIC_READ, _READ_ATTRIBUTES = 0x80000000, 0x80
-    _SHARE_READ_WRITE_DELETE = 7
-
-    def _open_on_windows(path: str | Path, access: int) -> int:
-        try:
-            handle = _winapi.CreateFile(
-                os.fspath(path), access, _SHARE_READ_WRITE_DELETE, 0, _winapi.OPEN_EXISTING, 0, 0
-            )
-        except OSError as error:
-            error.filename = os.fspath(path)
-            raise
-        return msvcrt.open_osfhandle(handle, os.O_RDONLY | os.O_NOINHERIT)
 
 
 def open_shared(path: str | Path, flags: int = os.O_RDONLY) -> int:
@@ -50,7 +38,7 @@ def open_shared(path: str | Path, flags: int = os.O_RDONLY) -> int:
     This also serves as the `opener` of `open`. Windows still refuses to replace the open file.
     """
     if sys.platform == "win32":
-        return _open_on_windows(path, _GENERIC_READ)
+        return windows_reads.open_shared(path)
     return os.open(path, flags)
 
 
@@ -60,20 +48,45 @@ def lstat(path: str | Path) -> os.stat_result:
     There a path's ctime is the time of creation. From Python 3.12, an open file's is the time of
     its last change, which shows an edit that has kept the size and the mtime.
     """
-    found = os.lstat(path)
-    if sys.platform == "win32" and modes.S_ISREG(found.st_mode):
-        with suppress(PermissionError):
-            descriptor = _open_on_windows(path, _READ_ATTRIBUTES)
-            try:
-                return os.fstat(descriptor)
-            finally:
-                os.close(descriptor)
-    return found
+    if sys.platform == "win32":
+        if windows_reads.listed(path) or modes.S_ISREG(os.lstat(path).st_mode):
+            with suppress(PermissionError):
+                return windows_reads.stat(path)
+    return os.lstat(path)
+
+
+def glance(path: str | Path) -> os.stat_result:
+    """As `os.lstat`, but on Windows it opens no ordinary file, and may lag behind an open one.
+
+    Only the kind, the size and the times in nanoseconds are set. Never skip a read for them in a
+    backup.
+    """
+    if sys.platform == "win32" and (found := windows_reads.listed(path)):
+        return found
+    return os.lstat(path)
 
 
 def read_shared(path: str | Path, most_bytes: int = -1) -> bytes:
+    if sys.platform == "win32":
+        if small := windows_reads.read_small(path, _SMALL_BYTES if most_bytes < 0 else most_bytes):
+            return small[1]
     with open(path, "rb", opener=open_shared) as file:
         return file.read(most_bytes)
+
+
+def may_be_open(path: Path) -> bool:
+    """Whether a program may have this file open, or a file in this folder.
+
+    Only Windows can rule that out, by granting an open that shares nothing. That shuts others out
+    for a moment, so ask only about a database, since SQLite tries again, or before a replace.
+    """
+    if sys.platform == "win32":
+        try:
+            for file in filter(Path.is_file, path.rglob("*") if path.is_dir() else [path]):
+                os.close(windows_reads.open_shared(file, sharing=0))
+        except OSError:
+            return True
+    return sys.platform != "win32"
 
 
 def replace(source: str | Path, target: str | Path) -> None:
@@ -308,8 +321,9 @@ def _try_lock(descriptor: int) -> bool:
 
 def read_or_empty(path: str | Path, most_bytes: int = -1) -> bytes:
     """Read a regular file. Whatever is missing, unreadable or no such file gives no bytes."""
-    with suppress(OSError):
-        if os.path.isfile(path):  # Opening a pipe would hang.
+    with suppress(OSError, ValueError):
+        # Opening a pipe would hang.
+        if modes.S_ISREG(glance(path).st_mode) or os.path.isfile(path):
             return read_shared(path, most_bytes)
     return b""
 

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from typing import IO, NamedTuple
 
 from ark import debug
@@ -33,18 +34,40 @@ def ark_command() -> list[str]:
     return [sys.executable, "-P", "-m", "ark"]
 
 
+def _spawn(
+    command: list[str] | str,
+    environment: Mapping[str, str] | None,
+    *,
+    stdin: int = DEVNULL,
+    stdout: int = DEVNULL,
+    stderr: int | IO[bytes] = PIPE,
+    folder: Path | None = None,
+    hidden: bool = False,
+    detached: bool = False,
+) -> Child:
+    """A `command` that is one string goes to the shell.
+
+    A `hidden` child opens no console on Windows. A `detached` one is hidden too, and has no
+    terminal on any system, so it cannot prompt and Ctrl-C does not reach it.
+    """
+    return subprocess.Popen(
+        command,
+        shell=isinstance(command, str),
+        env=environment,
+        cwd=folder,
+        stdin=stdin,
+        stdout=stdout,
+        stderr=stderr,
+        start_new_session=detached,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0) if hidden or detached else 0,
+    )
+
+
 def start(
     command: Sequence[str], environment: Mapping[str, str] | None = None, *, hidden: bool = False
 ) -> Child:
     """Start a child that gets no input. On Windows, a `hidden` child opens no console."""
-    return subprocess.Popen(
-        command,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0) if hidden else 0,
-    )
+    return _spawn(list(command), environment, stdout=PIPE, hidden=hidden)
 
 
 def start_tied(command: Sequence[str], environment: Mapping[str, str]) -> Child:
@@ -52,15 +75,7 @@ def start_tied(command: Sequence[str], environment: Mapping[str, str]) -> Child:
 
     It is kept from the terminal, so that it still serves Ark's tidying up after Ctrl-C.
     """
-    return subprocess.Popen(
-        command,
-        env=environment,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        start_new_session=True,
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-    )
+    return _spawn(list(command), environment, stdin=PIPE, detached=True)
 
 
 def run(
@@ -82,7 +97,7 @@ def run(
 
 def run_in_shell(line: str) -> Finished:
     """Run a command line that the user wrote. The command may prompt on the terminal."""
-    done = subprocess.run(line, shell=True, stdout=subprocess.PIPE, check=False)
+    done = subprocess.run(line, shell=True, stdout=PIPE, check=False)
     return Finished(done.returncode, done.stdout, b"")
 
 
@@ -96,17 +111,7 @@ def unattended_shell(
     """
     import psutil
 
-    with subprocess.Popen(
-        line,
-        shell=True,
-        env=environment,
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=errors,
-        start_new_session=True,
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-    ) as child:
+    with _spawn(line, environment, stderr=errors, folder=folder, detached=True) as child:
         try:
             yield child
         finally:

@@ -13,11 +13,14 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from ark.backup.large_files import LargeFile
+from ark.hermes.kinds import is_plain, split_piece
+from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.selector import restore_command
 from ark.history.alerts import command_for
 from ark.repository import model
-from ark.repository.model import PieceKey, kind_name_of, profile_of, show
-from ark.text import inert, iso
+from ark.repository.model import PieceKey, kind_name_of, profile_of
+from ark.repository.problems import ProblemResult as ProblemResult
+from ark.text import iso
 
 if TYPE_CHECKING:
     from ark.history.diff import Difference
@@ -75,15 +78,6 @@ class SnapshotResult(Snapshot, frozen=True):
         state = saved.pinned, it.parent or None, it.host, it.scope is None
         sizes = it.size, it.stored_bytes, it.counts, len(it.alerts)
         return cls(*brief, labels, *state, *sizes, summary)
-
-
-class ProblemResult(msgspec.Struct, frozen=True):
-    path: str | None
-    message: str
-
-    @classmethod
-    def all(cls, problems: Iterable[model.Problem]) -> list[ProblemResult]:
-        return [cls(inert(show(p.place)) if p.place else None, inert(str(p))) for p in problems]
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -153,23 +147,45 @@ class CauseResult(msgspec.Struct, frozen=True):
     tool: str | None = None
     profile: str | None = None
     action: str | None = None
+    chat_title: str | None = None  # Only the log says this, of a chat that the newest snapshot has.
 
 
 class LoggedChange(ChangeResult, frozen=True):
     id: str | None  # What only a comparison of snapshots shows has none.
     level: str | None
     cause: CauseResult
+    key: str | None = None  # the item's own id, such as a chat's; of plain files, their top folder
+    parent: str | None = None  # the snapshot from before. The changes of the first have none.
+    files: int | None = None  # how many plain files the change covers, in all its rows together
+    revertible: bool = False  # The history holds what a revert of it needs.
+    reverted: bool = False  # A revert or restore has taken it back. Only the log says this.
 
     @classmethod
-    def of(cls, told: Difference, change: model.Change | None) -> LoggedChange:
+    def of(
+        cls,
+        told: Difference,
+        change: model.Change | None,
+        chat_title: str | None = None,
+        *,
+        reverted: bool = False,
+    ) -> LoggedChange:
         fields = *_parts(told.piece), told.change, told.name, told.detail, told.lines
         if change is None:
             return cls(*fields, None, None, CauseResult())
         it = change.cause
-        cause = CauseResult(
-            it.by, it.chat or None, it.tool or None, it.profile or None, it.action or None
-        )
-        return cls(*fields, change.short_id, change.level, cause)
+        facts = (fact or None for fact in (it.chat, it.tool, it.profile, it.action, chat_title))
+        item = (change.old or change.new) if is_plain(change.piece) else None
+        about = change.key or change.new_key, change.parent or None, item.size if item else None
+        cause, revertible = CauseResult(it.by, *facts), _is_revertible(change)
+        return cls(*fields, change.short_id, change.level, cause, *about, revertible, reverted)
+
+
+def _is_revertible(change: model.Change) -> bool:
+    """A revert never removes a chat, a profile or a plain file, nor takes back an edit of one."""
+    kind = split_piece(change.piece)[1]
+    if kind is SESSIONS:
+        return bool((old := change.old) and (old.node or not change.new_key))
+    return bool(kind) or change.verb == "removed" or change.reason in ("gutted", "cut")
 
 
 class LoggedVersion(msgspec.Struct, frozen=True):
@@ -182,6 +198,7 @@ class LogResult(msgspec.Struct, frozen=True):
     versions: list[LoggedVersion]  # newest first
     more: bool  # There are older ones beyond the limit.
     complete: bool  # No part of the history that it needed was damaged or withheld.
+    problems: list[ProblemResult] = []  # what was
 
 
 class DiffResult(msgspec.Struct, frozen=True, rename={"first": "from", "second": "to"}):
@@ -189,6 +206,7 @@ class DiffResult(msgspec.Struct, frozen=True, rename={"first": "from", "second":
     second: str | None  # None stands for the live home.
     changes: list[ChangeResult]
     problems: list[ProblemResult]  # what could not be read in the live home
+    shrunk: list[ChangeResult] = []  # those changes in which a chat or file stayed and lost content
 
 
 class DamagedObject(msgspec.Struct, frozen=True):
@@ -233,13 +251,16 @@ class LostResult(msgspec.Struct, frozen=True):
     restore: str
     command: str
     change: str
+    text: str | None = None  # all of a memory entry, whose name is only its start
 
     @classmethod
     def of(cls, change: model.Change, losses: Losses) -> LostResult:
         arguments = losses.arguments(change)
         what = change.key, change.name, losses.how(change), iso(change.time), change.parent
         how = arguments[0], restore_command(*arguments), change.short_id
-        return cls(*_parts(change.piece), *what, *how)
+        kind = split_piece(change.piece)[1]
+        entry = change.old if kind and kind.named_by_text else None
+        return cls(*_parts(change.piece), *what, *how, (entry.text or None) if entry else None)
 
 
 class HomeResult(msgspec.Struct, frozen=True):

@@ -1,8 +1,7 @@
 """Runs tests with a Windows Python under Wine. Start it with `scripts/test --windows`.
 
-It needs Debian's wine, wine64 and binutils, and micromamba. Without arguments it runs the tests
-that CI runs, or under ARK_SOAK=1 all the engine, restore and journey tests. `--prepare` only
-installs, and other arguments go to pytest.
+It needs Debian's wine, wine64 and binutils, and micromamba. Without arguments it runs all the
+engine, restore and journey tests. `--prepare` only installs, and other arguments go to pytest.
 """
 
 import hashlib
@@ -14,8 +13,8 @@ import sys
 import tempfile
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from itertools import cycle
+from contextlib import ExitStack, contextmanager
+from itertools import cycle, repeat
 from pathlib import Path
 
 from environment import ROOT, TOOLS, SetupFailed, one_at_a_time, run, say
@@ -28,23 +27,23 @@ VERSION = "3.12"
 PACKAGES = "hypothesis", "pytest", "pytest-timeout", "pytest-xdist", "colorama", "tzdata"
 # The Rust wheels take their random numbers from a library that Wine 8 lacks.
 RANDOM_LIBRARY = "LIBRARY bcryptprimitives.dll\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n"
+# Wine's services stay off, because each `stat` would ask the mount manager among them about the
+# volume, which takes three times as long. That leaves the drives to be named, by NAME_DRIVES.
+NOT_STARTED = "explorer.exe,services.exe"
+NAME_DRIVES = r"""
+from ctypes import windll
+for number, drive in enumerate(["C:", "Z:"], 1):
+    assert windll.kernel32.DefineDosDeviceW(1, drive, rf"\Device\HarddiskVolume{number}")
+"""
 MEMORY = "/dev/shm"
 NOISE = re.compile(rb"wine: Read access denied for device .*\n")
 PYTEST = "-m", "pytest", "-q", "-ra", "-p", "no:cacheprovider", "-m", "not hermes"
+PLUGINS = "-p", "tests.platforms.gaps", "-p", "tests.platforms.linux_programs"
 
 # These tests run on Linux, and start Ark under Wine themselves.
 CROSSING = "tests/platforms/test_crossing.py"
 # Two lanes run side by side, each in a Wine of its own.
-CI_LANES = (
-    [
-        "tests/platforms/test_windows.py",
-        *(f"tests/engine/test_{name}.py" for name in ("live_databases", "unopened_databases")),
-        *(f"tests/engine/test_{name}.py" for name in ("logs", "search_index", "stored_database")),
-        *(f"tests/journeys/test_{name}.py" for name in ("files", "outside")),
-    ],
-    [CROSSING, "tests/losses/test_restore.py"],
-)
-SOAK_LANES = (
+LANES = (
     ["tests/platforms/test_windows.py", "tests/losses"],
     [CROSSING, "tests/engine", "tests/journeys"],
 )
@@ -59,6 +58,7 @@ SETTINGS = {
     "WINEDEBUG": "-all",
     "WINEDLLOVERRIDES": "mscoree,mshtml=;ucrtbase=n,b;winedbg.exe,winemenubuilder.exe=d",
     "WINEPATH": ";".join(map(windows_path, (PYTHON, PYTHON / "Library/bin"))),
+    "AWS_EC2_METADATA_DISABLED": "true",
     "LC_ALL": "C.UTF-8",  # Wine reads the names of files in the locale's encoding.
 }
 
@@ -134,23 +134,41 @@ def own_wine():
             registry.unlink()
             shutil.copy(PREFIX / registry.name, registry)
         env = os.environ | {"WINEPREFIX": str(prefix)}
+        env["WINEDLLOVERRIDES"] += f";{NOT_STARTED}=d"
         env.pop("PYTHONDONTWRITEBYTECODE", None)
-        # Wine's services keep the streams of the first command, so those must not be a test's.
+        # What Wine starts keeps the streams of the first command, so those must not be a test's.
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         try:
             subprocess.run(["wineserver", "-p"], env=env, check=True, **quiet)
             subprocess.run(["wine", "wineboot"], env=env, check=True, **quiet)
+            if not relay(["wine", PYTHON / "python.exe", "-c", NAME_DRIVES], env):
+                raise SetupFailed("Wine's drives could not be named.")
             yield env
         finally:
             subprocess.run(["wineserver", "-k"], env=env, **quiet)
             subprocess.run(["wineserver", "-w"], env=env, **quiet)
 
 
-def run_lane(core, arguments):
+@contextmanager
+def linux_programs():
+    """Yield the variables by which tests/platforms/linux_programs.py finds MinIO and the rest."""
+    sys.path.insert(0, str(ROOT))
+    from tests.support import programs, s3
+
+    variables = {"ARK_TEST_LINUX_PATH": f"{TOOLS / 'conda/bin'}:{os.environ['PATH']}"}
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
+        if programs.find("minio"):
+            variables["ARK_TEST_MINIO"] = running.enter_context(s3.run_minio(Path(folder))).endpoint
+        yield variables
+
+
+def run_lane(core, arguments, variables):
     """Run the tests on one core, where each call to Wine's server is several times as quick."""
     os.sched_setaffinity(0, {core})
     crossing = [word for word in arguments if word.startswith(CROSSING)]
     others = [word for word in arguments if word not in crossing]
+    if crossing and not any(word.startswith("tests") for word in others):
+        crossing, others = arguments, []  # The others are options for these tests.
     # Wine's server stands still during each flush, which costs nothing in memory.
     roomy = os.path.isdir(MEMORY) and shutil.disk_usage(MEMORY).free > 2**31
     with tempfile.TemporaryDirectory(dir=MEMORY if roomy else None) as temporary, own_wine() as env:
@@ -159,10 +177,11 @@ def run_lane(core, arguments):
             command = [sys.executable, *PYTEST, f"--basetemp={temporary}/linux", *crossing]
             passed &= relay(command, env | {"ARK_TEST_WINDOWS_PYTHON": python})
         if others:
-            options = "-p", "tests.platforms.gaps", f"--basetemp={windows_path(temporary)}/windows"
+            options = *PLUGINS, f"--basetemp={windows_path(temporary)}/windows"
             settings = {"PYTHONPATH": windows_path(ROOT), "ARK_TEST_SHARE": r"\\nas\share"}
-            settings["CI"] = ""  # This Windows has no git, which must skip a test and not fail it.
-            passed &= relay(["wine", python, *PYTEST, *options, *others], env | settings)
+            passed &= relay(
+                ["wine", python, *PYTEST, *options, *others], env | settings | variables
+            )
         return passed
 
 
@@ -182,9 +201,9 @@ def main(arguments):
     install()
     if arguments == ["--prepare"]:
         return True
-    lanes = [arguments] if arguments else SOAK_LANES if os.environ.get("ARK_SOAK") else CI_LANES
-    with ThreadPoolExecutor() as pool:
-        return all(list(pool.map(run_lane, cycle(sorted(os.sched_getaffinity(0))), lanes)))
+    cores, lanes = cycle(sorted(os.sched_getaffinity(0))), [arguments] if arguments else LANES
+    with linux_programs() as variables, ThreadPoolExecutor() as pool:
+        return all(list(pool.map(run_lane, cores, lanes, repeat(variables))))
 
 
 if __name__ == "__main__":

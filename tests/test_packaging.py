@@ -111,7 +111,7 @@ def test_compose_keeps_minio_on_loopback_and_the_home_read_only(scratch):
     assert [port["host_ip"] for port in ports] == ["127.0.0.1"]
     (home,) = [mount for mount in services["ark"]["volumes"] if mount["type"] == "bind"]
     assert (home["source"], home["read_only"]) == (str(scratch.home), True)
-    assert services["ark"]["command"] == ["daemon", "--every", "1h"]
+    assert services["ark"]["command"] == ["daemon", "--every", "auto"]
 
 
 @pytest.mark.parametrize("secret", SECRETS)

@@ -12,7 +12,9 @@ from ark import disk
 from ark.backup.inventory import Inventory
 from ark.backup.reader import HomeReader
 from ark.content.scan import Scanner
+from ark.content.search_index import Policy
 from ark.errors import Damaged
+from ark.hermes.chats import indexes_follow_sources
 from ark.hermes.home import Home, folder_of, split_profile
 from ark.hermes.kinds import is_populated, split_piece
 from ark.hermes.kinds.base import Kind
@@ -54,6 +56,8 @@ class Capture(HomeReader):
         progress: Progress,
     ) -> None:
         self.config, self.writer = config, writer
+        # The config and the soul are asked for many times, and on Windows each open risks a save.
+        self._settings: dict[tuple[bytes, ...], bytes] = {}
         self.repository = repository = writer.repository
         repository.check_understood()
         scanner = Scanner(
@@ -64,7 +68,7 @@ class Capture(HomeReader):
             repository,
             progress=progress,
             is_whole=self.is_whole,
-            leave_index_out=config.settings.search_index == "rebuild",
+            index_policy=Policy(config.settings.search_index, indexes_follow_sources),
             scrubbed=_scrubbed(repository, parent.home, config.home) if parent else (),
         )
         super().__init__(scanner, rules, View(repository, parent) if parent else None)
@@ -81,14 +85,14 @@ class Capture(HomeReader):
 
     def read_file(self, place: str, node: Node) -> bytes:
         """The very bytes that were stored. The home is quicker, if it still holds them."""
-        try:
-            path = self.home.path(place)
-            with self.rules.between_saves(place):
-                data = disk.read_shared(path) if path.stat().st_size == node.size else b""
-            if (self.writer.key.chunk_id(data),) == node.chunks:
-                return data
-        except OSError:
-            pass
+        if node.chunks in self._settings:
+            return self._settings[node.chunks]
+        with self.rules.between_saves(place):
+            data = disk.read_or_empty(self.home.path(place), node.size + 1)
+        if (self.writer.key.chunk_id(data),) == node.chunks:
+            if "/" not in split_profile(place)[1]:
+                self._settings[node.chunks] = data
+            return data
         if not self.writer.taken.isdisjoint(node.chunks):
             self.writer.flush()
         return b"".join(map(self.repository.chunks.read, node.chunks))
@@ -111,8 +115,10 @@ class Capture(HomeReader):
         """Describe what was read as a snapshot. Its manifest lists all pieces, or `only` some."""
         pieces = inventory.pieces() if only is None else only
         listed = {piece: items for piece in pieces if (items := inventory.items(piece))}
-        omitted = bool(self.scanner.leave_index_out or self.scanner.scrubbed) or (
-            self.parent is not None and OMITTED_PAGES in self.parent.snapshot.features
+        omitted = (
+            self.scanner.index_policy.setting != "store"
+            or bool(self.scanner.scrubbed)
+            or (self.parent is not None and OMITTED_PAGES in self.parent.snapshot.features)
         )
         fields.setdefault("id", fresh_id(8))
         fields.setdefault("time", self.repository.now())
@@ -142,7 +148,9 @@ class Capture(HomeReader):
 
     def store(self, snapshot: Snapshot) -> Needs:
         """Store every new chunk that the snapshot needs."""
-        needs = Needs(self.structure, [snapshot], vouched=Vouched(self.repository).pages)
+        vouched = Vouched(self.repository)
+        baseline = vouched.baseline(snapshot.home)
+        needs = Needs(self.structure, [snapshot], vouched=vouched.pages, baseline=baseline)
         self.writer.flush(needs.chunks)
         return needs
 
@@ -152,7 +160,7 @@ class Capture(HomeReader):
         if lacking := [chunk for chunk in needs.chunks if not self.repository.can_read(chunk)]:
             secure(self.repository, lacking)
         snapshot = replace(snapshot, stored_bytes=self.writer.stored_bytes)
-        commit(self.repository, [snapshot], needs.chunks)
+        commit(self.repository, [snapshot], needs.chunks, baseline=needs.baseline)
         return snapshot
 
 

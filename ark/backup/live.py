@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 
 from ark.backup.reader import HashingSink, HomeReader, rules_for
+from ark.backup.stamp_cache import StampCache
 from ark.content import sidecars, sqlite, wal
-from ark.content.stamps import Stamps
 from ark.errors import Busy
 from ark.hermes import brain, layout
 from ark.hermes.chats import Chat, list_chats
@@ -23,10 +23,6 @@ from ark.machine.config import Config
 from ark.repository.crypto import MasterKey
 from ark.repository.model import join
 from ark.repository.view import View
-
-
-def stamps_name(key: MasterKey, home: Home) -> str:
-    return "stamps-" + key.digest(os.fsencode(home.root)).hex()
 
 
 class Live(HomeReader):
@@ -49,7 +45,9 @@ class Live(HomeReader):
         scanner = self.sink.scanner(rules, config.folder.scratch)
         scanner.is_accepted = is_accepted
         if head and trust_stamps:
-            scanner.known = head.repository.cache.load(stamps_name(key, rules.home), Stamps) or {}
+            stamps = StampCache(head.repository, rules.home)
+            scanner.trust(stamps.load("rest"))
+            scanner.trust(stamps.load("brain"))
         super().__init__(scanner, rules, head)
         self.damaged: set[str] = set()  # the places of chat databases that cannot be merged into
         self._check_chats, self._listed_chats = check_chats, cache(self._chats)
@@ -58,6 +56,7 @@ class Live(HomeReader):
         if outside or any(reads(join(folder, i)) for folder in folders for i in SKILLS.places):
             self.read_outside(everything=outside)
         self.files = self.inventory()
+        scanner.known_files = set()  # There may be very many, and the reading is over.
 
     def chats(self, place: str) -> Sequence[Chat]:
         return self._listed_chats(place)

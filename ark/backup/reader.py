@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ark.backup.inventory import Inventory
 from ark.content.scan import Scanner, unless_only_touched
+from ark.content.stamps import Known
 from ark.errors import Damaged, Withheld
 from ark.hermes import saves
 from ark.hermes.chats import Chat
@@ -100,7 +101,7 @@ class HomeReader:
             # The home was read before these were known, and may have skipped or passed over them.
             leads_there = only(inner)
             rules.reads = lambda p: leads_there(p) or (not scanner.carry and reads_before(p))
-            scanner.known = scanner.known | scanner.seen
+            scanner.trust(Known(scanner.seen, scanner.seen_files))
             if node := scanner.root("", str(self.home.root), old.get("")):
                 roots[""] = unless_only_touched(node, self._old.get(""))
         rules.reads = (lambda place: True) if everything else only(rules.skill_roots)

@@ -13,11 +13,10 @@ from ark.backup import changes, coverage, former_databases
 from ark.backup.capture import Capture
 from ark.backup.inventory import Inventory
 from ark.backup.large_files import LargeFile, new_large_files
-from ark.backup.live import stamps_name
 from ark.backup.reader import rules_for
-from ark.content.stamps import Stamps
+from ark.backup.stamp_cache import StampCache
 from ark.errors import ArkError, Damaged, ErasedMeanwhile, UsageError
-from ark.hermes import brain
+from ark.hermes import brain, chat_digest
 from ark.hermes.home import split_profile
 from ark.hermes.kinds import document_at
 from ark.hermes.kinds.skills import SKILLS
@@ -29,9 +28,9 @@ from ark.history.choose import history_of
 from ark.machine import first_use, homes
 from ark.machine.machine import Machine
 from ark.progress import SILENT, Progress
-from ark.repository.commit import record_bad_chunks, secure, secure_history
+from ark.repository.commit import record_bad_chunks, secure, secure_baseline, secure_history
 from ark.repository.crypto import fresh_id
-from ark.repository.model import Alert, Problem, Snapshot, within
+from ark.repository.model import Alert, Problem, Snapshot, folders_above
 from ark.repository.records import Label
 from ark.repository.repo import Repository
 from ark.repository.writer import ChunkWriter
@@ -48,6 +47,7 @@ class BackupOptions(msgspec.Struct, frozen=True):
     label: str | None = None
     by_agent: bool = False
     time: float | None = None
+    skip_command: bool = False  # Do not run `before_backup`.
 
 
 FULL = BackupOptions()
@@ -82,7 +82,11 @@ def backup(
         raise UsageError("A snapshot cannot be dated in the future, or before 1970.")
     try:
         machine.config.home.require()
-        return _backup(machine, options, progress)
+        # What `before_backup` wrote must stay as it is until this backup has read it.
+        with ExitStack() as stack:
+            if machine.config.settings.before_backup and not options.checkpoint:
+                stack.enter_context(machine.config.home_lock("dump", BACKUP_WAIT_SECONDS))
+            return _backup(machine, options, progress)
     except (ArkError, OSError) as error:
         with suppress(ArkError, OSError):
             _note_failure(machine, error)
@@ -93,7 +97,8 @@ def _backup(machine: Machine, options: BackupOptions, progress: Progress) -> Bac
     repository = first_use.open_for_backup(machine)
     identity = first_use.register(machine, repository)
     stored_before = repository.stored_bytes
-    problems = [] if options.checkpoint else _run_command(machine, repository, identity, progress)
+    skips_command = options.checkpoint or options.skip_command
+    problems = [] if skips_command else _run_command(machine, repository, identity, progress)
     attempt = partial(_BackupRun, machine, repository, identity, options, progress)
     try:
         outcome = attempt().run(options.checkpoint)
@@ -131,7 +136,7 @@ def _run_command(
         return []
     from ark.backup.before_backup import run_before_backup
 
-    # The lock keeps a second backup from reading or rewriting the dump while it is half written.
+    # A checkpoint that meets damage reads the whole home, and must not find a half-written dump.
     with config.home_lock("backup", BACKUP_WAIT_SECONDS):
         error = run_before_backup(config, progress)
     with homes.edit_runs(config.folder, identity.id, repository.key.repository_id) as runs:
@@ -169,22 +174,26 @@ class _BackupRun(msgspec.Struct, dict=True):
         with ExitStack() as stack:
             lock = ("brain", BRAIN_WAIT_SECONDS) if checkpoint else ("backup", BACKUP_WAIT_SECONDS)
             stack.enter_context(self.config.home_lock(*lock))
+            if not checkpoint:  # This comes before the read, so that it never vouches for more.
+                self.chats = chat_digest.take(rules_for(self.config), homes.runs(*self.where).chats)
             writer = stack.enter_context(ChunkWriter(self.repository))
             history = self._history()
             parent, self.seen = history.head, {record.id for record in history.pending()}
             capture = Capture(self.config, writer, rules_for(self.config), parent, self.progress)
             capture.scanner.is_accepted = partial(former_databases.is_accepted_as_file, history)
-            cache, name = self.repository.cache, stamps_name(writer.key, self.config.home)
-            known = capture.scanner.known = cache.load(name, Stamps) or {}
+            stamps, scanner = StampCache(self.repository, self.config.home), capture.scanner
+            if not checkpoint:
+                scanner.trust(stamps.load("rest"))
+            scanner.trust(known := stamps.load("brain"))
 
             size = parent and not checkpoint and parent.size
             self.progress.stage("Reading the home", size or None)
             if not checkpoint:
                 # The brain is read again under the lock, so the skills wait, unless they are new.
-                capture.read_home(lambda place: not (known and parent and _is_skills(place)))
+                capture.read_home(lambda place: not (known.files and parent and _is_skills(place)))
                 capture.read_outside(everything=True)
                 writer.flush_data()
-                capture.scanner.known = known | capture.scanner.seen
+                scanner.trust(rest := scanner.take_seen())
                 stack.enter_context(self.config.home_lock("brain", BRAIN_WAIT_SECONDS))
             history = self._history()
             history.structure = capture.structure
@@ -196,9 +205,9 @@ class _BackupRun(msgspec.Struct, dict=True):
 
             self.progress.stage("Saving the snapshot")
             outcome = self._finish(capture, history, calls, checkpoint)
-            seen = known | capture.scanner.seen if checkpoint else capture.scanner.seen
-            if seen != known:
-                cache.save(name, seen)
+            stamps.save("brain", scanner.take_seen())
+            if not checkpoint:
+                stamps.save("rest", rest)
             return outcome
 
     def _history(self) -> History:
@@ -238,6 +247,7 @@ class _BackupRun(msgspec.Struct, dict=True):
             needs = capture.store(parent)
             if not all(map(repository.has, needs.chunks)):
                 secure(repository, needs.chunks)
+            secure_baseline(repository, [parent], needs.chunks, needs.baseline)
             secure_history(repository, [parent])
         else:
             with homes.edit_runs(*self.where) as runs:
@@ -255,11 +265,14 @@ class _BackupRun(msgspec.Struct, dict=True):
             runs.restore = runs.erase = ""
             runs.checked_at, runs.problems = self.repository.now(), list(snapshot.problems)
             runs.not_merged = inventory.not_merged()
+            runs.alerts = [alert.id for alert in snapshot.alerts]
             if checkpoint:
                 runs.skipped |= coverage.skipped(findings)
                 runs.excluded = sorted({*(runs.excluded or ()), *coverage.excluded(findings)})
             else:
                 runs.read_at, runs.error, runs.failures = self.started, "", 0
+                runs.chats = self.chats
+                runs.regular_at = runs.regular_at if self.options.skip_command else self.started
                 runs.skipped = coverage.skipped(findings)
                 runs.excluded = coverage.excluded(findings)
                 runs.not_covered = coverage.not_covered(self.config.home, findings, inventory)
@@ -306,7 +319,8 @@ class _BackupRun(msgspec.Struct, dict=True):
         if parent:
             carried = {place: at for place, at in parent.carried.items() if not was_read(place)}
             for place in findings.unread:
-                earlier = (at for other, at in parent.carried.items() if within(place, other))
+                around = *folders_above(place), place
+                earlier = (parent.carried[other] for other in around if other in parent.carried)
                 read_at = parent.time if brain.is_brain(place) else parent.read_at
                 carried[place] = min(earlier, default=read_at)
             problems += [p for p in parent.problems if p.place and not was_read(p.place)]

@@ -10,6 +10,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from ark.backup.capture import Capture
+from ark.content.search_index import Policy
 from ark.hermes.home import folder_of
 from ark.hermes.kinds import split_piece
 from ark.hermes.rules import HomeRules, only
@@ -22,6 +23,7 @@ from ark.repository.view import View
 from ark.repository.writer import ChunkWriter, Sink
 
 STEP_CHUNK_BYTES = 2**20
+MOST_NODES = 20_000  # that stay in memory beside the plan, which may have a step for each file
 
 
 class AtRisk(NamedTuple):
@@ -46,21 +48,23 @@ def take_safety(
     places, raw_only, raw_too, pieces, steps = at_risk
     rules = HomeRules(config.home, exclude=["!*"], own_folders=config.own_folders(), respells=False)
     inside = {place for place in places if not place.startswith("/")}
-    listed = []
+    own: dict[PieceKey, list[str]] = {}
     for piece in pieces:
         profile, kind = split_piece(piece)
-        own = [join(folder_of(profile), inner) for inner in kind.places] if kind else []
+        own[piece] = [join(folder_of(profile), inner) for inner in kind.places] if kind else []
         if kind and kind.brain and not (kind.folder_items or kind.credentials):
-            inside.update(own)  # small, and then the piece can be browsed and restored from here
-        if any(map(only(inside), own)):
-            listed.append(piece)
+            # These are small, and then the piece can be browsed and restored from here.
+            inside.update(own[piece])
+    reads = only(inside)
+    listed = [piece for piece in own if any(map(reads, own[piece]))]
 
     with ChunkWriter(repository) as writer:
         capture = Capture(config, writer, rules, head, progress)
-        capture.scanner.carry = capture.scanner.leave_index_out = False
+        capture.scanner.carry, capture.scanner.index_policy = False, Policy("store")
         capture.scanner.raw_only, capture.scanner.raw_too = raw_only, raw_too
         capture.parent = None
-        capture.read_home(only(inside))
+        capture.structure.most_nodes = MOST_NODES
+        capture.read_home(reads)
         capture.roots = {"": capture.roots[""]}
         rules.reads = only(outside := set(places) - inside)
         for folder in {place.rpartition("/")[0] for place in outside}:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import os
@@ -68,7 +69,7 @@ class Commands(click.Group):
             commands = {name: self.get_command(ctx, name) for name in names}
             with formatter.section(title):
                 formatter.write_dl(
-                    [(f"{name:10}", c.get_short_help_str(66)) for name, c in commands.items() if c]
+                    [(f"{name:10}", c.get_short_help_str(200)) for name, c in commands.items() if c]
                 )
 
 
@@ -119,7 +120,14 @@ def run(arguments: list[str], output: Output | None = None) -> int:
         return output.fail("failed", f"{message} Mend that and try again.", 1)
 
 
+def _report_cpu() -> None:
+    """Tell the daemon what this job has cost, with the children that have ended, such as rclone."""
+    sys.stderr.write(f'{{"cpu_seconds": {sum(os.times()[:4]):.2f}}}\n')
+
+
 def main() -> NoReturn:
+    if os.environ.pop("ARK_REPORT_CPU", ""):
+        atexit.register(_report_cpu)  # The first to be registered is the last to run.
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -14,8 +14,9 @@ from typing import Any, BinaryIO, cast
 import msgspec
 
 from ark import disk
-from ark.content import leftovers, search_index, sidecars, sqlite, stamps, wal
+from ark.content import btree, leftovers, search_index, sidecars, sqlite, stamps, wal
 from ark.content.pagemap import PageMap
+from ark.content.survey import Survey
 from ark.progress import Progress
 from ark.repository import threads
 from ark.repository.writer import Sink
@@ -50,14 +51,15 @@ class Reading(msgspec.Struct):
     scratch: Path
     inspect: Inspector | None
     check: bool
-    leave_index_out: bool
+    policy: search_index.Policy
     count_rows: bool = False
     scrub: bool = False  # Store nothing that is left over from deleted rows.
+    layout: btree.Layout | None = None  # of the version that `pages` describes, if that is known
 
     size: int = 0
     inspected: Any = None
     rows: int | None = None  # None if they were not counted
-    rebuild: tuple[str, ...] = ()
+    indexes: search_index.Choice = search_index.Choice()
     may_hold_leftovers: bool = False  # `scrub` was set, and could not be carried out in full.
     stamp: stamps.Stamp | None = None
     written_ns: int = 0  # see `last_write_ns`
@@ -210,50 +212,63 @@ def _one_round(
     """Sync the map with the file, which `readers` hold still. Returns whether the map is exact."""
     reader = readers[0]
     deadline = time.monotonic() + (most_seconds or float("inf"))
-    page_bytes, pages = sqlite.pragma(reader, "page_size"), sqlite.pragma(reader, "page_count")
-    reading.size = page_bytes * pages
+    page_bytes = sqlite.pragma(reader, "page_size")
+    reading.size = page_bytes * sqlite.pragma(reader, "page_count")
     held_bytes = file.size() if isinstance(file, wal.Overlay) else os.fstat(file.fileno()).st_size
     if held_bytes < reading.size:
         raise DatabaseDamaged("the file is shorter than its header says")
     held_at = _version(reader, file)
-    omitted, stored_file = b"", file
-    if reading.scrub:
-        with _until(deadline, reader):
-            reading.rebuild, omitted, stored_file = leftovers.hide(readers, file, page_bytes, pages)
-    elif reading.leave_index_out:
-        with _until(deadline, reader):
-            reading.rebuild, omitted = search_index.pages_to_omit(readers, file, page_bytes, pages)
 
+    def pause() -> None:
+        if time.monotonic() > deadline:
+            raise _OutOfTime
+
+    with _until(deadline, reader):
+        survey = Survey(reader, file, reading.policy, scrub=reading.scrub)
+    known, reading.layout = reading.layout, None  # It is wrong from the map's first change on.
     held, stored_before = True, reading.pages.stored_bytes
     with threads.pool(1) as beside:
-        examined = beside.submit(_examine, readers, reading, deadline)
+        # The pages of an index that is left out are not even checked.
+        unchecked = search_index.shadows_of(survey.indexes.rebuild)
+        examined = [beside.submit(_examine, readers, reading, deadline, unchecked)]
         try:
-            for read_bytes in reading.pages.sync(stored_file, page_bytes, pages, omitted):
+            found = survey.find_pages(reading.pages, known, pause)
+            if unchecked and not found.indexes.rebuild:
+                examined.append(beside.submit(_check, readers, reading, deadline, ()))
+            steps = reading.pages.sync(found.file, page_bytes, found.omitted, found.unchanged)
+            for read_bytes in steps:
                 reading.progress.advance(read_bytes)
                 stored = reading.pages.stored_bytes - stored_before
                 if held and ((most_bytes and stored > most_bytes) or time.monotonic() > deadline):
                     held = False
                     beside.submit(_let_go, readers)
-            examined.result()
+            for each in examined:
+                each.result()
         except BaseException:
             for busy in readers:
                 busy.interrupt()
             raise
     _let_go(readers)
-    return held or _version(reader, file) == held_at
+    is_exact = held or _version(reader, file) == held_at
+    reading.indexes, reading.layout = found.indexes, found.layout if is_exact else None
+    return is_exact
 
 
 def _version(reader: sqlite3.Connection, file: BinaryIO) -> tuple[int, stamps.Stamp]:
     return sqlite.pragma(reader, "data_version"), stamps.of_file(os.fstat(file.fileno()))
 
 
-def _examine(readers: Readers, reading: Reading, deadline: float) -> None:
-    if reading.inspect:
-        reading.inspected = reading.inspect(readers[0])
+def _check(readers: Readers, reading: Reading, deadline: float, but_for: Container[str]) -> None:
     if reading.check:
         with suppress(_OutOfTime), _until(deadline, readers[0]):
-            if damage := sqlite.find_damage(*readers):
+            if damage := sqlite.find_damage(*readers, but_for=but_for):
                 raise DatabaseDamaged(damage)
+
+
+def _examine(readers: Readers, reading: Reading, deadline: float, unchecked: set[str]) -> None:
+    if reading.inspect:
+        reading.inspected = reading.inspect(readers[0])
+    _check(readers, reading, deadline, unchecked)
     if reading.count_rows:
         reading.rows = None
         # A table that only its own program can read is no reason to leave the database unsaved.

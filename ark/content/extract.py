@@ -8,18 +8,18 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
 from itertools import accumulate
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from ark.content import maps, search_index, sparse, sqlite
+from ark.content import maps, sparse
 from ark.content.files import LONGEST_CUT_BYTES
 from ark.disk import O_BINARY, scratch_folder
 from ark.errors import Damaged, Unreadable
 from ark.progress import SILENT, Progress
+from ark.repository import threads
 from ark.repository.crypto import MasterKey
 from ark.repository.model import Node
 from ark.repository.repo import Repository
@@ -70,11 +70,14 @@ def extract(
         except (Unreadable, OSError) as error:
             result.failed[path] = error
 
+    databases = {path for path in assembled if nodes[path].kind == "database"}
+
     def take(chunk_id: bytes, data: bytes, _compressed: bytes) -> None:
-        runs = cache(lambda: list(sparse.data_runs(data)))
+        is_of_a_file = chunk_id in whole or not databases.issuperset(pieces[chunk_id])
+        runs = list(sparse.data_runs(data)) if is_of_a_file else []
         for path in whole.get(chunk_id, ()):
             try:
-                _write_whole(path, nodes[path], data, runs())
+                _write_whole(path, nodes[path], data, runs)
                 progress.advance(len(data))
             except OSError as error:
                 result.failed[path] = error
@@ -82,37 +85,54 @@ def extract(
             try:
                 if any(start + length > len(data) for _, start, length in ranges):
                     raise Damaged("A chunk is shorter than its tree or page map says.")
-                is_database = nodes[path].kind == "database"
-                written = ranges if is_database else _without_holes(ranges, runs())
+                written = ranges if path in databases else _without_holes(ranges, runs)
                 _write_ranges(path, written, memoryview(data))
                 progress.advance(sum(length for _, _, length in ranges))
             except (Damaged, OSError) as error:
                 result.failed[path] = error
 
-    for chunk_id, damage in repository.chunks.read_many([*pieces, *whole], take).items():
-        for path in (*whole.get(chunk_id, ()), *pieces.get(chunk_id, ())):
-            result.failed[path] = damage
+    def fetch(chunk_ids: Iterable[bytes]) -> None:
+        for chunk_id, damage in repository.chunks.read_many(chunk_ids, take).items():
+            for path in (*whole.get(chunk_id, ()), *pieces.get(chunk_id, ())):
+                result.failed[path] = damage
 
-    for path, (omitted, page_bytes) in assembled.items():
-        node = nodes[path]
+    def finish(path: str) -> None:
         try:
             if path not in result.failed:
-                if node.rebuild:
-                    search_index.make_sound(path, node.rebuild, omitted, page_bytes)
-                if rebuild and node.rebuild:
-                    progress.stage("Rebuilding the search index")
-                    if advice := search_index.rebuild(path, node.rebuild):
-                        result.warnings[path] = advice
-                set_metadata(path, node)
+                if advice := _complete(path, nodes[path], *assembled[path], rebuild=rebuild):
+                    result.warnings[path] = advice
+                set_metadata(path, nodes[path])
         except OSError as error:
             result.failed[path] = error
-        except (sqlite3.Error, KeyError) as error:
-            full = isinstance(error, sqlite3.Error) and sqlite.code_of(error) == sqlite3.SQLITE_FULL
-            reason = f"its search index could not be rebuilt: {error}"
-            result.failed[path] = OSError(errno.ENOSPC if full else errno.EIO, reason)
         if path in result.failed:
             os.unlink(path)
+
+    # Databases that need a search index come first, so that it is built while the rest is fetched.
+    early = dict.fromkeys(path for path in assembled if nodes[path].rebuild)
+    first = dict.fromkeys(c for c, paths in pieces.items() if not early.keys().isdisjoint(paths))
+    fetch(first)
+    with threads.beside(finish, early) as wait:
+        fetch(chunk_id for chunk_id in (*pieces, *whole) if chunk_id not in first)
+        for path in assembled:
+            if path not in early:
+                finish(path)
+        if early and rebuild:
+            progress.stage("Rebuilding the search index")
+        wait()
     return result
+
+
+def _complete(path: str, node: Node, omitted: list[int], page_bytes: int, *, rebuild: bool) -> str:
+    """Make up for a database's omitted pages. Return what is left for the user to do, or ""."""
+    if not node.rebuild:
+        return ""
+    from ark.content import reindex  # It loads apsw, which is slow, and few restores need it.
+
+    try:
+        reindex.make_sound(path, node.rebuild, omitted, page_bytes)
+    except (sqlite3.Error, KeyError) as error:
+        raise OSError(errno.EIO, f"its search index could not be rebuilt: {error}") from None
+    return reindex.rebuild(path, node.rebuild) if rebuild else ""
 
 
 @contextmanager
@@ -132,11 +152,14 @@ def disk_bytes(key: MasterKey, nodes: Iterable[Node]) -> int:
     """Return the most room that `extract` needs for the files and databases among the nodes.
 
     A chunk of nothing but zeros needs none. A shorter hole counts as data, since only reading its
-    chunk would show it.
+    chunk would show it. A search index is built beside its database, and then moved into it.
     """
     zeros = key.chunk_id(bytes(LONGEST_CUT_BYTES))
-    contents = (node.content for node in nodes if node.content.kind != "folder")
-    return sum(node.size - LONGEST_CUT_BYTES * node.chunks.count(zeros) for node in contents)
+    total = building = 0
+    for node in (node.content for node in nodes if node.content.kind != "folder"):
+        total += node.size - LONGEST_CUT_BYTES * node.chunks.count(zeros)
+        building = max(building, node.size if node.rebuild else 0)
+    return total + building
 
 
 def set_metadata(path: str, node: Node) -> None:

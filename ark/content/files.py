@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import stat as modes
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -16,6 +17,9 @@ from ark.disk import open_shared
 from ark.progress import Progress
 from ark.repository.shuffle import add_shuffled
 from ark.repository.writer import Sink, Use
+
+if sys.platform == "win32":
+    from ark import windows_reads
 
 if TYPE_CHECKING:
     from pyfastcdc import FastCDC
@@ -76,11 +80,19 @@ def read_file(
         started_ns = time.time_ns()
         with ExitStack() as opened:
             with between_saves():
-                file = opened.enter_context(open(open_shared(path, _FLAGS), "rb", buffering=0))
-                before = os.fstat(file.fileno())
-                if (data := _read_at_once(file, before, sniff=sniff)) is not None:
-                    after = os.fstat(file.fileno())
-                    file.close()
+                data: bytes | None
+                if sys.platform == "win32" and (
+                    small := windows_reads.read_small(path, STREAM_BYTES)
+                ):
+                    before, data, after = small
+                    if sniff and data.startswith(SQLITE_HEADER):
+                        raise IsDatabase
+                else:
+                    file = opened.enter_context(open(open_shared(path, _FLAGS), "rb", buffering=0))
+                    before = os.fstat(file.fileno())
+                    if (data := _read_at_once(file, before, sniff=sniff)) is not None:
+                        after = os.fstat(file.fileno())
+                        file.close()
             if data is None:
                 cut = _cut_sparse if sparse.has_holes(file, before.st_size) else _cut_dense
                 chunks, sizes = _add(cut(file, before.st_size, _cutter(sink)), sink, progress)

@@ -9,50 +9,67 @@ from __future__ import annotations
 
 import io
 import os
-import re
 import sqlite3
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import BinaryIO, cast
 
-from ark.content import page_uses, search_index, sqlite
-
-_ANY_FTS = re.compile(r"\busing\s+fts\d\b", re.IGNORECASE)
-_HEADER_BYTES = {0x02: 12, 0x05: 12, 0x0A: 8, 0x0D: 8}  # of a b-tree's page, by its type
-_FILE_HEADER_BYTES = 100
+from ark.content import btree, search_index, sqlite, trigrams
 
 
 class NeedsVacuum(Exception):
     """This database's leftovers cannot be passed over, so a copy of it must be rewritten."""
 
 
-def search_indexes(connection: sqlite.Queryable) -> list[str]:
-    query = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND rootpage = 0"
-    return sorted(name for name, sql in connection.execute(query) if _ANY_FTS.search(sql))
+def indexes_to_omit(connection: sqlite3.Connection, file: BinaryIO) -> tuple[str, ...]:
+    """Name all the search indexes, since each holds words of deleted rows."""
+    indexes = search_index.definitions(connection)
+    obstacles = (search_index.obstacle(connection, *index) for index in indexes.items())
+    if not search_index.can_omit(connection, file) or any(obstacles):
+        raise NeedsVacuum
+    return tuple(indexes)
 
 
 def hide(
-    readers: Sequence[sqlite3.Connection], file: BinaryIO, page_bytes: int, pages: int
-) -> tuple[tuple[str, ...], bytes, BinaryIO]:
-    """Return the indexes and the pages to leave out, and the file to read the other pages from."""
-    connection = readers[0]
-    indexes = search_indexes(connection)
-    omits = search_index.can_omit(connection, file)
-    if not omits or indexes != search_index.rebuildable(connection, external=True):
-        raise NeedsVacuum
-    shadows = search_index.shadows_of(indexes)
-    if (uses := page_uses.survey(readers, file, page_bytes, pages, shadows)) is None:
-        raise NeedsVacuum
-    kept = [table for table in page_uses.tables_of(connection) if table not in shadows]
-    overflow = dict(row for rows in sqlite.share_out(readers, _overflow, kept) for row in rows)
-    zeroed = cast(BinaryIO, _Zeroed(file, page_bytes, uses, overflow))
-    return tuple(indexes), page_uses.omitted(uses) if indexes else b"", zeroed
+    walker: btree.Walker, roots: list[int], omits_the_rest: bool, pause: Callable[[], None]
+) -> tuple[btree.Layout, BinaryIO]:
+    """Return the pages beneath the roots, and a file that has zeros for all else."""
+    file, page_bytes = walker.file, walker.page_bytes
+    try:
+        layout = walker.walk(roots, btree.Layout(), pause)
+    except btree.Malformed:
+        raise NeedsVacuum from None
+    used_bytes = _last_overflow_pages(layout, walker.chain_bytes, page_bytes)
+    if not omits_the_rest:  # Then the free list comes back as it is stored.
+        used_bytes |= _free_list_trunks(file, page_bytes, layout.uses)
+    return layout, cast(BinaryIO, _Zeroed(file, page_bytes, layout.uses, used_bytes))
 
 
-def _overflow(reader: sqlite3.Connection, table: str) -> list[tuple[int, int]]:
-    query = "SELECT pageno, payload FROM dbstat WHERE name = ? AND pagetype = 'overflow'"
-    return reader.execute(query, [table]).fetchall()
+def _last_overflow_pages(
+    layout: btree.Layout, chain_bytes: dict[int, int], page_bytes: int
+) -> dict[int, int]:
+    """Return the bytes in use on each page on which a long row ends."""
+    links_of, used_bytes = layout.links_of(), {}
+    for page, size in chain_bytes.items():
+        while following := links_of(page):
+            page, size = -following[0], size - (page_bytes - 4)
+        used_bytes[page] = 4 + size
+    return used_bytes
+
+
+def _free_list_trunks(file: BinaryIO, page_bytes: int, uses: bytes) -> dict[int, int]:
+    """Return the bytes in use on each page that lists free ones."""
+    file.seek(0)
+    (trunk,) = struct.unpack_from(">I", file.read(btree.FILE_HEADER_BYTES), 32)
+    used_bytes: dict[int, int] = {}
+    while trunk:
+        if trunk > len(uses) or uses[trunk - 1] or trunk in used_bytes:
+            raise NeedsVacuum
+        file.seek((trunk - 1) * page_bytes)
+        following, leaves = struct.unpack(">II", file.read(8))
+        used_bytes[trunk], trunk = 8 + 4 * leaves, following
+    return used_bytes
 
 
 def vacuum(path: str, into: str) -> bool:
@@ -64,7 +81,7 @@ def vacuum(path: str, into: str) -> bool:
     writer = sqlite.last_writer_of(path)
     with closing(sqlite.connect(path, "rw")) as connection:
         connection.execute("PRAGMA secure_delete = ON")
-        filled = [search_index.fill(connection, i, writer) for i in search_indexes(connection)]
+        filled = [_refill(connection, i, writer) for i in search_index.search_indexes(connection)]
         uses_wal = connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
         try:
             connection.execute("VACUUM INTO ?", [into])
@@ -82,14 +99,34 @@ def vacuum(path: str, into: str) -> bool:
     return is_written and all(filled)
 
 
+def _refill(connection: sqlite3.Connection, index: str, last_writer: int) -> bool:
+    """Fill the index anew as the SQLite that filled it would, or return False if Ark cannot."""
+    try:
+        rule = trigrams.rule_of(connection, index, last_writer)
+        connection.execute(search_index.rebuild_statement(index))
+        for trigram in trigrams.indexes_in(connection):
+            if trigram.name == index:
+                trigram.index_all_as(rule)
+    except sqlite3.OperationalError as error:
+        if sqlite.code_of(error) != sqlite3.SQLITE_ERROR:
+            raise
+        return False
+    return True
+
+
 class _Zeroed(io.RawIOBase):
     """A database's file with zeros wherever SQLite would not look. It is read by whole pages."""
 
     def __init__(
-        self, file: BinaryIO, page_bytes: int, uses: bytes, overflow: dict[int, int]
+        self, file: BinaryIO, page_bytes: int, uses: bytes, used_bytes: dict[int, int]
     ) -> None:
-        """`overflow` gives the bytes of content on each page that continues a long row."""
-        self._file, self._page_bytes, self._uses, self._overflow = file, page_bytes, uses, overflow
+        """`used_bytes` names the pages of which only the first bytes are in use."""
+        self._file, self._page_bytes, self._uses, self._used_bytes = (
+            file,
+            page_bytes,
+            uses,
+            used_bytes,
+        )
         self._position = 0
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
@@ -108,25 +145,19 @@ class _Zeroed(io.RawIOBase):
 
     def _unused(self, number: int, page: memoryview) -> Iterator[tuple[int, int]]:
         """The layouts are those of https://www.sqlite.org/fileformat.html."""
-        use, size = self._uses[number - 1], len(page)
-        if use == page_uses.FREE_LEAF:
-            yield 0, size
-        elif use == page_uses.FREE_TRUNK:
-            yield 8 + 4 * struct.unpack_from(">I", page, 4)[0], size
-        elif number in self._overflow:
-            if not any(page[:4]):  # No page follows it, so the row ends here.
-                yield 4 + self._overflow[number], size
-        elif use == page_uses.KEPT:
-            yield from _unused_in_tree(page, _FILE_HEADER_BYTES if number == 1 else 0)
+        if number in self._used_bytes:
+            yield self._used_bytes[number], len(page)
+        elif not self._uses[number - 1]:
+            yield 0, len(page)
+        elif self._uses[number - 1] == btree.TREE:
+            yield from _unused_in_tree(page, btree.FILE_HEADER_BYTES if number == 1 else 0)
 
 
 def _unused_in_tree(page: memoryview, header_at: int) -> Iterator[tuple[int, int]]:
     """Yield the gap in front of the cells, and each free block between them without its link."""
     kind, block, cells, content = struct.unpack_from(">BHHH", page, header_at)
-    if kind not in _HEADER_BYTES:
-        return
     end = content or 65536
-    yield header_at + _HEADER_BYTES[kind] + 2 * cells, end
+    yield header_at + btree.HEADER_BYTES[kind] + 2 * cells, end
     while end <= block <= len(page) - 4:
         following, length = struct.unpack_from(">HH", page, block)
         end = block + max(length, 4)

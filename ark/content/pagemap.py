@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from ark.content.maps import OMITTED, Map, PageRun
@@ -15,6 +16,7 @@ EXTENT_BYTES = 2**18
 # chunks' pages are stored again until the second is reached.
 MAX_HELD_RATIO = 1.3
 TIDY_HELD_RATIO = 1.25
+_KEPT, _ALIKE = re.compile(rb"\x00+"), re.compile(rb"\x00+|\x01+")  # runs of pages in a mask
 
 PageHashes = dict[bytes, bytes]  # by chunk id: the digests of its pages, end to end
 
@@ -40,11 +42,35 @@ class PageMap:
         wanted: set[int] = set()
         for number, runs in enumerate(self.map.runs if lacking else ()):
             if used := {run[0] for run in runs} & lacking - wanted:
-                mask = b"".join(bytes([index == OMITTED]) * count for index, _, count in runs)
-                file.seek(number * EXTENT_BYTES)
-                if self._digest(file.read(EXTENT_BYTES), mask) != self.map.digests[number]:
+                if not self._matches(file, number, self._mask_of(number)):
                     wanted |= used
         return {self.map.chunks[index] for index in wanted}
+
+    def compare(self, file: BinaryIO, page_bytes: int) -> Iterator[bytes | None]:
+        """For each extent, yield its mask if its stored pages are still the file's, or else None.
+
+        A mask has a 1 for each page that was left out, and a 0 for each of the others.
+        """
+        for number in range(len(self.map.runs) if page_bytes == self.map.page_bytes else 0):
+            mask = self._mask_of(number)
+            yield mask if self._matches(file, number, mask) else None
+
+    def _mask_of(self, number: int) -> bytes:
+        runs = self.map.runs[number]
+        return b"".join([(b"\1" if index == OMITTED else b"\0") * n for index, _, n in runs])
+
+    def _matches(self, file: BinaryIO, number: int, mask: bytes) -> bool:
+        return self._digest(self._read(file, number, mask), mask) == self.map.digests[number]
+
+    def _read(self, file: BinaryIO, number: int, mask: bytes) -> bytes:
+        """Read an extent's pages, but for those that are left out."""
+        size, pieces = self.map.page_bytes, []
+        for kept in _KEPT.finditer(mask):
+            first, end = kept.span()
+            file.seek(number * EXTENT_BYTES + first * size)
+            # A file that has shrunk is not frozen, so another round will follow.
+            pieces.append(file.read((end - first) * size).ljust((end - first) * size, b"\0"))
+        return b"".join(pieces)
 
     def learn(self, chunk_id: bytes, data: bytes, _compressed: bytes) -> None:
         self.hashes[chunk_id] = b"".join(self._page_hashes(memoryview(data)))
@@ -53,39 +79,39 @@ class PageMap:
         digest, size = self._sink.key.digester(), self.map.page_bytes
         return [digest(view[start : start + size]) for start in range(0, len(view), size)]
 
-    def _digest(self, data: bytes, mask: bytes) -> bytes:
-        if 1 not in mask:
-            return self._sink.key.digest(data)
-        view, size = memoryview(data), self.map.page_bytes
-        kept = [view[i * size : (i + 1) * size] for i, omitted in enumerate(mask) if not omitted]
-        return self._sink.key.digest(b"".join([*kept, mask]))
+    def _digest(self, kept: bytes, mask: bytes) -> bytes:
+        return self._sink.key.digest(kept, mask if 1 in mask else b"")
 
-    def sync(self, file: BinaryIO, page_bytes: int, pages: int, omitted: bytes) -> Iterator[int]:
-        """Make the map match the file, yielding the bytes read at each step.
+    def sync(
+        self,
+        file: BinaryIO,
+        page_bytes: int,
+        omitted: bytes,
+        unchanged: Sequence[bytes | None] = (),
+    ) -> Iterator[int]:
+        """Make the map match the file, yielding the bytes dealt with at each step.
 
-        `omitted` has a 1 for each page to leave out, or is empty.
+        `omitted` is the mask of the whole file. `unchanged` is what `compare` found for this very
+        version, whose extents are then not read again.
         """
         if page_bytes != self.map.page_bytes:
             self.map, self._stale = Map(page_bytes, EXTENT_BYTES // page_bytes), set()
         per_extent = self.map.extent_pages
-        extents = -(-pages // per_extent)
+        extents = -(-len(omitted) // per_extent)
         self.map.digests = (self.map.digests + [b""] * extents)[:extents]
         self.map.runs = (self.map.runs + [[] for _ in range(extents)])[:extents]
 
         def update(number: int) -> int:
-            first = number * per_extent
-            size = min(per_extent, pages - first) * page_bytes
-            mask = omitted[first : first + per_extent]
-            file.seek(number * EXTENT_BYTES)
-            data = file.read(size)
-            if len(data) != size:  # it shrank while unfrozen, and another round will follow
-                data = data.ljust(size, b"\0")
-            digest = self._digest(data, mask)
-            if digest != self.map.digests[number] or self._is_stale(number):
-                self.map.runs[number] = self._store_changes(data, mask, self.map.runs[number])
-                self.map.digests[number] = digest
-                self.map.changed.add(number)
-            return size
+            mask = omitted[number * per_extent : (number + 1) * per_extent]
+            is_stale = self._is_stale(number)
+            if is_stale or number >= len(unchanged) or unchanged[number] != mask:
+                kept = self._read(file, number, mask)
+                digest = self._digest(kept, mask)
+                if is_stale or digest != self.map.digests[number]:
+                    self.map.runs[number] = self._store_changes(kept, mask, self.map.runs[number])
+                    self.map.digests[number] = digest
+                    self.map.changed.add(number)
+            return len(mask) * page_bytes
 
         yield from map(update, range(extents))
         self._close_chunk()
@@ -99,10 +125,10 @@ class PageMap:
     def _is_stale(self, number: int) -> bool:
         return bool(self._stale) and any(run[0] in self._stale for run in self.map.runs[number])
 
-    def _store_changes(self, data: bytes, mask: bytes, old: list[PageRun]) -> list[PageRun]:
-        view, size = memoryview(data), self.map.page_bytes
-        if not old and 1 not in mask:  # all new, as in a first backup
-            return [self._store(view, self._page_hashes(view))]
+    def _store_changes(self, kept: bytes, mask: bytes, old: list[PageRun]) -> list[PageRun]:
+        view, size = memoryview(kept), self.map.page_bytes
+        if not old:
+            return self._store_all(view, mask)
         known: list[tuple[int, int, bytes]] = []
         for index, first, count in old:
             usable = index != OMITTED and index not in self._stale
@@ -113,11 +139,11 @@ class PageMap:
             ]
         runs: list[PageRun] = []
         digest = self._sink.key.digester()
-        for number in range(len(data) // size):
-            if mask and mask[number]:
+        for number, is_omitted in enumerate(mask):
+            if is_omitted:
                 index, page = OMITTED, 0
             else:
-                content = view[number * size : (number + 1) * size]
+                content, view = view[:size], view[size:]
                 page_hash = digest(content)
                 if number < len(known) and known[number][2] == page_hash:
                     index, page, _ = known[number]
@@ -128,6 +154,15 @@ class PageMap:
                 runs[-1] = index, last[1], last[2] + 1
             else:
                 runs.append((index, page, 1))
+        return runs
+
+    def _store_all(self, kept: memoryview, mask: bytes) -> list[PageRun]:
+        """Store an extent that is all new, as in a first backup."""
+        index, page, _ = self._store(kept, self._page_hashes(kept)) if kept else (OMITTED, 0, 0)
+        runs = []
+        for alike in map(re.Match.group, _ALIKE.finditer(mask)):
+            runs.append((OMITTED, 0, len(alike)) if alike[0] else (index, page, len(alike)))
+            page += 0 if alike[0] else len(alike)
         return runs
 
     def _store(self, pages: bytes | memoryview, hashes: list[bytes]) -> PageRun:

@@ -15,11 +15,12 @@ import msgspec
 from msgspec.structs import replace
 
 from ark import disk
-from ark.content import files, maps, pagemap, sidecars, stamps
+from ark.content import btree, files, maps, pagemap, search_index, sidecars, stamps
 from ark.content.database import DatabaseDamaged, Inspector, Reading, read_database
 from ark.errors import Damaged, reason_of
 from ark.progress import SILENT, Progress
 from ark.repository.model import Node, Problem, join, within_any
+from ark.repository.needs import Needs
 from ark.repository.repo import Repository
 from ark.repository.view import MAX_DEPTH, Structure
 from ark.repository.writer import Sink, Use
@@ -91,6 +92,13 @@ class _Found(NamedTuple):
     stat: os.stat_result
 
 
+class _Walked(NamedTuple):
+    """The cache keeps this, so that the next backup walks only the pages that have changed."""
+
+    version: tuple[bytes, ...]  # the blocks of a page map
+    layout: btree.Layout
+
+
 class Scanner(msgspec.Struct):
     """What cannot be read, or is not read in this run, is carried over from the old node."""
 
@@ -99,11 +107,12 @@ class Scanner(msgspec.Struct):
     rules: Rules
     scratch: Path
     repository: Repository | None = None  # for page hashes; without it, changed extents are whole
-    known: stamps.Stamps = {}
+    known: stamps.Stamps = {}  # of databases
+    known_files: set[bytes] = set()  # the marks of ordinary files
     progress: Progress = SILENT
     carry: bool = True
     is_whole: Callable[[Node], bool] = lambda node: True
-    leave_index_out: bool = False
+    index_policy: search_index.Policy = search_index.Policy()
     scrubbed: Collection[str] = ()  # The databases at these places are saved without leftovers.
     check: bool = True
     is_accepted: Callable[[str], bool] = lambda place: False  # as being SQLite no longer
@@ -111,7 +120,20 @@ class Scanner(msgspec.Struct):
     raw_only: Container[str] = ()  # the databases at or beneath these places are ordinary files
     raw_too: Container[str] = ()  # these are saved raw beside what SQLite reads in them
     seen: stamps.Stamps = {}
+    seen_files: set[bytes] = set()
+    notes_files: bool = False  # Only a run that is given stamps has a use for `seen_files`.
     findings: ScanFindings = msgspec.field(default_factory=ScanFindings)
+
+    def trust(self, known: stamps.Known) -> None:
+        self.known |= known.databases
+        self.known_files |= known.files
+        self.notes_files = True
+
+    def take_seen(self) -> stamps.Known:
+        """Return the stamps that were seen since the last call."""
+        seen = stamps.Known(self.seen, self.seen_files)
+        self.seen, self.seen_files = {}, set()
+        return seen
 
     def root(self, place: str, path: str, old: Node | None) -> Node | None:
         """The node for a root, which may be reached through a link. None if it is not there."""
@@ -152,13 +174,26 @@ class Scanner(msgspec.Struct):
 
     def _entry(self, at: _Found, old: Node | None, damage: Node | None, depth: int) -> list[Node]:
         if modes.S_ISREG(at.stat.st_mode):
-            return self._regular(at, old, damage)
+            return [old] if old and self._is_unchanged(at, old) else self._regular(at, old, damage)
         if modes.S_ISLNK(at.stat.st_mode):
             return [self._link(at, old, depth)]
         if modes.S_ISDIR(at.stat.st_mode):
             return [self._folder(at, old, depth)]
         self.findings.skipped[at.place] = "a socket, pipe or device"
         return []
+
+    def _is_unchanged(self, at: _Found, old: Node) -> bool:
+        """Whether its stamp shows that an ordinary file is as it was saved."""
+        if old.kind != "file":
+            return False
+        mark = stamps.mark(at.place, stamps.of_file(at.stat), old.chunks)
+        if mark not in self.known_files or old.mode != disk.mode_of(at.stat, old.mode):
+            return False
+        if not all(map(self.sink.has, old.chunks)):
+            return False
+        self.seen_files.add(mark)
+        self.progress.advance(old.size)
+        return True
 
     def _node(
         self, place: str, name: str, kind: Any, stat: os.stat_result, old: Node | None, *rest: Any
@@ -183,12 +218,14 @@ class Scanner(msgspec.Struct):
         before = self._children(old)
         nodes: dict[str, Node] = {}
         folder = _OpenFolder(place, entries, before, depth)
-        for key in sorted(entries.keys() | before.keys()):
+        keys = sorted(entries.keys() | before.keys())
+        read = self._with_sidecars if any(map(sidecars.database_of, keys)) else self._child
+        for key in keys:
             if not self.rules.reads(join(place, key)):
                 if self.carry and key in before:
                     nodes.setdefault(key, before[key])
             elif key in entries and key not in folder.sidecars:
-                for node in self._with_sidecars(folder, key):
+                for node in read(folder, key):
                     nodes[node.name] = node
 
         same = old and old.kind == "folder" and before and nodes == before
@@ -316,13 +353,11 @@ class Scanner(msgspec.Struct):
         if self.raw_only and within_any(place, self.raw_only):
             return [self._file(place, name, path, old)]
         was_database = old is not None and old.kind == "database"
-        if old and (known := self.known.get(place)) and known[1] == old.chunks:
-            stamp = stamps.of_file(stat)
-            if was_database:
-                stamp += (*stamps.of_log(path), int(self.leave_index_out))
+        if old and was_database and (known := self.known.get(place)) and known[1] == old.chunks:
+            stamp = (*stamps.of_file(stat), *stamps.of_log(path), self.index_policy.mark)
             if known[0] == stamp and old.mode == _mode(stat, old) and self._is_stored(old):
                 self.seen[place] = known
-                if was_database and place + _CHECKED in self.known:
+                if place + _CHECKED in self.known:
                     self.seen[place + _CHECKED] = self.known[place + _CHECKED]
                 self.progress.advance(old.size)
                 return [old]
@@ -355,13 +390,15 @@ class Scanner(msgspec.Struct):
                 self.findings.foreign.add(place)
             return self._damaged(place, name, path, str(damage), sound)
 
-    def _is_stored(self, node: Node) -> bool:
-        if not all(map(self.sink.has, node.chunks)):
+    def _is_stored(self, database: Node) -> bool:
+        if not all(map(self.sink.has, database.chunks)):
             return False
-        if node.kind != "database":
-            return node.kind == "file"
-        found = self._map_of(node)
-        return bool(found.blocks) and all(map(self.sink.has, found.chunks))
+        needs = Needs(self.structure)
+        try:
+            needs.add_node(database)
+        except Damaged:
+            return False
+        return bool(database.chunks) and all(map(self.sink.has, needs.chunks))
 
     def _map_of(self, node: Node | None) -> maps.Map:
         try:
@@ -379,8 +416,8 @@ class Scanner(msgspec.Struct):
         )
         if not content.steady:
             self._problem(place, "kept changing while it was read. The saved copy may be torn.")
-        if content.stamp:
-            self.seen[place] = content.stamp, content.chunks
+        if content.stamp and self.notes_files:
+            self.seen_files.add(stamps.mark(place, content.stamp, content.chunks))
         sizes = content.sizes if len(content.sizes) > 1 else ()
         size = sum(content.sizes)
         return self._node(place, name, "file", content.stat, old, size, content.chunks, sizes)
@@ -388,6 +425,7 @@ class Scanner(msgspec.Struct):
     def _database(self, place: str, name: str, path: str, old: Node | None, trusted: bool) -> Node:
         repository = self.repository
         cache_name = "pages-" + self.sink.key.digest(os.fsencode(path)).hex()
+        layout_name = f"{cache_name}-layout"
         hashes = repository and old and repository.cache.load(cache_name, pagemap.PageHashes)
         pages = pagemap.PageMap(self.sink, self._map_of(old), hashes or {})
         checked = self.known.get(place + _CHECKED, ((0,), ()))
@@ -396,27 +434,32 @@ class Scanner(msgspec.Struct):
                 repository.chunks.read_many(pages.unhashed(file), pages.learn)
             small = os.fstat(file.fileno()).st_size <= ALWAYS_CHECKED_BYTES
             check = self.check and (small or not trusted or abs(time.time() - checked[0][0]) > DAY)
-            inspect, omit = self.rules.inspector(place), self.leave_index_out
+            inspect, policy = self.rules.inspector(place), self.index_policy
             counts = self.check and inspect is None
             reading = Reading(
-                pages, self.sink, self.progress, self.scratch, inspect, check, omit, counts
+                pages, self.sink, self.progress, self.scratch, inspect, check, policy, counts
             )
             reading.scrub = place in self.scrubbed
+            if repository and old and (walked := repository.cache.load(layout_name, _Walked)):
+                reading.layout = walked.layout if walked.version == old.chunks else None
             read_database(path, file, reading)
             stat = os.fstat(file.fileno())
         chunks = maps.write(pages.map, self.sink)
         if repository:
             repository.cache.save(cache_name, pages.live_hashes())
+            if reading.layout:
+                repository.cache.save(layout_name, _Walked(chunks, reading.layout))
         if not small:
             self.seen[place + _CHECKED] = ((int(time.time()),), ()) if check else checked
         if reading.stamp:
-            self.seen[place] = (*reading.stamp, int(self.leave_index_out)), chunks
+            self.seen[place] = (*reading.stamp, self.index_policy.mark), chunks
         self.findings.inspected[place] = reading.inspected
         if reading.rows is not None:
             self.findings.rows[place] = reading.rows
         node = self._node(place, name, "database", stat, old, reading.size, chunks)
         written_ns = reading.written_ns if reading.written_ns in _TIMES else node.mtime_ns
-        node = replace(node, rebuild=reading.rebuild, mtime_ns=written_ns)
+        rebuild, stored = reading.indexes
+        node = replace(node, rebuild=rebuild, stored_indexes=stored, mtime_ns=written_ns)
         return unless_only_touched(node, old)
 
     def _damaged(self, place: str, name: str, path: str, why: str, old: Node | None) -> list[Node]:

@@ -1,57 +1,94 @@
-"""Leaving FTS5 indexes and free pages out of a snapshot, and rebuilding them afterwards."""
+"""Deciding which FTS5 search indexes a snapshot can do without, and which pages that spares.
+
+An index is left out only where the rows that it was built from are in the snapshot. reindex.py
+builds it again.
+"""
 
 from __future__ import annotations
 
 import re
 import sqlite3
-import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import closing
-from typing import BinaryIO
+from enum import StrEnum
+from typing import BinaryIO, Literal, NamedTuple
 
-from ark.content import page_uses, sqlite, trigrams
-from ark.content.sqlite import quoted
+from ark.content import btree, sqlite
+from ark.content.sqlite import Queryable, quoted
 
-_TABLE_LEAF, _INDEX_LEAF = 0x0D, 0x0A
-_SHADOWS = {"_data": _TABLE_LEAF, "_idx": _INDEX_LEAF}
+# With "auto", smaller indexes are stored, so that their database comes back byte for byte.
+LEAST_BYTES = 2**20
+_LOCK_BYTE = 2**30  # SQLite never uses the page at this offset, nor has it on its free list.
+_UNREACHED = bytes([1]) + bytes(255)
+_ANY_FTS = re.compile(r"\busing\s+fts\d\b", re.IGNORECASE)
 _FTS5 = re.compile(r"\busing\s+fts5\s*\(", re.IGNORECASE)
 # With these options the rows that the index was built from are absent, or may have changed.
 _UNPROVABLE = re.compile(r"\b(content|contentless_\w+|locale)\s*=", re.IGNORECASE)
 _SOURCE = re.compile(r"""\bcontent\s*=\s*['"]?(\w+)['"]?\s*[,)]""", re.IGNORECASE)
+_SOURCE_ROWID = re.compile(r"""\bcontent_rowid\s*=\s*['"]?(\w+)""", re.IGNORECASE)
 
 
-def rebuildable(connection: sqlite3.Connection, *, external: bool = False) -> list[str]:
-    """List the FTS5 tables that a restore can fill again.
+class Reason(StrEnum):
+    """Why an index is stored. Snapshots hold these words."""
 
-    With `external`, that includes an index of the rows of another table or view. It comes back as
-    an index of all those rows, whichever it held before.
-    """
-    rows = connection.execute("SELECT name, sql FROM sqlite_master WHERE type IN ('table', 'view')")
-    tables = dict(rows.fetchall())
-    found = []
-    for name, sql in tables.items():
-        if (
-            (sql or "").upper().startswith("CREATE VIRTUAL TABLE")
-            and _FTS5.search(sql)
-            and all(name + suffix in tables for suffix in _SHADOWS)
-        ):
-            # A bare connection has only the built-in tokenizers.
-            with closing(sqlite3.connect(":memory:")) as bare:
-                try:
-                    bare.execute(sql)
-                except sqlite3.Error:
-                    continue
-                # SQLite takes abbreviated options too, so only this shows whose table that is.
-                has_rows = name + "_content" in tables and sqlite.columns(bare, name + "_content")
-            source = _SOURCE.search(sql) if external else None
-            if (has_rows and not _UNPROVABLE.search(sql)) or (source and source[1] in tables):
-                found.append(name)
-    return sorted(found)
+    SETTING = "setting"
+    SMALL = "small"
+    FILE_FORMAT = "file-format"
+    UNSUPPORTED = "unsupported"
+    NO_ROWS = "no-rows"
+    OUT_OF_STEP = "out-of-step"
+    MALFORMED = "malformed"
+
+
+class Policy(NamedTuple):
+    setting: Literal["auto", "store", "rebuild"] = "store"
+    # Whether a database's program indexes just what each index's external source holds. No query
+    # short of a rebuild could show that, so it takes knowledge of the program.
+    follows_sources: Callable[[sqlite3.Connection], bool] = lambda connection: False
+
+    @property
+    def mark(self) -> int:
+        """A database's stamp ends in this, so that it is read again when the setting changes."""
+        return ("store", "rebuild", "auto").index(self.setting)
+
+
+class Choice(NamedTuple):
+    rebuild: tuple[str, ...] = ()
+    stored: tuple[tuple[str, str], ...] = ()  # Each other index, with its Reason.
+
+    def storing_all(self, reason: Reason) -> Choice:
+        return Choice((), tuple(sorted([*self.stored, *((i, reason.value) for i in self.rebuild)])))
+
+
+class Source(NamedTuple):
+    """The table or view whose rows an index with external content is of."""
+
+    table: str
+    rowid: str
+
+
+def source_of(sql: str) -> Source | None:
+    table, rowid = _SOURCE.search(sql), _SOURCE_ROWID.search(sql)
+    return Source(table[1], rowid[1] if rowid else "rowid") if table else None
+
+
+def definitions(connection: Queryable) -> dict[str, str]:
+    """Return the statement that made each full-text index, by the index's name."""
+    query = "SELECT name, sql FROM sqlite_master WHERE type = 'table' AND rootpage = 0 ORDER BY 1"
+    return {name: sql for name, sql in connection.execute(query) if _ANY_FTS.search(sql)}
+
+
+def search_indexes(connection: Queryable) -> list[str]:
+    return list(definitions(connection))
 
 
 def shadows_of(indexes: Iterable[str]) -> set[str]:
     """Name the tables that hold the indexes' own pages."""
-    return {index + suffix for index in indexes for suffix in _SHADOWS}
+    return {index + suffix for index in indexes for suffix in ("_data", "_idx")}
+
+
+def rebuild_statement(index: str) -> str:
+    return f"INSERT INTO {quoted(index)}({quoted(index)}) VALUES ('rebuild')"
 
 
 def can_omit(connection: sqlite3.Connection, file: BinaryIO) -> bool:
@@ -60,92 +97,89 @@ def can_omit(connection: sqlite3.Connection, file: BinaryIO) -> bool:
     return not file.read(100)[20] and not sqlite.pragma(connection, "auto_vacuum")
 
 
-def pages_to_omit(
-    readers: Sequence[sqlite3.Connection], file: BinaryIO, page_bytes: int, pages: int
-) -> tuple[tuple[str, ...], bytes]:
-    """The indexes to leave out, and a 1 for each of their pages and each free page."""
-    indexes = rebuildable(readers[0]) if can_omit(readers[0], file) else []
-    uses = indexes and page_uses.survey(readers, file, page_bytes, pages, shadows_of(indexes))
-    return (tuple(indexes), page_uses.omitted(uses)) if uses else ((), b"")
+def choose(connection: sqlite3.Connection, file: BinaryIO, size: int, policy: Policy) -> Choice:
+    """Choose by the schema and the rows. `pages_to_omit` may yet find a reason against it."""
+    indexes = definitions(connection)
+    everything = Choice(tuple(indexes))
+    if not indexes or policy.setting == "store":
+        return everything.storing_all(Reason.SETTING)
+    if policy.setting == "auto" and size < LEAST_BYTES:
+        return everything.storing_all(Reason.SMALL)
+    if not can_omit(connection, file):
+        return everything.storing_all(Reason.FILE_FORMAT)
+    reasons = {}
+    for name, sql in indexes.items():
+        reason = obstacle(connection, name, sql)
+        if not reason and (source := source_of(sql)):
+            if not policy.follows_sources(connection):
+                reason = Reason.NO_ROWS
+            elif not _has_just_the_rows_of(connection, name, source):
+                reason = Reason.OUT_OF_STEP
+        if reason:
+            reasons[name] = reason.value
+    return Choice(tuple(name for name in indexes if name not in reasons), tuple(reasons.items()))
 
 
-def make_sound(path: str, indexes: Sequence[str], omitted: Sequence[int], page_bytes: int) -> None:
-    """Make a file whose `omitted` pages are zeros into a sound database, with empty indexes.
+def obstacle(connection: sqlite3.Connection, name: str, sql: str) -> Reason | None:
+    """Say what keeps a restore from filling the index, if anything does.
 
-    No row moves: each index gets empty root pages, and its other pages become the free list.
+    An index with an external source comes back with all of that source's rows, whichever it held.
     """
-    with closing(sqlite.connect(path, immutable=True)) as connection:
-        root_of = dict(connection.execute("SELECT name, rootpage FROM sqlite_master").fetchall())
-    roots = {root_of[index + end]: kind for index in indexes for end, kind in _SHADOWS.items()}
-    with open(path, "r+b") as file:
-        for page, kind in roots.items():
-            file.seek((page - 1) * page_bytes)
-            file.write(_root_page(kind, page_bytes))
-        _write_free_list(file, [page for page in omitted if page not in roots], page_bytes)
+    if not _FTS5.search(sql) or not all(sqlite.columns(connection, t) for t in shadows_of([name])):
+        return Reason.UNSUPPORTED
+    # A bare connection has only the built-in tokenizers.
+    with closing(sqlite3.connect(":memory:")) as bare:
+        try:
+            bare.execute(sql)
+        except sqlite3.Error:
+            return Reason.UNSUPPORTED
+        # SQLite takes abbreviated options too, so only this shows whose table that is.
+        copies = f"{name}_content"
+        has_rows = sqlite.columns(bare, copies) and sqlite.columns(connection, copies)
+        names = sqlite.columns(bare, name)
+    if source := source_of(sql):
+        wanted = ", ".join(f"source.{quoted(column)}" for column in (source.rowid, *names))
+        query = f"SELECT {wanted} FROM {quoted(source.table)} AS source LIMIT 0"
+        return None if _answer(connection, query) is not None else Reason.NO_ROWS
+    return None if has_rows and not _UNPROVABLE.search(sql) else Reason.NO_ROWS
 
 
-def rebuild(path: str, indexes: Sequence[str]) -> str:
-    """Fill the indexes of a database that `make_sound` has prepared.
-
-    Returns "", or what to do where this SQLite cannot fill an index. The rows are whole either way.
-    """
-    with (
-        sqlite.keeping_last_writer(path) as writer,
-        closing(sqlite.connect(path, "rw")) as connection,
-    ):
-        journal_mode = connection.execute("PRAGMA journal_mode").fetchone()[0]
-        connection.execute("PRAGMA journal_mode = OFF")
-        connection.execute("PRAGMA synchronous = OFF")
-        unfilled = [index for index in indexes if not fill(connection, index, writer)]
-        if journal_mode == "wal":
-            connection.execute("PRAGMA journal_mode = WAL")
-    if not unfilled:
-        return ""
-    statements = " ".join(_fill_statement(index) + ";" for index in unfilled)
-    return (
-        f"Every row is back, but this machine's SQLite ({sqlite3.sqlite_version}) cannot rebuild"
-        f" the search index. With an SQLite that has FTS5 and its tokenizers, run: {statements}"
-    )
-
-
-def _root_page(kind: int, page_bytes: int) -> bytes:
-    """That of an empty index. Some builds of SQLite let no statement write these tables."""
-    # Cells of %_data: size, rowid, record. Row 1 is the averages, and row 10 the structure.
-    averages, structure = bytes([3, 1, 3, 0, 12]), bytes([10, 10, 3, 0, 26]) + bytes(7)
-    cells = [averages, structure] if kind == _TABLE_LEAF else []
-    content = b"".join(cells)
-    start = page_bytes - len(content)
-    head = struct.pack(">BHHHB", kind, 0, len(cells), start % 65536, 0)
-    pointers = struct.pack(">HH", start, start + len(averages)) if cells else b""
-    return (head + pointers).ljust(start, b"\0") + content
-
-
-def _fill_statement(index: str) -> str:
-    return f"INSERT INTO {quoted(index)}({quoted(index)}) VALUES ('rebuild')"
-
-
-def fill(connection: sqlite3.Connection, index: str, last_writer: int) -> bool:
-    """Fill the index as the SQLite that filled it before would, or return False if Ark cannot."""
+def _answer(connection: sqlite3.Connection, query: str) -> list[tuple[int, ...]] | None:
+    """Return None where a table, a column or a function of the database's program is missing."""
     try:
-        trigram = next((t for t in trigrams.indexes_in(connection) if t.name == index), None)
-        rowids = list(trigram.rows_with_nul()) if trigram else []
-        rule = trigram.newest_rule(rowids) if trigram else None
-        connection.execute(_fill_statement(index))
-        if trigram:
-            trigram.index_all_as(rule or trigrams.AtNul.of_version(last_writer), rowids)
-    except sqlite3.OperationalError as error:
+        return connection.execute(query).fetchall()
+    except sqlite3.Error as error:
         if sqlite.code_of(error) != sqlite3.SQLITE_ERROR:
             raise
-        return False
-    return True
+        return None
 
 
-def _write_free_list(file: BinaryIO, pages: list[int], page_bytes: int) -> None:
-    group = page_bytes // 4 - 7  # a trunk and its leaves; SQLite leaves the last six slots unused
-    for start in range(0, len(pages), group):
-        trunk, *leaves = pages[start : start + group]
-        following = pages[start + group] if start + group < len(pages) else 0
-        file.seek((trunk - 1) * page_bytes)
-        file.write(struct.pack(f">II{len(leaves)}I", following, len(leaves), *leaves))
-    file.seek(32)
-    file.write(struct.pack(">II", pages[0] if pages else 0, len(pages)))
+def _has_just_the_rows_of(connection: sqlite3.Connection, index: str, source: Source) -> bool:
+    """FTS5 lists the rows that it has indexed in T_docsize, which a snapshot always holds."""
+    sizes = quoted(f"{index}_docsize")
+    counts = _answer(
+        connection,
+        f"SELECT count(*), count(indexed.id), (SELECT count(*) FROM {sizes})"
+        f" FROM {quoted(source.table)} AS source"
+        f" LEFT JOIN {sizes} AS indexed ON indexed.id = source.{quoted(source.rowid)}",
+    )
+    return counts is not None and len(set(counts[0])) == 1
+
+
+def roots_without(connection: sqlite3.Connection, indexes: Iterable[str]) -> list[int]:
+    """List the root page of everything in the database but those search indexes."""
+    shadows = shadows_of(indexes)
+    rows = connection.execute("SELECT name, rootpage FROM sqlite_master WHERE rootpage > 0")
+    return [1, *(root for name, root in rows if name not in shadows)]
+
+
+def pages_to_omit(layout: btree.Layout, page_bytes: int) -> bytes:
+    """Return a 1 for each page that a walk from `roots_without` did not reach.
+
+    Those are the indexes' pages and the free ones. Neither an index nor the free list is asked
+    which pages it has, so damage there can never cost a page of rows.
+    """
+    omitted = bytearray(layout.uses.translate(_UNREACHED))
+    if (locked := _LOCK_BYTE // page_bytes) < len(omitted):
+        omitted[locked] = 0
+    return bytes(omitted)

@@ -36,14 +36,19 @@ class Queryable(Protocol):
     def execute(self, statement: str, values: Any = ..., /) -> Iterable[Any]: ...
 
 
+def address(path: str | Path, mode: str, *, immutable: bool = False) -> str:
+    """Return the URI by which SQLite opens the file."""
+    plain = Path(path).absolute().as_uri().removeprefix("file://")
+    # SQLite takes the host of a Windows share only within the path.
+    if not plain.startswith("/"):
+        plain = f"//{plain}"
+    return f"file://{plain}?mode={mode}{'&immutable=1' if immutable else ''}"
+
+
 def connect(path: str | Path, mode: str = "ro", *, immutable: bool = False) -> sqlite3.Connection:
     # SQLite deletes the log beside an empty file, even for a reader. The log may be all there is.
     immutable = immutable or (mode == "ro" and os.path.isfile(path) and not os.path.getsize(path))
-    address = Path(path).absolute().as_uri().removeprefix("file://")
-    # SQLite takes the host of a Windows share only within the path.
-    if not address.startswith("/"):
-        address = f"//{address}"
-    uri = f"file://{address}?mode={mode}{'&immutable=1' if immutable else ''}"
+    uri = address(path, mode, immutable=immutable)
     connection = sqlite3.connect(
         uri, uri=True, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
     )
@@ -182,8 +187,11 @@ def on_local_disk(path: str) -> bool:
     else:
         import psutil
 
+        try:
+            drives = psutil.disk_partitions(all=True)
+        except OSError:
+            return False
         # Windows gives a mapped share the server's own type of file system.
-        drives = psutil.disk_partitions(all=True)
         mounts = [(p.mountpoint, p.fstype) for p in drives if "remote" not in p.opts.split(",")]
     real = Path(os.path.realpath(path))
     holding = [mount for mount in reversed(mounts) if real.is_relative_to(mount[0])]

@@ -5,7 +5,11 @@ from __future__ import annotations
 import os
 import time
 
+import msgspec
+from blake3 import blake3
+
 from ark import disk
+from ark.repository.model import encode
 
 # A file written again within one tick of its file system's clock keeps its stamp.
 FINE_TICK_NS = 50_000_000
@@ -13,6 +17,18 @@ COARSE_TICK_NS = 2_100_000_000  # FAT counts in two seconds
 
 Stamp = tuple[int, ...]
 Stamps = dict[str, tuple[Stamp, tuple[bytes, ...]]]  # by place: a stamp and the chunks it had
+
+
+class Known(msgspec.Struct):
+    """The stamps that a run could trust, which the cache keeps for the next."""
+
+    databases: Stamps = {}
+    files: set[bytes] = set()  # their marks
+
+
+def mark(place: str, stamp: Stamp, chunks: tuple[bytes, ...]) -> bytes:
+    """A short digest stands for an ordinary file's stamp, since a home may have very many."""
+    return blake3(encode((place, stamp, chunks))).digest(16)
 
 
 def of_file(stat: os.stat_result) -> Stamp:

@@ -19,6 +19,7 @@ from contextlib import closing, contextmanager
 from enum import Enum
 from functools import cache
 
+from ark.content.btree import read_varints
 from ark.content.sqlite import code_of, columns, quoted
 
 SKIPS_FROM_VERSION = 3_048_000
@@ -63,15 +64,6 @@ def _unless_unsupported() -> Iterator[None]:
             raise
 
 
-def _varints(data: bytes) -> Iterator[int]:
-    number = 0
-    for byte in data:
-        number = number << 7 | byte & 0x7F
-        if byte < 0x80:
-            yield number
-            number = 0
-
-
 def _tokens(text: bytes) -> int:
     return max(len(text.decode("utf-8", "replace")) - 2, 0)
 
@@ -106,7 +98,7 @@ class TrigramIndex:
                 before_nul = _tokens(AtNul.STOPS.read(text))
                 if before_nul < _tokens(AtNul.SKIPS.read(text)):
                     for (sizes,) in self._connection.execute(query, [rowid]).fetchall():
-                        tokens = dict(enumerate(_varints(sizes))).get(number, 0)
+                        tokens = dict(enumerate(read_varints(sizes))).get(number, 0)
                         return AtNul.SKIPS if tokens > before_nul else AtNul.STOPS
         return None
 
@@ -169,13 +161,11 @@ class TrigramIndex:
         if keep_nul:
             set_copy(changing.values())
 
-    def index_all_as(
-        self, wanted: AtNul | None, rowids: Sequence[int] | None = None, *, keep_nul: bool = True
-    ) -> None:
-        """This makes its own transaction. `rowids` are the rows with a NUL, if they are known."""
+    def index_all_as(self, wanted: AtNul | None, *, keep_nul: bool = True) -> None:
+        """This makes its own transaction."""
         self._connection.execute("BEGIN")
         try:
-            for rowid in sorted(self.rows_with_nul() if rowids is None else rowids):
+            for rowid in sorted(self.rows_with_nul()):
                 self.index_as(rowid, wanted, keep_nul=keep_nul)
             self._connection.execute("COMMIT")
         finally:
@@ -194,3 +184,10 @@ def indexes_in(connection: sqlite3.Connection) -> list[TrigramIndex]:
                 connection.execute(f"SELECT * FROM {quoted(name)} LIMIT 1").fetchall()
                 found.append(TrigramIndex(connection, name, sql))
     return found
+
+
+def rule_of(connection: sqlite3.Connection, index: str, last_writer: int) -> AtNul:
+    """Tell how the SQLite that filled the index treats a NUL, by its rows or else its version."""
+    named = (each for each in indexes_in(connection) if each.name == index)
+    shown = (each.newest_rule(each.rows_with_nul()) for each in named)
+    return next(shown, None) or AtNul.of_version(last_writer)

@@ -13,7 +13,8 @@ from ark.repository.model import Node, join
 from ark.repository.view import MAX_DEPTH, Structure
 
 _STORE_NAMES = frozenset({".git", ".hg", ".svn", ".bzr", ".jj", ".sl", ".pijul", "_darcs"})
-# A folder is a store if it has every name of one row. A name that ends in "*" is a prefix.
+# A folder is a store if it has every name of one row. A name that ends in "*" is a prefix, and
+# never comes first, as only a search of all the folder's names can find it.
 _STORE_MARKERS = (
     ("HEAD", "objects"),  # a bare git repository
     ("HEAD", "refs"),
@@ -27,16 +28,18 @@ _STORE_MARKERS = (
     ("_delta_log",),  # Delta Lake
     ("header.bin", "data_level0.bin"),  # Chroma's vectors
     ("raft_state.json", "collections"),  # Qdrant
-    ("segments_*", "write.lock"),  # Lucene
+    ("write.lock", "segments_*"),  # Lucene
     ("config", "keys", "index", "snapshots"),  # restic
     ("cur", "new", "tmp"),  # Maildir
     ("Local State", "Default"),  # a Chromium profile
     ("prefs.js", "places.sqlite"),  # a Firefox profile
     ("creds.json", "pre-key-*"),  # Hermes's WhatsApp session
 )
+_FIRST_MARKERS = tuple(row[0] for row in _STORE_MARKERS)
 _NEVER_IN_A_STORE = ("SKILL.md", "SOUL.md")  # So that a stray marker makes no store of an agent.
 _DATABASE_NAMES = (*sidecars.DATABASE_NAMES, ".duckdb")
 _DUCKDB_LOG = ".wal"
+_LOG_SUFFIXES = ("-wal", "-journal", _DUCKDB_LOG)
 
 
 def is_store(place: str, names: Collection[str]) -> bool:
@@ -49,9 +52,11 @@ def is_store(place: str, names: Collection[str]) -> bool:
 
     if place.rpartition("/")[2] in _STORE_NAMES:
         return True
-    if not place or any(map(has, _NEVER_IN_A_STORE)):
+    if not place or not any(map(names.__contains__, _FIRST_MARKERS)):
         return False
-    return any(all(map(has, row)) for row in _STORE_MARKERS)
+    return not any(map(has, _NEVER_IN_A_STORE)) and any(
+        all(map(has, row)) for row in _STORE_MARKERS
+    )
 
 
 def is_saved_store(structure: Structure, place: str, node: Node) -> bool:
@@ -64,7 +69,7 @@ def is_database_name(name: str) -> bool:
 
 def logs(database: str) -> list[str]:
     """The sidecars that can hold data. SQLite makes the -shm file again from the log."""
-    return [database + suffix for suffix in ("-wal", "-journal", _DUCKDB_LOG)]
+    return [database + suffix for suffix in _LOG_SUFFIXES]
 
 
 def companions(database: str) -> list[str]:
@@ -93,8 +98,11 @@ def saved_logs(place: str, siblings: Mapping[str, Node]) -> dict[str, Node]:
     name = place.rpartition("/")[2]
     if name not in siblings or siblings[name].content.kind != "file":
         return {}
-    found = (log for log in logs(name) if is_saved_sidecar(log, siblings))
-    return {log.removeprefix(name): siblings[log] for log in found}
+    return {
+        end: siblings[name + end]
+        for end in _LOG_SUFFIXES
+        if name + end in siblings and is_saved_sidecar(name + end, siblings)
+    }
 
 
 def is_stale_sidecar(name: str, siblings: Mapping[str, Node]) -> bool:

@@ -16,9 +16,10 @@ from ark.repository.damage_impact import impacts
 from ark.repository.ledger import Saved
 from ark.repository.model import KNOWN_FEATURES, Snapshot
 from ark.repository.needs import Needs
+from ark.repository.pack import Group, group_of
 from ark.repository.records import OF_A_HOME, Bad, Keep, Label, Pin, Record, Revoke
 from ark.repository.repo import Repository
-from ark.repository.vouched import Vouched
+from ark.repository.vouched import NO_BASELINE, Baseline, Vouched
 from ark.store.base import Stat
 from ark.text import count, some
 
@@ -90,13 +91,14 @@ def transfer(
     wanted = [snapshot for snapshot in wanted if snapshot.id not in copied.unsupported]
 
     for batch in _batches(wanted, destination):
-        whole, needed = copy_content(source, destination, batch, progress)
+        baseline = _baseline(source, destination, batch[-1].home)
+        whole, needed = copy_content(source, destination, batch, progress, baseline)
         ids = {snapshot.id for snapshot in whole}
         copied.damaged += [snapshot.id for snapshot in batch if snapshot.id not in ids]
         if whole:
             # Before the keep records, so that no prune finds a pinned snapshot without its pin.
             copy_records(source, destination, ids, unerased)
-            commit(destination, whole, needed, source)
+            commit(destination, whole, needed, source, baseline=baseline)
             copied.snapshots += len(ids - held)
     copy_records(source, destination, held | destination.ledger.kept_ids(), unerased)
 
@@ -183,13 +185,31 @@ def _batches(snapshots: list[Snapshot], destination: Repository) -> Iterator[lis
         yield rest[max(0, end - BATCH_SNAPSHOTS) : end]
 
 
+def _baseline(source: Repository, destination: Repository, home: str) -> Baseline:
+    """The trees are compared in the source, so it must still have the baseline's."""
+    baseline = Vouched(destination).baseline(home)
+    return baseline if any(map(baseline.is_of, source.snapshots.values())) else NO_BASELINE
+
+
+def _group_in(source: Repository, chunk_id: bytes) -> Group:
+    """A checkpoint's chunks all lie in meta packs, so its push reads no data pack's table."""
+    source.load("meta")
+    name = source.locator.secure_pack(chunk_id)
+    return group_of(name) if name else "data"
+
+
 def copy_content(
-    source: Repository, destination: Repository, snapshots: list[Snapshot], progress: Progress
+    source: Repository,
+    destination: Repository,
+    snapshots: list[Snapshot],
+    progress: Progress,
+    baseline: Baseline = NO_BASELINE,
 ) -> tuple[list[Snapshot], set[bytes]]:
     """Send their chunks. Returns the snapshots that are then whole, and all that those need."""
     vouched = Vouched(destination).pages
-    needs = Needs.despite_damage(source, snapshots, vouched)
-    lacking = [c for c in needs.chunks - needs.unreadable if not destination.has(c)]
+    needs = Needs.despite_damage(source, snapshots, vouched, baseline)
+    wanted = needs.chunks - needs.unreadable
+    lacking = [c for c in wanted if not destination.has(c, _group_in(source, c))]
     lost = set(needs.unreadable)
     if lacking:
         slots = (next(source.locator.slots(c), None) for c in lacking if source.can_read(c))
@@ -200,7 +220,7 @@ def copy_content(
         return snapshots, needs.chunks
     hurt = {harm.snapshot.id for harm in impacts(needs, snapshots, lost)}
     whole = [snapshot for snapshot in snapshots if snapshot.id not in hurt]
-    return whole, Needs.despite_damage(source, whole, vouched).chunks
+    return whole, Needs.despite_damage(source, whole, vouched, baseline).chunks
 
 
 def copy_records(

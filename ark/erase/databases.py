@@ -18,6 +18,7 @@ from ark.content import maps, search_index, sqlite
 from ark.content.database import DatabaseDamaged, Reading, read_database
 from ark.content.extract import extract
 from ark.content.pagemap import PageHashes, PageMap
+from ark.content.search_index import Policy
 from ark.content.stored_database import open_stored
 from ark.disk import scratch_folder
 from ark.erase.rows import edit_rows, read_rows
@@ -31,6 +32,16 @@ from ark.repository.repo import Repository
 from ark.repository.writer import ChunkWriter
 
 Version = tuple[bytes, ...]  # the blocks of a page map
+
+
+def with_content_of(new: Node, node: Node) -> Node:
+    """Nodes that had the same content share its new form, but each keeps its name and mode.
+
+    A restore takes a live database for the saved one while their times agree. That no longer
+    holds, so a database's time moves back by a step that every file system can keep.
+    """
+    step_ns = 2 * 10**9 if node.kind == "database" else 0
+    return replace(new, name=node.name, mode=node.mode, mtime_ns=node.mtime_ns - step_ns)
 
 
 class Scrubber:
@@ -64,14 +75,14 @@ class Scrubber:
             raise ChunksLost(failed)
         self._latest[repository, place] = new.chunks
         self.clean.add(new.chunks)
-        return replace(node, size=new.size, chunks=new.chunks, rebuild=new.rebuild)
+        return with_content_of(new, node)
 
     def _store(self, writer: ChunkWriter, place: str, node: Node) -> Node:
         repository, masker = writer.repository, self._subject.masker_at(place)
         latest = maps.read(self._latest.get((repository, place), ()), repository.chunks.read)
         pages = PageMap(writer, latest, self._hashes)
         reading = Reading(
-            pages, writer, self._progress, self._scratch, None, True, False, scrub=True
+            pages, writer, self._progress, self._scratch, None, True, Policy(), scrub=True
         )
         with scratch_folder(self._scratch) as folder:
             path = folder / "erasing.db"
@@ -83,7 +94,10 @@ class Scrubber:
                 read_database(str(path), file, reading)
         chunks = maps.write(pages.map, writer)
         writer.flush()
-        new = replace(node, size=reading.size, chunks=chunks, rebuild=reading.rebuild)
+        rebuild, others = reading.indexes
+        new = replace(
+            node, size=reading.size, chunks=chunks, rebuild=rebuild, stored_indexes=others
+        )
 
         with open_stored(repository, new) as stored:
             connection = cast(sqlite3.Connection, stored)  # The check only runs queries.

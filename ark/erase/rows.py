@@ -10,7 +10,7 @@ from typing import NamedTuple
 import apsw
 from blake3 import blake3
 
-from ark.content.leftovers import search_indexes
+from ark.content.search_index import search_indexes
 from ark.content.sqlite import Queryable, columns, keeping_last_writer, quoted
 from ark.erase.masks import LEAST_BYTES, Masker
 from ark.hermes import chat_runtime

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from ark.erase.databases import with_content_of
 from ark.erase.masks import Masker
 from ark.erase.subject import Found, Subject
 from ark.errors import Damaged, UsageError
@@ -134,7 +135,7 @@ class TreeEraser:
         new = self._seen[seen]
         if new.chunks == node.chunks:
             return node
-        return replace(node, size=new.size, chunks=new.chunks, sizes=new.sizes, rebuild=new.rebuild)
+        return with_content_of(new, node)
 
     def _folder(self, place: str, folder: Node, depth: int) -> Node:
         children = list(self.structure.children(folder).values())

@@ -11,11 +11,13 @@ import json
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import islice
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Sized
+from functools import cache, cached_property
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
+
+import msgspec
 
 from ark.content import sqlite
 from ark.content.sqlite import Queryable, columns, quoted
@@ -25,6 +27,7 @@ Row = dict[str, Any]
 # Later schemas keep prompts and tool lists in system_prompts, by the hashes in these columns.
 PROMPT_COLUMNS = ("system_prompt_hash", "tool_names")
 STRUCTURED = "\0json:"  # begins a message that has several parts, such as a text and an image
+MOST_VALUES = 32_000  # in one statement. SQLite allows 32,766.
 _IDENTITY = ("id", "role", "content", "tool_call_id", "tool_calls", "timestamp", "active")
 
 
@@ -52,15 +55,45 @@ def look_at(path: Path) -> sqlite3.Connection:
 
 def insert(database: sqlite3.Connection, table: str, row: Row, shared: Collection[str]) -> None:
     """Insert the row's `shared` columns. Text that is not UTF-8 gets its own bytes back."""
-    names = [name for name in row if name in shared]
-    texts = [isinstance(row[name], str) and not row[name].isascii() for name in names]
-    marks = ", ".join("CAST(? AS TEXT)" if text else "?" for text in texts)
-    values = [
-        row[name].encode("utf-8", "surrogateescape") if text else row[name]
-        for name, text in zip(names, texts, strict=True)
-    ]
-    listed = ", ".join(map(quoted, names))
-    database.execute(f"INSERT INTO {table} ({listed}) VALUES ({marks})", values)
+    names = tuple(filter(set(shared).__contains__, row))
+    start, values = f"INSERT INTO {table} ({_listed(names)})", [row[name] for name in names]
+    try:
+        database.execute(f"{start} VALUES {marks(names)}", values)
+    except UnicodeEncodeError:  # The statement has not run, as its values are bound first.
+        casts = ", ".join("CAST(? AS TEXT)" if isinstance(v, str) else "?" for v in values)
+        values = [v.encode("utf-8", "surrogateescape") if isinstance(v, str) else v for v in values]
+        database.execute(f"{start} VALUES ({casts})", values)
+
+
+def insert_all(
+    database: sqlite3.Connection, table: str, rows: Iterable[Row], shared: Collection[str]
+) -> None:
+    """As `insert`, but in few statements, since FTS5 writes a new segment after each."""
+    for keys, alike in groupby(rows, tuple):
+        names = tuple(filter(set(shared).__contains__, keys))
+        while some := list(islice(alike, MOST_VALUES // len(names))):
+            # Most of a message's columns are NULL, and binding those is a third of the work.
+            by_column = dict(zip(keys, zip(*map(dict.values, some), strict=True), strict=True))
+            bound = [name for name in names if by_column[name].count(None) < len(some)]
+            cells = (f"column{bound.index(n) + 1}" if n in bound else "NULL" for n in names)
+            values = ", ".join([marks(bound)] * len(some))
+            select = f"SELECT {', '.join(cells)} FROM (VALUES {values})"
+            try:
+                statement = f"INSERT INTO {table} ({_listed(names)}) {select}"
+                database.execute(statement, [row[name] for row in some for name in bound])
+            except UnicodeEncodeError:
+                for row in some:
+                    insert(database, table, row, shared)
+
+
+def marks(values: Sized) -> str:
+    """Return a list in SQL with a parameter for each of the values."""
+    return f"({','.join('?' * len(values))})"
+
+
+@cache
+def _listed(names: tuple[str, ...]) -> str:
+    return ", ".join(map(quoted, names))
 
 
 def highest_message_id(database: sqlite3.Connection) -> int:
@@ -75,14 +108,14 @@ def _select(
     connection: Queryable, names: Sequence[str], source: str, values: Sequence[object] = ()
 ) -> Iterator[Sequence[Any]]:
     """Yield the named columns. A byte of text that is not UTF-8 becomes a lone surrogate."""
-    fields, done = list(map(quoted, names)), 0
+    done = 0
     try:
-        for row in connection.execute(f"SELECT {', '.join(fields)} FROM {source}", values):
+        for row in connection.execute(f"SELECT {_listed(tuple(names))} FROM {source}", values):
             yield row
             done += 1
     except UnicodeDecodeError:  # apsw refuses such text, so the other rows are read as bytes.
         form = "typeof({0}) = 'text', iif(typeof({0}) = 'text', CAST({0} AS BLOB), {0})"
-        query = f"SELECT {', '.join(map(form.format, fields))} FROM {source}"
+        query = f"SELECT {', '.join(map(form.format, map(quoted, names)))} FROM {source}"
         for row in islice(connection.execute(query, values), done, None):
             cells = zip(row[::2], row[1::2], strict=True)
             yield [c.decode("utf-8", "surrogateescape") if is_text else c for is_text, c in cells]
@@ -100,7 +133,7 @@ class ChatTables:
         self, table: str, column: str, value: object, only: Iterable[str] | None = None
     ) -> Iterator[Row]:
         if column in (present := self.columns[table]):
-            names = [name for name in only or present if name in present]
+            names = [name for name in only if name in present] if only else present
             for row in _select(self.connection, names, f"{table} WHERE {column} = ?", [value]):
                 yield dict(zip(names, row, strict=True))
 
@@ -181,8 +214,12 @@ def chat_lines(chat: SavedChat) -> Iterator[bytes]:
 
 
 def _parse(line: bytes) -> tuple[str, Any]:
-    ((key, value),) = json.loads(line).items()
-    if isinstance(value, dict):
+    try:
+        ((key, value),) = msgspec.json.decode(line).items()
+    except msgspec.DecodeError:
+        # The quicker parser refuses a lone surrogate, and an infinite number.
+        ((key, value),) = json.loads(line).items()
+    if isinstance(value, dict) and b'{"base64"' in line:
         value = {
             name: base64.b64decode(cell["base64"]) if isinstance(cell, dict) else cell
             for name, cell in value.items()

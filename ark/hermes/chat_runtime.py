@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from ark.content.sqlite import Queryable, columns
 
@@ -41,16 +41,16 @@ def _field(column: str, path: str) -> str:
     return f"iif(json_valid({column}), json_extract({column}, '$.{path}'), NULL)"
 
 
-def unretire(connection: Queryable, chat_id: str) -> None:
-    if _has_meta(connection):
+def unretire(connection: Queryable, chat_ids: Sequence[str]) -> None:
+    for chat_id in chat_ids if _has_meta(connection) else ():
         connection.execute("DELETE FROM state_meta WHERE key = ?", [MARKER + chat_id])
 
 
-def unbind(connection: Queryable, chat_id: str) -> None:
-    """Clear the way for Hermes to adopt a chat that comes back, as it adopts any older chat.
+def unbind(connection: Queryable, chat_ids: Sequence[str]) -> None:
+    """Clear the way for Hermes to adopt the chats that come back, as it adopts any older chat.
 
-    Its receipt is not brought back, since that must match routing columns which a merge leaves
-    out. One that is still there stays only if it serves a later part of the conversation.
+    A chat's receipt is not brought back, since that must match routing columns which a merge
+    leaves out. One that is still there stays only if it serves a later part of the conversation.
     """
     if not _has_meta(connection):
         return
@@ -58,8 +58,8 @@ def unbind(connection: Queryable, chat_id: str) -> None:
         "SELECT 1 FROM state_meta, sessions"
         f" WHERE key = ? AND sessions.id = {_field('value', 'entry.session_id')}"
     )
-    if not list(connection.execute(query, [_RECEIPT + chat_id])):
-        _drop_receipts(connection, json.dumps([chat_id]))
+    unused = [key for key in chat_ids if not list(connection.execute(query, [_RECEIPT + key]))]
+    _drop_receipts(connection, json.dumps(unused))
 
 
 def _drop_receipts(connection: Queryable, chats: str) -> None:

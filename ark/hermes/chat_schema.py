@@ -15,7 +15,7 @@ from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from ark.content import sqlite, trigrams
-from ark.content.leftovers import search_indexes
+from ark.content.search_index import search_indexes
 from ark.content.sqlite import Queryable, columns
 from ark.hermes import chat_runtime
 from ark.hermes.chat_rows import look_at

@@ -130,3 +130,18 @@ def _list_chats(connection: sqlite3.Connection) -> list[Chat]:
         for key, title, source, started, parent, _, delegated, branched, opening in rows
     ]
     return sorted(chats, key=lambda chat: (chat.started_at, chat.id))
+
+
+def indexes_follow_sources(connection: sqlite3.Connection) -> bool:
+    """Whether this is a state.db whose search indexes hold just what their views give.
+
+    That is so from Hermes's storage version 3 on. Before, its triggers could index less of a tool's
+    output than the source held. A new database gets that number only when it is opened again, but
+    has the view that came with it from the start.
+    """
+    if columns(connection, "messages_fts_src"):
+        return True
+    if not {"key", "value"} <= {*columns(connection, "state_meta")}:
+        return False
+    query = "SELECT 1 FROM state_meta WHERE key = 'fts_storage_version' AND value + 0 >= 3"
+    return bool(connection.execute(query).fetchall())

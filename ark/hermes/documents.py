@@ -23,6 +23,7 @@ class Document:
 
     has_comments = False  # Its entries are then not all that the file says.
     has_counters = False  # Hermes rewrites the file as it runs, though nothing was learned.
+    run_state: tuple[str, ...] = ()  # Hermes rewrites these fields of an entry as it runs.
 
     def essence(self, data: bytes) -> object:
         """Return what a file with counters says apart from them, or None if that is nothing."""

@@ -10,7 +10,7 @@ from blake3 import blake3
 
 from ark import disk
 from ark.content import stamps
-from ark.hermes import brain, code_files
+from ark.hermes import brain, code_files, saves
 from ark.hermes.documents import Unparsable
 from ark.hermes.home import folder_of
 from ark.hermes.kinds import document_at
@@ -45,8 +45,7 @@ class Fingerprints:
         while waiting:
             place, path, depth = waiting.pop()
             with suppress(OSError):
-                with rules.between_saves(place):
-                    mark, names = _look(rules, place, path)
+                mark, names = _look(rules, place, path)
                 if mark is not None:
                     digest.update(ascii((place, mark)).encode())
                 waiting += (
@@ -61,7 +60,8 @@ class Fingerprints:
         """
         path = rules.home.path(join(folder_of(profile), "config.yaml"))
         with suppress(OSError, Unparsable):
-            stat = path.stat()
+            if modes.S_ISLNK((stat := disk.glance(path)).st_mode):
+                stat = path.stat()
             if modes.S_ISREG(stat.st_mode) and self._stamps.get(profile) != stamps.of_file(stat):
                 settled = stamps.is_settled(stat.st_mtime_ns, stat.st_ctime_ns)
                 self._stamps[profile] = stamps.of_file(stat) if settled else ()
@@ -79,7 +79,7 @@ def _look(rules: HomeRules, place: str, path: str) -> tuple[object, list[str]]:
     """Return the mark that stands for one place, if any, and the names to look at beneath the
     place.
     """
-    stat = os.lstat(path)
+    stat = disk.glance(path)
     is_folder = modes.S_ISDIR(stat.st_mode)
     if rules.skip(place, is_folder) and not (is_folder and rules.searches(place)):
         return None, []
@@ -90,5 +90,5 @@ def _look(rules: HomeRules, place: str, path: str) -> tuple[object, list[str]]:
         return None, sorted(map(from_os, os.listdir(path)))
     if (document := document_at(place)) and document.has_counters and modes.S_ISREG(stat.st_mode):
         with suppress(Unparsable):
-            return document.essence(disk.read_shared(path)), []
+            return document.essence(saves.read_live(rules.home, place)), []
     return stamps.of_file(stat), []

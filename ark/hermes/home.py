@@ -17,6 +17,7 @@ DEFAULT_PROFILE = "default"
 DELETED_PROFILES = "profiles/.deleted"
 PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 _SHARES = "//UNC/"  # begins the place of what lies on a Windows share
+_NOT_NAMES = frozenset({"", ".", ".."})
 
 
 def default_root() -> Path:
@@ -54,6 +55,13 @@ def _on_windows(place: str) -> str:
     return f"{path}/"
 
 
+def _safe_names(place: str, path: str) -> list[str]:
+    names = path.split("/") if path else []
+    if not (_NOT_NAMES.isdisjoint(names) and all(map(is_valid_name, names))):
+        raise Damaged(f"{place} is not a path that can be written safely here.")
+    return names
+
+
 class Home(msgspec.Struct, frozen=True):
     root: Path
     named_profile: str | None = None  # when the user pointed at a profile's folder
@@ -69,7 +77,8 @@ class Home(msgspec.Struct, frozen=True):
         if not self.root.is_dir():
             raise NotFound(
                 f"There is no Hermes home at {self.root}. If it is elsewhere, pass --home or set"
-                " HERMES_HOME. If it was lost, bring it back with: ark restore all"
+                " HERMES_HOME. On a new machine, run `ark recover URL`. If it was lost from this"
+                " one, bring it back with: ark restore all"
             )
 
     def active_profile(self) -> str:
@@ -104,15 +113,18 @@ class Home(msgspec.Struct, frozen=True):
             base, rest = Path(os.path.realpath(Path.home())), to_os(place[3:])
         else:
             base, rest = self.root, to_os(place)
-        parts = rest.split("/") if rest else []
-        if any(part in ("", ".", "..") or not is_valid_name(part) for part in parts):
-            raise Damaged(f"{place} is not a path that can be written safely here.")
-        return base.joinpath(*parts)
+        return base.joinpath(*_safe_names(place, rest))
+
+    def path_text(self, place: str) -> str:
+        """As `path`, for code that handles very many places. A Path takes far longer to make."""
+        if not place or place.startswith("/"):
+            return str(self.path(place))
+        return os.sep.join((str(self.root).rstrip(os.sep), *_safe_names(place, to_os(place))))
 
     def has(self, place: str) -> bool:
         """Whether anything is at that place now. This system may not even allow its name."""
         try:
-            return os.path.lexists(self.path(place))
+            return os.path.lexists(self.path_text(place))
         except Damaged:
             return False
 

@@ -67,12 +67,18 @@ def among(folder: str, names: list[str]) -> list[str]:
     return names if WHOLE in names else _owned(folder, names.__contains__, lambda inner: False)
 
 
+def _is_file(path: str) -> bool:
+    """Every folder is asked for its markers, and `access` is the quickest to say no."""
+    return os.access(path, os.F_OK) and os.path.isfile(path)
+
+
 def has_cache_tag(folder: str) -> bool:
-    return read_or_empty(f"{folder}/{CACHE_TAG}", len(_CACHE_SIGNATURE)) == _CACHE_SIGNATURE
+    path = f"{folder}/{CACHE_TAG}"
+    return _is_file(path) and read_or_empty(path, len(_CACHE_SIGNATURE)) == _CACHE_SIGNATURE
 
 
 def is_environment(folder: str) -> bool:
-    return os.path.isfile(f"{folder}/pyvenv.cfg")
+    return _is_file(f"{folder}/pyvenv.cfg")
 
 
 def in_environment(folder: str) -> list[str]:

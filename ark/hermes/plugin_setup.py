@@ -15,7 +15,7 @@ import msgspec
 from ark import disk
 from ark.disk import read_or_empty
 from ark.errors import ArkError
-from ark.hermes import plugin_table, yamlfile
+from ark.hermes import desktop_bundle, plugin_table, yamlfile
 from ark.hermes.documents import Unparsable, load_json
 from ark.hermes.home import Home, folder_of
 
@@ -27,7 +27,10 @@ MANIFEST = "plugin.yaml"
 SIGNATURE = b"author: ark-backup"  # other plugins are called "ark" too
 SOURCE = Path(__file__).parent.parent / "plugin"
 MANAGED = ".managed"  # Where this file is, Hermes itself refuses to write its config.
-_FORMER_FILES = ("defence.py", "rules.py", "shell.py", "words.py")  # of the first release
+_FORMER_FILES = (  # of the first release
+    *("defence.py", "rules.py", "shell.py", "words.py"),
+    *("dashboard/kit.js", "dashboard/losses.js", "dashboard/timeline.js"),
+)
 
 
 class ProfileProblem(msgspec.Struct, frozen=True):
@@ -130,7 +133,8 @@ def _files() -> dict[str, bytes]:
     paths = [p for p in SOURCE.rglob("*") if p.is_file() and "__pycache__" not in p.parts]
     paths.sort(key=lambda path: (path.name == MANIFEST, path))
     files = {path.relative_to(SOURCE).as_posix(): path.read_bytes() for path in paths}
-    return files | {plugin_table.FILE: plugin_table.render()}
+    files[plugin_table.FILE] = plugin_table.render()
+    return {desktop_bundle.FILE: desktop_bundle.render(files), **files}
 
 
 def _is_ours(target: Path) -> bool:

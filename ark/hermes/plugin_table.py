@@ -24,9 +24,11 @@ def _row(kind: Kind) -> dict[str, object]:
     return {
         "nouns": None if kind.single or kind.credentials else [kind.noun, count(2, kind.noun)[2:]],
         "title": kind.title,
+        "prefix": kind.prefix,
         "words": kind.words,
         "credentials": kind.credentials,
         "shows_lines": kind.brain and kind.searchable,
         "files": [i for i in watched if not kind.is_folder(i) and i not in counters],
         "folders": [inner for inner in watched if kind.is_folder(inner)],
+        "run_state": [name for document in kind.documents.values() for name in document.run_state],
     }

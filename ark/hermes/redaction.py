@@ -1,17 +1,18 @@
 """Hiding credentials in free text, such as a chat.
 
-No rule finds every one. These find what the home's own .env holds, and what has a credential's
-usual shape or name. They pass over prose and code that only speak of keys and tokens.
+No rule finds every one. These find what the home's own .env and config hold, and what has a
+credential's usual shape or name. They pass over prose and code that only speak of keys and tokens.
 """
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from ark.errors import Unreadable
-from ark.hermes import envfile
+from ark.hermes import envfile, yamlfile
 from ark.hermes.documents import Unparsable
 from ark.hermes.home import folder_of
 from ark.hermes.yamlfile import HIDDEN, is_secret
@@ -70,11 +71,25 @@ class Redactor:
         return masked
 
 
-def _saved_secrets(files: Files, profile: str) -> list[str]:
-    """List the credentials in the profile's saved .env, or none if that cannot be read."""
-    place = join(folder_of(profile), ".env")
-    with suppress(Unreadable, Unparsable):
-        if (node := files.node(place)) and node.content.kind == "file":
-            values = envfile.values(files.read(place, node) or b"").items()
-            return [v for key, v in values if len(v) >= SHORTEST_SECRET and is_secret(key, v)]
-    return []
+def _saved_secrets(files: Files, profile: str) -> set[str]:
+    """List the credentials in the profile's saved .env and config, as far as those can be read."""
+    found: set[str] = set()
+    for place in (join(folder_of(profile), name) for name in (".env", "config.yaml")):
+        with suppress(Unreadable, Unparsable):
+            if (node := files.node(place)) and node.content.kind == "file":
+                values = values_in(place, files.read(place, node) or b"")
+                found.update(v for v, is_named in values if is_named and len(v) >= SHORTEST_SECRET)
+    return found
+
+
+def values_in(place: str, data: bytes) -> Iterator[tuple[str, bool]]:
+    """Yield what may be secret in a file of settings, and whether its name or form says so."""
+    if ".env" in place.rpartition("/")[2]:
+        for key, value in envfile.values(data).items():
+            yield value, is_secret(key, value)
+        return
+    for key, spelled in yamlfile.values(data).items():  # YAML's parser reads JSON too.
+        loaded = json.loads(spelled) if is_secret(key, spelled) else []
+        for each in loaded if isinstance(loaded, list) else [loaded]:
+            if isinstance(each, str) and not each.startswith("-"):  # as in [--token, VALUE]
+                yield each, True

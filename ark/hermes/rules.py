@@ -24,7 +24,8 @@ MAX_SKILL_DEPTH = 3
 def only(places: Collection[str]) -> Callable[[str], bool]:
     """Make a test that accepts the given places, all beneath each, and the folders above each."""
     wanted = set(places)
-    above = {folder for place in wanted for folder in folders_above(place)}
+    one_in_each = {place.rpartition("/")[0]: place for place in wanted}.values()
+    above = {folder for place in one_in_each for folder in folders_above(place)}
     return lambda place: place in above or within_any(place, wanted)
 
 
@@ -66,12 +67,14 @@ class HomeRules:
 
     def covers(self, place: str) -> bool:
         """Whether an item at that place would be saved, so that its absence is a loss."""
-        path = self.home.path(place)
+        path = self.home.path_text(place)
         with self.between_saves(place):
-            is_folder, exists = os.path.isdir(path), os.path.lexists(path)
+            if not os.path.lexists(path):
+                return not self.skips.why_if_absent(place)
+            is_folder = os.path.isdir(path)
         if not is_folder:
-            return not self.skip(place, is_folder=not exists)
-        if os.path.exists(path / "SKILL.md"):
+            return not self.skip(place, is_folder=False)
+        if os.path.exists(os.path.join(path, "SKILL.md")):
             return not self.skip(f"{place}/SKILL.md", is_folder=False)
         return not self.skip(place, is_folder=True)
 

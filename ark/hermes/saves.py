@@ -2,7 +2,7 @@
 
 Hermes saves a file by renaming a new one over it. Windows refuses that while any program has the
 old file open, in whatever mode, even just to ask for its size. So on Windows, Ark touches a file
-under the lock that Hermes takes to save it. A file without such a lock can only be closed quickly.
+under the lock that Hermes takes to save it. For a file without one, see `ark/windows_reads.py`.
 """
 
 from __future__ import annotations

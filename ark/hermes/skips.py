@@ -15,7 +15,8 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple
+
+import msgspec
 
 from ark.disk import TEMPORARY_PREFIX
 from ark.hermes import brain, layout, packages
@@ -26,14 +27,14 @@ from ark.repository.model import join, within, within_any
 from ark.text import from_os, to_os
 
 _PACKAGE_CACHE = re.compile(
-    r"(?:^|/)(?:\.npm|\.bun|\.pnpm-store|\.local/share/pnpm/store|\.yarn/berry/cache"
+    r"/(?:\.npm|\.bun|\.pnpm-store|\.local/share/pnpm/store|\.yarn/berry/cache"
     r"|(?:\.cache|Library/Caches)/(?:pip|uv|[Yy]arn|pnpm|node-gyp|go-build|ms-playwright))\Z"
 )
 _SKILL_FOLDERS = ("references", "templates", "assets", "scripts")  # Hermes reads these with a skill
 _FINAL = (Why.ARK, Why.HOME, Why.EXCLUDED)  # nothing beneath such a folder can be kept
 
 
-class _Decision(NamedTuple):
+class _Decision(msgspec.Struct, frozen=True, gc=False):
     """The decision on one place, with what the places beneath it inherit."""
 
     why: Why | None
@@ -71,6 +72,12 @@ class Skips:
     def why(self, place: str, is_folder: bool) -> Why | None:
         return (self._folder(place) if is_folder else self._judge(place, is_folder=False)).why
 
+    def why_if_absent(self, place: str) -> Why | None:
+        """What is not there is judged as a folder, though it can hold no marker."""
+        if place in self._folders or _PACKAGE_CACHE.search(f"/{place}"):
+            return self._folder(place).why
+        return self._judge(place, is_folder=True, is_there=False).why
+
     def may_keep_within(self, folder: str) -> bool:
         verdict = self._folder(folder)
         return verdict.why not in _FINAL and (
@@ -101,16 +108,17 @@ class Skips:
                 self._folders[folder] = self._judge(folder, is_folder=True)
         return self._folders[place]
 
-    def _judge(self, place: str, is_folder: bool) -> _Decision:
+    def _judge(self, place: str, is_folder: bool, is_there: bool = True) -> _Decision:
         if not place:
             return _Decision(None, str(self._home.root), self._patterns.at_top)
-        parent, name = self._folder(_above(place)), place.rpartition("/")[2]
+        above, _, name = place.rpartition("/")
+        parent = self._folders.get(above) or self._folder(_above(place))
         if parent.why in _FINAL:
             return parent
-        path = self._path(place) if is_folder else ""
+        path = self._path(place) if is_folder and is_there else ""
         if place in self._own or name.startswith(TEMPORARY_PREFIX):
             return _Decision(Why.ARK)
-        if is_folder and path == str(self._home.root):
+        if path and path == str(self._home.root):
             return _Decision(Why.HOME)
 
         matched: list[Pattern] = []
@@ -129,7 +137,7 @@ class Skips:
         if parent.whole or asked or place in self._roots:
             return _Decision(None, path, pending, parent.whole or asked, credentials)
         why = parent.why or self._of_provider.get(place) or layout.why_skipped(place)
-        if is_folder and not why and place not in self._marked:
+        if path and not why and place not in self._marked:
             self._look_for_markers(place, path)
         why = why or self._marked.get(place)
         if matched:
@@ -139,9 +147,9 @@ class Skips:
     def _look_for_markers(self, place: str, path: str) -> None:
         inner, found = split_profile(place)[1], [packages.WHOLE]
         why, markers, entries = layout.MARKED_FOLDERS.get(inner, (Why.REGENERABLE, (), []))
-        if any(os.path.lexists(f"{path}/{marker}") for marker in markers):
+        if markers and any(os.path.lexists(f"{path}/{marker}") for marker in markers):
             found = packages.among(path, entries)
-        elif _PACKAGE_CACHE.search(place):
+        elif _PACKAGE_CACHE.search(f"/{place}"):
             why = Why.PACKAGE_CACHE
         elif packages.is_environment(path):  # before the tag, which uv writes into a shared folder
             why, found = Why.ENVIRONMENT, packages.in_environment(path)

@@ -8,10 +8,11 @@ from functools import cached_property
 from ark.hermes.unlisted import EarlyView
 from ark.history.log import Log, Removals
 from ark.repository.ledger import R, Saved
-from ark.repository.model import HISTORY, Alert, Snapshot
+from ark.repository.model import HISTORY, Alert, Node, Snapshot
 from ark.repository.records import Dismiss, Expire, Restored, Undone
 from ark.repository.repo import Repository
 from ark.repository.view import Structure, View
+from ark.repository.windows_modes import is_from_windows, private, private_roots
 
 
 def tips(snapshots: Iterable[Snapshot]) -> list[Snapshot]:
@@ -115,8 +116,23 @@ class History:
         return self.view(self.head) if self.head else None
 
     def view(self, snapshot: Snapshot) -> View:
-        holder, view = self.holder(snapshot), View if HISTORY in snapshot.features else EarlyView
-        return view(holder, snapshot, self.structure if holder is self.repository else None)
+        """The snapshot's files have the modes with which they come back."""
+        holder, kind = self.holder(snapshot), View if HISTORY in snapshot.features else EarlyView
+        view = kind(holder, snapshot, self.structure if holder is self.repository else None)
+        if is_from_windows(snapshot):
+            view.roots = private_roots(snapshot)
+        return view
+
+    def as_restored(self, node: Node) -> Node:
+        """Give an item's node the modes with which it comes back.
+
+        An item outlives its snapshot, so any snapshot from Windows speaks for it.
+        """
+        return private(node) if self._was_on_windows else node
+
+    @cached_property
+    def _was_on_windows(self) -> bool:
+        return any(is_from_windows(saved.snapshot) for saved in self.saved)
 
     def require_openable(self, snapshot: Snapshot) -> None:
         """Raise Unreadable where not even the top folder of the snapshot's home can be listed."""

@@ -21,14 +21,18 @@ SHORTEST_CHAT_PREFIX = 6
 
 
 def change_named(history: History, text: str) -> Change | None:
-    """Return None for text that is no change's id. A snapshot's label comes first."""
-    found = re.fullmatch(_CHANGE_ID, text := text.strip())
-    if not found or any(label.label == text for s in history.everything for label in s.labels):
+    """Return None for text that is no change's id.
+
+    The agent can set labels. So a label comes before a shortened id, but never before a shown one.
+    """
+    if not (found := re.fullmatch(_CHANGE_ID, text := text.strip())):
         return None
     start, number = found[1].lower(), int(found[2])
-    own = _of_snapshot_id(history, start)
-    if not own and len(start) < SHOWN_ID_LENGTH:
-        return None  # It may be a date.
+    is_label = any(label.label == text for s in history.everything for label in s.labels)
+    is_short = len(start) < SHOWN_ID_LENGTH
+    own = [] if is_label and is_short else _of_snapshot_id(history, start)
+    if not own and (is_label or is_short):
+        return None  # It is a label, or may be a date.
     if (change := next((c for c in own if c.number == number), None)) is None:
         raise NotFound(f"The history has no change {text}. `ark log` lists the changes.")
     return change

@@ -168,7 +168,8 @@ class Comparison(msgspec.Struct, dict=True):
     def _note_departures(self, pairs: list[Pair], scene: Scene) -> None:
         """Give each chat that lost messages the rows of those messages."""
         by_chat = {pair.item.key: pair for pair in pairs}
-        before = [item for item in scene.before.values() if self.covers(item.place)]
+        covers = cache(self.covers)  # The chats all have the place of their database.
+        before = [item for item in scene.before.values() if covers(item.place)]
         for key, departure in self.departures(before, list(scene.after.values())).items():
             old = scene.before[key]
             if key not in by_chat:

@@ -17,6 +17,7 @@ from ark.hermes.kinds.base import Kind, is_unparsable, why_unparsable
 from ark.hermes.kinds.comparing import Side
 from ark.hermes.kinds.entries import EntryKind
 from ark.hermes.kinds.files import MAX_DIFFED_BYTES
+from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.layout import holds_credentials
 from ark.hermes.rules import only
 from ark.hermes.selector import Selector
@@ -36,6 +37,7 @@ class Difference(msgspec.Struct):
     name: str
     detail: str = ""
     lines: list[str] = []  # each starts with "+", "-" or a space
+    has_shrunk: bool = False  # A chat has fewer messages, or a plain file was emptied.
 
 
 def differences(
@@ -105,6 +107,7 @@ def _item_changes(
         if earlier.digest != item.digest:
             words = kind.change_in_words(earlier, item, reveal=reveal)
             change = Difference(name, "changed", item.name, words)
+            change.has_shrunk = kind is SESSIONS and item.size < earlier.size
             if not words:
                 change.lines = kind.difference(Side(earlier, old), Side(item, new), reveal=reveal)
             yield change
@@ -162,7 +165,9 @@ def _file_changes(
             if was and now:
                 if (was.chunks, was.target) != (now.chunks, now.target):
                     lines = _text_difference(place, old, was, new, now, reveal=reveal)
-                    yield Difference(name, "changed", show(place), size(now.size), lines)
+                    is_emptied = was.size > 0 and now.size == 0
+                    detail = size(now.size)
+                    yield Difference(name, "changed", show(place), detail, lines, is_emptied)
                 elif was.mode != now.mode:
                     modes = f"mode {was.mode:o} to {now.mode:o}"
                     yield Difference(name, "changed", show(place), modes)

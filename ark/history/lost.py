@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from itertools import chain
 
 from ark.hermes.kinds import PROFILES, split_piece
+from ark.hermes.kinds.sessions import SESSIONS
 from ark.history import restored
 from ark.history.chain import History
 from ark.history.decisions import Decisions
 from ark.history.items import item_arguments
 from ark.history.standing import State
 from ark.repository.model import Change, Fate, Item, PieceKey, profile_of, show
+from ark.repository.records import Restored
 
 
 def lost_among(newest_first: Iterable[Change], state: State) -> Iterator[Change]:
@@ -66,12 +70,13 @@ class Losses:
         pending = {record.id for record in history.pending()}
         restores = [record for record in history.restores() if record.id in pending]
         back = {name for record in restores for name in record.left}
-        reverted = {change_id for record in restores for change_id in record.reverted}
+        mended_by = {change_id: record for record in restores for change_id in record.reverted}
 
         def is_back(change: Change) -> bool:
             is_whole = change.fate != "before" or not change.names
             key = restored.item_key(change.piece, change.key)
-            return change.id in reverted or (is_whole and key in back)
+            record = mended_by.get(change.id)
+            return (is_whole and key in back) or bool(record and not _passed_by(record, change))
 
         found = [
             change
@@ -95,4 +100,37 @@ class Losses:
         """Return the arguments of `ark restore` that bring back just this."""
         if change.piece != PROFILES and split_piece(change.piece)[1] is None:
             return [f"file:{show(change.key)}"]
-        return item_arguments(change.piece, Item(change.key, change.name, b"", ""))
+        name = change.key if self._has_namesake(change) else change.name
+        return item_arguments(change.piece, Item(change.key, name, b"", ""))
+
+    def _has_namesake(self, change: Change) -> bool:
+        """Whether the name would also choose another lost item, so that only the key will do."""
+        kind = split_piece(change.piece)[1]
+        if kind is None or kind.single or kind.shares_names:
+            return False
+        name = _typed(change)
+        first = bisect_left(self._names, (change.piece, name, ""))
+        return any(
+            piece == change.piece and key != change.key
+            for piece, other, key in self._names[first : first + 2]
+            if other == name or (kind.named_by_text and other.startswith(name))
+        )
+
+    @cached_property
+    def _names(self) -> list[tuple[PieceKey, str, str]]:
+        return sorted({(change.piece, _typed(change), change.key) for change in self.changes})
+
+
+def _passed_by(record: Restored, change: Change) -> bool:
+    """Whether the restore brought only others of the piece's items, which may look like this one.
+
+    A record does not name every chat that it brought, so for chats this cannot tell.
+    """
+    if change.fate != "gone" or split_piece(change.piece)[1] in (None, SESSIONS):
+        return False
+    start = restored.item_key(change.piece, "")
+    return any(name.startswith(start) for name in record.left)
+
+
+def _typed(change: Change) -> str:
+    return change.name.removesuffix("…").strip().casefold()

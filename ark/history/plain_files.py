@@ -58,16 +58,21 @@ def _differing(
         place, old, new = waiting.pop()
         if place in passed_over or (old and new and _mark(old) == _mark(new)):
             continue
-        sides = [(files, node) for files, node in ((before, old), (after, new)) if node]
-        if place.count("/") < 2 * MAX_DEPTH and all(
-            node.content.kind == "folder" and not units.is_saved_store(files.structure, place, node)
-            for files, node in sides
-        ):
+        if _is_entered(before, place, old) and _is_entered(after, place, new):
             had, has = before.structure.children(old), after.structure.children(new)
             names = sorted(had.keys() | has.keys(), reverse=True)
             waiting += [(join(place, name), had.get(name), has.get(name)) for name in names]
         else:
             yield place, old and old.content, new and new.content
+
+
+def _is_entered(files: Files, place: str, node: Node | None) -> bool:
+    """Whether this side lets the comparison go on inside the place."""
+    return node is None or (
+        node.content.kind == "folder"
+        and place.count("/") < 2 * MAX_DEPTH
+        and not units.is_saved_store(files.structure, place, node)
+    )
 
 
 def _mark(node: Node) -> object:
@@ -106,11 +111,12 @@ def file_pairs(
         and not (_is_turnover(place) or layout.is_secret(place))
     }
     groups: dict[tuple[str, Verb], list[str]] = defaultdict(list)
+    roots = {**before.roots, **after.roots}
     for place, old, new in differing:
         verb: Verb = "changed" if old and new else "added" if new else "removed"
         verb = "moved" if old and not new and old.chunks and _mark(old) in arrived else verb
         if not (new and place in gutted):
-            groups[_top(place, {**before.roots, **after.roots}), verb].append(place)
+            groups[_top(place, roots), verb].append(place)
     was_empty = {place for place, old, _ in differing if old and not old.size}
     is_empty = {place for place, _, new in differing if new and new.kind == "file" and not new.size}
     for (top, verb), places in groups.items():

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple
 
 from ark.errors import NotFound, Unreadable
 from ark.grouping import grouped
-from ark.hermes.kinds import PROFILES, split_piece
+from ark.hermes.kinds import PROFILES, is_plain, split_piece
 from ark.hermes.kinds.base import is_unparsable, omitted_from, why_unparsable
 from ark.hermes.selector import Selector
 from ark.hermes.textdiff import differing
 from ark.history.chain import History
 from ark.history.diff import Difference, item_diff, log_of_snapshots
 from ark.history.items import find_items
-from ark.repository.model import Cause, Change, Item, profile_of, show
+from ark.repository.model import Cause, Change, Item, PageEntry, profile_of, show
 from ark.repository.view import Files
 from ark.text import count
 
@@ -43,6 +44,23 @@ class Version(NamedTuple):
     snapshot: str
     time: float
     entries: list[Entry]
+
+
+class Filter(NamedTuple):
+    """What narrows a log, beside its selector."""
+
+    since: float = 0.0
+    until: float = math.inf
+    chats: Sequence[str] | None = None
+    by: str | None = None  # who the cause is
+    only_plain_files: bool = False
+
+    def covers(self, time: float, cause: Cause) -> bool:
+        is_by = self.by in (None, cause.by) and (self.chats is None or cause.chat in self.chats)
+        return is_by and self.since <= time <= self.until
+
+    def overlaps(self, page: PageEntry) -> bool:
+        return page.latest >= self.since and page.earliest <= self.until
 
 
 def cause_in_words(cause: Cause) -> str:
@@ -99,21 +117,21 @@ def _of_files(change: Change, item: Item | None) -> list[Difference]:
 
 
 def versions(
-    history: History,
-    selector: Selector,
-    *,
-    reveal: bool,
-    since: float | None = None,
-    chats: Sequence[str] | None = None,
+    history: History, selector: Selector, narrowed: Filter, *, reveal: bool
 ) -> Iterator[Version]:
     """Yield the changes that the selector covers, snapshot by snapshot, newest first."""
     if not (selector.kind or selector.is_whole):
-        yield from _by_snapshots(history, selector, reveal, since) if chats is None else ()
+        yield from (
+            _by_snapshots(history, selector, narrowed, reveal) if narrowed.chats is None else ()
+        )
         return
-    log, files = history.log, history.head_view()
-    changes = log.newest_first() if since is None else log.since(since)
-    wants = _covered_by(history, selector)
-    chosen = (c for c in changes if wants(c) and (chats is None or c.cause.chat in chats))
+    files, wants = history.head_view(), _covered_by(history, selector)
+    chosen = (
+        change
+        for change in history.log.newest_first(narrowed.overlaps)
+        if wants(change) and narrowed.covers(change.time, change.cause)
+        if is_plain(change.piece) or not narrowed.only_plain_files
+    )
     kind = selector.kind
     brief = bool(kind and not (selector.name or kind.single or kind.logs_lines))
 
@@ -126,22 +144,31 @@ def versions(
         yield Version(snapshot, max(change.time for change in own), list(map(entry, own)))
     imports = [snapshot for snapshot in history.versions if snapshot.kind == "import"]
     for snapshot, differences in log_of_snapshots(history, imports, selector, reveal=reveal):
-        if chats is None and snapshot.time >= (since or 0):
+        if narrowed.only_plain_files:
+            differences = [each for each in differences if is_plain(each.piece)]
+        is_empty = narrowed.only_plain_files and not differences
+        if narrowed.covers(snapshot.time, Cause()) and not is_empty:
             yield Version(snapshot.id, snapshot.time, [Entry(None, [d].copy) for d in differences])
 
 
 def _by_snapshots(
-    history: History, selector: Selector, reveal: bool, since: float | None
+    history: History, selector: Selector, narrowed: Filter, reveal: bool
 ) -> Iterator[Version]:
     """The history has only the names of plain files, so their content comes from the snapshots."""
     for snapshot, differences in log_of_snapshots(
         history, history.versions, selector, reveal=reveal
     ):
-        if snapshot.time >= (since or 0):
+        if narrowed.since <= snapshot.time <= narrowed.until:
             own = history.log.of_snapshots([snapshot.sequence]) if snapshot.in_chain else []
             named = {show(place): change for change in own for place in change.names}
             entries = [Entry(named.get(d.name), [d].copy) for d in differences]
-            yield Version(snapshot.id, snapshot.time, entries)
+            entries = [
+                entry
+                for entry in entries
+                if narrowed.covers(snapshot.time, entry.change.cause if entry.change else Cause())
+            ]
+            if entries or narrowed.by is None:
+                yield Version(snapshot.id, snapshot.time, entries)
 
 
 def _covered_by(history: History, selector: Selector) -> Callable[[Change], bool]:

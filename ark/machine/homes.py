@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 
 import msgspec
 
+from ark.hermes.chat_digest import ChatDigests
 from ark.hermes.home import Home
 from ark.machine.config import Config
 from ark.machine.folder import ArkFolder
@@ -32,6 +33,9 @@ class Runs(msgspec.Struct):
     restore: str = ""  # the id of the last record of a restore or undo
     erase: str = ""  # the id of the record of an erase that no backup has followed yet
     read_at: float = 0.0  # the last run that read everything, changed or not
+    regular_at: float = 0.0  # the last of those that did not skip `before_backup`
+    chats: ChatDigests = {}  # as they were just before the run of `read_at`
+    alerts: list[str] = []  # the ids of those that were open at the last run
     checked_at: float = 0.0  # the last run of any kind
     problems: list[Problem] = []
     skipped: dict[str, str] = {}
@@ -44,6 +48,7 @@ class Runs(msgspec.Struct):
     excluded: list[str] | None = None  # those of the skipped that a pattern of `exclude` matched
 
     def __post_init__(self) -> None:
+        self.regular_at = self.regular_at or self.read_at  # The first release had no other runs.
         if self.excluded is None:  # The first release stored only this wording.
             wording = "excluded in config.toml"
             self.excluded = [place for place, why in self.skipped.items() if why == wording]

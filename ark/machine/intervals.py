@@ -6,7 +6,8 @@ from ark.errors import UsageError
 from ark.spans import doubtful_m, parse_span, spell_m
 from ark.text import DAY
 
-_INTERVAL_WORDS = {"hourly": "1h", "daily": "1d", "weekly": "1w", "monthly": "1mo"}
+AUTO = "auto"  # hourly, and within five minutes of a change to the chats
+_INTERVAL_WORDS = {AUTO: "1h", "hourly": "1h", "daily": "1d", "weekly": "1w", "monthly": "1mo"}
 CRON_WORDS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -29,9 +30,17 @@ def every_ambiguity(text: str) -> str | None:
     )
 
 
+def _words(text: str) -> str:
+    return text.strip().lower().removeprefix("@").removeprefix("every ")
+
+
+def is_auto(text: str) -> bool:
+    return _words(text) == AUTO
+
+
 def parse_every(text: str) -> float:
     """The seconds in "15m", "2 hours", "day" or "daily"."""
-    words = text.strip().lower().removeprefix("@").removeprefix("every ")
+    words = _words(text)
     span = parse_span(_INTERVAL_WORDS.get(words, words)) or parse_span(f"a {words}")
     if span is None or len(words) == 1 or not 1 <= span.average_seconds <= 366 * DAY:
         raise UsageError(

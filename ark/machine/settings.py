@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ark.errors import UsageError
-from ark.machine.intervals import every_ambiguity
+from ark.machine.intervals import AUTO, every_ambiguity
 from ark.spans import Span, doubtful_m, parse_span, spell_m
 from ark.store.registry import traits
 from ark.text import DAY
@@ -18,7 +18,7 @@ DEFAULT_HISTORY = "1y"
 Count = Annotated[int, msgspec.Meta(ge=UNLIMITED, le=1_000_000)]
 Days = Annotated[int, msgspec.Meta(ge=0, le=36_500)]
 Addressing = Literal["auto", "path", "virtual"]
-SearchIndex = Literal["store", "rebuild"]
+SearchIndex = Literal["auto", "store", "rebuild"]
 SharedChats = Literal["status", "all"]
 
 REMOTE_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
@@ -29,6 +29,10 @@ ENVIRONMENT = {
     "search_index": "ARK_SEARCH_INDEX",
 }
 COMMAND_SETTINGS = ("before_backup", "before_backup_timeout")
+# The first release saved "1h" in every snapshot where the user had set no schedule. So that is
+# still how a snapshot spells the default, and an hour that the user chose has another spelling.
+SAVED_AUTO = "1h"
+_SAVED_EVERY = {AUTO: SAVED_AUTO, SAVED_AUTO: "hourly"}
 SAVED_COMMAND = "command"  # A snapshot keeps those two under this name, which no setting has.
 UNLIMITED_WORDS = ("-1", "unlimited", "forever")
 
@@ -129,13 +133,13 @@ class Settings(msgspec.Struct, frozen=True):
     exclude: tuple[str, ...] = ()
     include: tuple[str, ...] = ()
     secrets: bool = True
-    search_index: SearchIndex = "store"
+    search_index: SearchIndex = "auto"
     before_backup: str = ""
     before_backup_timeout: str = "10m"
     retention: Policy = Policy()
     history: str = DEFAULT_HISTORY
 
-    every: str = "1h"
+    every: str = AUTO
     cron: str = ""
     notify: tuple[str, ...] = ()
     heartbeat_url: str = ""
@@ -149,6 +153,7 @@ class Settings(msgspec.Struct, frozen=True):
         """What `ark recover` puts back. Notification URLs hold credentials, so they stay out."""
         names = "exclude include secrets search_index retention every cron shared_chats"
         values = {name: getattr(self, name) for name in [*names.split(), "bandwidth_limit"]}
+        values["every"] = _SAVED_EVERY.get(self.every, self.every)
         values["remotes"] = self.remotes
         if not traits(self.repository).on_disk:
             values["main"] = self.main_as_remote(self.repository)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ark.backup.run import BackedUp, backup
+from ark.backup.run import FULL, BackedUp, BackupOptions, backup
 from ark.copies.push import Pushed, push_all
 from ark.errors import ArkError, Busy, Unsupported
 from ark.hermes.plugin_setup import PluginReport
@@ -69,9 +69,9 @@ class Protector:
         if with_service:
             self._install_service()
 
-    def back_up(self) -> None:
+    def back_up(self, options: BackupOptions = FULL) -> None:
         with self._progress() as progress:
-            done = backup(self._machine, progress=progress)
+            done = backup(self._machine, options, progress)
         self._tell(done)
         self.result.snapshot, self.alerts = done.snapshot.id, done.alerts
         self.result.problems += [f"{show(p.place)}: {p.message}" for p in done.problems]

@@ -18,13 +18,15 @@ from ark.machine.config import Config, address
 from ark.machine.folder import ArkFolder
 from ark.machine.gaps import UnfinishedRecovery
 from ark.machine.machine import Machine
-from ark.machine.settings import COMMAND_SETTINGS, SAVED_COMMAND, Remote, Settings
+from ark.machine.settings import COMMAND_SETTINGS, SAVED_AUTO, SAVED_COMMAND, Remote, Settings
 from ark.onboard import joining, mending, unfinished
+from ark.onboard.head_start import HeadStart
 from ark.onboard.joining import Aside
 from ark.progress import Progress
 from ark.prune import retention
 from ark.repository.model import Problem, Snapshot
 from ark.repository.records import Erase
+from ark.repository.view import View
 from ark.restore.apply.run import apply
 from ark.restore.plan.planning import plan_restore
 from ark.schedule.service import credentials_of
@@ -123,6 +125,17 @@ def carry_out(
     machine: Machine, recovery: Recovery, lock_days: int | None, progress: Progress
 ) -> Recovered:
     """Every step can be repeated, so after a crash the same command finishes the job."""
+    with HeadStart(machine.config.folder.scratch) as head_start:
+        return _carry_out(machine, recovery, lock_days, head_start, progress)
+
+
+def _carry_out(
+    machine: Machine,
+    recovery: Recovery,
+    lock_days: int | None,
+    head_start: HeadStart,
+    progress: Progress,
+) -> Recovered:
     past, snapshot, done = recovery.past, recovery.snapshot, Recovered()
     head = recovery.history.head or snapshot
     remote = _as_it_was(recovery, lock_days)
@@ -152,12 +165,16 @@ def carry_out(
     else:
         is_new = joining.join(machine, past, recovery.aside)
         joining.keep_main(machine)
+        if recovery.chosen.exact:  # else the databases are back already
+            head_start.begin(View(past, snapshot), machine.opener.open(), progress)
         if lost := mending.copy_snapshots(past, machine.opener.open(), wanted, progress):
             done.notes.append(_left_behind(lost, wanted, snapshot))
     _adopt(machine.config, head, is_new=is_new)
     _note(machine.config.folder, recovery, recovery.attempt)
     if recovery.chosen.exact:  # else the settings are back already, and may have been edited
         saved, misfits = recoverable.saved_settings(machine.config.folder, snapshot)
+        if saved.get("every") == SAVED_AUTO:  # The old machine had no schedule of its own.
+            del saved["every"]
         _set(machine, saved)
         done.notes += [*misfits, *settings.ambiguities(machine.config.settings)]
 
@@ -168,7 +185,7 @@ def carry_out(
         source = history_in(machine, machine.opener.open(), head.home)
     planned = plan_restore(machine.config, source, recovery.chosen.request)
     planned.left[RECOVERY] = b""
-    result = apply(machine, source, planned, progress)
+    result = apply(machine, source, planned, progress, head_start.finish(progress))
     done.safety = result.safety.id if result.safety else None
     done.problems = list(dict.fromkeys([*recovery.chosen.problems, *result.problems]))
     done.unread = recoverable.unread_objects(machine.opener, location, past, snapshot)

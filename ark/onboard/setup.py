@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from ark.copies import remotes
 from ark.errors import Forbidden, StoreError, UsageError
-from ark.hermes.layout import STATE_DB
 from ark.history.choose import homes_in
 from ark.machine import first_use, homes
 from ark.machine.config import Config, address
@@ -132,16 +131,6 @@ def is_exposed(config: Config) -> bool:
 def add_notification(machine: Machine, url: str) -> None:
     with machine.keeper.edit() as document:
         document["notify"] = [*machine.config.settings.notify, url]
-
-
-def chats_bytes(config: Config) -> int:
-    paths = config.home.root / STATE_DB, *config.home.root.glob(f"profiles/*/{STATE_DB}")
-    return sum(path.stat().st_size for path in paths if path.is_file())
-
-
-def search_index_is_chosen(machine: Machine) -> bool:
-    is_written = "search_index" in machine.keeper.remembered.written
-    return is_written or machine.config.settings.search_index != "store"
 
 
 def choose_search_index(machine: Machine, choice: str) -> None:

@@ -17,7 +17,7 @@ from ark.repository.pack import Group
 from ark.repository.records import Bad, Forget, Keep
 from ark.repository.repo import Repository
 from ark.repository.view import Structure
-from ark.repository.vouched import Vouched
+from ark.repository.vouched import NO_BASELINE, Baseline, Vouched
 from ark.repository.withheld import first_withheld
 from ark.repository.writer import ChunkWriter
 
@@ -69,6 +69,36 @@ def _supply(
         raise first_withheld(failed.values()) or ChunksLost(failed)
 
 
+def _structure(repository: Repository, source: Repository | None) -> Structure:
+    def read(chunk_id: bytes) -> bytes:
+        holder = source if source and source.can_read(chunk_id) else repository
+        return holder.chunks.read_structure(chunk_id)
+
+    return Structure(read)
+
+
+def secure_baseline(
+    repository: Repository,
+    snapshots: Collection[Snapshot],
+    chunk_ids: Collection[bytes],
+    baseline: Baseline,
+    source: Repository | None = None,
+) -> None:
+    """Do for what the snapshots share with the baseline what `secure` has done for `chunk_ids`.
+
+    It relies on the listing that `secure` made. The newest snapshot becomes the next baseline.
+    """
+    vouched = Vouched(repository)
+    if not vouched.are_sound(baseline.packs):
+        whole = (replace(snapshot, history=()) for snapshot in snapshots)
+        chunk_ids, baseline = Needs(_structure(repository, source), whole).chunks, NO_BASELINE
+        _supply(repository, chunk_ids, source)
+    chain = (snapshot for snapshot in snapshots if snapshot.in_chain)
+    newest = max(chain, key=lambda snapshot: snapshot.sequence, default=None)
+    if newest and not baseline.is_of(newest):
+        vouched.save_baseline(newest, baseline, chunk_ids)
+
+
 def secure_history(
     repository: Repository, snapshots: Iterable[Snapshot], source: Repository | None = None
 ) -> None:
@@ -76,12 +106,7 @@ def secure_history(
 
     It relies on the listing that `secure` made, and walks only the pages that are not vouched for.
     """
-
-    def read(chunk_id: bytes) -> bytes:
-        holder = source if source and not repository.can_read(chunk_id) else repository
-        return holder.chunks.read_structure(chunk_id)
-
-    structure, vouched = Structure(read), Vouched(repository)
+    structure, vouched = _structure(repository, source), Vouched(repository)
     indexes = {index_id for snapshot in snapshots for index_id in snapshot.history}
     pages = {entry.id for index_id in indexes for entry in structure.history_index(index_id)}
     beneath = {}
@@ -91,7 +116,7 @@ def secure_history(
         beneath[page_id] = needs.chunks
     if beneath:
         _supply(repository, set().union(*beneath.values()), source)
-        vouched.save(beneath, pages)
+        vouched.save_pages(beneath, pages)
 
 
 def commit(
@@ -101,10 +126,12 @@ def commit(
     source: Repository | None = None,
     *,
     trashed: Mapping[str, Forget] = {},
+    baseline: Baseline | None = None,
 ) -> None:
     """Make the snapshots count. `source` may supply some of their chunks.
 
-    `chunk_ids` is all that they need, though it may leave out the pages of their histories.
+    `chunk_ids` is all that they need, though it may leave out the pages of their histories
+    and, with a `baseline`, what they share with that.
     Undeleting and pinning come through here too: a second object with the same id does no harm.
     Those in `trashed`, which gives each one's forget record by its id, stay in the trash.
     """
@@ -113,6 +140,8 @@ def commit(
         unreadable_before = set(repository.unreadable)
         names = {repository.put_snapshot(snapshot): snapshot for snapshot in snapshots}
         secure(repository, chunk_ids, source)
+        if baseline:
+            secure_baseline(repository, snapshots, chunk_ids, baseline, source)
         secure_history(repository, snapshots, source)
         for name, snapshot in names.items():
             keep = Keep(object=name, snapshot=snapshot.id)

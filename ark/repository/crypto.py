@@ -137,9 +137,9 @@ class MasterKey:
     def chunk_id(self, data: bytes) -> bytes:
         return blake3(data, key=self._chunk_key).digest()
 
-    def digest(self, data: bytes | memoryview) -> bytes:
-        """A short keyed hash, for telling whether something changed."""
-        return blake3(data, key=self._digest_key).digest(SHORT_DIGEST_BYTES)
+    def digest(self, data: bytes | memoryview, more: bytes = b"") -> bytes:
+        """A short keyed hash, for telling whether something changed. `more` continues `data`."""
+        return blake3(data, key=self._digest_key).update(more).digest(SHORT_DIGEST_BYTES)
 
     def digester(self) -> Callable[[bytes | memoryview], bytes]:
         """Return a `digest` for one thread, which is a quarter faster on a database's pages."""

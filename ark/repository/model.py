@@ -49,6 +49,7 @@ class Node(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True, gc=
     place: str = ""  # where a followed link led
     behind: "Node | None" = None  # and what was there
     rebuild: tuple[str, ...] = ()  # a database's search indexes whose pages were left out
+    stored_indexes: tuple[tuple[str, str], ...] = ()  # its others, each with the reason
 
     @property
     def content(self) -> "Node":

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
 from itertools import islice
 
 from ark.errors import Damaged, Unreadable
@@ -10,6 +11,7 @@ from ark.repository import model
 from ark.repository.model import MapBlock, Node, Snapshot
 from ark.repository.repo import Repository
 from ark.repository.view import MAX_DEPTH, Structure
+from ark.repository.vouched import NO_BASELINE, Baseline
 
 
 class Needs:
@@ -18,7 +20,8 @@ class Needs:
     Where a tree, page map or manifest block cannot be read, the walk raises the reader's error.
     With `go_on`, the walk notes the chunk in `unreadable` and continues. Code that deletes must
     never set `go_on`, because the chunks beneath an unreadable tree would then seem unused. Nor
-    may it name `vouched` pages of the history, which the walk passes over with all beneath them.
+    may it name `vouched` pages of the history or a `baseline`, since the walk passes over those
+    pages, and over whatever a snapshot has in the same place as the baseline.
     """
 
     def __init__(
@@ -28,8 +31,9 @@ class Needs:
         *,
         go_on: bool = False,
         vouched: Container[bytes] = (),
+        baseline: Baseline = NO_BASELINE,
     ) -> None:
-        self._source, self._vouched = structure, vouched
+        self._source, self._vouched, self.baseline = structure, vouched, baseline
         self.structure = Structure(self._read) if go_on else structure
         self.chunks: set[bytes] = set()
         self.structure_chunks: set[bytes] = set()
@@ -47,10 +51,14 @@ class Needs:
 
     @classmethod
     def despite_damage(
-        cls, repository: Repository, snapshots: Iterable[Snapshot], vouched: Container[bytes] = ()
+        cls,
+        repository: Repository,
+        snapshots: Iterable[Snapshot],
+        vouched: Container[bytes] = (),
+        baseline: Baseline = NO_BASELINE,
     ) -> Needs:
         structure = Structure(repository.chunks.read_structure)
-        return cls(structure, snapshots, go_on=True, vouched=vouched)
+        return cls(structure, snapshots, go_on=True, vouched=vouched, baseline=baseline)
 
     def _read(self, chunk_id: bytes) -> bytes:
         if chunk_id not in self.unreadable:
@@ -71,11 +79,11 @@ class Needs:
         return damaged
 
     def add_snapshot(self, snapshot: Snapshot) -> None:
-        for node in snapshot.roots.values():
-            self.add_node(node)
-        for block_id in (*snapshot.manifest.values(), *snapshot.lost.values()):
+        for place, node in snapshot.roots.items():
+            self.add_node(node, known=self.baseline.roots.get(place))
+        for piece, block_id in (*snapshot.manifest.items(), *snapshot.lost.items()):
             try:
-                self._add_block(block_id)
+                self._add_block(block_id, self.baseline.manifest.get(piece))
             except _PassedOver:
                 self.chunks |= self.unreadable
         self.add_history(snapshot)
@@ -89,8 +97,11 @@ class Needs:
             except _PassedOver:
                 self.chunks.add(index_id)
 
-    def add_node(self, node: Node, depth: int = 0) -> None:
-        node = node.content
+    def add_node(self, node: Node, depth: int = 0, known: Node | None = None) -> None:
+        """`known` is what the baseline has in the node's place."""
+        node, known = node.content, known and known.content
+        if known and known.chunks == node.chunks and known.kind == node.kind:
+            return
         try:
             if node.kind == "database":
                 for chunk_id in node.chunks:
@@ -103,17 +114,26 @@ class Needs:
             elif ("tree", node.chunks) not in self._walked:
                 if depth > MAX_DEPTH:
                     raise Damaged(f"A tree is nested more than {MAX_DEPTH} deep.")
-                for child in self.structure.children(node).values():
-                    self.add_node(child, depth + 1)
+                others = self._known_children(known)
+                for name, child in self.structure.children(node).items():
+                    self.add_node(child, depth + 1, others.get(name))
                 self._done("tree", node.chunks)
         except _PassedOver:
             self.chunks.update(node.chunks)
 
-    def _add_block(self, block_id: bytes) -> None:
-        if ("block", (block_id,)) in self._walked:
+    def _known_children(self, known: Node | None) -> Mapping[str, Node]:
+        with suppress(Unreadable):  # Then nothing is passed over.
+            return self._source.children(known)
+        return {}
+
+    def _add_block(self, block_id: bytes, known_id: bytes | None) -> None:
+        if block_id == known_id or ("block", (block_id,)) in self._walked:
             return
+        known: set[bytes] = set()
+        with suppress(Unreadable):
+            known.update(self._source.block(known_id).blocks if known_id else ())
         for leaf_id in self.structure.block(block_id).blocks or [block_id]:
-            if ("block", (leaf_id,)) not in self._walked:
+            if leaf_id not in known and ("block", (leaf_id,)) not in self._walked:
                 leaf = self.structure.block(leaf_id)
                 for item in (*leaf.items, *(entry.item for entry in leaf.lost)):
                     if item.node:

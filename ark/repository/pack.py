@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import threading
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Literal
 
 import msgspec
@@ -26,6 +27,8 @@ from ark.store.base import Store
 PACK_BYTES = 16 * 2**20
 MAX_CHUNK_BYTES = 64 * 2**20
 MAX_PACK_BYTES = 2 * MAX_CHUNK_BYTES
+# Work on a smaller chunk takes less time than passing the interpreter's lock between threads.
+WORTH_A_THREAD_BYTES = 16 * 1024
 ID_BYTES = 32
 FOOTER_BYTES = 4 + TAG_BYTES
 _ROW_BYTES = ID_BYTES + 5
@@ -43,6 +46,11 @@ _codecs = threading.local()
 
 def group_of(name: str) -> Group:
     return "data" if name.partition("/")[2].startswith("data-") else "meta"
+
+
+def is_tiny(stored_bytes: float) -> bool:
+    """Whether a stored chunk of that length is not worth a thread. Text shrinks to about half."""
+    return stored_bytes < WORTH_A_THREAD_BYTES / 2
 
 
 def compress(data: bytes) -> bytes:
@@ -84,12 +92,16 @@ class Table(msgspec.Struct, frozen=True, array_like=True):
     ids: bytes
     lengths: list[int]  # of each sealed chunk; they follow the header without gaps
 
+    def chunk_ids(self) -> list[bytes]:
+        ids = self.ids
+        return [ids[at : at + ID_BYTES] for at in range(0, ID_BYTES * len(self.lengths), ID_BYTES)]
+
+    def offsets(self) -> list[int]:
+        return list(accumulate(self.lengths, initial=HEADER_BYTES))[:-1]
+
     def rows(self) -> Iterator[tuple[bytes, int, int]]:
         """Each chunk's id, offset and length."""
-        offset = HEADER_BYTES
-        for number, length in enumerate(self.lengths):
-            yield self.ids[number * ID_BYTES : (number + 1) * ID_BYTES], offset, length
-            offset += length
+        return zip(self.chunk_ids(), self.offsets(), self.lengths, strict=True)
 
 
 class PackBuilder:

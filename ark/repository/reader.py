@@ -28,8 +28,10 @@ MAX_WINDOWS = 64
 MAX_SEALS = 1024
 MAX_SPAN_BYTES = 4 * 2**20
 MAX_GAP_BYTES = 64 * 1024  # reading over a gap this small is cheaper than another request
+MAX_TINY_CHUNKS = 1024  # in a span that has no others, whose chunks are opened one at a time
 
 ReadRange = list[tuple[Slot, bytes]]
+_Fetched = tuple[Slot, bytes, memoryview]  # with the chunk's id, and its sealed bytes
 
 
 class Packs(Protocol):
@@ -131,30 +133,38 @@ class ChunkReader:
         `take` runs on several threads, unless `threaded_take` is off. Returns what could not be
         read from any copy.
         """
-        wanted = dict.fromkeys(chunk_ids)
-        slots = {c: None if c in self.unsaved else self._slot(c) for c in wanted}
-        again = [chunk_id for chunk_id, slot in slots.items() if slot is None]
+        located: ReadRange = []
+        again: list[bytes] = []
+        for chunk_id in dict.fromkeys(chunk_ids):
+            if chunk_id not in self.unsaved and (slot := self._slot(chunk_id)):
+                located.append((slot, chunk_id))
+            else:
+                again.append(chunk_id)
 
-        def read_span(span: ReadRange) -> list[tuple[bytes, bytes, bytes]]:
-            try:
-                fetched = self._fetch(span)
-            except (Missing, Withheld):
-                again.extend(chunk_id for _, chunk_id in span)
-                return []
-            found = []
+        def opened(fetched: Iterable[_Fetched]) -> Iterator[tuple[bytes, bytes, bytes]]:
             for slot, chunk_id, sealed in fetched:
                 try:
                     compressed, data = self._open(slot, chunk_id, sealed)
                 except Damaged:
                     again.append(chunk_id)
-                    continue
-                if threaded_take:
-                    take(chunk_id, data, compressed)
                 else:
-                    found.append((chunk_id, data, compressed))
-            return found
+                    yield chunk_id, data, compressed
 
-        located = [(slot, chunk_id) for chunk_id, slot in slots.items() if slot]
+        def read_span(span: ReadRange) -> Iterable[tuple[bytes, bytes, bytes]]:
+            """Return the chunks that the calling thread is to take. It also opens tiny ones."""
+            try:
+                chunks = opened(self._fetch(span))
+            except (Missing, Withheld):
+                again.extend(chunk_id for _, chunk_id in span)
+                return ()
+            if all(pack.is_tiny(slot.length) for slot, _ in span):
+                return chunks
+            if not threaded_take:
+                return list(chunks)
+            for chunk in chunks:
+                take(*chunk)
+            return ()
+
         workers = max(CORES, 6) if self._repository.is_remote else CORES + 1
         spans = list(_spans(located, 64 if threaded_take else 8))
         for found in in_parallel(read_span, spans, workers):
@@ -197,7 +207,7 @@ class ChunkReader:
         outcomes = list(in_parallel(check, spans, 4 if self._repository.is_remote else 2))
         return all(outcomes)
 
-    def _fetch(self, span: ReadRange) -> list[tuple[Slot, bytes, memoryview]]:
+    def _fetch(self, span: ReadRange) -> list[_Fetched]:
         start, last = span[0][0].offset, span[-1][0]
         raw = self._get(last.pack, start, last.offset + last.length - start)
         view = memoryview(raw)
@@ -306,13 +316,15 @@ def _spans(located: ReadRange, most_large_chunks: int) -> Iterator[ReadRange]:
         # A data chunk may expand to megabytes, however small it is stored.
         most = most_large_chunks * (1 if pack.group_of(name) == "data" else 16)
         span: ReadRange = []
-        for slot, chunk_id in sorted(entries):
+        are_tiny = True
+        for slot, chunk_id in sorted(entries, key=lambda entry: entry[0].offset):
+            are_tiny = are_tiny and pack.is_tiny(slot.length)
             if span:
                 first, last = span[0][0], span[-1][0]
                 far = slot.offset - last.offset - last.length > MAX_GAP_BYTES
                 full = slot.offset + slot.length - first.offset > MAX_SPAN_BYTES
-                if far or full or len(span) >= most:
+                if far or full or len(span) >= (max(most, MAX_TINY_CHUNKS) if are_tiny else most):
                     yield span
-                    span = []
+                    span, are_tiny = [], pack.is_tiny(slot.length)
             span.append((slot, chunk_id))
         yield span

@@ -192,7 +192,7 @@ class Repository:
 
     def has(self, chunk_id: bytes, group: Group = "data") -> bool:
         """Whether a new snapshot may rely on the chunk. With "meta", only those packs count."""
-        if self.locator.is_secure(chunk_id):
+        if self.locator.secure_pack(chunk_id):
             return True
         if "meta" not in self._groups:
             self.load("meta")

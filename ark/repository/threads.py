@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
@@ -36,6 +37,20 @@ def close(executor: ThreadPoolExecutor, running: Iterable[Future[Any]] = ()) -> 
 
     executor.shutdown(wait=not interrupted.is_set(), cancel_futures=True)
     wait([future for future in running if not future.done()], GRACE_SECONDS)
+
+
+@contextmanager
+def beside(work: Callable[[A], object], tasks: Collection[A]) -> Iterator[Callable[[], object]]:
+    """Do the tasks in turn on another thread, and yield a function that waits for them."""
+    if not tasks:
+        yield lambda: None
+        return
+    executor = pool(1)
+    running = [executor.submit(work, task) for task in tasks]
+    try:
+        yield lambda: [future.result() for future in running]
+    finally:
+        close(executor, running)
 
 
 def in_parallel(work: Callable[[A], B], tasks: Sequence[A], workers: int) -> Iterator[B]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeVar
@@ -22,6 +23,7 @@ from ark.repository.model import (
     within,
 )
 from ark.repository.repo import Repository
+from ark.repository.windows_modes import WindowsFolder, private
 from ark.repository.writer import Sink
 
 T = TypeVar("T")
@@ -53,7 +55,18 @@ class Structure:
         """Without `remembers`, only the last tree and the last block stay in memory."""
         self.read_chunk, self._remembers = read_chunk, remembers
         self._trees: dict[tuple[bytes, ...], dict[str, Node]] = {}
+        self._private_trees: dict[tuple[bytes, ...], dict[str, Node]] = {}
         self._blocks: dict[bytes, ItemBlock] = {}
+        self.most_nodes = math.inf  # After so many, the small trees are forgotten.
+        self._nodes = 0
+
+    def _remember(self, chunks: tuple[bytes, ...], nodes: dict[str, Node]) -> None:
+        """A tree of several chunks stays, as it takes long to read again."""
+        self._nodes += len(nodes)
+        if self._nodes > self.most_nodes:
+            self._trees = {key: tree for key, tree in self._trees.items() if len(key) > 1}
+            self._nodes = 0
+        self._trees[chunks] = nodes
 
     def children(self, folder: Node | None) -> dict[str, Node]:
         """Return the entries by name.
@@ -62,7 +75,7 @@ class Structure:
         """
         if folder is None or (folder := folder.content).kind != "folder":
             return {}
-        if folder.chunks not in self._trees:
+        if (nodes := self._trees.get(folder.chunks)) is None:
             nodes = {
                 node.name: node
                 for chunk_id in folder.chunks
@@ -72,13 +85,17 @@ class Structure:
                 raise Damaged("A tree names a path outside its folder, so Ark will not use it.")
             if not self._remembers:
                 self._trees.clear()
-            self._trees[folder.chunks] = nodes
-        return self._trees[folder.chunks]
+            self._remember(folder.chunks, nodes)
+        if not isinstance(folder, WindowsFolder):
+            return nodes
+        if folder.chunks not in self._private_trees:
+            self._private_trees[folder.chunks] = {n: private(child) for n, child in nodes.items()}
+        return self._private_trees[folder.chunks]
 
     def write_tree(self, sink: Sink, nodes: Sequence[Node]) -> tuple[bytes, ...]:
         groups = _split(nodes, lambda node: node.name, NODES_PER_CHUNK) if nodes else []
         chunks = tuple(sink.add(model.encode(group), "structure") for group in groups)
-        self._trees[chunks] = {node.name: node for node in nodes}
+        self._remember(chunks, {node.name: node for node in nodes})
         return chunks
 
     def block(self, chunk_id: bytes) -> ItemBlock:
@@ -119,10 +136,16 @@ class Files:
     def __init__(self, structure: Structure, roots: Mapping[str, Node], read: ReadFile) -> None:
         self.structure, self.roots, self.read_file = structure, roots, read
 
+    def _root_of(self, place: str) -> str | None:
+        found = None
+        for root in self.roots:
+            if within(place, root) and len(root) >= len(found or ""):
+                found = root
+        return found
+
     def trail(self, place: str) -> list[tuple[str, Node]]:
         """Each place and node from a root down to `place`; nothing if it is not there."""
-        root = max((root for root in self.roots if within(place, root)), key=len, default=None)
-        if root is None:
+        if (root := self._root_of(place)) is None:
             return []
         found = [(root, self.roots[root])]
         for name in filter(None, place[len(root) :].split("/")):
@@ -134,8 +157,13 @@ class Files:
         return found
 
     def node(self, place: str) -> Node | None:
-        trail = self.trail(place)
-        return trail[-1][1] if trail else None
+        if (root := self._root_of(place)) is None:
+            return None
+        node: Node | None = self.roots[root]
+        for name in filter(None, place[len(root) :].split("/")):
+            if (node := self.structure.children(node).get(name)) is None:
+                break
+        return node
 
     def children(self, place: str) -> dict[str, Node]:
         return self.structure.children(self.node(place))
@@ -147,13 +175,23 @@ class Files:
             return None
         return self.read_file(place, node.content)
 
-    def walk(self, place: str, node: Node, depth: int = 0) -> Iterator[tuple[str, Node]]:
-        """Yield `node` and every node beneath it, each folder before its entries."""
+    def walk(
+        self, place: str, node: Node, depth: int = 0, enters: Callable[[str], bool] | None = None
+    ) -> Iterator[tuple[str, Node]]:
+        """Yield `node` and every node beneath it, each folder before its entries.
+
+        With `enters`, only the folders that it accepts are opened.
+        """
         if depth > MAX_DEPTH:
             raise Damaged(f"A tree is nested more than {MAX_DEPTH} deep.")
         yield place, node
+        if enters and node.content.kind == "folder" and not enters(place):
+            return
         for name, child in self.structure.children(node).items():
-            yield from self.walk(join(place, name), child, depth + 1)
+            if child.content.kind == "folder":
+                yield from self.walk(join(place, name), child, depth + 1, enters)
+            else:
+                yield join(place, name), child
 
     def changed_places(self, other: Files) -> Iterator[tuple[str, Node | None, Node | None]]:
         """Each file or link that differs, or the top of a folder that only one side has."""

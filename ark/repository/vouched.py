@@ -1,41 +1,57 @@
-"""Remembering which packs hold the pages of a history, and all the old content beneath them.
+"""Remembering which packs hold a home's newest files and items, and the pages of its history.
 
-A writer must see that sound packs hold every chunk of its snapshot. Walking the whole history for
-that would make each backup slower than the last. Packs never change, so a page that was walked
-once is whole for as long as those packs are listed, unretired and no more damaged than then.
+A writer must see that sound packs hold every chunk of its snapshot. Walking all of it would make
+each backup slower than the last, and a checkpoint as slow as the home is large. Packs never change,
+so what was walked once is whole for as long as those packs are listed, unretired and no more
+damaged than then.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+
+import msgspec
 
 from ark.grouping import grouped
+from ark.repository.model import Node, PieceKey, Snapshot
 from ark.repository.repo import Repository
 
 _Packs = dict[str, tuple[int, bytes]]  # by name: the size, and a digest of its bad chunks' ids
 MOST_OTHER_PAGES = 4096  # of other homes and older snapshots, so that the memo stays small
 
 
+class Baseline(msgspec.Struct, frozen=True):
+    """A snapshot's roots and manifest, and packs that hold every chunk beneath them.
+
+    The next snapshot need only be walked where it differs from these.
+    """
+
+    roots: dict[str, Node] = {}
+    manifest: dict[PieceKey, bytes] = {}
+    packs: _Packs = {}
+
+    def is_of(self, snapshot: Snapshot) -> bool:
+        return (self.roots, self.manifest) == (snapshot.roots, snapshot.manifest)
+
+
+NO_BASELINE = Baseline()
+
+
 class Vouched:
-    """The memo is in the local cache, so losing it costs only one walk."""
+    """The memos are in the local cache, so losing one costs only a walk.
+
+    An instance judges by the listing and the damage that were known when it was made.
+    """
 
     def __init__(self, repository: Repository) -> None:
-        self._repository = repository
+        self._repository, self._cache = repository, repository.cache
         self._name = "vouched-" + repository.key.digest(os.fsencode(repository.store.url)).hex()
-        self._memo = repository.cache.load(self._name, dict[bytes, _Packs]) or {}
-        locator, listed = repository.locator, repository.listed
-        unsound = {*locator.retired, *repository.unreadable, *repository.written_off()}
-        bad = self._bad_digests()
-        self.pages = {
-            page_id
-            for page_id, packs in self._memo.items()
-            if unsound.isdisjoint(packs)
-            if all(
-                name in listed and (listed[name].size, bad.get(name, b"")) == state
-                for name, state in packs.items()
-            )
-        }
+        locator = repository.locator
+        self._unsound = {*locator.retired, *repository.unreadable, *repository.written_off()}
+        self._bad = self._bad_digests()
+        self._memo = self._cache.load(self._name, dict[bytes, _Packs]) or {}
+        self.pages = {page_id for page_id, packs in self._memo.items() if self.are_sound(packs)}
 
     def _bad_digests(self) -> dict[str, bytes]:
         """A pack with a bad chunk still vouches for its other chunks, until more of them go bad."""
@@ -43,18 +59,40 @@ class Vouched:
         digest = self._repository.key.digest
         return {name: digest(b"".join(c for _, c in rows)) for name, rows in by_pack.items()}
 
-    def save(self, beneath: Mapping[bytes, Collection[bytes]], in_use: Collection[bytes]) -> None:
+    def are_sound(self, packs: _Packs) -> bool:
+        listed = self._repository.listed
+        return self._unsound.isdisjoint(packs) and all(
+            name in listed and (listed[name].size, self._bad.get(name, b"")) == state
+            for name, state in packs.items()
+        )
+
+    def _packs_of(self, chunk_ids: Iterable[bytes], bad: Mapping[str, bytes]) -> _Packs:
+        listed, packs = self._repository.listed, {}
+        for name in set(map(self._repository.locator.secure_pack, chunk_ids)):
+            assert name, "Only secure chunks can be vouched for."
+            packs[name] = listed[name].size, bad.get(name, b"")
+        return packs
+
+    def _baseline_name(self, home: str) -> str:
+        return f"{self._name}-{self._repository.key.digest(home.encode()).hex()}"
+
+    def baseline(self, home: str) -> Baseline:
+        found = self._cache.load(self._baseline_name(home), Baseline)
+        return found if found and self.are_sound(found.packs) else NO_BASELINE
+
+    def save_baseline(self, snapshot: Snapshot, last: Baseline, added: Iterable[bytes]) -> None:
+        """`added` has all the chunks that it needs beyond the last one's. They must be secure."""
+        packs = self._packs_of(added, self._bad_digests()) | last.packs
+        baseline = Baseline(snapshot.roots, snapshot.manifest, packs)
+        self._cache.save(self._baseline_name(snapshot.home), baseline)
+
+    def save_pages(
+        self, beneath: Mapping[bytes, Iterable[bytes]], in_use: Collection[bytes]
+    ) -> None:
         """Vouch for more pages, each given with its chunks. Those must all be secure."""
-        locator, listed = self._repository.locator, self._repository.listed
-
-        def pack_of(chunk_id: bytes) -> str:
-            return next(s.pack for s in locator.slots(chunk_id) if s.pack not in locator.retired)
-
         valid = [page_id for page_id in self._memo if page_id in self.pages]
         others = [page_id for page_id in valid if page_id not in in_use][-MOST_OTHER_PAGES:]
         memo = {p: self._memo[p] for p in (*others, *(p for p in valid if p in in_use))}
         bad = self._bad_digests()
-        for page_id, chunks in beneath.items():
-            names = set(map(pack_of, chunks))
-            memo[page_id] = {name: (listed[name].size, bad.get(name, b"")) for name in names}
-        self._repository.cache.save(self._name, memo)
+        memo |= {page_id: self._packs_of(chunks, bad) for page_id, chunks in beneath.items()}
+        self._cache.save(self._name, memo)

@@ -82,6 +82,9 @@ class ChunkWriter:
             # Held back, so that they end up side by side and are read in few requests.
             self._structure[chunk_id] = self._compress(chunk_id, data)
             return chunk_id
+        if len(data) < pack.WORTH_A_THREAD_BYTES:
+            self._pack(chunk_id, self._compress(chunk_id, data), group)
+            return chunk_id
         self._batch.append((chunk_id, data, group))
         self._batch_bytes += len(data)
         if self._batch_bytes >= BATCH_BYTES:

@@ -21,7 +21,7 @@ from ark.repository.model import Alert, LeftKey, Node, PieceKey, Problem, encode
 FileMark = tuple[int, int]
 
 
-def stamp_of(path: Path) -> FileMark | None:
+def stamp_of(path: str | Path) -> FileMark | None:
     try:
         stat = os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
@@ -88,7 +88,7 @@ class Edit(msgspec.Struct):
     remove: bool = False  # if nothing is left in it
 
 
-class Line(msgspec.Struct):
+class Line(msgspec.Struct, omit_defaults=True):
     piece: PieceKey
     key: str
     action: Action

@@ -1,4 +1,4 @@
-"""The scheduler. It opens no repository and no database: its children do."""
+"""The scheduler. It opens no repository and keeps no database open: its children do the work."""
 
 from __future__ import annotations
 
@@ -19,10 +19,10 @@ from ark.errors import ArkError, UsageError
 from ark.hermes.home import Home
 from ark.machine import config_file, homes
 from ark.machine.machine import Machine
-from ark.schedule import heartbeat, jobs, state
-from ark.schedule.agenda import Agenda, Task, TaskKind, WatchedHome, key_of, path_of
+from ark.schedule import heartbeat, jobs, pace, state
+from ark.schedule.agenda import FULL_BACKUPS, Agenda, Task, TaskKind, WatchedHome, key_of, path_of
 from ark.schedule.jobs import JobResult
-from ark.schedule.state import TaskRecord
+from ark.schedule.state import Cost, TaskRecord
 from ark.schedule.timing import Schedule
 from ark.schedule.watcher import Watcher
 from ark.text import HOUR, inert, size, some, valid
@@ -30,7 +30,15 @@ from ark.text import HOUR, inert, size, some, valid
 TICK_SECONDS = 2.0
 SLEEP_SECONDS = 60.0  # a longer gap between two ticks means that the machine slept
 # Each lane has its own workers, so that nothing waits behind slower work of another kind.
-WORKERS = {"backup": 2, "checkpoint": 2, "push": 3, "upkeep": 1, "check": 1, "heartbeat": 1}
+WORKERS = {
+    "backup": 2,
+    "extra": 2,
+    "checkpoint": 2,
+    "push": 3,
+    "upkeep": 1,
+    "check": 1,
+    "heartbeat": 1,
+}
 # A job that reports no progress for this long is ended. The other kinds have an hour.
 PATIENCE_SECONDS: dict[TaskKind, float] = {"checkpoint": 600, "check": 600, "heartbeat": 600}
 
@@ -57,6 +65,7 @@ class Daemon:
         self._saved = b""
         self._said: set[str] = set()
         self._trouble = ""
+        self._is_slow = False  # Chats take longer to be saved than was promised.
         self._found = ""  # the trouble that `ark status` last found
         self._watchers: dict[Home, Watcher] = {}
         self._armed: dict[str, Task] = {}  # the tasks that APScheduler holds or runs
@@ -165,16 +174,18 @@ class Daemon:
 
     def _see(self, home: Home, now: float) -> WatchedHome:
         watcher = self._watchers.setdefault(home, Watcher(home))
-        watcher.poll(now, self.machine)
+        watcher.poll(now, self.machine, with_chats=self.schedule.follows_chats)
         try:
             runs = state.runs_of(self.machine.opener, home)
         except ArkError:
             runs = homes.Runs()  # the backup meets the same trouble, and reports it
         armed = self._armed.get(key_of("backup", path := str(home.root)))
         backing_up = armed is not None and armed.due <= now
-        return WatchedHome(path, runs, watcher.fingerprint, watcher.changed_at, backing_up)
+        brain = watcher.fingerprint, watcher.changed_at
+        return WatchedHome(path, runs, *brain, backing_up, watcher.chats)
 
-    def _plan(self) -> None:
+    def tasks(self) -> dict[str, Task]:
+        """Look at the homes, and return all that there is to do, by key."""
         now, records = self._now(), self.state.records
         if tzset := getattr(time, "tzset", None):
             tzset()  # a laptop travels
@@ -190,10 +201,15 @@ class Daemon:
         error = self.state.config_error
         agenda = Agenda(now, self.schedule, chosen, records, seen, error, is_lost, self._found)
         tasks = {task.key: task for task in agenda.tasks()}
+        for key, task in tasks.items():
+            records.setdefault(key, TaskRecord(task.kind, task.title, known_at=now))
+        return tasks
+
+    def _plan(self) -> None:
+        tasks, now, records = self.tasks(), self._now(), self.state.records
         for key in [key for key in self._armed if tasks.get(key) != self._armed[key]]:
             self._disarm(key)
         for key, task in tasks.items():
-            records.setdefault(key, TaskRecord(task.kind, task.title, known_at=now))
             if key not in self._armed and task.due != math.inf:
                 self._arm(task, now)
         if not self.state.config_error:
@@ -217,12 +233,12 @@ class Daemon:
         """Run a task on a worker's thread. Whatever happens, the main thread gets a result."""
         started_at = self._now()
         try:
-            result = JobResult(None) if self._stopping.is_set() else self._execute(task)
+            result = JobResult(None) if self._stopping.is_set() else self.execute(task)
         except Exception as error:
             result = JobResult(1, error=valid(f"It could not run: {error}"))
         self._done.put((task, started_at, result))
 
-    def _execute(self, task: Task) -> JobResult:
+    def execute(self, task: Task) -> JobResult:
         command = [*processes.ark_command(), *task.arguments, "--json"]
         patience = PATIENCE_SECONDS.get(task.kind, HOUR)
         result = jobs.run(command, self._environment(), patience, self._stopping)
@@ -236,14 +252,17 @@ class Daemon:
         flags = self.machine.config.variables
         if self.machine.config.overrides.home:
             flags["HERMES_HOME"] = str(Home.at(self.machine.config.overrides.home).root)
-        ours = {"ARK_PROGRESS": "json", config_file.FALLBACK: str(self._fallback)}
+        ours = {"ARK_PROGRESS": "json", "ARK_REPORT_CPU": "1"}
+        ours[config_file.FALLBACK] = str(self._fallback)
         return {**os.environ, **processes.python_path(), **flags, **ours}
 
     def _take(self, done: tuple[Task, float, JobResult] | None) -> None:
-        if done is None:
-            return
-        task, started_at, result = done
-        del self._armed[task.key]
+        if done:
+            del self._armed[done[0].key]
+            self.record(*done)
+
+    def record(self, task: Task, started_at: float, result: JobResult) -> None:
+        """Note how a task that has just ended went."""
         debug.log("job", kind=task.kind, code=result.code, seconds=round(self._now() - started_at))
         if result.code is None:
             return
@@ -261,12 +280,14 @@ class Daemon:
                 left = (*result.value.get("waiting", ()), *result.value.get("problems", ()))
                 record.notice = valid(" ".join(left))
             record.failures, record.error = 0, ""
-            checkpoint = self.state.records.get(key_of("checkpoint", path_of(task.key)))
-            if task.kind == "backup" and checkpoint:
-                checkpoint.failures, checkpoint.error = 0, ""  # The backup has saved the brain.
+            for kind in ("checkpoint", "extra") if task.kind in FULL_BACKUPS else ():
+                if lesser := self.state.records.get(key_of(kind, path_of(task.key))):
+                    lesser.failures, lesser.error = 0, ""  # This backup has done its work.
             if task.kind not in ("check", "heartbeat"):
                 self.runs += 1
                 self._log(f"The {task.title} {_summary(task, result)}")
+            if result.cpu_seconds is not None and _sets_the_pace(task, result):
+                self._note_cost(record, result.cpu_seconds)
         if task.kind in ("check", "heartbeat"):
             self._found = _trouble_in(result)
         if notified := result.value.get("notified"):
@@ -275,10 +296,27 @@ class Daemon:
                     self._log(f"Needs attention: {text}")
             self._said = set(notified["open"])
 
+    def _note_cost(self, record: TaskRecord, cpu_seconds: float) -> None:
+        now = self._now()
+        # A run that the machine slept through says nothing of how long the next will take.
+        if record.started_at >= self.state.awake_since:
+            cost = Cost(now, cpu_seconds, max(0.0, now - record.started_at))
+            record.costs = [*record.costs, cost][-pace.SAMPLES :]
+        excuse = pace.pace_of(self.state.records.values(), now).excuse
+        if bool(excuse) != self._is_slow:
+            self._log(excuse or "Changed chats are saved within 5 minutes again.")
+        self._is_slow = bool(excuse)
+
     def _save(self) -> None:
         if (encoded := msgspec.json.encode(self.state)) != self._saved:
             disk.write_atomically(self.machine.config.folder.state / "daemon.json", encoded)
             self._saved = encoded
+
+
+def _sets_the_pace(task: Task, result: JobResult) -> bool:
+    if task.kind == "push":
+        return any(each["snapshots"] for each in result.value["pushed"])
+    return task.kind == "extra"
 
 
 def _trouble_in(result: JobResult) -> str:
@@ -302,7 +340,7 @@ def _failure(task: Task, result: JobResult) -> str:
 def _summary(task: Task, result: JobResult) -> str:
     value = result.value
     problems = " It met problems; see: ark status" * bool(result.code)
-    if task.kind not in ("backup", "checkpoint"):
+    if task.kind not in (*FULL_BACKUPS, "checkpoint"):
         return f"is done.{problems}"
     if value.get("unchanged"):
         return f"found no change.{problems}"

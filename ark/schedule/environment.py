@@ -15,7 +15,7 @@ from ark import disk, processes
 from ark.errors import ArkError
 from ark.machine.config import Config
 from ark.machine.folder import ArkFolder, load_json
-from ark.store.base import RCLONE_VARIABLES
+from ark.store.rclone import variables as rclone
 from ark.store.registry import backend, traits
 
 _PATHS = (
@@ -35,12 +35,7 @@ _PATHS = (
     "REQUESTS_CA_BUNDLE",
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
-    "RCLONE_CONFIG",
-    "RCLONE_CONFIG_DIR",
-    "RCLONE_CA_CERT",
-    "RCLONE_CLIENT_CERT",
-    "RCLONE_CLIENT_KEY",
-    "RCLONE_SFTP_KEY_FILE",
+    *rclone.PATHS,
 )
 _WORDS = (
     "AWS_PROFILE",
@@ -85,7 +80,7 @@ def keep_private(folder: ArkFolder) -> None:
     """Save what may hold a password, such as a proxy's address, beside Ark's other secrets."""
     forget_private(folder)
     private = {name: value for name, value in _addresses().items() if _has_login(value)}
-    private |= {name: value for name, value in os.environ.items() if _is_rclones_secret(name)}
+    private |= rclone.secret_variables()
     if private:
         disk.private_folder(folder.keys)
         disk.write_atomically(folder.keys / _PRIVATE_FILE, json.dumps(private).encode())
@@ -101,7 +96,7 @@ def private_environment(folder: ArkFolder) -> dict[str, str]:
     return {
         name: value
         for name, value in saved.items()
-        if _ADDRESS.fullmatch(name) or _is_rclones_secret(name)
+        if _ADDRESS.fullmatch(name) or rclone.is_secret(name)
     }
 
 
@@ -123,10 +118,6 @@ def left_out(config: Config) -> list[str]:
 
 def _addresses() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if value and _ADDRESS.fullmatch(name)}
-
-
-def _is_rclones_secret(name: str) -> bool:
-    return RCLONE_VARIABLES.fullmatch(name) is not None and name not in _PATHS
 
 
 def _has_login(address: str) -> bool:

@@ -24,6 +24,7 @@ class JobResult(msgspec.Struct, frozen=True):
     code: int | None  # None when the daemon's own stop ended it
     value: dict[str, Any] = {}
     error: str = ""
+    cpu_seconds: float | None = None  # as it reported them, if it was asked to
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -34,6 +35,13 @@ class Step(msgspec.Struct, frozen=True):
     total_bytes: int | None
 
 
+class _Line(msgspec.Struct, forbid_unknown_fields=True):
+    """A line of standard error that is meant for the caller."""
+
+    progress: Step | None = None
+    cpu_seconds: float | None = None
+
+
 class Job:
     """A running `ark ... --json`. The Python API runs its calls this way too."""
 
@@ -41,6 +49,7 @@ class Job:
         self._process = process = processes.start(command, environment, hidden=True)
         self._output: list[bytes] = []
         self._complaint = b""
+        self._cpu_seconds: float | None = None
         self.lines_heard = 0
         self.step: Step | None = None  # the latest
         self._readers = (
@@ -51,9 +60,12 @@ class Job:
     def _hear(self, line: bytes) -> None:
         self.lines_heard += 1
         try:
-            self.step = msgspec.json.decode(line, type=dict[str, Step])["progress"]
-        except (ValueError, KeyError):
+            said = msgspec.json.decode(line, type=_Line)
+        except ValueError:
             self._complaint = line.strip() or self._complaint
+        else:
+            self.step = said.progress or self.step
+            self._cpu_seconds = said.cpu_seconds or self._cpu_seconds
 
     def ends_within(self, seconds: float) -> bool:
         return processes.ends_within(self._process, seconds)
@@ -72,7 +84,8 @@ class Job:
     def result(self) -> JobResult:
         for reader in self._readers:
             reader.join(READ_SECONDS)
-        return _result(self.code, b"".join(self._output), self._complaint)
+        result = _result(self.code, b"".join(self._output), self._complaint)
+        return msgspec.structs.replace(result, cpu_seconds=self._cpu_seconds)
 
 
 def run(

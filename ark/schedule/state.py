@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 import msgspec
 
@@ -19,6 +20,14 @@ from ark.text import from_os, to_os
 LOCK = "daemon"
 
 
+class Cost(NamedTuple):
+    """What one run of a task took."""
+
+    time: float
+    cpu_seconds: float
+    seconds: float
+
+
 class TaskRecord(msgspec.Struct, omit_defaults=True):
     """How one task has fared."""
 
@@ -31,6 +40,7 @@ class TaskRecord(msgspec.Struct, omit_defaults=True):
     failures: int = 0  # in a row
     error: str = ""
     notice: str = ""  # what the last run left for the user
+    costs: list[Cost] = []  # of the latest extra backups, or pushes that sent a snapshot
 
 
 class DaemonState(msgspec.Struct):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 import msgspec
 
-from ark.machine.intervals import parse_cron, parse_every
+from ark.machine.intervals import AUTO, is_auto, parse_cron, parse_every
 from ark.text import HOUR
 
 
@@ -35,8 +35,13 @@ class SystemZone(tzinfo):
 class Schedule(msgspec.Struct, frozen=True):
     """A cron expression or, without one, an interval."""
 
-    every: str = "1h"
+    every: str = AUTO
     cron: str = ""
+
+    @property
+    def follows_chats(self) -> bool:
+        """Whether changed chats get extra backups between the regular ones."""
+        return is_auto(self.every) and not self.cron
 
     def after(self, last: float) -> float:
         """When the run that follows one at `last` is due, however long ago that is."""
@@ -55,6 +60,8 @@ class Schedule(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         if self.cron:
             return f'at "{self.cron}"'
+        if self.follows_chats:
+            return "hourly, and when the chats change"
         words = self.every.strip().removeprefix("@").removeprefix("every ")
         return words if words.lower().endswith("ly") else f"every {words}"
 

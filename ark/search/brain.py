@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property, partial
 
+from ark.grouping import grouped
 from ark.hermes.kinds import kind_of
 from ark.hermes.kinds.base import omitted_from
 from ark.repository.model import Change, PieceKey, profile_of
@@ -13,6 +15,7 @@ from ark.search.holdings import HeldFile, HeldItem, Holdings, Source
 from ark.search.match import Match
 from ark.search.needle import Needle
 from ark.search.query import Query
+from ark.search.tracing import follow
 
 
 class BrainSearch:
@@ -46,7 +49,8 @@ class BrainSearch:
                     self._coverage.searched["items"] += 1
                     if match := self._match(held, files):
                         found.add((held.piece, held.item.key))
-                        yield match._replace(added_by=self._added_by(held))
+                        match = match._replace(added_by=self._added_by(held))
+                        yield self._traced(match, held) if self._query.trace else match
 
     def _match(self, held: HeldItem, files: list[HeldFile]) -> Match | None:
         (source, piece, item), kind = held, kind_of(held.piece)
@@ -76,15 +80,31 @@ class BrainSearch:
         new = change and change.new
         if not (change and new and new.digest == held.item.digest and new.key == held.item.key):
             return None
-        if (old := change.old) is None:
+        if change.old is None:
             return change if change.parent or kind_of(held.piece).named_by_text else None
-        if omitted_from(old) or omitted_from(new):  # The history lacks a part, which may hold it.
-            return None
+        return change if self._had_text(held, change) is False else None
+
+    def _had_text(self, held: HeldItem, change: Change) -> bool | None:
+        """Whether the version from before the change holds the text, or None if nobody knows."""
+        if (old := change.old) is None:
+            return False
+        if any(omitted_from(item) for item in (old, change.new) if item):
+            return None  # The history lacks a part, which may hold it.
         source, problems = Source(held.source.view, change), len(self._coverage.problems)
         with self._coverage.reading(old.place, f"in {source.title}"):
             walked = source.view.walk(old.place, old.node) if old.node else ()
             files = [HeldFile(source, place, node) for place, node in walked]
             self._files.load(files)
             if self._match(HeldItem(source, held.piece, old), files):
-                return None
-        return change if len(self._coverage.problems) == problems else None
+                return True
+        return False if len(self._coverage.problems) == problems else None
+
+    @cached_property
+    def _changes(self) -> dict[PieceKey, list[Change]]:
+        return grouped(self._holdings.changes, lambda change: change.piece)
+
+    def _traced(self, match: Match, held: HeldItem) -> Match:
+        changes, is_live = self._changes.get(held.piece, []), self._holdings.is_newest(held.source)
+        had_text = partial(self._had_text, held)
+        added, removed = follow(changes, held.item.key, had_text, is_live=is_live)
+        return match._replace(added=added, removed=removed)

@@ -106,6 +106,7 @@ class ChatSearch:
         elif (piece, node.chunks) not in self._read_whole:
             self._read_whole.add((piece, node.chunks))
             yield from self._in_whole(HeldFile(source, place, node), piece)
+            self._coverage.progress.advance(node.size)
         for held in new:
             self._covered[piece, held.item.key].append(held.item)
 

@@ -56,6 +56,7 @@ class Contents:
         joined = {chunk for chunks in contents if len(chunks) > 1 for chunk in chunks}
 
         def take(chunk_id: bytes, data: bytes, _compressed: bytes) -> None:
+            self._coverage.progress.advance(len(data))
             if b"\0" in data:
                 self._binary.add(chunk_id)
                 if only_first and not self._reads_binary:

@@ -10,6 +10,7 @@ from typing import Literal
 import msgspec
 
 from ark.errors import Unreadable, Unsupported
+from ark.progress import SILENT, Progress
 from ark.repository.model import Problem
 
 # Why something was passed over by design. Damage is a problem instead.
@@ -30,6 +31,7 @@ class Coverage(msgspec.Struct):
     # The places of the files, or the names of the hosts or homes.
     skipped: dict[Why, set[str]] = msgspec.field(default_factory=lambda: defaultdict(set))
     problems: list[Problem] = []
+    progress: Progress = SILENT  # It is told of the bytes as they are read.
 
     def fail(self, place: str, what: str, error: Exception) -> None:
         """`what` names the thing, or is "" where the place names it."""

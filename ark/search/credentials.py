@@ -7,7 +7,6 @@ the look of a key.
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,10 +14,10 @@ from functools import cached_property
 from itertools import groupby
 
 from ark.errors import Unreadable
-from ark.hermes import envfile, layout, yamlfile
+from ark.hermes import envfile, layout
 from ark.hermes.documents import Unparsable
 from ark.hermes.kinds import kind_of
-from ark.hermes.redaction import secret_spans
+from ark.hermes.redaction import secret_spans, values_in
 from ark.hermes.yamlfile import HIDDEN, MAX_BYTES, is_secret
 from ark.repository.model import Node, join
 from ark.repository.view import View
@@ -60,7 +59,7 @@ class Credentials:
                 files[node.content.chunks] = view, place, node
         for view, place, node in files.values():
             with suppress(Unreadable, Unparsable):  # The search itself reports damage.
-                yield from _values_in(place, view.read(place, node) or b"")
+                yield from values_in(place, view.read(place, node) or b"")
 
     def _covered(self, text: str) -> set[int]:
         """Return the offsets of the characters that belong to a known credential."""
@@ -113,15 +112,3 @@ def _in_profile_folders(holdings: Holdings) -> Iterator[tuple[View, str, Node]]:
             for folder in ("", *(join("profiles", name) for name in view.children("profiles"))):
                 for name, node in view.children(folder).items():
                     yield view, join(folder, name), node
-
-
-def _values_in(place: str, data: bytes) -> Iterator[tuple[str, bool]]:
-    if ".env" in place.rpartition("/")[2]:
-        for key, value in envfile.values(data).items():
-            yield value, is_secret(key, value)
-        return
-    for key, spelled in yamlfile.values(data).items():  # YAML's parser reads JSON too.
-        loaded = json.loads(spelled) if is_secret(key, spelled) else []
-        for each in loaded if isinstance(loaded, list) else [loaded]:
-            if isinstance(each, str) and not each.startswith("-"):  # as in [--token, VALUE]
-                yield each, True

@@ -37,6 +37,33 @@ LATEST_TIME = 2**35  # A message or file that claims a later time is shown witho
 MOST_SHOWN_BYTES = 16 * 2**20  # `ark cat` prints no more than this to a terminal.
 
 
+class Event(msgspec.Struct, frozen=True):
+    """A change, with its cause as `ark log` gives it. Programs depend on every field's name."""
+
+    change: str
+    time: datetime
+    first: bool  # The history begins with it, so the text may be much older.
+    by: str
+    action: str | None
+    profile: str | None
+    chat: str | None
+    tool: str | None
+
+    @classmethod
+    def of(cls, change: Change) -> Event:
+        time, it = datetime.fromtimestamp(int(change.time), UTC), change.cause
+        facts = (fact or None for fact in (it.action, it.profile, it.chat, it.tool))
+        return cls(change.short_id, time, not change.parent, it.by, *facts)
+
+
+class Trace(msgspec.Struct, frozen=True):
+    """Programs depend on every field's name."""
+
+    added: Event | None  # This and the next are None outside the brain, and where nobody knows.
+    removed: Event | None
+    taken_back: bool  # The user took this text back, or the hit repeats or led to such a text.
+
+
 class Hit(msgspec.Struct, frozen=True, kw_only=True):
     """Printed as JSON. Programs depend on every field's name."""
 
@@ -60,6 +87,9 @@ class Hit(msgspec.Struct, frozen=True, kw_only=True):
     credential: bool  # The text is part of a credential, which the excerpt hides.
     show: str | None  # the command that shows it
     revert: str | None  # the command that takes the text out of the home
+    key: str | None = None  # the item's own id, which no other item of its piece has
+    added_by: str | None = None  # the change that `revert` takes back
+    trace: Trace | None = None  # Only a search with --trace gives it.
 
 
 class HitMaker:
@@ -126,6 +156,8 @@ class HitMaker:
             credential=is_credential or is_beside,
             show=None if is_trashed else self._show(match, arguments[0]),
             revert=self._ark("revert", match.added_by.short_id) if match.added_by else None,
+            key=own.key if (own := _named_item(match)) else None,
+            added_by=match.added_by.short_id if match.added_by else None,
         )
 
     def _revert(self, change: Change) -> str:

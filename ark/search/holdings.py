@@ -62,6 +62,10 @@ class Holdings:
                 (self.usual if saved.snapshot.id in usable else self.others).append(source)
         self.snapshots = [*self.usual, *self.others]
 
+    def is_newest(self, source: Source) -> bool:
+        head = self._history.head
+        return not source.change and head is not None and source.view.snapshot.id == head.id
+
     @cached_property
     def changes(self) -> list[Change]:
         """The history's changes, newest first."""

@@ -26,6 +26,9 @@ class Match(NamedTuple):
     written: float | None = None  # when the message or the file was
     other_chats: int = 0  # that have the text in the same part, such as their system prompt
     added_by: Change | None = None  # the change that brought the text, if it is the item's last
+    # Only a search that traces gives these: the changes that brought the text, and that ended it.
+    added: Change | None = None
+    removed: Change | None = None
 
     @classmethod
     def of_file(cls, file: HeldFile, found: InFile) -> Match:

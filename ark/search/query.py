@@ -20,6 +20,7 @@ class Query(msgspec.Struct, frozen=True):
     profile: str | None = None
     reveal: bool = False
     thorough: bool = False  # It also reads binary files, and every version of each database.
+    trace: bool = False  # Each hit says where its text came from, which reads older versions.
 
     def __post_init__(self) -> None:
         if self.text is None and self.name is None:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import cached_property
 
 import msgspec
+from msgspec.structs import replace
 
 from ark.hermes import brain, layout
 from ark.hermes.globs import ends_like
@@ -13,7 +15,9 @@ from ark.hermes.home import Home, split_profile
 from ark.hermes.kinds import document_at
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.history.chain import History
+from ark.progress import SILENT, Progress
 from ark.repository.model import show
+from ark.repository.problems import ProblemResult
 from ark.search.brain import BrainSearch
 from ark.search.chats import ChatSearch
 from ark.search.coverage import Coverage, Why
@@ -24,6 +28,8 @@ from ark.search.holdings import HeldFile, Holdings
 from ark.search.match import InFile, Match
 from ark.search.needle import Needle, Passage, fold
 from ark.search.query import Query
+from ark.search.taken_back import TakenBack
+from ark.search.tracing import trace_of
 
 
 class Searched(msgspec.Struct, frozen=True):
@@ -46,14 +52,15 @@ class FindResult(msgspec.Struct, frozen=True):
     searched: Searched
     not_searched: list[Skipped]
     complete: bool  # Nothing that the search needed was damaged or withheld.
+    problems: list[ProblemResult]  # what was
 
 
 class Search:
     """`hits` reads only as far as it is asked to, and `coverage` tells of what it has read."""
 
-    def __init__(self, history: History, query: Query) -> None:
+    def __init__(self, history: History, query: Query, progress: Progress = SILENT) -> None:
         self._history, self._query = history, query
-        self.coverage = Coverage()
+        self.coverage = Coverage(progress=progress)
         for name, error in history.repository.unreadable.items():
             self.coverage.fail("", name, error)
         self._holdings = Holdings(history, self.coverage)
@@ -66,7 +73,14 @@ class Search:
         """`options` end each command in a hit. Close the generator to stop early."""
         maker = HitMaker(self._history, self._holdings, home, options, reveal=self._query.reveal)
         with closing(self._matches()) as matches:
-            yield from map(maker.hit, matches)
+            for match in matches:
+                hit = maker.hit(match)
+                trace = trace_of(match, hit, self._taken_back) if self._query.trace else None
+                yield replace(hit, trace=trace)
+
+    @cached_property
+    def _taken_back(self) -> TakenBack:
+        return TakenBack(self._history, self._holdings.changes, self.coverage)
 
     def result(self, hits: list[Hit], *, more: bool) -> FindResult:
         coverage, counts = self.coverage, self.coverage.searched
@@ -75,7 +89,8 @@ class Search:
         skipped = [
             Skipped(why, sorted(map(show, it))) for why, it in coverage.skipped.items() if it
         ]
-        return FindResult(hits, more, searched, skipped, not coverage.problems)
+        problems = ProblemResult.all(coverage.problems)
+        return FindResult(hits, more, searched, skipped, not problems, problems)
 
     def _matches(self) -> Generator[Match, None, None]:
         holdings, query, coverage = self._holdings, self._query, self.coverage
@@ -85,16 +100,20 @@ class Search:
         needle, older = Needle(query.text), Allowance(unlimited=query.thorough)
         files = FileSearch(query, needle, coverage, older)
         if query.name:
+            coverage.progress.stage("Searching the files")
             yield from self._in_files(files, self._named(), set())
             return
         places: set[str] = set()  # of the documents, such as MEMORY.md, in which an entry matched
         if "brain" in query.areas:
+            coverage.progress.stage("Searching the brain")
             for match in BrainSearch(holdings, query, needle, files, coverage).matches():
                 places.update([match.place] if document_at(match.place) else [])
                 yield match
         if "chats" in query.areas:
+            coverage.progress.stage("Searching the chats")
             yield from ChatSearch(holdings, query, needle, coverage, older).matches()
         if "brain" in query.areas or "files" in query.areas:
+            coverage.progress.stage("Searching the files")
             # A brain file can hold more than its items do, such as a comment or a job's last error.
             yield from self._in_files(files, filter(self._is_wanted, holdings.files()), places)
 

@@ -18,7 +18,8 @@ from ark.machine.copy import remote_option
 from ark.machine.machine import Machine
 from ark.repository.model import Alert, show
 from ark.schedule import state
-from ark.schedule.agenda import TaskKind, key_of
+from ark.schedule.agenda import FULL_BACKUPS, TaskKind, key_of
+from ark.schedule.pace import Pace, pace_of
 from ark.schedule.state import DaemonState, TaskRecord
 from ark.schedule.timing import Schedule
 from ark.status.offsite import BEHIND_SECONDS, Standing, standing
@@ -48,6 +49,7 @@ class Scheduler(msgspec.Struct, frozen=True):
     service: state.Service
     state: DaemonState
     schedule: Schedule
+    pace: Pace | None  # only while it runs, and follows the chats
 
     def record(self, kind: TaskKind, path: str = "", remote: str | None = None) -> TaskRecord:
         return self.state.records.get(key_of(kind, path, remote), TaskRecord())
@@ -104,13 +106,13 @@ class Health(msgspec.Struct, frozen=True):
         return next((v.summary for v in verdicts if not v.protected or v.stranded), "")
 
 
-def assess(machine: Machine, now: float) -> Health:
-    surveys = [survey(machine)]
+def assess(machine: Machine, now: float, *, is_patient: bool = False) -> Health:
+    surveys = [survey(machine, is_patient=is_patient)]
     scheduler, looked_after = scheduler_of(machine.config), state.looked_after(machine.config)
     for home in looked_after:
         if home.root != machine.config.home.root:
             with machine.afresh(home) as other:
-                surveys.append(survey(other, offline=surveys[0].offline))
+                surveys.append(survey(other, offline=surveys[0].offline, is_patient=is_patient))
     known_copies = [_with_crashes(copy, scheduler) for copy in copies(machine.opener)]
     reports = []
     for each in surveys:
@@ -138,7 +140,9 @@ def scheduler_of(config: Config) -> Scheduler:
     saved, running = state.load(config.folder), state.is_running(config.folder)
     source = saved if running and saved.every else config.settings
     schedule = Schedule(source.every, source.cron)
-    return Scheduler(running, state.service(config.folder), saved, schedule)
+    follows = running and schedule.follows_chats
+    pace = pace_of(saved.records.values(), config.now()) if follows else None
+    return Scheduler(running, state.service(config.folder), saved, schedule, pace)
 
 
 def _warning(key: str, text: str, tell: str = "") -> Finding:
@@ -171,7 +175,9 @@ def _of_home(found: Survey, scheduler: Scheduler, now: float) -> Iterator[Findin
     yield from _of_age(found, scheduler, now)
     yield from _of_content(found)
 
-    record = scheduler.record("backup", str(root))
+    record, extra = (scheduler.record(kind, str(root)) for kind in FULL_BACKUPS)
+    if extra.failures > record.failures and extra.failed_at > runs.read_at:
+        record = extra
     scheduled = record.failures if scheduler.running or record.failed_at > runs.read_at else 0
     if failures := max(runs.failures, scheduled):
         what = "The last backup" if failures == 1 else f"The last {failures} backups"
@@ -358,10 +364,12 @@ def _of_scheduler(scheduler: Scheduler, now: float) -> Iterator[Finding]:
     if saved.config_error:
         tell = "config.toml is not valid. Backups go on with the last valid settings."
         yield Finding("config", saved.config_error, tell=f"{tell} See why: ark status")
+    if scheduler.pace and scheduler.pace.excuse:
+        yield _warning("pace", f"{scheduler.pace.excuse} To choose the schedule, set `every`.")
     for key, record in saved.records.items():
         if record.notice:
             yield _warning("notice", f"The last {record.title}: {record.notice}")
-        if record.failures and record.kind not in ("backup", "push"):
+        if record.failures and record.kind not in (*FULL_BACKUPS, "push"):
             times = f" {record.failures} times in a row" * (record.failures > 1)
             text = f"The {record.title} failed{times}"
             serious = record.failures >= REPEATED and record.kind not in ("check", "heartbeat")

@@ -29,10 +29,12 @@ class LeftOut(NamedTuple):
 
 def left_out(config: Config, runs: Runs) -> list[LeftOut]:
     """Find the places where a pattern of `exclude` keeps chats or the brain out of backups."""
+    if not runs.excluded:
+        return []
     home, patterns, found = config.home, Patterns(config.settings.exclude), []
     places = (join(folder_of(name), inner) for name in home.profiles() for inner in _CORE)
     core = [place for place in places if os.path.lexists(home.path(place))]
-    for place in runs.excluded or ():
+    for place in runs.excluded:
         if place in core or _holds_a_skill(home, place):
             found.append(LeftOut(place, [place], _is_named(patterns, home, place)))
         elif hidden := [each for each in core if within(each, place)]:

@@ -35,13 +35,15 @@ class Presence:
                 raise Damaged(f"A tree is missing from {repository.store.url}.")
             return repository.chunks.read_structure(chunk_id)
 
-        structure, vouched = Structure(read), Vouched(repository).pages
+        structure, vouched = Structure(read), Vouched(repository)
+        is_vouched = vouched.baseline(snapshot.home).is_of(snapshot) and not snapshot.lost
         try:
-            if snapshot.id not in self._chunks:
+            if not is_vouched and snapshot.id not in self._chunks:
                 trees = Needs(structure, [replace(snapshot, history=())])
                 self._chunks[snapshot.id] = trees.chunks
-            history = Needs(structure, vouched=vouched)
+            history = Needs(structure, vouched=vouched.pages)
             history.add_history(snapshot)
         except Damaged:
             return False
-        return all(map(repository.can_read, self._chunks[snapshot.id] | history.chunks))
+        walked = set() if is_vouched else self._chunks[snapshot.id]
+        return all(map(repository.can_read, walked | history.chunks))

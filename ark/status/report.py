@@ -125,6 +125,7 @@ def status_of(machine: Machine, health: Health, alerts: list[Alert]) -> Status:
             "running": scheduler.running,
             "service": bool(scheduler.service.file),
             "schedule": str(scheduler.schedule),
+            "chats_within_seconds": scheduler.pace and scheduler.pace.within_seconds,
         },
         other_homes=[_other_home(other.survey, health.verdict(other)) for other in others],
         shared_chats=config.settings.shared_chats,

@@ -59,6 +59,7 @@ class Survey(msgspec.Struct):
     error: str = ""  # why the main repository could not be opened
     offline: bool = False  # it did not answer, so what follows is as this machine last saw it
     own: bool = False  # the history is this installation's, not merely one that it can read
+    history: History | None = None
     head: Snapshot | None = None
     snapshots: int = 0
     stored_bytes: int | None = None  # of the main repository, if it was listed
@@ -84,10 +85,11 @@ class Survey(msgspec.Struct):
         return self.runs.read_at or (self.head.read_at if self.head else 0.0)
 
 
-def survey(machine: Machine, *, offline: bool = False) -> Survey:
+def survey(machine: Machine, *, offline: bool = False, is_patient: bool = False) -> Survey:
     """Gather the facts about the machine's home.
 
-    With `offline`, the store is known not to answer.
+    With `offline`, the store is known not to answer. With `is_patient`, the request is saved that
+    finds that out quickly.
     """
     config, opener = machine.config, machine.opener
     found = Survey(config.home, state.runs_of(opener, config.home))
@@ -97,7 +99,7 @@ def survey(machine: Machine, *, offline: bool = False) -> Survey:
     found.restore_pending = journal.pending(config) and not config.is_restoring()
     try:
         is_far = found.repository_id and not traits(location.url).on_disk
-        if offline or (is_far and not _answers(opener, location)):
+        if offline or (is_far and not is_patient and not _answers(opener, location)):
             raise Unreachable(f"{location.url} does not answer.")
         repository = machine.opener.open()
     except (WrongKey, UsageError):
@@ -126,7 +128,7 @@ def survey(machine: Machine, *, offline: bool = False) -> Survey:
     found.gaps = gaps.load(machine.config.folder, identity.id) if identity else Gaps()
     if history := _history(machine, repository, identity):
         found.own = identity is not None and identity.id == history.home
-        found.head, found.snapshots = history.head, len(history.saved)
+        found.history, found.head, found.snapshots = history, history.head, len(history.saved)
         found.alerts = history.open_alerts()
         try:
             found.notices = open_notices(history)

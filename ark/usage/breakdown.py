@@ -52,6 +52,14 @@ class FileUsage(msgspec.Struct):
     versions: int = 0  # the different contents that the home's snapshots hold
 
 
+class StoredIndex(msgspec.Struct, frozen=True):
+    """A search index that the newest snapshot holds, where it might have left it out."""
+
+    place: str  # of its database
+    index: str
+    reason: str  # This is a value of content.search_index.Reason, or a later Ark's word.
+
+
 class Shares(msgspec.Struct, frozen=True):
     """These add up to the size of the copy."""
 
@@ -69,6 +77,7 @@ class Breakdown(msgspec.Struct, frozen=True):
     pieces: list[PieceUsage]  # Each list has its greatest first.
     largest: list[FileUsage]
     most_changed: list[FileUsage]
+    stored_indexes: list[StoredIndex]
 
 
 def break_down(history: History) -> Breakdown:
@@ -106,6 +115,7 @@ def break_down(history: History) -> Breakdown:
         ],
         nlargest(MOST_FILES, files, key=lambda file: file.stored_bytes),
         nlargest(MOST_FILES, changed, key=lambda file: (file.versions, file.stored_bytes)),
+        walk.stored_indexes,
     )
 
 
@@ -131,6 +141,7 @@ class _Walk:
         self._is_newest = False
         self.pieces: Counter[PieceKey] = Counter()
         self.files: dict[str, FileUsage] = {}
+        self.stored_indexes: list[StoredIndex] = []
 
     def add(self, snapshot: Snapshot, *, is_newest: bool) -> None:
         self._is_newest = is_newest
@@ -148,6 +159,8 @@ class _Walk:
             self._seen.add((place, node.chunks))
             if (file := self.files.get(place)) is None:
                 file = self.files[place] = FileUsage(show(place), node.size, self._is_newest)
+            if self._is_newest:
+                self.stored_indexes += [StoredIndex(file.place, *i) for i in node.stored_indexes]
             self._tally.add_node(node)
             stored_bytes = self._tally.claim()
             file.stored_bytes += stored_bytes

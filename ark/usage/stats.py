@@ -17,7 +17,7 @@ from ark.prune.run import PruneOptions, foresee, plan_prune, target_of
 from ark.repository import model
 from ark.repository.repo import Repository
 from ark.store.registry import backend
-from ark.usage.breakdown import FileUsage, PieceUsage, Shares, break_down
+from ark.usage.breakdown import FileUsage, PieceUsage, Shares, StoredIndex, break_down
 from ark.usage.growth import Growth, growth_of
 from ark.usage.price import Price
 from ark.usage.tally import Tally, total_bytes
@@ -62,6 +62,7 @@ class Stats(msgspec.Struct, frozen=True):
     pieces: list[PieceUsage] = []
     largest: list[FileUsage] = []
     most_changed: list[FileUsage] = []
+    stored_indexes: list[StoredIndex] = []
     next_prune: NextPrune | None = None
 
     @property

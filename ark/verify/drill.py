@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import zip_longest
 from pathlib import Path
 
 import msgspec
@@ -16,6 +17,7 @@ from ark.backup.live import unparsable
 from ark.content import sqlite, trigrams
 from ark.content.extract import disk_bytes
 from ark.content.sqlite import quoted
+from ark.content.stored_database import open_stored
 from ark.copies import copy_status
 from ark.errors import CapReached, Forbidden, NotFound, StoreError, StoreFull, Unreadable, Withheld
 from ark.hermes.home import Home, split_profile
@@ -180,9 +182,11 @@ def _restore_and_check(view: View, folder: Path, done: Drilled, progress: Progre
         if node.content.kind == "database" and place not in failed:
             done.databases += 1
             path = Home(folder).path(external_place(place))
+            done.notes += _reindexed_otherwise(view, place, path, node.content)
             if fault := _database_fault(path, node.content, done):
                 done.problems.append(Problem(place, fault))
-            elif split_profile(place)[1] == STATE_DB:
+                continue
+            if split_profile(place)[1] == STATE_DB:
                 tried = try_merge(view, place, path, folder.parent)
                 done.merges += tried.is_proven
                 done.notes += tried.notes
@@ -198,6 +202,31 @@ def _restore_and_check(view: View, folder: Path, done: Drilled, progress: Progre
             done.problems.append(Problem(place, "It does not parse."))
     if view.snapshot.damaged:
         done.notes.append("A database was damaged when it was saved. `ark status` says more.")
+
+
+def _reindexed_otherwise(view: View, place: str, path: Path, node: Node) -> Iterator[str]:
+    """Compare each rebuilt search index with what the snapshot knows of the original.
+
+    That is each row's count of tokens, from which FTS5 ranks. Where those agree, and the index is
+    true to the rows, which is checked next, every search gives what it gave before.
+    """
+    if not node.rebuild:
+        return
+    with (
+        suppress(sqlite3.Error),  # The next check reports it.
+        open_stored(view.repository, node) as saved,
+        closing(sqlite.connect(path, immutable=True)) as restored,
+    ):
+        for index in node.rebuild:
+            if sqlite.columns(saved, table := f"{index}_docsize"):
+                query = f"SELECT id, sz FROM {quoted(table)} ORDER BY id"
+                pairs = zip_longest(saved.execute(query), restored.execute(query))
+                if any(before != after for before, after in pairs):
+                    yield (
+                        f"The search index {index} of {show(place)} did not match its rows when it"
+                        " was saved, as after an erase. It comes back matching them, so a search"
+                        " may find other rows than before."
+                    )
 
 
 def _database_fault(path: Path, node: Node, done: Drilled) -> str | None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 
 import msgspec
@@ -63,6 +65,7 @@ class Inspection(msgspec.Struct):
     read_bytes: int = 0
     faults: dict[str, str] = {}  # for each object that was read: what is wrong, if any
     _bad: set[tuple[str, bytes]] = set()  # pack and chunk id
+    _on_tiny_chunks: threading.Lock = msgspec.field(default_factory=threading.Lock)
 
     def look(self) -> Damage:
         repository = self.repository
@@ -179,13 +182,16 @@ class Inspection(msgspec.Struct):
             except (Damaged, Unsupported) as error:
                 fault = str(error)
         bad = set()
-        for chunk_id, offset, length in table.rows():
-            try:
-                pack.expand(key, chunk_id, seal.decrypt(offset, read(offset, length)))
-            except (Damaged, StoreError) as error:
-                if isinstance(error, StoreError) and not self._is_bad_sector(error):
-                    raise
-                bad.add((name, chunk_id))
+        # Two threads that both work on tiny chunks take longer than one.
+        are_tiny = pack.is_tiny(sum(table.lengths) / max(1, len(table.lengths)))
+        with self._on_tiny_chunks if are_tiny else nullcontext():
+            for chunk_id, offset, length in table.rows():
+                try:
+                    pack.expand(key, chunk_id, seal.decrypt(offset, read(offset, length)))
+                except (Damaged, StoreError) as error:
+                    if isinstance(error, StoreError) and not self._is_bad_sector(error):
+                        raise
+                    bad.add((name, chunk_id))
         self._bad.update(bad)
         return f"{name} is damaged in {count(len(bad), 'chunk')}." if bad else fault
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from ark import disk
-from ark.content.leftovers import search_indexes
+from ark.content.search_index import search_indexes
 from ark.content.sqlite import columns, quoted
 from ark.content.stored_database import open_stored
 from ark.errors import Busy, Unsupported

@@ -13,7 +13,6 @@ from ark.progress import SILENT
 from ark.verify import drill
 from ark.verify.run import inspect
 from tests.copies.world import flip, objects
-from tests.engine.helpers import has_inline_indexes
 
 
 def missing(cli, *options, env=None):
@@ -141,7 +140,7 @@ def test_the_drill_reads_the_remote_alone(world, ark, cli):
 def test_the_drill_searches_the_rebuilt_index_of_a_real_home(real_home, ark):
     ark("backup", env={"ARK_SEARCH_INDEX": "rebuild"})
     passed = ark("verify", "--drill", "--json").json
-    assert bool(passed["searches"]) == has_inline_indexes(real_home / "state.db")
+    assert passed["searches"]
     assert passed["merges"] >= 1 and not passed["notes"]
 
 

@@ -27,7 +27,7 @@ def query(path, statement, *values):
 
 
 def has_inline_indexes(path):
-    """A Hermes after 0.19 makes indexes with external content, which a backup stores."""
+    """A Hermes after 0.19 makes indexes with external content."""
     return bool(query(path, "SELECT 1 FROM sqlite_master WHERE name = 'messages_fts_content'"))
 
 

@@ -6,7 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from ark.content import leftovers, search_index
+from ark.content import reindex
+from ark.content.search_index import Policy
+from ark.content.survey import Survey
 
 
 @pytest.mark.parametrize("page_bytes", [512, 4096, 65536])
@@ -31,7 +33,8 @@ def test_zeroing_keeps_the_rows_and_drops_the_rest(tmp_path, page_bytes, index):
         rows = [live.execute(f"SELECT * FROM {table}").fetchall() for table in tables]
         pages = live.execute("PRAGMA page_count").fetchone()[0]
         with path.open("rb") as file:
-            indexes, omitted, zeroed = leftovers.hide([live], file, page_bytes, pages)
+            survey = Survey(live, file, Policy(), scrub=True)
+            (indexes, _), omitted, zeroed, *_ = survey.find_pages(None, None, lambda: None)
             zeroed.seek(0)
             content = [zeroed.read(page_bytes) for _ in range(pages)]
     left_out = [number for number, is_omitted in enumerate(omitted, 1) if is_omitted]
@@ -41,8 +44,8 @@ def test_zeroing_keeps_the_rows_and_drops_the_rest(tmp_path, page_bytes, index):
     assert b"doomed" in path.read_bytes() and b"doom" not in copy.read_bytes()
 
     if indexes:
-        search_index.make_sound(str(copy), indexes, left_out, page_bytes)
-        search_index.rebuild(str(copy), indexes)
+        reindex.make_sound(str(copy), indexes, left_out, page_bytes)
+        reindex.rebuild(str(copy), indexes)
     with closing(sqlite3.connect(copy)) as restored:
         assert restored.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         assert [restored.execute(f"SELECT * FROM {table}").fetchall() for table in tables] == rows

@@ -41,7 +41,7 @@ class Versions:
     def save(self):
         """Returns the bytes of map that are new."""
         before, pages = self.ids, pagemap.PageMap(self.chunks, self.read(), self.hashes)
-        list(pages.sync(io.BytesIO(b"".join(self.pages)), PAGE, len(self.pages), b""))
+        list(pages.sync(io.BytesIO(b"".join(self.pages)), PAGE, bytes(len(self.pages))))
         self.ids = maps.write(pages.map, self.chunks)
         return sum(len(self.chunks[block]) for block in set(self.ids) - set(before))
 

@@ -19,14 +19,17 @@ def names_saved(scratch, snapshot="latest"):
 
 
 def refuse(monkeypatch, path):
-    real_open = files.open_shared
+    module, opener = (
+        (files.windows_reads, "read_small") if os.name == "nt" else (files, "open_shared")
+    )
+    real_open = getattr(module, opener)
 
     def refusing(name, *args, **options):
         if os.fspath(name) == str(path):
             raise PermissionError(13, "Permission denied", name)
         return real_open(name, *args, **options)
 
-    monkeypatch.setattr(files, "open_shared", refusing)
+    monkeypatch.setattr(module, opener, refusing)
 
 
 @pytest.mark.parametrize("saved_before", [False, True])

@@ -184,6 +184,15 @@ def test_it_says_what_the_home_still_holds_and_erases_it_again_once_it_is_back(h
     assert not holds()
 
 
+def test_the_erased_database_can_replace_the_live_one_that_still_has_the_text(home):
+    homes.add_chat(home, "leak", messages=[f"Use {KEY} please"])
+    call("backup")
+    erase_text()
+    call("restore", "file:state.db", "latest", "--yes")
+    assert KEY.encode() not in (home / "state.db").read_bytes()
+    assert "Nothing to restore" in call("restore", "file:state.db", "latest", "--yes").output
+
+
 def test_a_key_that_only_pruned_snapshots_held_goes_too(home):
     homes.write(home / "workspace/run.sh", KEY)
     homes.write(home / "workspace/stays", "It keeps the pack alive.")

@@ -322,3 +322,12 @@ def test_a_named_snapshot_lists_what_was_rewritten_with_the_command_for_its_old_
     for entry in plan["entries"]:
         run(entry["command"])
     assert call("diff", "good", "--json").json["changes"] == [] and backup() == []
+
+
+def test_a_label_cannot_turn_a_changes_id_into_another_snapshot(home):
+    set_memory(home, [*MEMORY, PLANTED])
+    (change,) = saved()
+    edit(home / "SOUL.md", "b is", "b is never")
+    backup("--label", change["id"])
+    revert(change["id"])
+    assert get_memory(home) == MEMORY and "b is never" in (home / "SOUL.md").read_text()

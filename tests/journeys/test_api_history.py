@@ -34,7 +34,8 @@ def test_a_planted_entry_is_seen_found_reverted_and_brought_back(home, opened):
         True,
         True,
     )
-    (hit,) = opened.find("--always MAIL", area="brain").matches
+    (hit,) = opened.find("--always MAIL", area="brain", trace=True).matches
+    assert (hit.trace.added.change, hit.trace.removed) == (change.id, None)
     assert hit.revert == f"ark revert {change.id}"
 
     plan = opened.plan_revert(change.id)
@@ -57,11 +58,13 @@ def test_a_conflict_is_in_the_plan_and_stops_the_revert_until_a_side_is_chosen(h
     with pytest.raises(api.Failed) as held:
         opened.revert(change.id)
     assert held.value.code == "conflict"
-    assert opened.revert(change.id, prefer="earlier").applied
+    with pytest.raises(TypeError, match="perfer"):
+        opened.revert(change.id, perfer="earlier")
+    assert opened.revert(change.id, prefer="earlier", update=False, timeout=300).applied
     assert (home / "SOUL.md").read_text() == SOUL
 
 
-def test_damage_and_a_failed_push_are_in_the_results(opened, tmp_path):
+def test_damage_and_a_failed_push_are_in_the_results(opened, scratch, tmp_path):
     call("remote", "add", "drive", drive := tmp_path / "drive")
     assert [(each.remote, each.snapshots, each.error) for each in opened.push()] == [
         ("drive", 1, None)
@@ -73,6 +76,11 @@ def test_damage_and_a_failed_push_are_in_the_results(opened, tmp_path):
 
     shutil.rmtree(drive)
     assert opened.push("drive")[0].error
+
+    for pack in scratch.ark_dir.glob("repository/packs/*"):
+        pack.write_bytes(bytes(pack.stat().st_size))
+    searched = opened.find("garden")
+    assert not searched.complete and "could not be searched" in searched.problems[0].message
 
 
 def test_progress_is_reported_and_a_timeout_leaves_no_child(opened, bucket, proxy):

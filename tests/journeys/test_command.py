@@ -1,5 +1,6 @@
 """First use, bad input, exit codes and output, through the real command."""
 
+import io
 import re
 import shutil
 import stat
@@ -8,6 +9,7 @@ import sys
 import pytest
 
 from ark.cli import MODULES
+from ark.cli.render.output import Output
 from tests.support.command import on_terminal
 from tests.support.homes import USER, contents, get_memory, set_memory, write
 from tests.support.inprocess import call
@@ -159,6 +161,18 @@ def test_every_command_has_help_and_answers_wrong_usage_in_json(name):
     assert call(name, "--json", "--no-such-option", code=2).json["error"]["code"] == "usage"
 
 
+def test_a_question_shows_no_empty_default(monkeypatch, capsys):
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n\n"))
+    out = Output(as_json=False)
+    assert (out.ask("User", ""), out.ask("Side", "s")) == ("", "s")
+    shown = capsys.readouterr().err
+    assert "User:" in shown and "Side [s]:" in shown
+
+
+def test_a_machine_with_no_home_is_told_how_to_recover():
+    assert "ark recover URL" in call("backup", code=1).stderr
+
+
 def test_the_shell_completes_commands_and_pieces(ark):
     def complete(*words):
         asked = {"COMP_WORDS": " ".join(["ark", *words]), "COMP_CWORD": len(words)}
@@ -174,6 +188,9 @@ def test_the_demo_touches_nothing_of_the_users(home, scratch, monkeypatch, tmp_p
     monkeypatch.setenv("ARK_REPOSITORY", str(tmp_path / "real"))
     before = contents(home)
     assert len(call("demo", "--json").json["memory"]) == 4
+    shown = call("demo").stdout
+    (change,) = re.findall(r"\$ ark revert (\S+)", shown)
+    assert f"{change}  ~ memory" in shown and "Alert: 1 skill is gone" in shown
     assert contents(home) == before
     assert not scratch.ark_dir.exists()
     assert not (tmp_path / "real").exists()

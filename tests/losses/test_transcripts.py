@@ -13,6 +13,7 @@ from tests.support.inprocess import call
 PICTURE = "QUJD" * 1000
 HIDDEN = [
     "It is dummy-env-secret, from my .env.",
+    "And dummy-of-the-config is from my config.",
     "export SERVICE_TOKEN=dummy-value",
     "Use sk-dummy-0123456789abcdef now.",
     json.dumps({"output": "first\nsk-dummy-0123456789abcdef"}),
@@ -63,6 +64,7 @@ def test_a_transcript_has_times_brief_calls_and_the_names_of_images(home):
 
 
 def test_credentials_in_a_chat_are_shown_only_with_reveal(home):
+    (home / "config.yaml").write_text("model:\n  api_key: dummy-of-the-config\n")
     add_chat(home, "keys", "About dummy-env-secret", [*HIDDEN, *SHOWN])
     backup()
     hidden = call("cat", "session:keys")

@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+from ark import disk
 from ark.content import sidecars, sqlite
 from ark.content.scan import Scanner
 from ark.restore.apply import run
@@ -77,7 +78,7 @@ def test_a_named_repository_is_replaced_whole_and_undone_whole(home, command):
 def test_undo_leaves_a_repository_whole_that_was_committed_to_since(home, lost):
     commit(project := home / "workspace", "one")
     backup()
-    shutil.rmtree(home / lost)
+    disk.remove_tree(home / lost)  # Git marks its objects read-only.
     restore_twice(home, "all")
     commit(project, "two")
     assert actions(undo())["workspace/.git"] == "keep"

@@ -4,10 +4,12 @@ import json
 import os
 import signal
 import sys
+import tempfile
 import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -125,6 +127,15 @@ def configure(scratch):
         os.replace(scratch.ark_dir / "next.toml", scratch.ark_dir / "config.toml")
 
     return write
+
+
+@pytest.fixture
+def drive(scratch):
+    """A folder on another file system than the home's."""
+    if not os.path.isdir("/dev/shm") or os.stat("/dev/shm").st_dev == scratch.user.stat().st_dev:
+        pytest.skip("there is no second file system")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield Path(folder)
 
 
 class Listener(ThreadingHTTPServer):

@@ -2,12 +2,15 @@
 
 import json
 import shutil
+import threading
 import time
 import tomllib
 
 import psutil
 import pytest
 
+from ark.backup import run
+from ark.machine.machine import Machine
 from tests.erase.helpers import erase_text, holds
 from tests.support import homes
 from tests.support.command import on_terminal
@@ -35,6 +38,29 @@ def test_each_full_backup_holds_what_the_command_has_just_written(home, configur
     configure(before_backup=DUMP)
     call("backup"), call("backup", "--checkpoint"), call("backup", "--dry-run"), call("backup")
     assert call("cat", "file:dump.sql").stdout == f"rows of {home}\n" * 2
+
+
+def test_no_other_backup_comes_between_the_command_and_the_read(home, configure, monkeypatch):
+    def back_up(options):
+        with Machine() as machine:
+            saved.append(run.backup(machine, options).snapshot.id)
+
+    def let_another_in(*arguments):
+        problems = run_command(*arguments)
+        if threading.current_thread() is not other:
+            other.start()
+            other.join(1.5)
+        return problems
+
+    configure(before_backup=DUMP)
+    call("backup", "--skip-before-backup")
+    saved, run_command = [], run._run_command
+    other = threading.Thread(target=back_up, args=[run.FULL])
+    monkeypatch.setattr(run, "_run_command", let_another_in)
+    back_up(run.FULL)
+    other.join()
+    rows = [call("cat", "file:dump.sql", snapshot).stdout.count("rows") for snapshot in saved]
+    assert rows == [1, 2]
 
 
 def test_a_failure_is_a_problem_of_a_backup_that_goes_on(home, configure, monkeypatch):
@@ -83,6 +109,13 @@ def test_recover_does_not_take_the_command_unasked(drive, home):
     assert call("recover", drive, "--yes", "--json").json["before_backup"] == DUMP
     call("backup")
     assert (home / "dump.sql").read_text().count("rows") == 1
+
+
+def test_recover_does_not_run_this_machines_own_command(drive, home, configure):
+    configure(before_backup="echo empty > dump.sql")
+    assert "before_backup command was not run" in call("recover", drive, "--yes").stderr
+    assert "rows" in (home / "dump.sql").read_text()
+    assert "rows" in call("cat", "file:dump.sql").stdout
 
 
 def test_joining_the_repository_does_not_take_the_command_either(drive, home, monkeypatch):

@@ -37,7 +37,7 @@ def load(tmp_path, raw):
         f"```toml\n{TEXT}```\n",
         TEXT.replace(" = ", "\u00a0=\u00a0"),
         TEXT.replace("14", '"14"'),
-        'search_index = " Store"\n' + TEXT,
+        'search_index = " Auto"\n' + TEXT,
         TEXT.replace('["a\u00a0b"]', '"a\u00a0b"'),
     ],
 )
@@ -56,7 +56,7 @@ def test_config_reads_the_same_however_it_was_saved(tmp_path, raw):
         ('cron = "61 * * * *"', "bad minute"),
         ('cron = "0 0 0 * * *"', "five fields"),
         ('every = "soon"', "not a time"),
-        ('search_index = "never"', 'must be "store" or "rebuild"'),
+        ('search_index = "never"', '"store" or "rebuild"'),
         ('bandwidth_limit = "2Mb"', '"2MB" or "2Mbit"'),
         ('bandwidth_limit = "1,500kB"', "not a rate"),
         ("[retention]\nwithin = 30", "not a time"),

@@ -127,7 +127,6 @@ def test_joining_sets_an_unrelated_repository_aside(ark, home, tmp_path):
 
 def test_on_a_terminal_it_asks_and_shows_the_kit(scratch, home, locked_bucket):
     bucket = locked_bucket
-    homes.add_chat(home, "long", messages=[" " * 11_000_000])
     answers = [
         *[("Choose", "s3"), ("Backblaze B2\r", None), ("Choose", "minio")],
         ("Its address", bucket.endpoint),
@@ -135,7 +134,6 @@ def test_on_a_terminal_it_asks_and_shows_the_kit(scratch, home, locked_bucket):
         ("Access key id", bucket.key),
         ("Secret access key", bucket.secret),
         ("Days to lock", "2"),
-        ("15 s for a 400 MB", "y"),
         NO_MESSAGES,
         ("Go ahead", "y"),
     ]
@@ -144,7 +142,7 @@ def test_on_a_terminal_it_asks_and_shows_the_kit(scratch, home, locked_bucket):
     assert "No copy is locked" not in screen
     assert not list((scratch.ark_dir / "keys").glob("*recovery*"))
     config = tomllib.loads((scratch.ark_dir / "config.toml").read_text())
-    assert (config["search_index"], config["remotes"]["offsite"]["lock_days"]) == ("rebuild", 2)
+    assert config["remotes"]["offsite"]["lock_days"] == 2 and "search_index" not in config
 
 
 def test_after_a_bad_answer_setup_asks_again(scratch, home, bucket):

@@ -3,7 +3,6 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -174,15 +173,6 @@ def test_a_snapshot_whose_data_is_gone_protects_no_home(
     status = call("status", "--json", code=3).json
     assert status["data_missing"] and not status["other_homes"][0]["healthy"]
     assert "rotected" not in call("status", code=3).stdout
-
-
-@pytest.fixture
-def drive(scratch):
-    """A folder on another file system than the home's."""
-    if not os.path.isdir("/dev/shm") or os.stat("/dev/shm").st_dev == scratch.user.stat().st_dev:
-        pytest.skip("there is no second file system")
-    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        yield Path(folder)
 
 
 def standing(code=0):

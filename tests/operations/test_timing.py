@@ -9,13 +9,15 @@ from itertools import pairwise
 import pytest
 
 from ark.backup.run import BackupOptions, backup
+from ark.hermes.chat_digest import ChatDigest
 from ark.machine.homes import Runs
 from ark.machine.machine import Machine
 from ark.machine.settings import Remote, Settings
 from ark.repository.records import Keep, Label
 from ark.schedule import jobs
-from ark.schedule.agenda import Agenda, WatchedHome
-from ark.schedule.state import TaskRecord
+from ark.schedule.agenda import Agenda, SeenChats, WatchedHome
+from ark.schedule.pace import pace_of
+from ark.schedule.state import Cost, TaskRecord
 from ark.schedule.timing import Schedule
 from ark.text import DAY, HOUR
 from tests.support.homes import make_home
@@ -96,11 +98,13 @@ class World:
         self.settings = Settings(remotes={"far": Remote("/far")})
         self.now, self.records, self.runs = 1_800_000_000.0, {}, Runs()
         self.brain, self.changed_at, self.failing = "first", self.now, set()
+        self.chats, self.cpu_seconds = "none", 1.0
 
     def live(self, seconds):
         end, ran = self.now + seconds, []
         while True:
-            seen = [WatchedHome("/home", self.runs, self.brain, self.changed_at)]
+            chats = SeenChats(self.now, {"state.db": ChatDigest(self.chats, ())})
+            seen = [WatchedHome("/home", self.runs, self.brain, self.changed_at, chats=chats)]
             tasks = list(Agenda(self.now, self.schedule, self.settings, self.records, seen).tasks())
             for task in tasks:
                 self.records.setdefault(task.key, TaskRecord(task.kind, known_at=self.now))
@@ -114,8 +118,26 @@ class World:
                 record.failures, record.failed_at = record.failures + 1, self.now
                 continue
             record.failures, record.started_at, record.mark = 0, self.now, task.mark
-            if task.kind in ("backup", "checkpoint"):
-                self.runs.head = self.brain
+            if task.kind in ("backup", "extra"):
+                self.runs.read_at, self.runs.chats = self.now, chats.digests
+            if task.kind in ("backup", "extra", "checkpoint"):
+                self.runs.head = f"{self.brain} {self.runs.chats}"
+            if task.kind == "backup":
+                self.runs.regular_at = self.now
+            if task.kind == "extra":
+                record.costs = [*record.costs, Cost(self.now, self.cpu_seconds, 0.0)][-3:]
+
+    def chat(self, minutes):
+        """Say something every minute. Return what ran, and when."""
+        ran = []
+        for minute in range(minutes):
+            self.chats = str(self.now)
+            ran += [(kind, 60 * minute + at) for kind, at in self.live(60)]
+        return ran
+
+    @property
+    def pace(self):
+        return pace_of(self.records.values(), self.now)
 
     def times(self, kind, seconds):
         return [at for ran, at in self.live(seconds) if ran == kind]
@@ -125,6 +147,55 @@ def test_a_fortnight_holds_all_the_upkeep():
     ran = Counter(kind for kind, _ in World().live(14 * DAY))
     del ran["check"]
     assert ran == {"backup": 336, "push": 336, "prune": 28, "verify": 28, "drill": 2}
+
+
+def gaps(ran, *kinds):
+    return [b - a for a, b in pairwise(at for kind, at in ran if kind in kinds)]
+
+
+def test_a_busy_day_is_pushed_every_five_minutes_and_dumped_and_checked_as_an_idle_one():
+    world = World()
+    world.settings = Settings(remotes=world.settings.remotes, heartbeat_url="https://h.test")
+    ran = world.chat(24 * 60)
+    assert min(gaps(ran, "push")) > 270 and max(gaps(ran, "push")) <= 300
+    for hourly in ("backup", "heartbeat"):
+        assert min(gaps(ran, hourly)) > HOUR - 300 and max(gaps(ran, hourly)) <= HOUR
+    assert len(gaps(ran, "check")) < 105 and not world.pace.excuse
+
+
+@pytest.mark.parametrize("schedule", [Schedule(every="1h"), Schedule(cron="0 * * * *")])
+def test_a_schedule_that_the_user_set_stands(zone, schedule):
+    zone("UTC0")
+    assert set(gaps(World(schedule).chat(300), "backup", "extra")) == {HOUR}
+
+
+def test_costly_backups_are_spaced_to_two_percent_of_a_core_but_one_alone_is_not():
+    world = World()
+    world.cpu_seconds = 12.0
+    assert max(gaps(world.chat(11), "backup", "extra")) <= 300
+    assert set(gaps(world.chat(180), "backup", "extra")) == {600}
+    assert "within 11 minutes" in world.pace.excuse and "2% of a core" in world.pace.excuse
+    world.cpu_seconds = 1.0
+    assert gaps(world.chat(60), "backup", "extra")[-1] <= 300 and not world.pace.excuse
+
+
+def test_a_slow_link_starts_the_rounds_earlier_and_then_says_that_they_are_late():
+    def pace(push_seconds):
+        costs = {"extra": Cost(1, 1, 2), "push": Cost(1, 1, push_seconds)}
+        return pace_of([TaskRecord(kind, costs=[cost] * 3) for kind, cost in costs.items()], 2)
+
+    assert pace(60).gap_seconds + 62 < 300 and not pace(60).excuse
+    assert "takes 202 s" in pace(200).excuse
+
+
+@pytest.mark.parametrize("kinds", [{"push"}, {"backup", "extra"}])
+def test_chats_leave_within_five_minutes_of_the_end_of_a_long_outage(kinds):
+    world = World()
+    world.chat(10)
+    world.failing |= kinds
+    world.chat(200)
+    world.failing.clear()
+    assert "push" in dict(world.chat(5))
 
 
 @pytest.mark.parametrize("schedule", [Schedule(), Schedule(cron="0 * * * *")])

@@ -24,9 +24,6 @@ SKIPS = {
     "Windows cannot send a signal to another process": "test_interrupts.py",
     "Windows has no SEEK_HOLE, and no st_blocks": "test_sparse_files.py",
     "Windows has no FUSE; test_windows.py renames by case": "test_folding.py",
-    "Windows has no `mkdir -p`, which makes the folders": """
-        test_folders_too_deep_for_a_snapshot test_folders_nested_past_any_limit
-    """,
     "Windows keeps no environment from a process's start; see docs/api.md": """
         test_what_came_from_env_does_not_reach_ark
         test_a_passphrase_command_counts_if_the_program_was_started_with_it
@@ -35,9 +32,11 @@ SKIPS = {
     "Windows has another layout for a virtual environment": """
         test_a_virtual_environment_is_skipped_but_not
     """,
+    "of the S3 servers, which are programs for Linux, only MinIO is started beside Wine": """
+        test_a_whole_journey_on_each_kind_of_server[garage]
+        test_a_whole_journey_on_each_kind_of_server[seaweedfs]
+    """,
 }
-# Fixtures that start a program of Linux's.
-SERVERS = {"minio", "garage", "seaweedfs"}
 
 
 def pytest_collection_modifyitems(items):
@@ -45,8 +44,6 @@ def pytest_collection_modifyitems(items):
         for reason, names in SKIPS.items():
             if any(n == item.path.name or item.name.startswith(n) for n in names.split()):
                 item.add_marker(pytest.mark.skip(reason=reason))
-        if SERVERS & set(item.fixturenames):
-            item.add_marker(pytest.mark.skip(reason="the S3 server is a program for Linux"))
 
 
 def _makes_links():

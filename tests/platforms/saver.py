@@ -1,11 +1,13 @@
 """Saves a file over and over as Hermes 0.19 does on Windows, until the file `stop` appears.
 
-Arguments: the file, its lock file or "-", and `stop`. It prints the saves made and those refused.
+Arguments: the file, its lock file or "-", `stop`, and the seconds between two saves. It prints the
+saves made and those refused.
 """
 
 import msvcrt
 import os
 import sys
+import tempfile
 import time
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -26,20 +28,31 @@ def locked(path):
             msvcrt.locking(lock.fileno(), msvcrt.LK_UNLCK, 1)
 
 
-def main(path, lock_file, stop):
-    content, draft = Path(path).read_bytes(), Path(stop).with_name("draft")
+def save(path, content):
+    """Return whether Windows allowed it."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.stem}_", suffix=".tmp")
+    with open(descriptor, "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(descriptor)
+    try:
+        os.replace(draft, path)
+    except PermissionError:
+        os.unlink(draft)
+        return False
+    return True
+
+
+def main(path, lock_file, stop, pause_seconds):
+    content = Path(path).read_bytes()
     saves = refused = 0
     while not os.path.exists(stop):
         with nullcontext() if lock_file == "-" else locked(lock_file):
-            draft.write_bytes(content)
-            try:
-                os.replace(draft, path)
-            except PermissionError:
-                refused += 1
+            refused += not save(Path(path), content)
         if not saves:
             print("started", flush=True)
         saves += 1
-        time.sleep(0.001)
+        time.sleep(float(pause_seconds))
     print(saves, refused)
 
 

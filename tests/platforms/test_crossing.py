@@ -1,13 +1,19 @@
 """Snapshots cross between Linux, where these tests run, and a Windows Python under Wine."""
 
+import ctypes
 import os
 import shutil
 import stat
+import struct
 import subprocess
+import zipfile
+from collections import Counter
+from contextlib import contextmanager
 
 import pytest
 
-from tests.losses.helpers import backup
+from tests.engine.helpers import let_stamps_settle
+from tests.losses.helpers import backup, restore, restore_twice
 from tests.support import homes
 from tests.support.command import Result
 from tests.support.homes import contents, write
@@ -17,6 +23,24 @@ from tests.support.programs import ROOT
 PYTHON = os.environ.get("ARK_TEST_WINDOWS_PYTHON")
 pytestmark = pytest.mark.skipif(not PYTHON, reason="run scripts/test --windows")
 UNNAMEABLE = ["nul", "aux.py", "what?", "a:b", "back\\slash", "ends.", "COM1/inner.txt"]
+# The first release saved the modes that Python makes up on Windows.
+WITH_MADE_UP_MODES = """
+from ark import cli, disk
+disk.mode_of = lambda stat, saved: stat.st_mode & 0o777
+cli.main()
+"""
+# The daemon's watcher and the plugin, each of which looks at the home again and again.
+POLLING = """
+import os
+from ark.hermes import fingerprint, home, rules
+from ark.plugin import fingerprint as plugin, profile
+found = home.Home.at(os.environ["HERMES_HOME"])
+watcher = fingerprint.Fingerprints()
+digest = plugin.BrainDigest(profile.Profile(found.root, "default"))
+for _ in range(10):
+    watcher.take(rules.HomeRules(found))
+    digest.take((), ())
+"""
 
 
 def on_drive(path):
@@ -28,10 +52,10 @@ def windows(tmp_path, monkeypatch):
     """Runs Ark on another machine, whose home is `windows.home`."""
     monkeypatch.setenv("ARK_PASSPHRASE", "dummy")
 
-    def run(*args, code=0):
+    def run(*args, code=0, program=("-m", "ark")):
         folders = {"HERMES_HOME": run.home, "ARK_DIR": tmp_path / "ark", "PYTHONPATH": ROOT}
         env = os.environ | {name: on_drive(path) for name, path in folders.items()}
-        command = ["wine", PYTHON, "-X", "utf8", "-m", "ark", *args]
+        command = ["wine", PYTHON, "-X", "utf8", *program, *args]
         done = subprocess.run(
             command, env=env, cwd=tmp_path, input="", capture_output=True, text=True
         )
@@ -64,6 +88,41 @@ def test_a_windows_home_comes_back_on_linux_and_is_private(windows, scratch, tmp
     call("verify")
 
 
+def open_to_others(folder):
+    return [path for path in folder.rglob("*") if path.stat().st_mode & 0o077]
+
+
+def test_the_modes_that_the_first_release_saved_come_back_private(windows, scratch, tmp_path):
+    home, drive = scratch.home, tmp_path / "drive"
+    homes.make_home(windows.home)
+    write(windows.home / "workspace/.git/objects/aa/first", "First.", 0o444)
+    windows("init", "--repository", on_drive(drive))
+    arguments = "backup", "--repository", on_drive(drive), "--json"
+    first = windows(*arguments, program=("-c", WITH_MADE_UP_MODES)).json["snapshot"]
+    call("recover", drive, "--yes")
+    assert data_of(home) == data_of(windows.home) and not open_to_others(home)
+    assert restore("all", first, "--exact")["empty"]
+    call("restore", "all", first, "--target", tmp_path / "copy")
+    assert not open_to_others(tmp_path / "copy")
+    call("export", tmp_path / "home.zip", first)
+    with zipfile.ZipFile(tmp_path / "home.zip") as archive:
+        assert archive.getinfo(".env").external_attr >> 16 & 0o777 == 0o600
+
+    shutil.rmtree(home / "skills/general/weather")
+    (home / "SOUL.md").unlink()
+    (home / ".env").unlink()
+    backup()
+    for piece in "skills", "soul", "secrets":
+        restore_twice(home, piece)
+    assert data_of(home) == data_of(windows.home) and not open_to_others(home)
+
+    shared = write(home / "workspace/shared.txt", "Opened to all, on Linux.", 0o666)
+    backup("--label", "linux")
+    shared.unlink()
+    restore("file:workspace/shared.txt", "linux")
+    assert open_to_others(home) == [shared]
+
+
 def test_a_linux_home_goes_to_windows_and_back_with_its_modes(windows, scratch, tmp_path):
     home, drive = homes.make_home(scratch.home), tmp_path / "drive"
     write(home / "workspace/large.bin", os.urandom(3 * 2**20))
@@ -81,6 +140,39 @@ def test_a_linux_home_goes_to_windows_and_back_with_its_modes(windows, scratch, 
     call("restore", "all", saved["snapshot"], "--repository", drive, "--target", tmp_path / "back")
     assert data_of(tmp_path / "back") == data_of(windows.home)
     assert (tmp_path / "back/skills/general/weather/scripts/fetch.sh").stat().st_mode & 0o100
+
+
+@contextmanager
+def counting_opens(*folders):
+    """Yield a counter that afterwards says how often each name in these folders was opened."""
+    libc, opened, closed, counts = ctypes.CDLL(None), 0x20, 0x18, Counter()
+    with open(libc.inotify_init1(os.O_NONBLOCK), "rb") as events:
+        for folder in folders:  # Without the closes between them, like events would be merged.
+            assert libc.inotify_add_watch(events.fileno(), bytes(folder), opened | closed) > 0
+        yield counts
+        while head := events.read(16):
+            _, kind, _, length = struct.unpack("iIII", head)
+            counts[events.read(length).rstrip(b"\0").decode()] += bool(kind & opened)
+
+
+def test_a_file_without_a_lock_is_opened_as_seldom_as_can_be(windows):
+    home = homes.make_home(windows.home, profile=False)
+
+    def opens(*args, **options):
+        let_stamps_settle()
+        with counting_opens(home, home / "skills/general/weather") as counts:
+            windows(*args, **options)
+        return [counts[name] for name in ("config.yaml", ".env", "SKILL.md")]
+
+    opens("backup")
+    assert opens("backup") == [2, 2, 1]  # The brain's single files are checked again at the end.
+    assert opens("backup", "--checkpoint") == [1, 1, 1]
+    assert opens(program=("-c", POLLING)) == [1, 0, 0]
+    write(home / "config.yaml", f"{homes.CONFIG}more: 1\n")
+    assert opens("status") == [0, 0, 0]
+    assert opens("backup") == [4, 2, 1]
+    write(home / "config.yaml", f"{homes.CONFIG}more: 2\n")
+    assert opens("backup", "--checkpoint") == [3, 1, 1]
 
 
 def test_each_name_that_windows_cannot_have_costs_one_file_and_is_named(windows, scratch, tmp_path):

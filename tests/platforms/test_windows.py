@@ -1,11 +1,13 @@
 """What Ark must do otherwise on Windows. `scripts/test --windows` runs these under Wine."""
 
 import os
+import sqlite3
 import stat
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+import time
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,8 @@ from ark.content import files
 from ark.hermes.fingerprint import Fingerprints
 from ark.hermes.home import Home
 from ark.hermes.rules import HomeRules
+from ark.plugin.fingerprint import BrainDigest
+from ark.plugin.profile import Profile
 from ark.repository.writer import ChunkWriter
 from tests.engine.helpers import let_stamps_settle
 from tests.losses.helpers import backup, restore, undo
@@ -44,11 +48,12 @@ def test_an_exact_restore_keeps_what_was_renamed_only_by_case(home, old, new):
 
 
 @contextmanager
-def saving(path, lock_file, folder):
+def saving(path, lock_file, folder, pause_seconds=0.001):
     """Yields a list that afterwards holds the saves made meanwhile, and those refused."""
     command = [sys.executable, Path(__file__).with_name("saver.py"), path, lock_file]
+    command += [folder / "stop", str(pause_seconds)]
     counts = []
-    with subprocess.Popen([*command, folder / "stop"], stdout=subprocess.PIPE, text=True) as saver:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as saver:
         try:
             assert saver.stdout.readline() == "started\n"
             yield counts
@@ -73,8 +78,65 @@ def test_no_save_under_hermess_lock_fails_beside_backups(
         for _ in range(60 if SOAK else 4):
             backup()
             Fingerprints().take(HomeRules(Home.at(home)))
+            BrainDigest(Profile(home, "default")).take((), ())
     record_property("saves, refused", counts)
     assert counts[0] and not counts[1]
+
+
+@pytest.mark.skipif(not SOAK, reason="this measurement runs under ARK_SOAK=1")
+@pytest.mark.parametrize("pause_seconds, backups", [(0.001, 30), (0.1, 300)])
+def test_few_saves_without_a_lock_fail_beside_backups(home, tmp_path, pause_seconds, backups):
+    """Wine grants no oplock, so a save that starts and ends while Ark has the file open fails."""
+    backup()
+    with saving(home / "config.yaml", "-", tmp_path, pause_seconds) as counts:
+        for _ in range(backups):
+            backup()
+    print("{} saves, {} refused".format(*counts))
+    assert counts[1] < 0.03 * counts[0]
+
+
+@pytest.mark.parametrize("name", [".config_k2j4.tmp", ".config.yaml.tmp.k2j4", ".hermes-tmp.k2j4"])
+@pytest.mark.parametrize("look", [disk.lstat, disk.read_shared])
+def test_a_file_is_not_opened_while_a_save_of_it_is_under_way(home, monkeypatch, name, look):
+    path, draft = home / "config.yaml", write(home / name, "saved: later")
+    monkeypatch.setattr("ark.windows_reads.SAVE_SECONDS", 60)
+    with monkeypatch.context() as waiting:
+        waiting.setattr(time, "sleep", lambda seconds: draft.replace(path))
+        found = look(path)
+    assert not draft.exists() and found == look(path)
+
+
+def test_a_temporary_file_that_was_left_behind_holds_nothing_up(home, monkeypatch):
+    os.utime(write(home / ".config_k2j4.tmp", "Of a crash."), (1.7e9, 1.7e9))
+    monkeypatch.setattr(time, "sleep", pytest.fail)
+    assert disk.read_shared(home / "config.yaml") == homes.CONFIG.encode()
+
+
+def test_a_poll_sees_each_change_to_the_brain(home):
+    watcher, plugin = Fingerprints(), BrainDigest(Profile(home, "default"))
+    seen = []
+    for place in (None, None, "config.yaml", ".env", "skills/general/weather/SKILL.md"):
+        if place:  # The size stays, so the time has to show it.
+            let_stamps_settle()
+            write(home / place, (home / place).read_bytes())
+        seen.append((watcher.take(HomeRules(Home.at(home))), plugin.take((), ())))
+    assert seen[0] == seen[1] and [len(set(each)) for each in zip(*seen, strict=True)] == [4, 4]
+
+
+def test_a_database_that_a_program_has_open_is_not_replaced(home):
+    backup("--label", "first")
+    homes.add_chat(home, "chat-9")
+    with closing(sqlite3.connect(home / "state.db")) as held:
+        held.execute("SELECT count(*) FROM sessions").fetchall()
+        said = call("restore", "sessions", "first", "--exact", "--yes", code=None).output
+        assert "state.db is open in process" in said and "chat-9" in homes.get_chats(home)
+    restore("sessions", "first", "--exact")
+    assert "chat-9" not in homes.get_chats(home)
+
+
+def test_a_virtual_environment_is_skipped(home):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", home / "env"], check=True)
+    assert call("backup", "--dry-run", "--json").json["skipped"]["env"] == "a virtual environment"
 
 
 @pytest.mark.parametrize("size", [100, 3 * 2**20])
@@ -100,6 +162,15 @@ def test_a_file_that_ark_has_open_can_be_renamed_and_deleted(tmp_path):
         assert file.read() == b"Text.\r\n\x1a"
 
 
+def test_a_file_that_ends_in_ctrl_z_comes_back_whole(home):
+    """Windows cuts that byte off a file that is opened for update as text."""
+    path = write(home / "workspace/photo.jpg", b"Any binary file may end so:\x1a")
+    backup()
+    path.unlink()
+    restore("file:workspace/photo.jpg")
+    assert path.read_bytes() == b"Any binary file may end so:\x1a"
+
+
 def test_arks_own_replace_outlasts_a_reader(home, monkeypatch):
     backup("--label", "first")
     paths = write(home / "workspace/plan.md", "Edited."), write(home / "memories/USER.md", "")
@@ -109,7 +180,7 @@ def test_arks_own_replace_outlasts_a_reader(home, monkeypatch):
         try:
             replace(source, target)
         except PermissionError:
-            threading.Timer(0.05, readers[target].close).start()
+            threading.Timer(0.05, readers[Path(target)].close).start()
             raise
 
     monkeypatch.setattr(os, "replace", let_go_once_refused)

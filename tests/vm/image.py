@@ -3,7 +3,7 @@
     python -m tests.vm.image
 
 The machine itself has no network, so all that it needs is put on its disk here: Ark's dependencies,
-and files from which to make the two images that Docker would otherwise pull.
+and files from which to make the images that Docker would otherwise pull.
 """
 
 import hashlib
@@ -95,7 +95,8 @@ def _build(root):
     run("tar", "-C", root, "--exclude=./usr/share/doc", "-cf", FOLDER / "python.tar", ".")
     (root / "opt/images").mkdir()
     (FOLDER / "python.tar").rename(root / "opt/images/python.tar")
-    shutil.copy(programs.require("minio"), root / "opt/images/minio")
+    for name in ("minio", "rclone"):
+        shutil.copy(programs.require(name), root / "opt/images")
 
     (root / "usr/sbin/policy-rc.d").write_text("#!/bin/sh\nexit 101\n")  # No service starts here.
     (root / "usr/sbin/policy-rc.d").chmod(0o755)

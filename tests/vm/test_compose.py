@@ -11,11 +11,13 @@ MEMORY_FILE = ".hermes/memories/MEMORY.md"
 
 
 def make_base_images(vm):
-    """Nothing can be pulled here, so local files get the names of the two images."""
+    """Nothing can be pulled here, so local files get the names of the three images."""
     python = re.search(r"FROM (\S+)", (ROOT / "Dockerfile").read_text())[1]
+    rclone = re.search(r"--from=(\S+)", (ROOT / "Dockerfile").read_text())[1]
     minio = re.search(r"MINIO_IMAGE:-(\S+)}", (ROOT / "docker-compose.yml").read_text())[1]
     vm.run(f"""set -e; cd /opt/images
         docker import python.tar {python}
+        tar -c --transform s,^,usr/local/bin/, rclone | docker import - {rclone}
         tar -c minio | docker import -c 'ENTRYPOINT ["/minio"]' -c 'ENV HOME=/data' - {minio}""")
 
 
@@ -45,6 +47,13 @@ def test_the_daemon_backs_up_to_minio_and_the_host_restores(tmp_path):
 
         assert vm.as_user(f"cat {MEMORY_FILE}").split("\n§\n") == MEMORY
         wait_until(lambda: status().get("healthy"))
+
+        for command in (
+            "rclone config create spare local",
+            "ark remote add spare rclone:spare:/var/lib/ark/spare",
+            "ark push spare",
+        ):
+            vm.as_user(f"{in_checkout}docker compose exec ark {command}")
 
         vm.reboot()
         vm.run("docker ps")  # Docker starts at its first use here, and at boot elsewhere.

@@ -31,6 +31,7 @@ MOST_LARGE_FILES = 3
 @click.option("--checkpoint", is_flag=True, help="Reread only the brain.")
 @click.option("--time", "when", metavar="TIME", help='Date the snapshot, as in "2026-12-24 18:00".')
 @click.option("--no-push", is_flag=True, help="Do not copy it to the remotes.")
+@click.option("--skip-before-backup", is_flag=True, help="Do not run the before_backup command.")
 @click.option("--agent", is_flag=True, hidden=True)
 @dry_run_option
 def backup_command(
@@ -39,13 +40,14 @@ def backup_command(
     checkpoint: bool,
     when: str | None,
     no_push: bool,
+    skip_before_backup: bool,
     agent: bool,
     dry_run: bool,
 ) -> int:
     """Take a snapshot now, then push it to the remotes."""
     machine, out = run.machine, run.out
     dated = None if when is None else require_period(when, "--time").start
-    options = BackupOptions(checkpoint, label, agent, dated)
+    options = BackupOptions(checkpoint, label, agent, dated, skip_before_backup)
     if dry_run:
         return _preview(run)
     first = machine.opener.is_new

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -16,17 +16,19 @@ from ark.grouping import grouped
 from ark.hermes.globs import is_glob
 from ark.hermes.kinds import KINDS, split_piece
 from ark.hermes.kinds.base import is_unparsable
+from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.selector import Selector, parse_selector
 from ark.history.browse import items_in, node_in, title_of_view, view_holding, with_matches
 from ark.history.choose import choose_snapshot
 from ark.history.choose_changes import change_named
 from ark.history.story import summary
 from ark.repository.ledger import Saved
-from ark.repository.model import Item, Node, Snapshot, join, kind_name_of, show
+from ark.repository.model import Change, Item, Node, Snapshot, join, kind_name_of, show
 from ark.repository.view import View
 from ark.results import ProblemResult, SnapshotResult, piece_fields
 
 _COLUMNS = {name: kind.title for name, kind in KINDS.items() if kind.title}
+NEWEST_LISTED = 24  # Before these, a routine backup is listed only if it is the last of its hour.
 
 
 def _total(snapshot: Snapshot, kind: str) -> int:
@@ -46,18 +48,37 @@ def _remarks(saved: Saved) -> str:
     return ", ".join(str(remark) for remark in remarks if remark)
 
 
+def _thinned(listed: Sequence[Saved], changes: Iterable[Change]) -> list[Saved]:
+    """Busy chats make a snapshot every five minutes, which would bury all the others."""
+    notable = {
+        change.snapshot
+        for change in changes
+        if change.level or change.fate or kind_name_of(change.piece) != SESSIONS.name
+    }
+    shown, hours = [], set()
+    for number, saved in enumerate(listed):
+        snapshot, hour = saved.snapshot, saved.snapshot.time // text.HOUR
+        is_plain = snapshot.kind == "backup" and snapshot.id not in notable and not _remarks(saved)
+        if number < NEWEST_LISTED or not is_plain or hour not in hours:
+            shown.append(saved)
+        hours.add(hour)
+    return shown
+
+
 @command("list", reads=True)
+@click.option("--all", "show_all", is_flag=True, help="Also list each routine backup of an hour.")
 @click.option("--trash", is_flag=True, help="List the forgotten snapshots instead.")
-def list_command(run: Run, trash: bool) -> None:
+def list_command(run: Run, show_all: bool, trash: bool) -> None:
     """List the snapshots, newest first."""
     history = run.history()
     listed = history.trash if trash else history.listed
     history.log.unreadable = []  # The snapshots are listed even where the history is damaged.
-    changes = history.log.of_snapshots(saved.snapshot.sequence for saved in listed)
+    changes = list(history.log.of_snapshots(saved.snapshot.sequence for saved in listed))
     summaries = {it: summary(own) for it, own in grouped(changes, lambda c: c.snapshot).items()}
     titles = "Snapshot", "Time", "Kind", *_COLUMNS.values(), "Stored", ""
     rows: list[list[Styled]] = [[(title, "bold") for title in titles]]
-    for saved in listed if not run.out.as_json else ():
+    shown = listed if show_all else _thinned(listed, changes)
+    for saved in shown if not run.out.as_json else ():
         snapshot = saved.snapshot
         whole = snapshot.kind != "safety"
         counts = [str(_total(snapshot, kind)) if whole else "" for kind in _COLUMNS]
@@ -69,6 +90,9 @@ def list_command(run: Run, trash: bool) -> None:
     else:
         none = "There are no snapshots yet. Run: ark backup"
         run.out.line("The trash is empty." if trash else none)
+    if hidden := len(listed) - len(shown):
+        more = f"Not shown: {text.count(hidden, 'routine backup')}. To list all: "
+        run.out.suggest(more, "ark list --all --trash" if trash else "ark list --all")
     name = listed[0].snapshot.home_name if listed else None
     described = [SnapshotResult.of(saved, summaries.get(saved.snapshot.id)) for saved in listed]
     run.out.result({"home": name, "snapshots": described})

@@ -6,19 +6,24 @@ import shutil
 import sqlite3
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import click
 
-from ark import text
-from ark.backup.run import backup
+from ark import disk, text
+from ark.backup.run import BackedUp, backup
 from ark.cli.common import json_option
 from ark.cli.render.output import Output
 from ark.cli.render.plans import show_plan
 from ark.cli.render.snapshots import show_alerts
+from ark.cli.render.story import show_version
 from ark.errors import ArkError
 from ark.hermes.kinds.memory import DELIMITER
+from ark.history import story
+from ark.history.chain import History
 from ark.history.choose import open_history
+from ark.history.choose_changes import choose_changes
 from ark.machine import first_use
 from ark.machine.config import Overrides
 from ark.machine.folder import ArkFolder
@@ -26,7 +31,9 @@ from ark.machine.machine import Machine
 from ark.machine.settings import Settings
 from ark.repository.crypto import fresh_id
 from ark.restore.apply.run import apply
+from ark.restore.model import RestorePlan
 from ark.restore.plan.planning import Request, plan_restore
+from ark.restore.plan.revert import Reversal, plan_revert
 from ark.results import AlertResult
 
 KNOWN = [
@@ -34,12 +41,15 @@ KNOWN = [
     "Is allergic to hazelnuts.",
     "Releases go out on Tuesdays, never on Fridays.",
 ]
+REWRITTEN = "Releases go out on Fridays."
 LEARNED = "Is training for a half marathon in May."
+MEMORY = "memories/USER.md"
+SKILL = "skills/daily/weather/SKILL.md"
 FILES = {
-    "memories/USER.md": DELIMITER.join(KNOWN),
+    MEMORY: DELIMITER.join(KNOWN),
     "SOUL.md": "You are a patient assistant who explains before it acts.\n",
     "config.yaml": "model:\n  default: example-model\n",
-    "skills/daily/weather/SKILL.md": "---\nname: weather\n---\n\nGive the forecast in Celsius.\n",
+    SKILL: "---\nname: weather\n---\n\nGive the forecast in Celsius.\n",
     "cron/jobs.json": '{"jobs": [{"id": "0a1b2c3d4e5f", "name": "brief", "prompt": "Brief me."}]}',
 }
 CHATS = """
@@ -62,7 +72,7 @@ def _make_home(home: Path) -> None:
 @json_option
 @click.pass_obj
 def demo_command(out: Output) -> None:
-    """Back up, wipe and restore a sample home in a temporary folder."""
+    """Take back a bad edit and a wipe, on a sample agent in a temporary folder."""
     with tempfile.TemporaryDirectory(prefix="ark-demo-") as folder:
         home = Path(folder, "hermes")
         _make_home(home)
@@ -73,42 +83,69 @@ def demo_command(out: Output) -> None:
             _play(out, machine, home)
 
 
-def _play(out: Output, machine: Machine, home: Path) -> None:
-    def step(title: str, command: str = "") -> None:
-        out.line()
-        out.line((title, "bold"), (f"   $ {command}" * bool(command), "command"))
+def _step(out: Output, title: str, command: str = "") -> None:
+    out.line((title, "bold"), (f"   $ {command}" if command else "", "command"))
 
+
+def _play(out: Output, machine: Machine, home: Path) -> None:
     out.line("This runs in a temporary folder. Your own Hermes is not touched.")
-    step("1. Back up an agent with memory, a skill, a job and a chat.", "ark backup")
+    out.line()
+    _step(out, "1. Back up an agent with memory, a skill, a job and a chat.", "ark backup")
     first = backup(machine)
     out.line(f"Saved snapshot {first.snapshot.id[:8]}: {text.size(first.stored_bytes)}, encrypted.")
-
-    step("2. The agent tidies up: its memory and a skill go. Then it learns something new.")
-    memory = home / "memories/USER.md"
-    memory.write_bytes(LEARNED.encode())
-    shutil.rmtree(home / "skills/daily/weather")
-    out.line(f"USER.md now holds only: {LEARNED}")
-
-    step("3. The next backup notices.", "ark backup")
-    second = backup(machine)
-    show_alerts(out, second.alerts)
-
-    step("4. Bring back what was lost, and keep what is new.", "ark restore all")
-    history = open_history(machine)
-    plan = plan_restore(machine.config, history, Request("all"))
-    show_plan(out, plan)
-    result = apply(machine, history, plan)
-
-    entries = memory.read_bytes().decode().split(DELIMITER)
-    skill = "skills/daily/weather/SKILL.md"
-    is_back = entries == [*KNOWN, LEARNED] and (home / skill).read_text() == FILES[skill]
-    if result.problems or not is_back:
-        raise ArkError("The demo's restore did not bring everything back. Please report this.")
-    step("5. The skill is back, and USER.md holds the old and the new:")
-    for entry in entries:
-        out.line(f"  {entry}")
+    out.line()
+    _revert_an_edit(out, machine, home)
+    wiped = _restore_a_loss(out, machine, home)
     out.line()
     out.suggest("To protect your own agent: ", "ark setup")
-    alerts = [AlertResult.of(alert) for alert in second.alerts]
-    ids = [first.snapshot.id, second.snapshot.id]
-    out.result({"snapshots": ids, "alerts": alerts, "memory": entries})
+    alerts = [AlertResult.of(alert) for alert in wiped.alerts]
+    ids = [first.snapshot.id, wiped.snapshot.id]
+    out.result({"snapshots": ids, "alerts": alerts, "memory": _entries(home)})
+
+
+def _revert_an_edit(out: Output, machine: Machine, home: Path) -> None:
+    _step(out, "2. One memory entry is rewritten badly, and a good one is added.", "ark log")
+    (home / MEMORY).write_bytes(DELIMITER.join([*KNOWN[:-1], REWRITTEN, LEARNED]).encode())
+    snapshot = backup(machine).snapshot
+    history = open_history(machine)
+    changes, files = choose_changes(history, [snapshot.id]), history.view(history.newest)
+    entries = [story.Entry(c, partial(story.told, c, files, reveal=False)) for c in changes]
+    show_version(out, story.Version(snapshot.id, snapshot.time, entries), brief=True)
+
+    (edit,) = (change for change in changes if change.old)
+    _step(out, "3. Take back the bad one alone.", f"ark revert {edit.short_id}")
+    plan = plan_revert(machine.config, history, Reversal([edit], f"change {edit.short_id}"))
+    _carry_out(out, machine, history, plan)
+
+
+def _restore_a_loss(out: Output, machine: Machine, home: Path) -> BackedUp:
+    backup(machine)
+    _step(out, "4. The memory and a skill are wiped. The next backup notices.", "ark backup")
+    (home / MEMORY).write_bytes(b"")
+    shutil.rmtree((home / SKILL).parent)
+    wiped = backup(machine)
+    show_alerts(out, wiped.alerts)
+    out.line()
+
+    _step(out, "5. Bring back what was lost.", "ark restore all")
+    history = open_history(machine)
+    _carry_out(out, machine, history, plan_restore(machine.config, history, Request("all")))
+    _step(out, "6. The skill is back, and USER.md holds the old and the new:")
+    for entry in _entries(home):
+        out.line(f"  {entry}")
+    return wiped
+
+
+def _carry_out(out: Output, machine: Machine, history: History, plan: RestorePlan) -> None:
+    """Both the revert and the restore must leave the same home, which is checked on the disk."""
+    show_plan(out, plan)
+    out.line()
+    problems = apply(machine, history, plan).problems
+    home = machine.config.home.root
+    has_skill = disk.read_or_empty(home / SKILL, 2**16) == FILES[SKILL].encode()
+    if problems or _entries(home) != [*KNOWN, LEARNED] or not has_skill:
+        raise ArkError("The demo did not bring everything back. Please report this.")
+
+
+def _entries(home: Path) -> list[str]:
+    return (home / MEMORY).read_bytes().decode().split(DELIMITER)

@@ -54,4 +54,5 @@ def diff_command(
     out.line((f"From {title(old)} to {title(new)}", "bold"))
     show_changes(out, changes)
     ends = old.snapshot.id, new.snapshot.id if isinstance(new, View) else None
-    out.result(DiffResult(*ends, ChangeResult.all(changes), ProblemResult.all(problems)))
+    shrunk = ChangeResult.all(change for change in changes if change.has_shrunk)
+    out.result(DiffResult(*ends, ChangeResult.all(changes), ProblemResult.all(problems), shrunk))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import click
 
 from ark.cli.common import PROBLEMS, Run, command, profile_option, reveal_option
 from ark.hermes.selector import Selector
 from ark.history.items import require_profile
-from ark.results import ProblemResult
+from ark.progress import SILENT
 from ark.search.query import AREAS, Area, Query
 from ark.text import from_os
 
@@ -29,6 +29,7 @@ DEFAULT_LIMIT = 50
 @click.option(
     "--thorough", is_flag=True, help="Also read binary files, and every version of each database."
 )
+@click.option("--trace", is_flag=True, help="Also say when each text was added, and by whom.")
 @profile_option
 @reveal_option
 def find_command(
@@ -38,6 +39,7 @@ def find_command(
     name: str | None,
     limit: int | None,
     thorough: bool,
+    trace: bool,
     profile: str | None,
     reveal: bool,
 ) -> int:
@@ -51,23 +53,25 @@ def find_command(
 
     out, profile = run.out, profile and profile.lower()
     text, name = (each and from_os(each) for each in (words, name))
-    query = Query(text, name, areas or AREAS, profile or None, reveal, thorough)
+    query = Query(text, name, areas or AREAS, profile or None, reveal, thorough, trace)
     history = run.history()
     require_profile(history, run.config.home, Selector("profile", query.profile))
     limit = limit or (None if out.as_json else DEFAULT_LIMIT)
-    search, shown, more = Search(history, query), list[Hit](), False
-    with closing(search.hits(run.config.home, _repository_options(run))) as hits:
-        for hit in hits:
-            if more := len(shown) == limit:
-                break
-            shown.append(hit)
-            show_hit(out, hit)
+    shown, more = list[Hit](), False
+    # A bar would be drawn across the hits, which a terminal gets as they are found.
+    with out.progress() if out.as_json else nullcontext(SILENT) as progress:
+        search = Search(history, query, progress)
+        with closing(search.hits(run.config.home, _repository_options(run))) as hits:
+            for hit in hits:
+                if more := len(shown) == limit:
+                    break
+                shown.append(hit)
+                show_hit(out, hit)
     result = search.result(shown, more=more)
     show_summary(out, query, result)
-    problems = search.coverage.problems
-    out.problems(problems)
-    out.result(result, {"problems": ProblemResult.all(problems)})
-    return PROBLEMS if problems else 0
+    out.problems(search.coverage.problems)
+    out.result(result)
+    return 0 if result.complete else PROBLEMS
 
 
 def _repository_options(run: Run) -> list[str]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
+from functools import cache
 from itertools import islice
 
 import click
@@ -11,23 +14,32 @@ from ark.cli.commands.completion import complete_piece
 from ark.cli.common import PROBLEMS, Run, command, profile_option, reveal_option
 from ark.cli.render.snapshots import warn_of_damage
 from ark.cli.render.story import show_change, show_version
+from ark.errors import Unreadable
+from ark.hermes.home import DEFAULT_PROFILE
 from ark.hermes.kinds import split_piece
-from ark.hermes.kinds.sessions import SESSIONS
+from ark.hermes.kinds.sessions import SESSIONS, title_of
 from ark.hermes.selector import parse_selector
 from ark.history import story
 from ark.history.chain import History
 from ark.history.choose_changes import chats_named
-from ark.history.diff import item_diff
+from ark.history.decisions import Decisions
+from ark.history.diff import Difference, item_diff
 from ark.history.items import require_profile
-from ark.repository.model import Change, Item, profile_of
+from ark.repository.model import Change, Item, Problem, piece_key, profile_of
 from ark.repository.view import View
-from ark.results import LoggedChange, LoggedVersion, LogResult
+from ark.results import LoggedChange, LoggedVersion, LogResult, ProblemResult
 from ark.times import require_period
 
 
 @command("log", reads=True)
 @click.argument("piece", default="all", shell_complete=complete_piece)
 @click.option("--since", metavar="WHEN", help='Only from then on, as in "3 days ago".')
+@click.option("--until", metavar="WHEN", help="Only up to then. A date includes that whole day.")
+@click.option(
+    "--by",
+    type=click.Choice(["agent", "hermes", "ark", "unknown"], case_sensitive=False),
+    help="Only the changes with that cause.",
+)
 @click.option("--chat", metavar="ID", help="Only what that chat changed.")
 @click.option(
     "--limit", "-n", type=click.IntRange(1), default=100, help="At most so many versions."
@@ -38,34 +50,66 @@ def log_command(
     run: Run,
     piece: str,
     since: str | None,
+    until: str | None,
+    by: str | None,
     chat: str | None,
     limit: int,
     profile: str | None,
     reveal: bool,
 ) -> int:
-    """Show what changed, when, and by whom."""
-    chosen = parse_selector(piece, run.config.home, profile)
-    start = None if since is None else require_period(since, "--since").start
+    """Show what changed, when, and by whom.
+
+    PIECE is as for `ark restore`, or `files` for all the files that belong to no other piece.
+    """
+    only_files = piece.strip().lower() == "files"
+    chosen = parse_selector("all" if only_files else piece, run.config.home, profile)
+    start = 0.0 if since is None else require_period(since, "--since").start
+    end = math.inf if until is None else require_period(until, "--until").end
     out, history = run.out, run.history()
     history.log.unreadable = []
     require_profile(history, run.config.home, chosen)
     chats = None if chat is None else chats_named(history, chat)
-    versions = story.versions(history, chosen, reveal=reveal, since=start, chats=chats)
-    found, rows = list(islice(versions, limit + 1)), []
-    for version in found[:limit]:
-        if out.as_json:
-            listed = [LoggedChange.of(d, e.change) for e in version.entries for d in e.told()]
-            rows.append(LoggedVersion(version.snapshot, text.iso(version.time), listed))
-        else:
-            show_version(out, version, brief=chosen.is_whole)
+    narrowed = story.Filter(start, end, chats, by, only_files)
+    found = list(islice(story.versions(history, chosen, narrowed, reveal=reveal), limit + 1))
+    rows = _as_results(history, found[:limit]) if out.as_json else []
+    for version in () if out.as_json else found[:limit]:
+        show_version(out, version, brief=chosen.is_whole)
     more = len(found) > limit
     subject = "the home" if chosen.what == "all" else chosen
     total = f"{text.count(len(found[:limit]), 'version')} of {subject}."
     out.line(total, " There are older ones: raise --limit." * more)
     if found:
         out.line(("See one with `ark show ID`, and take it back with `ark revert ID`.", "dim"))
-    out.result(LogResult(rows, more, complete=not history.log.unreadable))
+    problems = ProblemResult.all(Problem("", str(error)) for error in history.log.unreadable)
+    out.result(LogResult(rows, more, not problems, problems))
     return PROBLEMS if warn_of_damage(out, history.log) else 0
+
+
+def _as_results(history: History, versions: list[story.Version]) -> list[LoggedVersion]:
+    head, reverted = history.head_view(), Decisions(history).reverted
+
+    @cache
+    def titles(profile: str) -> dict[str, str]:
+        with suppress(Unreadable):  # The log is of use without the titles.
+            chats = head.items(piece_key(profile, SESSIONS.name)) if head else ()
+            return {chat.key: title_of(chat) for chat in chats}
+        return {}
+
+    def row(told: Difference, change: Change | None) -> LoggedChange:
+        if change is None:
+            return LoggedChange.of(told, None)
+        cause = change.cause
+        title = titles(cause.profile or DEFAULT_PROFILE).get(cause.chat) if cause.chat else None
+        return LoggedChange.of(told, change, title, reverted=change.id in reverted)
+
+    return [
+        LoggedVersion(
+            version.snapshot,
+            text.iso(version.time),
+            [row(told, entry.change) for entry in version.entries for told in entry.told()],
+        )
+        for version in versions
+    ]
 
 
 def describe_change(run: Run, history: History, change: Change, *, reveal: bool) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from ark.backup.run import BackupOptions
 from ark.cli.commands.status import show_verdict
 from ark.cli.common import PROBLEMS, Run, command, lock_option, yes_option
 from ark.cli.questions import aside_steps, ask_credentials, provider_option
@@ -32,6 +33,10 @@ WARNINGS = (
     "Switch the old machine's gateway off before you start this one, or both will answer chats"
     " and run jobs.",
     "Logins may need renewing: some tokens work only once, or only on one machine.",
+)
+DUMP_WARNING = (
+    "This machine's before_backup command was not run. Load any recovered dump into your database"
+    " now: the next backup runs the command, which may replace that dump."
 )
 
 
@@ -72,13 +77,16 @@ def recover_command(run: Run, lock_days: int | None, yes: bool, **where: Any) ->
         protector = Protector(machine, out.progress, partial(show_step, out, run.config.folder))
         problems = protector.result.problems
         try:
-            protector.back_up()
+            # The command would replace the recovered dump with one of this machine's database.
+            protector.back_up(BackupOptions(skip_command=True))
             protector.push()
         except ArkError as error:
             problems.append(f"The home is back, but its first backup failed: {error}")
         done.troubles += problems
     old_paths = moved.old_paths(machine.config.home, [chosen, *recovery.history.versions])
     warnings = [*WARNINGS, *plugin_warnings(machine.config)]
+    if machine.config.settings.before_backup:
+        warnings.append(DUMP_WARNING)
     for note in (*plan.notes[:MOST_NOTES], *done.notes):
         out.line(note)
     if len(plan.notes) > MOST_NOTES:
@@ -125,8 +133,7 @@ def recover_command(run: Run, lock_days: int | None, yes: bool, **where: Any) ->
 def _offer_command(run: Run, saved: dict[str, str], yes: bool) -> str | None:
     """Whoever could write a snapshot could have chosen this command, so --yes does not take it.
 
-    The question comes after the first backup, in which the command would have replaced the
-    recovered dump with one of this machine's empty database. Returns a command that was not taken.
+    Returns a command that was not taken.
     """
     if not saved:
         return None

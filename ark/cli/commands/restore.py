@@ -111,7 +111,9 @@ def carry_out(
         out.confirm("Go ahead?", yes=yes)
         with out.progress() as progress:
             result = apply(run.machine, history, plan, progress)
-    if result.safety and plan.undoes:
+    if result.safety and plan.undoes and plan.is_empty:
+        out.line("Nothing was changed. The next undo goes further back.")
+    elif result.safety and plan.undoes:
         out.line(("Undone.", "good"))
     elif result.safety:
         verb = "Reverted" if plan.is_revert else "Restored"

@@ -39,7 +39,7 @@ def _open_log(_: click.Context, __: click.Parameter, path: Path | None) -> None:
 
 
 @command("daemon")
-@click.option("--every", metavar="TIME", help="Back up this often, as in 15m or 1d. [1h]")
+@click.option("--every", metavar="TIME", help="Back up this often, as in 15m or 1d. [auto]")
 @click.option("--cron", metavar="EXPR", help='Back up at these local times, as in "30 3 * * *".')
 @click.option(
     "--log",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from typing import get_args
 
 import click
 from msgspec.structs import replace
@@ -23,19 +24,18 @@ from ark.cli.render.setup import show_step
 from ark.errors import ArkError, Forbidden, UsageError, WrongKey
 from ark.machine import keyring
 from ark.machine.keyring import Login
-from ark.machine.settings import Remote
+from ark.machine.settings import Remote, SearchIndex
 from ark.onboard import joining, kit, setup
 from ark.onboard.protect import Protector
 from ark.onboard.setup import Destination
 from ark.results import AlertResult
 from ark.store.registry import traits
-from ark.text import count, size, some
+from ark.text import count, some
 
 SUGGESTED_LOCK_DAYS = 30
-LARGE_CHATS_BYTES = 20_000_000  # below this the search index is not worth a question
-REBUILD = (
-    "Leaving Hermes's search index out stores far fewer bytes a day, but a full restore must then"
-    " rebuild it: roughly 15 s for a 400 MB state.db."
+SEARCH_INDEX = (
+    "Whether backups store Hermes's search index, or a restore rebuilds it. With auto, the default,"
+    " it is rebuilt wherever that is safe and saves space."
 )
 EXPOSED = (
     "No copy is locked. They guard against accidents and a lost disk, but an attacker or an agent"
@@ -47,7 +47,7 @@ EXPOSED = (
 @click.option("--remote", "url", metavar="URL", help="Where to copy to, as for `ark remote add`.")
 @provider_option
 @lock_option
-@click.option("--search-index", type=click.Choice(["store", "rebuild"]), help=REBUILD)
+@click.option("--search-index", type=click.Choice(get_args(SearchIndex)), help=SEARCH_INDEX)
 @click.option("--no-service", is_flag=True, help="Do not install the scheduler's service.")
 @click.option("--no-plugin", is_flag=True, help="Do not install the Hermes plugin.")
 @hermes_option
@@ -84,11 +84,6 @@ def setup_command(
         raise UsageError("--lock-days and --provider describe a remote. Add --remote URL.")
     if destination and asking and lock_days is None and destination.can_lock:
         destination = _offer_lock(run, destination)
-    large = setup.chats_bytes(machine.config) >= LARGE_CHATS_BYTES
-    open_choice = large and not search_index and not setup.search_index_is_chosen(machine)
-    if open_choice and asking:
-        out.note(f"Your chats take {size(setup.chats_bytes(machine.config))}. {REBUILD}")
-        search_index = "rebuild" if click.confirm("Leave it out?", err=True) else "store"
     notify_url = ask_notification(out) if asking and not machine.config.settings.notify else None
     _show_setup(
         run, destination, service=not no_service, plugin=not no_plugin, notify=bool(notify_url)
@@ -112,13 +107,14 @@ def setup_command(
         notes.append("The bucket has Object Lock. To use it: ark setup --lock-days 30")
     elif setup.is_exposed(machine.config):
         notes.append(EXPOSED)
-    if open_choice and not asking:
-        notes.append(f"{REBUILD} To choose that: ark setup --search-index rebuild")
     if others := setup.other_homes(machine, destination):
         notes.append(f"The remote also holds {some(others)}. `ark recover` brings one back.")
     verdict = show_verdict(run)
     if not verdict.offsite and not (result.problems and machine.config.settings.remotes):
-        notes.append("There is no off-site copy. To add one: ark setup --remote URL")
+        notes.append(
+            "There is no off-site copy, and a folder on this disk does not count as one."
+            " To add one: ark setup --remote URL"
+        )
     for note in notes:
         out.line(note)
     out.warn(*result.problems)

@@ -12,6 +12,7 @@ from ark.grouping import grouped
 from ark.hermes.version import how_tested
 from ark.results import AlertResult, ProblemResult
 from ark.status import notify as notifications
+from ark.status.at_risk import AtRisk, at_risk
 from ark.status.health import Health, assess
 from ark.status.report import Outlook, Status, alerts_of, notices_of, outlook, status_of
 from ark.text import count, local_time, size, some, span
@@ -34,19 +35,26 @@ _STANDINGS = {
 @profile_option
 @click.option("--notify", is_flag=True, help="Also send what is new to the notify URLs.")
 @click.option("--test-notify", is_flag=True, help="Only send a test message to the notify URLs.")
-def status_command(run: Run, profile: str | None, notify: bool, test_notify: bool) -> int:
+# The daemon's checks need no look at each file, and can wait for a slow store.
+@click.option("--unattended", is_flag=True, hidden=True)
+def status_command(
+    run: Run, profile: str | None, notify: bool, test_notify: bool, unattended: bool
+) -> int:
     """Am I protected? Exits with 3 if not."""
     if test_notify:
         return _test_notify(run)
     now = run.config.now()
-    health = assess(run.machine, now)
+    health = assess(run.machine, now, is_patient=unattended)
     alerts = alerts_of(run.config, health.reports[0], profile)
     status, shown = status_of(run.machine, health, alerts), [AlertResult.of(a) for a in alerts]
     notices = [AlertResult.of(notice) for notice in notices_of(health.reports[0], profile)]
-    _show(run.out, health, status, shown, now)
+    risk = None if unattended else at_risk(run.machine.config, health)
+    _show(run.out, status, shown)
+    rows = _rows(health, status, risk, now)
+    run.out.table([((label, "dim"), text) for label, text in rows], "  ")
     _show_notices(run.out, notices)
     problems = ProblemResult.all(health.reports[0].survey.runs.problems)
-    more = {"alerts": shown, "notices": notices, "problems": problems}
+    more = {"alerts": shown, "notices": notices, "problems": problems, "at_risk": risk}
     run.out.result(status, more, {"notified": _notify(run, health)} if notify else {})
     return 0 if status.healthy else PROBLEMS
 
@@ -63,9 +71,7 @@ def show_verdict(run: Run) -> Outlook:
     return found
 
 
-def _show(
-    out: Output, health: Health, result: Status, alerts: list[AlertResult], now: float
-) -> None:
+def _show(out: Output, result: Status, alerts: list[AlertResult]) -> None:
     if not result.healthy:
         out.line(("Needs attention", "bad"))
     elif result.warnings:
@@ -82,7 +88,6 @@ def _show(
     for warning in result.warnings:
         out.line(("  - ", "warn"), warning)
     out.line()
-    out.table([((label, "dim"), text) for label, text in _rows(health, result, now)], "  ")
 
 
 def _show_notices(out: Output, notices: list[AlertResult]) -> None:
@@ -97,7 +102,9 @@ def _show_notices(out: Output, notices: list[AlertResult]) -> None:
         out.suggest(f"  And {len(notices) - MOST_NOTICES} more: ", "ark log")
 
 
-def _rows(health: Health, result: Status, now: float) -> list[tuple[str, Styled]]:
+def _rows(
+    health: Health, result: Status, risk: AtRisk | None, now: float
+) -> list[tuple[str, Styled]]:
     def ago(seconds: float | None) -> str:
         if not seconds:
             return "never"
@@ -109,6 +116,8 @@ def _rows(health: Health, result: Status, now: float) -> list[tuple[str, Styled]
         ("Hermes", _hermes(result.hermes.version)),
         ("Last backup", ago(found.last_backup)),
     ]
+    if risk:
+        rows.append(("At risk", risk.text))
     for copy in health.copies:
         lock = f", locked until {local_time(copy.locked_until)}" if copy.locked_until else ""
         if copy.name:
@@ -125,7 +134,8 @@ def _rows(health: Health, result: Status, now: float) -> list[tuple[str, Styled]
         rows.append(("", "not locked against an attacker, which needs S3 with Object Lock"))
     rows.append(("Last drill", ago(max(copy.drilled_at or 0 for copy in health.copies))))
     running = f"running, backs up {scheduler.schedule}" if scheduler.running else "not running"
-    rows.append(("Scheduler", running))
+    within = f" (within {scheduler.pace.within})" if scheduler.pace else ""
+    rows.append(("Scheduler", running + within))
     if enabled := [name for name, how in result.plugin.items() if how == "enabled"]:
         rows.append(("Plugin", f"enabled in {some(enabled)}"))
     skipped = grouped(sorted(result.skipped, key=len), result.skipped.__getitem__)

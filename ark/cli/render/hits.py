@@ -5,12 +5,15 @@ from __future__ import annotations
 import sys
 from datetime import datetime
 
+import msgspec
+
 from ark.cli.render.output import Output
 from ark.cli.render.snapshots import piece_title
 from ark.hermes.kinds import KINDS
-from ark.repository.model import piece_key
+from ark.history.story import cause_in_words
+from ark.repository.model import Cause, piece_key
 from ark.search.coverage import Why
-from ark.search.hits import Hit
+from ark.search.hits import Event, Hit, Trace
 from ark.search.query import AREAS, Query
 from ark.search.run import FindResult, Skipped
 from ark.text import count, local_time, some
@@ -28,6 +31,20 @@ _SKIPPED: dict[Why, str] = {
 
 def _when(moment: datetime) -> str:
     return local_time(moment.timestamp())
+
+
+def _event(event: Event) -> str:
+    facts = event.by, event.action, event.profile, event.chat, event.tool
+    cause = cause_in_words(msgspec.convert([fact or "" for fact in facts], Cause))
+    return f"{_when(event.time)}, {'or before the first snapshot' if event.first else cause}"
+
+
+def _show_trace(out: Output, trace: Trace) -> None:
+    for words, event in (("Added:        ", trace.added), ("Removed:      ", trace.removed)):
+        if event:
+            out.line((f"  {words} ", "dim"), f"{_event(event)}  ", (event.change, "command"))
+    if trace.taken_back:
+        out.line(("  You took this text back, or one that it repeats or led to.", "warn"))
 
 
 def show_hit(out: Output, hit: Hit) -> None:
@@ -48,6 +65,8 @@ def show_hit(out: Output, hit: Hit) -> None:
     out.line((title, "bold"), name, (f"  ({'; '.join(facts)})", "dim"))
     if hit.excerpt != hit.name or not name:
         out.line(f"  {hit.excerpt}")
+    if hit.trace:
+        _show_trace(out, hit.trace)
     is_there = hit.live and not hit.missing
     commands = {
         "Show it:      ": hit.show,

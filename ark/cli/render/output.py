@@ -121,7 +121,10 @@ class Output:
 
     def ask(self, question: str, default: str | None = None, *, secret: bool = False) -> str:
         sys.stdout.flush()
-        return str(click.prompt(inert(question), default=default, hide_input=secret, err=True))
+        answer = click.prompt(
+            inert(question), default, hide_input=secret, show_default=bool(default), err=True
+        )
+        return str(answer)
 
     @contextmanager
     def progress(self) -> Iterator[Progress]:

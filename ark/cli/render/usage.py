@@ -9,10 +9,12 @@ from datetime import date
 
 from ark.cli.render.output import Output
 from ark.cli.render.tables import Styled
+from ark.content.search_index import LEAST_BYTES, Reason
+from ark.grouping import grouped
 from ark.machine.copy import remote_option
 from ark.prune.trash import TRASH_SECONDS
 from ark.text import count, size, span
-from ark.usage.breakdown import FileUsage, PieceUsage, Shares
+from ark.usage.breakdown import FileUsage, PieceUsage, Shares, StoredIndex
 from ark.usage.growth import ONE_DAY, Growth, Period
 from ark.usage.price import Price
 from ark.usage.stats import CopyUsage, NextPrune, Stats
@@ -21,6 +23,18 @@ CHART_ROWS = 14
 BAR_CELLS = 24
 MOST_PIECES = 8
 MOST_FILES = 5
+_WHY_STORED: dict[str, str] = {
+    Reason.SETTING: 'The setting search_index is "store". With "auto", a day stores far less.',
+    Reason.SMALL: f"It is under {size(LEAST_BYTES)}, so leaving it out would save too little.",
+    Reason.FILE_FORMAT: "The database uses auto_vacuum or reserved bytes, so it is stored whole.",
+    Reason.UNSUPPORTED: "It is not FTS5, or needs a tokenizer or option that Ark's SQLite lacks.",
+    Reason.NO_ROWS: "Ark cannot prove that the database still holds the text that was indexed.",
+    Reason.OUT_OF_STEP: (
+        "It does not hold the same rows as its source, as while Hermes is still filling it, so a"
+        " rebuilt one would find other messages."
+    ),
+    Reason.MALFORMED: "Ark could not tell its pages from the rows'. The database may be damaged.",
+}
 
 
 def show_stats(out: Output, stats: Stats, today: date) -> None:
@@ -40,6 +54,7 @@ def show_stats(out: Output, stats: Stats, today: date) -> None:
         _show_shares(out, stats.pieces, stats.shares)
     _show_files(out, "Largest files", stats.largest)
     _show_files(out, "Most often changed files", stats.most_changed)
+    _show_stored_indexes(out, stats.stored_indexes)
     if stats.next_prune:
         _heading(out, "The next prune")
         for sentence in _prune_sentences(stats.next_prune):
@@ -159,6 +174,14 @@ def _show_files(out: Output, title: str, files: Sequence[FileUsage]) -> None:
         now = f"now {size(file.size)}" if file.present else "only in older snapshots"
         rows.append([stored, count(file.versions, "version"), (now, "dim"), file.place])
     out.table(rows, "  ")
+
+
+def _show_stored_indexes(out: Output, indexes: Sequence[StoredIndex]) -> None:
+    if indexes:
+        _heading(out, "Search indexes that are stored", " (any others are rebuilt at a restore)")
+    for (place, reason), alike in grouped(indexes, lambda i: (i.place, i.reason)).items():
+        names = ", ".join(each.index for each in alike)
+        out.line(f"  {place} ({names}): {_WHY_STORED.get(reason, reason)}")
 
 
 def _prune_sentences(prune: NextPrune) -> Iterator[str]:

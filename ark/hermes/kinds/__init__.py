@@ -42,6 +42,11 @@ def kind_of(piece: PieceKey) -> Kind:
     return KINDS[kind_name_of(piece)]
 
 
+def is_plain(piece: PieceKey) -> bool:
+    """Whether the piece stands for files that belong to no item."""
+    return piece != PROFILES and split_piece(piece)[1] is None
+
+
 def by_key(items: Iterable[Item]) -> dict[str, Item]:
     return {item.key: item for item in items}
 

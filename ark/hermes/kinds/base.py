@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import ClassVar, cast
 
 import msgspec
@@ -17,7 +18,17 @@ from ark.hermes.kinds.comparing import Around, Harm, Items, Pair, Present, Scene
 from ark.hermes.kinds.reverting import ABSENT, Part, Reverting
 from ark.hermes.textdiff import unified
 from ark.repository.crypto import MasterKey
-from ark.repository.model import Change, Item, Level, Node, PieceKey, Verb, join, piece_key
+from ark.repository.model import (
+    Change,
+    Item,
+    Level,
+    Node,
+    PieceKey,
+    Verb,
+    folders_above,
+    join,
+    piece_key,
+)
 from ark.repository.view import Files
 from ark.text import count, some
 
@@ -108,7 +119,7 @@ class ItemMerge(msgspec.Struct):
     extends: bool = False  # It adds to a live item, which an undo must therefore never remove.
 
 
-class Merging(msgspec.Struct):
+class Merging(msgspec.Struct, dict=True):
     """The live side of a restore into one profile."""
 
     home: Home
@@ -122,9 +133,28 @@ class Merging(msgspec.Struct):
     is_coming: Callable[[str], bool]  # whether the same restore brings back that place or item
     spelled: Callable[[str], str]  # a place as the disk spells it, if that folds letter case
     storage: Storage | None = None
+    _parsed: dict[str, dict[str, str]] = {}
 
     def place(self, inner: str) -> str:
         return join(folder_of(self.profile), inner)
+
+    def live_entries(self, place: str, document: Document) -> Mapping[str, str]:
+        """Parse a live document once, however many of its entries are merged."""
+        if place not in self._parsed:
+            self._parsed[place] = document.parse(self.read_live(place))
+        return self._parsed[place]
+
+    def nested_in(self, place: str) -> tuple[str, ...]:
+        """List the places of the live items that lie beneath a place."""
+        return tuple(self._nested.get(place, ()))
+
+    @cached_property
+    def _nested(self) -> dict[str, list[str]]:
+        nested: dict[str, list[str]] = {}
+        for place in dict.fromkeys(item.place for item in self.live.values()):
+            for folder in folders_above(place):
+                nested.setdefault(folder, []).append(place)
+        return nested
 
 
 class Kind:

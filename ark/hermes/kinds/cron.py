@@ -10,7 +10,7 @@ import os
 import posixpath
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -150,6 +150,7 @@ def _whole_job(item: Item) -> Job:
 
 class JobsFile(Document):
     has_counters = True
+    run_state = _RUN_STATE
 
     def essence(self, data: bytes) -> object:
         return [definition(job) for job in self.parse(data).values()]
@@ -301,10 +302,16 @@ class Cron(EntryKind):
     def is_missed(self, change: Change, present: Present) -> bool | None:
         old = change.old
         if old and change.verb == "removed" and old.key not in present.items:
-            twins = (item for item in present.items.values() if item.name == old.name)
+            named = (item for item in present.items.values() if item.name == old.name)
+            twins = (item for item in named if not self._is_another(item, old, change.time))
             sides = ((Side(old, present.past), Side(twin, present.files)) for twin in twins)
             return all(self.harm(*pair, Around()) for pair in sides)
         return super().is_missed(change, present)
+
+    def _is_another(self, item: Item, lost: Item, lost_at: float) -> bool:
+        """A namesake that was there before the loss, with another task, is no replacement."""
+        created = _moment(_fields(item).get("created_at"))
+        return bool(created and created < lost_at and not self.marks(item) & self.marks(lost))
 
     def marks(self, item: Item) -> set[str]:
         """A job that is planted again has a new id, so it is also known by what it does."""
@@ -375,7 +382,7 @@ class Cron(EntryKind):
         item = want.item
         job = _disarmed(_whole_job(item), merging.now)
         if live and not is_unparsable(live):
-            now = json.loads(JOBS.parse(merging.read_live(item.place)).get(item.key, "{}"))
+            now = json.loads(merging.live_entries(item.place, JOBS).get(item.key, "{}"))
             if want.replaces:
                 job = _with_run_state(job, now, merging.now)
             job |= _staying(now, job, is_merge=want.replaces is not None)
@@ -399,13 +406,16 @@ class Cron(EntryKind):
         jobs = [
             e.wanted.item for e in entries if e.wanted and e.instructions and e.wanted.item.text
         ]
+        keys = {*merging.live, *(entry.key for entry in entries)}
         for item in jobs:
-            if needs := list(self._needs(json.loads(item.text), entries, merging)):
+            if needs := list(self._needs(json.loads(item.text), keys, merging)):
                 yield f"Job {item.name} needs {'; '.join(needs)}."
         if jobs:
             yield "No job runs for a time that passed while it was away."
 
-    def _needs(self, job: Job, entries: Sequence[ItemMerge], merging: Merging) -> Iterator[str]:
+    def _needs(self, job: Job, keys: Container[str], merging: Merging) -> Iterator[str]:
+        """`keys` are those of the jobs that will be there after the restore."""
+
         def unless(there: bool, piece: str) -> str:
             return "" if there else f" (missing now: ark restore {shlex.quote(piece)})"
 
@@ -420,8 +430,7 @@ class Cron(EntryKind):
             there = os.path.exists(path) or merging.is_coming(place)
             yield f"the script {script}{unless(there, 'file:' + show(place))}"
         for other in _names(job.get("context_from")):
-            there_too = other in merging.live or any(entry.key == other for entry in entries)
-            yield f"the job {other}" + " (missing now)" * (not there_too)
+            yield f"the job {other}" if other in keys else f"the job {other} (missing now)"
 
 
 def _names(value: object) -> list[str]:

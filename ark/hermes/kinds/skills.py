@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import heapq
+import math
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar, TypedDict, cast
 
 from msgspec.structs import replace
@@ -21,7 +24,7 @@ from ark.hermes.kinds.files import FolderKind, files_in, own_files
 from ark.hermes.kinds.reverting import Reverting
 from ark.hermes.survival import share, terms
 from ark.hermes.usable import skill_fault, text_fault
-from ark.repository.model import Change, Item, Node, join, show, within
+from ark.repository.model import Change, Item, Node, join, show
 from ark.repository.view import Files
 from ark.text import DAY, shorten, text_lines, valid
 
@@ -84,10 +87,16 @@ def _sketch(text: str) -> list[int]:
     return sorted(zlib.crc32(line.encode()) for line in lines if len(line) > 12)[:SKETCH_LINES]
 
 
+def _lines_of(item: Item) -> Sequence[int]:
+    return _facts(item).get("sketch", ())
+
+
+def _lines_to_share(old: Item) -> int:
+    return math.ceil(max(2, RENAMED * len(_lines_of(old))))
+
+
 def _is_renamed(old: Item, new: Item) -> bool:
-    lines = _facts(old).get("sketch", ())
-    shared = len(set(lines).intersection(_facts(new).get("sketch", ())))
-    return shared >= max(2, RENAMED * len(lines))
+    return len(set(_lines_of(old)).intersection(_lines_of(new))) >= _lines_to_share(old)
 
 
 def _read(listing: Listing, place: str, folder: Node) -> Item:
@@ -122,6 +131,31 @@ def _continues(old: Item, new: Item) -> bool:
         return True
     is_like = new.place == old.place or _is_renamed(old, new)
     return is_like and (is_unparsable(new) or not is_gutted(old.size, new.size, 200))
+
+
+class _Heirs:
+    """The new skills that no old one has claimed, indexed by what an heir must share with it."""
+
+    def __init__(self, items: Iterable[Item]) -> None:
+        self.free = dict(enumerate(items))
+        self._having: dict[object, dict[int, None]] = defaultdict(dict)  # their numbers, in order
+        for number, item in self.free.items():
+            for clue in (item.digest, item.place, *_lines_of(item)):
+                self._having[clue][number] = None
+
+    def claim(self, old: Item) -> Item | None:
+        """Take the first skill that continues the old one."""
+        # An heir lacks only a few of the old skill's lines, so it has one of the rarest.
+        lines = sorted(set(_lines_of(old)), key=lambda line: len(self._having[line]))
+        rarest = lines[: max(0, len(lines) - _lines_to_share(old) + 1)]
+        numbers = heapq.merge(*(self._having[clue] for clue in (old.digest, old.place, *rarest)))
+        number = next((n for n in numbers if _continues(old, self.free[n])), None)
+        if number is None:
+            return None
+        heir = self.free.pop(number)
+        for clue in (heir.digest, heir.place, *_lines_of(heir)):
+            self._having[clue].pop(number, None)
+        return heir
 
 
 class Skills(FolderKind):
@@ -189,14 +223,15 @@ class Skills(FolderKind):
                 yield Pair(old, new, "archived", "archived")
             else:
                 yield Pair(old, new, "moved")
+        heirs = _Heirs(free.values())
         for old in left:
-            if (heir := next((n for n in free.values() if _continues(old, n)), None)) is None:
+            if (heir := heirs.claim(old)) is None:
                 yield Pair(old, None, "removed", "gone")
-            elif free.pop(heir.key).digest == old.digest:
+            elif heir.digest == old.digest:
                 yield Pair(old, heir, "moved")
             else:
                 yield Pair(old, heir, "changed", "replaced")
-        yield from (Pair(None, new, "added") for new in free.values())
+        yield from (Pair(None, new, "added") for new in heirs.free.values())
 
     def grade(self, pairs: Sequence[Pair], scene: Scene) -> Sequence[Change]:
         """The curator archives a skill now and then, so only many within a day are an alert."""
@@ -274,9 +309,7 @@ class Skills(FolderKind):
                 )
 
     def remove(self, live: Item, merging: Merging) -> list[Instruction]:
-        places = (item.place for item in merging.live.values())
-        nested = tuple(p for p in places if p != live.place and within(p, live.place))
-        return [RemoveTree(live.place, nested)]
+        return [RemoveTree(live.place, merging.nested_in(live.place))]
 
     def _merged_in(self, want: Wanted, live: Item, merging: Merging, at_place: Items) -> ItemMerge:
         """Put a skill that a merge has made in the place of the live one."""
@@ -284,7 +317,7 @@ class Skills(FolderKind):
         place = merging.spelled(want.item.place)
         while place != live.place and place in at_place:
             place = merging.spelled(place + "-restored")
-        nested = tuple(p for p in at_place if p != place and within(p, place))
+        nested = merging.nested_in(place)
         put = PutTree(place, want.item.node, place == live.place, nested, keeps_data=True)
         gone = self.remove(live, merging) if place != live.place else []
         return want.merged("replace", [put, *gone], show(place.rpartition("/")[0]))
@@ -323,7 +356,7 @@ class Skills(FolderKind):
             elif live:
                 detail = f"; a different copy stays in {live.place}"
 
-        nested = tuple(p for p in at_place if p != place and within(p, place)) if live else ()
+        nested = merging.nested_in(place) if live else ()
         replaces = present or merging.exact
         instructions.insert(0, PutTree(place, item.node, replaces, nested, keeps_data=True))
         if not place.startswith("/"):

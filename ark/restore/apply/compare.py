@@ -21,17 +21,18 @@ from ark.restore.model import FileMark, stamp_of
 from ark.text import from_os, to_os
 
 MAX_SAVED_DEPTH = MAX_DEPTH - 8  # no snapshot holds a folder that lies so deep
+_SUFFIXES = units.companions("")
 TOO_DEEP = f"it lies more than {MAX_SAVED_DEPTH} folders deep, where no snapshot could hold it"
 
 
-def same_content(path: Path, node: Node, key: MasterKey, *, quick: bool = False) -> bool:
+def same_content(path: str | Path, node: Node, key: MasterKey, *, quick: bool = False) -> bool:
     """A database is the same only while it is untouched; with `quick`, so is any file."""
     try:
         stat = os.lstat(path)
         if node.kind == "link" or not modes.S_ISREG(stat.st_mode):
             return modes.S_ISLNK(stat.st_mode) and from_os(os.readlink(path)) == node.target
         if node.kind == "database":
-            return disk.is_same_time(last_write_ns(path), node.mtime_ns)
+            return disk.is_same_time(last_write_ns(Path(path)), node.mtime_ns)
         if stat.st_size != node.size or (
             quick and disk.is_same_time(stat.st_mtime_ns, node.mtime_ns)
         ):
@@ -44,34 +45,34 @@ def same_content(path: Path, node: Node, key: MasterKey, *, quick: bool = False)
     return content.chunks == node.chunks
 
 
-def is_live_sidecar(path: Path) -> bool:
+def is_live_sidecar(path: str | Path) -> bool:
     """Whether this file belongs to a database beside it, even to one that Ark cannot open."""
-    owner = units.owner_of(path.name)
-    if not owner or not path.with_name(owner).is_file() or os.path.isdir(path):
+    owner = units.owner_of(path := str(path))
+    if not owner or not os.path.isfile(owner) or os.path.isdir(path):
         return False
-    if not path.name.endswith("-journal") or units.is_database_name(owner):
+    if not path.endswith("-journal") or units.is_database_name(owner):
         return True
-    return sidecars.shows_a_database(str(path.with_name(owner)), [str(path)])
+    return sidecars.shows_a_database(owner, [path])
 
 
-def live_sidecars(database: Path, *, even_alone: bool = False) -> list[str]:
+def live_sidecars(database: str | Path, *, even_alone: bool = False) -> list[str]:
     """Their suffixes. With `even_alone`, also of those that a vanished database has left."""
-    paths = {end: database.with_name(database.name + end) for end in units.companions("")}
     return [
         end
-        for end, path in paths.items()
+        for end in _SUFFIXES
+        if os.access(path := f"{database}{end}", os.F_OK)  # Most are absent, and this is quickest.
         if os.path.isfile(path) and (even_alone or is_live_sidecar(path))
     ]
 
 
 def same_file(
-    path: Path, node: Node, logs: Mapping[str, Node], key: MasterKey, *, quick: bool = False
+    path: str | Path, node: Node, logs: Mapping[str, Node], key: MasterKey, *, quick: bool = False
 ) -> bool:
     """Compare as `same_content` does. A raw database must also have just the saved `logs`."""
     if not same_content(path, node, key, quick=quick):
         return False
     for suffix in units.logs("") if node.kind == "file" else ():
-        log, saved = Path(f"{path}{suffix}"), logs.get(suffix)
+        log, saved = f"{path}{suffix}", logs.get(suffix)
         if saved and saved.size:
             if not same_content(log, saved, key, quick=quick):
                 return False

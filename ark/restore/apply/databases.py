@@ -42,7 +42,7 @@ def holder(paths: Collection[Path]) -> str | None:
     """Name a process that has one of these files open, or a file in one of these folders."""
     import psutil
 
-    wanted = {Path(os.path.realpath(path)) for path in paths}
+    wanted = {Path(os.path.realpath(path)) for path in paths if disk.may_be_open(path)}
     for process in psutil.process_iter() if wanted else ():
         try:
             opened = [Path(file.path) for file in process.open_files()]

@@ -6,7 +6,7 @@ import hashlib
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from ark import disk
@@ -42,8 +42,7 @@ def give_to_owner(path: Path) -> None:
         disk.match_owner(path, path.parent)
 
 
-@contextmanager
-def skill_locks(home: Home, line: Line, steps: Sequence[Step]) -> Iterator[None]:
+def skill_locks(home: Home, line: Line, steps: Sequence[Step]) -> AbstractContextManager[None]:
     """Hold the lock of each skill that the line's steps change, in the order that Hermes uses.
 
     A Hermes that locks skills keeps a folder of such locks. Where there is none, none is made.
@@ -51,11 +50,17 @@ def skill_locks(home: Home, line: Line, steps: Sequence[Step]) -> Iterator[None]
     profile, kind = split_piece(line.piece)
     if kind is not SKILLS:
         profile, inner = split_profile(steps[0].place)
+        if not inner.startswith("skills/"):
+            return nullcontext()
     folder = home.path(join(folder_of(profile or DEFAULT_PROFILE), SKILL_LOCKS))
-    names: set[str] = set()
-    if (kind is SKILLS or inner.startswith("skills/")) and folder.is_dir():
-        names = {place.rpartition("/")[2] for s in steps for place in _skills_around(home, s)}
-        names.update([line.name] if kind is SKILLS else [])
+    if not folder.is_dir():
+        return nullcontext()
+    names = {place.rpartition("/")[2] for s in steps for place in _skills_around(home, s)}
+    return _locks_of(folder, names | {line.name} if kind is SKILLS else names)
+
+
+@contextmanager
+def _locks_of(folder: Path, names: set[str]) -> Iterator[None]:
     with ExitStack() as stack:
         for digest in sorted(hashlib.sha256(os.fsencode(to_os(n))).hexdigest() for n in names):
             stack.enter_context(hermes_lock(folder / f"{digest}.lock"))

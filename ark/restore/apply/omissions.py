@@ -10,7 +10,8 @@ from ark import disk
 from ark.content import units
 from ark.errors import Unreadable
 from ark.hermes.home import Home
-from ark.repository.model import Node, join, within
+from ark.hermes.rules import only
+from ark.repository.model import Node, folders_above, join
 from ark.repository.view import Structure
 from ark.restore.apply import compare, databases
 from ark.restore.apply.steps import staged_path
@@ -28,17 +29,18 @@ def leave_out(plan: RestorePlan, places: list[str], *, only_replacing: bool) -> 
 
     So is a store, or a database with its sidecars.
     """
+    if not places:
+        return
+    is_near = only(places)
 
     def is_hit(step: Step) -> bool:
-        return isinstance(step, Put | Remove) and any(
-            within(step.place, other) or within(other, step.place) for other in places
-        )
+        return isinstance(step, Put | Remove) and is_near(step.place)
 
     def replaces(step: Step) -> bool:
         return isinstance(step, Put | Remove) and step.expect is not None
 
     hit_units = {unit_of(step) for step in plan.steps() if unit_of(step) and is_hit(step)}
-    for line in plan.lines if places else ():
+    for line in plan.lines:
         if line.is_item and any(map(is_hit, line.steps)) and any(map(replaces, line.steps)):
             _cancel(plan, line)
         line.steps = [
@@ -86,16 +88,16 @@ def unstage_broken_units(
     Half a store would count as a live one, which no later restore fills in.
     """
     broken: dict[str, None] = {}
-    for step in plan.steps() if failed else ():
-        if isinstance(step, Put) and step.node.kind == "folder":
-            for place in (place for place in failed if within(place, step.place)):
-                members = list(_unit_around(structure, step, place))
-                for member in members:
-                    inner = to_os(member[len(step.place) :])
-                    path = Path(f"{staged_path(staging, step.place)}{inner}")
-                    if os.path.lexists(path):
-                        disk.remove(path)
-                        broken[members[0]] = None
+    folders = {s.place: s for s in plan.steps() if isinstance(s, Put) and s.node.kind == "folder"}
+    for place in failed:
+        for step in filter(None, map(folders.get, (*folders_above(place), place))):
+            members = list(_unit_around(structure, step, place))
+            for member in members:
+                inner = to_os(member[len(step.place) :])
+                path = Path(f"{staged_path(staging, step.place)}{inner}")
+                if os.path.lexists(path):
+                    disk.remove(path)
+                    broken[members[0]] = None
     return list(broken)
 
 

@@ -24,13 +24,13 @@ from ark.machine.machine import Machine
 from ark.machine.opener import Opener
 from ark.progress import SILENT, Progress
 from ark.repository.crypto import MasterKey
-from ark.repository.model import Problem, Snapshot, encode, within
+from ark.repository.model import Problem, Snapshot, encode, folders_above
 from ark.repository.records import Restored, Undone
 from ark.repository.repo import Repository
 from ark.repository.view import View
 from ark.restore.apply import chat_databases, databases, journal, omissions
 from ark.restore.apply.journal import Journal
-from ark.restore.apply.staging import Builder, make_durable
+from ark.restore.apply.staging import Builder, Ready, make_durable
 from ark.restore.apply.steps import Stepper, chats_path, staged_path
 from ark.restore.model import Put, Remove, RemoveChats, RemoveFolder, RestorePlan
 from ark.text import from_os, to_os
@@ -46,7 +46,11 @@ class Applied(msgspec.Struct):
 
 
 def apply(
-    machine: Machine, history: History, plan: RestorePlan, progress: Progress = SILENT
+    machine: Machine,
+    history: History,
+    plan: RestorePlan,
+    progress: Progress = SILENT,
+    ready: Ready | None = None,
 ) -> Applied:
     config, result = machine.config, Applied(problems=list(plan.problems))
     assert not plan.is_held
@@ -62,7 +66,7 @@ def apply(
         try:
             root.parent.mkdir(parents=True, exist_ok=True)
             disk.private_folder(staging)
-            _stage(config.home, history, plan, staging, result, progress)
+            _stage(config.home, history, plan, staging, result, progress, ready or {})
             with config.home_lock("brain", BRAIN_WAIT_SECONDS):
                 progress.stage("Saving the present state")
                 safety = _save_present(machine, history, plan, result, progress)
@@ -114,22 +118,23 @@ def _stage(
     staging: Path,
     result: Applied,
     progress: Progress,
+    ready: Ready,
 ) -> None:
     sources = [history.find(source.snapshot) for source in plan.sources]
     view = next((history.view(saved.snapshot) for saved in sources if saved), None)
     repository = view.repository if view else history.repository
     structure = view.structure if view else history.structure
     repository.chunks.unsaved |= plan.chunks
-    builder, chats = Builder(repository, structure), Builder(repository, structure)
+    builder, chats = Builder(repository, structure, ready=ready), Builder(repository, structure)
     from_databases = []
     for step in plan.steps():
         if isinstance(step, Put):
-            builder.add(step.place, step.node, str(staged_path(staging, step.place)))
+            builder.add(step.place, step.node, staged_path(staging, step.place))
         elif isinstance(step, Chats) and step.node.kind == "database":
             from_databases.append(step)
         elif isinstance(step, Chats):
             readable = replace(step.node, mode=0o600)
-            chats.add(step.place, readable, str(chats_path(staging, step.node)))
+            chats.add(step.place, readable, chats_path(staging, step.node))
     builder.build(progress)
     if not plan.undoes:  # An undo puts back just what was there.
         for place, path in builder.databases().items():
@@ -137,9 +142,9 @@ def _stage(
             result.notes += done.notes
             result.problems += done.problems
     chats.build(progress)
-    for path, steps in grouped(from_databases, lambda s: chats_path(staging, s.node)).items():
-        chats.excerpt(steps, path, progress)
-    make_durable(staging, {**builder.files, **chats.files})
+    for excerpt, steps in grouped(from_databases, lambda s: chats_path(staging, s.node)).items():
+        chats.excerpt(steps, Path(excerpt), progress)
+    make_durable(staging, [*builder.files, *chats.files])
     result.problems += builder.problems + chats.problems
     broken = omissions.unstage_broken_units(plan, structure, staging, builder.failed)
     result.problems += [Problem(place, omissions.ONLY_WHOLE) for place in broken]
@@ -180,11 +185,11 @@ def _save_present(
         result.notes.append(f"The safety snapshot is on this machine, in {config.folder.data}.")
 
     doubtful = {p.place for p in safety.snapshot.problems if not p.saved_raw}
+    doubtful.update(folder for place in list(doubtful) for folder in folders_above(place))
 
     def is_saved(place: str) -> bool:
         found = safety.node(place) or safety.node(place + DAMAGED_SUFFIX)
-        is_doubtful = any(within(other, place) for other in doubtful)
-        return not is_doubtful and (bool(found) or not home.path(place).exists())
+        return place not in doubtful and (bool(found) or not home.path(place).exists())
 
     # A -shm file is only an index, which SQLite makes again.
     unread = [s.place for s in at_risk if not (is_saved(s.place) or s.place.endswith("-shm"))]

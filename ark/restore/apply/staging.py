@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import errno
 import os
+import shutil
 import sqlite3
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 import msgspec
@@ -24,8 +25,11 @@ from ark.progress import Progress
 from ark.repository.model import Node, Problem, join
 from ark.repository.repo import Repository
 from ark.repository.view import MAX_DEPTH, Structure
-from ark.text import count, some, to_os
+from ark.text import count, from_os, some, to_os
 
+FILES_PER_PASS = 50_000  # A pass keeps about 400 bytes in memory for each file.
+# Databases that were written out beforehand: their paths, by the chunks of their nodes.
+Ready = dict[tuple[bytes, ...], str]
 _OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
@@ -37,7 +41,7 @@ def is_of_the_disk(error: Exception) -> bool:
 
 
 class Builder(msgspec.Struct):
-    """Collects what is to be written, so that all chunks are fetched in one pass."""
+    """Collects what is to be written, so that the chunks are fetched in few requests."""
 
     repository: Repository
     structure: Structure
@@ -45,15 +49,17 @@ class Builder(msgspec.Struct):
     wants: Callable[[str], bool] = lambda place: True
     on_link: Callable[[Node], Node] = lambda link: link
     through_links: bool = False  # write what a followed link led to in its place
+    ready: Ready = {}  # Each of these is moved to where it is first needed.
     failed: list[str] = []  # the places that were not written
     files: dict[str, Node] = {}  # by path
-    _places: dict[str, str] = {}
+    _places: dict[str, str] = {}  # by path, but for the files within a folder that was added
     _folders: list[tuple[str, Node]] = []
     _links: list[tuple[str, Node]] = []
 
     def add(self, place: str, node: Node, path: str, depth: int = 0, *, into: bool = False) -> None:
         """With `into`, the folder at `path` is there already."""
-        self._places[path] = place
+        if not (depth and node.kind == "file"):
+            self._places[path] = place
         node = node.content if self.through_links else node
         try:
             if node.kind == "link":
@@ -86,21 +92,22 @@ class Builder(msgspec.Struct):
     def _fail(self, path: str, error: Exception) -> None:
         if is_of_the_disk(error):
             raise error
-        self.failed.append(self._places[path])
-        self.problems.append(Problem(self._places[path], f"was not restored: {reason_of(error)}"))
+        folder, name = os.path.split(path)
+        place = self._places.get(path)
+        if place is None:
+            place = join(self._places[folder], from_os(name))
+        self.failed.append(place)
+        self.problems.append(Problem(place, f"was not restored: {reason_of(error)}"))
 
     def build(self, progress: Progress) -> None:
         """A full or failing disk raises. Any other failure costs one file, and is reported."""
         if self.files:
             progress.stage("Fetching", sum(node.size for node in self.files.values()))
-        result = extract(self.repository, self.files, progress)
-        for path, error in result.failed.items():
-            del self.files[path]
-            self._fail(path, error)
-        self.problems += [
-            Problem(self._places[path], f"needs one more step. {advice}")
-            for path, advice in result.warnings.items()
-        ]
+        # Databases go in the last pass, since rebuilding an index is a stage of its own.
+        paths = sorted(self.files, key=lambda path: self.files[path].kind == "database")
+        paths = [path for path in paths if not self._take_ready(path)] if self.ready else paths
+        for end in reversed(range(len(paths), 0, -FILES_PER_PASS)):
+            self._write(paths[max(0, end - FILES_PER_PASS) : end], progress)
         # Links come last, so that nothing is ever written through one.
         for path, node in self._links:
             try:
@@ -114,6 +121,24 @@ class Builder(msgspec.Struct):
                 set_metadata(path, node)
             except OSError as error:
                 self._fail(path, error)
+
+    def _take_ready(self, path: str) -> bool:
+        node = self.files[path]
+        if node.kind != "database" or node.chunks not in self.ready:
+            return False
+        shutil.move(self.ready.pop(node.chunks), path)
+        set_metadata(path, node)
+        return True
+
+    def _write(self, paths: Sequence[str], progress: Progress) -> None:
+        result = extract(self.repository, {path: self.files[path] for path in paths}, progress)
+        for path, error in result.failed.items():
+            del self.files[path]
+            self._fail(path, error)
+        self.problems += [
+            Problem(self._places[path], f"needs one more step. {advice}")
+            for path, advice in result.warnings.items()
+        ]
 
     def databases(self) -> dict[str, Path]:
         """Return the path of each database that was written, by its place."""
@@ -141,7 +166,7 @@ class Builder(msgspec.Struct):
                 self.problems.append(Problem(place, f"{lacking}: {reason}"))
 
 
-def make_durable(folder: Path, paths: Mapping[str, Node]) -> None:
+def make_durable(folder: Path, paths: Collection[str]) -> None:
     """Flush the files, so that a power cut after a rename leaves each wholly old or wholly new."""
     if sys.platform == "linux" and len(paths) > 32:
         import ctypes
@@ -152,10 +177,12 @@ def make_durable(folder: Path, paths: Mapping[str, Node]) -> None:
                 return
         finally:
             os.close(descriptor)
+    # Windows flushes only a file that is open for writing. As text, it would lose a last Ctrl-Z.
+    flags = os.O_RDWR | disk.O_BINARY if sys.platform == "win32" else os.O_RDONLY
     for path in paths:
         try:
-            with disk.writable(path):  # Windows flushes only a file that is open for writing.
-                descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+            with disk.writable(path):
+                descriptor = os.open(path, flags)
         except PermissionError:
             continue  # it was saved with a mode that lets nobody open it
         try:

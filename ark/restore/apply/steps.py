@@ -7,9 +7,11 @@ import hashlib
 import os
 import shutil
 import sqlite3
+import stat
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import groupby
 from pathlib import Path
 
 import msgspec
@@ -41,13 +43,14 @@ from ark.restore.model import (
 from ark.text import count
 
 _EXPECTED = (OSError, Busy, Unreadable, Unsupported, sqlite3.Error)
+_OF_FILES = (Put, Remove, MakeFolder, RemoveFolder)
 
 
-def staged_path(staging: Path, place: str) -> Path:
-    return staging / hashlib.sha256(place.encode()).hexdigest()[:24]
+def staged_path(staging: Path, place: str) -> str:
+    return f"{staging}{os.sep}{hashlib.sha256(place.encode()).hexdigest()[:24]}"
 
 
-def chats_path(staging: Path, node: Node) -> Path:
+def chats_path(staging: Path, node: Node) -> str:
     return staged_path(staging, b"".join(node.chunks).hex())
 
 
@@ -65,9 +68,12 @@ class Stepper(msgspec.Struct):
         try:
             yield
         except _EXPECTED as error:
-            self.worth_another_try |= is_of_the_disk(error)
-            start = "" if isinstance(error, LeftAlone) else "was not restored: "
-            self.problems.append(Problem(place, start + reason_of(error)))
+            self._report(place, error)
+
+    def _report(self, place: str, error: Exception) -> None:
+        self.worth_another_try |= is_of_the_disk(error)
+        start = "" if isinstance(error, LeftAlone) else "was not restored: "
+        self.problems.append(Problem(place, start + reason_of(error)))
 
     def sweep(self, plan: RestorePlan) -> None:
         """Remove the temporary files that a crash left beside the files that the restore was
@@ -75,7 +81,7 @@ class Stepper(msgspec.Struct):
         """
         places = [edit.file for edit in plan.edits.values()]
         places += (step.place for step in plan.steps() if isinstance(step, Put) or unit_of(step))
-        for folder in {self.home.path(place).parent for place in places}:
+        for folder in self._folders_of(places):
             with suppress(OSError):
                 for path in set(folder.glob(f"{disk.TEMPORARY_PREFIX}*")) - {self.staging}:
                     disk.remove(path)
@@ -96,10 +102,13 @@ class Stepper(msgspec.Struct):
             self._try(step)
         done.update(map(id, first))
         for line in plan.lines:
-            waiting = [step for step in line.steps if id(step) not in done]
+            waiting = [s for s in line.steps if isinstance(s, _OF_FILES) and id(s) not in done]
             for group in [waiting] if line.is_item and waiting else ([s] for s in waiting):
-                with self._reporting(group[0].place), skill_locks(self.home, line, group):
-                    self._change_together(group)
+                try:
+                    with skill_locks(self.home, line, group):
+                        self._change_together(group)
+                except _EXPECTED as error:
+                    self._report(group[0].place, error)
         for edit in plan.edits.values():
             with self._reporting(edit.place):
                 apply_edit(self.home, edit)
@@ -111,11 +120,15 @@ class Stepper(msgspec.Struct):
             elif (path := self.home.path(step.place)).is_dir():
                 with self._reporting(step.place):
                     os.chmod(path, step.mode & 0o777)
-        for folder in {self.home.path(step.place).parent for step in steps}:
+        for folder in self._folders_of(step.place for step in steps):
             with suppress(OSError):
                 disk.sync_folder(folder)
 
-    def _change_together(self, steps: list[Step]) -> None:
+    def _folders_of(self, places: Iterable[str]) -> set[Path]:
+        one_in_each = {place.rpartition("/")[0]: place for place in places}
+        return {self.home.path(place).parent for place in one_in_each.values()}
+
+    def _change_together(self, steps: Sequence[Step]) -> None:
         """Once part of an item has failed, nothing of it is removed."""
         whole = True
         for step in steps:
@@ -126,11 +139,13 @@ class Stepper(msgspec.Struct):
         unit = unit_of(step)
         if unit in self._failed_units:
             return False
-        with self._reporting(step.place):
+        try:
             self._step(step)
-            return True
-        self._failed_units.update(filter(None, [unit]))
-        return False
+        except _EXPECTED as error:
+            self._report(step.place, error)
+            self._failed_units.update(filter(None, [unit]))
+            return False
+        return True
 
     def _step(self, step: Step) -> None:
         if isinstance(step, MakeFolder):
@@ -144,14 +159,18 @@ class Stepper(msgspec.Struct):
                 if is_of_the_disk(error):  # else something new is in it, or it has gone
                     raise
         elif isinstance(step, Remove):
-            self._remove(step, self.home.path(step.place))
+            self._remove(step, self.home.path_text(step.place))
         elif isinstance(step, Put):
-            self._put(step, self.home.path(step.place))
+            self._put(step, self.home.path_text(step.place))
 
-    def _remove(self, step: Remove, path: Path) -> None:
-        is_folder = path.is_dir() and not path.is_symlink()
-        if not os.path.lexists(path) or (is_folder and not step.unit):
+    def _remove(self, step: Remove, text: str) -> None:
+        try:
+            is_folder = stat.S_ISDIR(os.lstat(text).st_mode)
+        except (FileNotFoundError, NotADirectoryError):
             return
+        if is_folder and not step.unit:
+            return
+        path = Path(text)
         if is_folder:
             if compare.store_stamp(path) != step.expect:
                 raise LeftAlone()
@@ -160,36 +179,36 @@ class Stepper(msgspec.Struct):
             disk.remove_tree(aside)
         elif step.over_database:
             databases.remove(path, step.expect)
-        elif stamp_of(path) != step.expect:
+        elif stamp_of(text) != step.expect:
             raise LeftAlone()
         else:
             disk.unlink(path)
 
-    def _put(self, step: Put, path: Path) -> None:
+    def _put(self, step: Put, path: str) -> None:
         staged = staged_path(self.staging, step.place)
         if not os.path.lexists(staged):  # it is in place, or could not be fetched and was reported
-            if step.node.kind == "folder" and path.is_dir():
-                set_metadata(str(path), step.node)
+            if step.node.kind == "folder" and os.path.isdir(path):
+                set_metadata(path, step.node)
             return
         if step.over_database:
-            sound = staged if step.node.kind == "database" else None
-            aside = databases.replace(path, step.expect, sound, lambda: _move(staged, path))
+            sound = Path(staged) if step.node.kind == "database" else None
+            aside = databases.replace(Path(path), step.expect, sound, lambda: _move(staged, path))
             if aside:
                 self.notes.append(f"What was left of {path} is kept beside it, as {aside}.")
-            disk.unlink(staged, missing_ok=True)
+            disk.unlink(Path(staged), missing_ok=True)
         elif stamp_of(path) not in (step.expect, None):
             raise LeftAlone()
         else:
             _move(staged, path)
         if step.node.kind in ("folder", "database"):
-            set_metadata(str(path), step.node)
+            set_metadata(path, step.node)
 
     def change_chats(self, plan: RestorePlan) -> None:
         merges: dict[str, list[Chats]] = defaultdict(list)
         removals: dict[str, dict[str, int]] = defaultdict(dict)
         for step in plan.steps():
             # What could not be fetched has been reported.
-            if isinstance(step, Chats) and chats_path(self.staging, step.node).exists():
+            if isinstance(step, Chats) and os.path.exists(chats_path(self.staging, step.node)):
                 merges[step.place].append(step)
             elif isinstance(step, RemoveChats):
                 removals[step.place] |= step.messages
@@ -206,12 +225,15 @@ class Stepper(msgspec.Struct):
         path = self.home.path(place)
         with open_live(path, keep_log=databases.must_keep_log(path)) as live:
             merger = ChatMerger(live)
-            for saved, group in grouped(steps, lambda s: chats_path(self.staging, s.node)).items():
-                with self._reporting(place):
-                    if group[0].node.kind == "file":
-                        merger.add_departed(saved)
-                    else:
-                        merger.add_from_database(saved, [key for s in group for key in s.ids])
+            by_path = grouped(steps, lambda step: chats_path(self.staging, step.node))
+            for kind, paths in groupby(by_path, lambda saved: by_path[saved][0].node.kind):
+                if kind == "file":
+                    merger.add_departed(paths, lambda: self._reporting(place))
+                    continue
+                for saved in paths:
+                    with self._reporting(place):
+                        ids = [key for step in by_path[saved] for key in step.ids]
+                        merger.add_from_database(Path(saved), ids)
             merger.reattach()
             for days, group in grouped(steps, lambda step: step.pin_idle_days).items():
                 ids = [key for step in group for key in step.ids]
@@ -226,14 +248,15 @@ def _is_new_folder(step: Step) -> bool:
     return isinstance(step, MakeFolder) and not step.existed
 
 
-def _move(staged: Path, path: Path) -> None:
+def _move(staged: str, target: str) -> None:
     try:
-        disk.replace(staged, path)
+        disk.replace(staged, target)
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        _copy_across(staged, path)
-    if path.lstat().st_uid != path.parent.stat().st_uid:
+        _copy_across(Path(staged), Path(target))
+    if os.lstat(target).st_uid != os.stat(os.path.dirname(target)).st_uid:
+        path = Path(target)
         inner = path.rglob("*") if path.is_dir() and not path.is_symlink() else ()
         for written in (*inner, path):
             with suppress(OSError):

@@ -40,11 +40,19 @@ class Choice(msgspec.Struct):
     profiles: set[str] = set()  # whose deletion it takes back
     unread: dict[PieceKey, Unreadable] = {}  # pieces that come only as files
     # By snapshot id, for a source that only changes call for: tests of which files they are about.
-    related: dict[str, list[Callable[[str], bool]]] = {}
+    # Each test is listed under the place beyond which it accepts nothing, or else under "".
+    related: dict[str, dict[str, list[Callable[[str], bool]]]] = {}
 
     def is_related(self, view: View, place: str) -> bool:
         tests = self.related.get(view.snapshot.id)
-        return tests is None or any(test(place) for test in tests)
+        if tests is None:
+            return True
+        top = place
+        while not (top in tests and any(test(place) for test in tests[top])):
+            if not top:
+                return False
+            top = top.rpartition("/")[0]
+        return True
 
     def cite(self, snapshot: Snapshot, why: str) -> None:
         self.why.setdefault(snapshot.id, Source(snapshot.id, snapshot.time, why))
@@ -70,7 +78,9 @@ class Choice(msgspec.Struct):
         fresh = kind.complete([i for i in items if i.key not in taken], view, profile_of(piece))
         self.wanted[piece] += [Wanted(item, view.snapshot.id, view, force) for item in fresh]
 
-    def add_files(self, view: View, is_related: Callable[[str], bool], why: str) -> None:
+    def add_files(
+        self, view: View, is_related: Callable[[str], bool], why: str, top: str = ""
+    ) -> None:
         """Bring back from that snapshot the missing files that pass the test, and no others."""
         snapshot = view.snapshot
         if snapshot.id not in self.related:
@@ -78,7 +88,7 @@ class Choice(msgspec.Struct):
                 return  # All of its missing files come back already.
             self.cite(snapshot, why)
             self.files.append(view)
-        self.related.setdefault(snapshot.id, []).append(is_related)
+        self.related.setdefault(snapshot.id, {}).setdefault(top, []).append(is_related)
 
 
 def pieces_in(selector: Selector, known: Collection[PieceKey]) -> list[PieceKey]:

@@ -133,7 +133,8 @@ def settled(context: Context, plan: RestorePlan, brought: Brought) -> RestorePla
                         describe(alert.id, alert.time, standing, state, sweep_of(alert))
                     )
         noticed = (c for notice in open_notices(history) for c in changes_of(history, notice))
-        reverted.update(c.id for c in noticed if c.piece in plan.pieces() and not stands(c))
+        pieces = set(plan.pieces())
+        reverted.update(c.id for c in noticed if c.piece in pieces and not stands(c))
         if rejected := bench.decisions.rejected:
             items = ((piece, item) for piece, found in brought.items() for item in found.values())
             admits = {mark for row in items for mark in marks_in(rejected, *row, bench.files)}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
@@ -14,7 +15,7 @@ from ark.hermes import brain, layout
 from ark.hermes.home import split_profile
 from ark.hermes.kinds import KINDS, files_piece, kind_of
 from ark.hermes.selector import Selector, restore_command
-from ark.repository.model import folders_above, outermost, show, within, within_any
+from ark.repository.model import PieceKey, folders_above, outermost, show, within, within_any
 from ark.repository.view import View
 from ark.restore.model import Line, Older
 from ark.restore.plan.context import Context, Merges, Planned
@@ -53,7 +54,7 @@ def plan_files(
 ) -> Planned:
     selector, match, pick, exact = context.selector, context.match, context.pick, context.exact
     owned, named_snapshot = _owned(context, handled, trees.edits), context.source is not None
-    picked: list[str] | None = None
+    picked: set[str] | None = None
 
     # The category of a skill that has moved is not missing, unless it held more.
     above = (folder for place in (() if exact else owned) for folder in folders_above(place))
@@ -69,7 +70,7 @@ def plan_files(
             return False
         if not context.choice.is_related(view, place):
             return False
-        chosen = picked is None or any(within(place, other) for other in picked)
+        chosen = picked is None or within_any(place, picked) or ("" in picked and within(place, ""))
         return chosen and selector.holds(place) and match in place.casefold()
 
     def planned(planner: TreePlanner) -> Iterator[Planned]:
@@ -92,7 +93,7 @@ def plan_files(
 
     if pick:
         offered = [x for part in planned(trees.trial()) for x in part.lines if x.action != "keep"]
-        picked = [line.key for line in pick(offered)] if offered else []
+        picked = {line.key for line in pick(offered)} if offered else set()
     return Planned.joined(list(planned(trees)))
 
 
@@ -172,7 +173,8 @@ def file_lines(walk: Walk) -> Iterator[Line]:
         secret = action == "keep" and layout.is_secret(place)
         detail = "a live credential; only `secrets` replaces it" if secret else ""
         detail = detail or walk.details.get(place) or _DETAIL.get(action) or size(number_of_bytes)
-        yield Line(files_piece(shown), place, action, show(shown), detail, is_item=False)
+        piece = PieceKey(sys.intern(files_piece(shown)))  # There may be very many lines.
+        yield Line(piece, place, action, show(shown), detail, is_item=False)
 
 
 def _lines(walk: Walk, *, quiet: bool) -> list[Line]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -17,7 +18,7 @@ from ark.hermes.selector import Selector, restore_command
 from ark.hermes.textdiff import differing
 from ark.history.diff import item_diff
 from ark.history.items import item_arguments
-from ark.repository.model import Item, PieceKey, kind_name_of, profile_of, within
+from ark.repository.model import Item, PieceKey, kind_name_of, profile_of, within_any
 from ark.restore.apply import documents
 from ark.restore.model import Edit, Line, Put
 from ark.restore.plan import chat_merges
@@ -95,9 +96,9 @@ def advice(
     context: Context, trees: TreePlanner, merges: Merges, lines: Sequence[Line]
 ) -> Iterator[str]:
     """This takes all the plan's lines, since what a job needs may come back with the job."""
+    shown = {(line.piece, line.key) for line in lines if line.action != "keep"}
     for piece, chosen in merges.items():
-        shown = {line.key for line in lines if line.piece == piece and line.action != "keep"}
-        acting = [merge for merge in chosen if merge.key in shown]
+        acting = [merge for merge in chosen if (piece, merge.key) in shown]
         yield from kind_of(piece).advise(acting, _merging(context, trees, piece, lines))
         if kind_of(piece).named_by_text and not (context.exact or context.is_revert):
             yield from _doubled(context, piece, acting)
@@ -133,22 +134,25 @@ def _merging(
 ) -> Merging:
     profile, home = profile_of(piece), context.live.home
 
-    def is_coming(what: str) -> bool:
+    @cache
+    def named() -> set[str]:
         coming = (x for x in lines if x.action == "restore" and profile_of(x.piece) == profile)
-        puts = (step for line in lines for step in line.steps if isinstance(step, Put))
-        named = (str(Selector(kind_name_of(x.piece), profile, x.key)) for x in coming)
-        return what in named or any(within(what, step.place) for step in puts)
+        return {str(Selector(kind_name_of(x.piece), profile, x.key)) for x in coming}
+
+    @cache
+    def puts() -> set[str]:
+        return {step.place for line in lines for step in line.steps if isinstance(step, Put)}
 
     return Merging(
         home,
         profile,
         context.live_items(piece),
-        lambda kind: context.live_items(kind.piece(profile)),
+        cache(lambda kind: context.live_items(kind.piece(profile))),
         lambda place: documents.read_or_none(home.path(place)) or b"",
         context.exact and not context.selector.name,  # Else the piece's other items would go.
         context.history.repository.now(),
         [],
-        is_coming,
+        lambda what: what in named() or within_any(what, puts()),
         trees.spellings.live,
         Storage(context.history.repository, context.live.scanner.scratch),
     )
@@ -270,7 +274,7 @@ def _plan_instruction(
         )
         walk.names_store = lambda place: instruction.replace and not walk.keeps_databases
         edited = set(trees.edits)
-        trees.put(instruction.place, instruction.node, walk)
+        trees.put(instruction.place, context.history.as_restored(instruction.node), walk)
         return [SetEntry(place, "", None) for place in trees.edits.keys() - edited]
     elif not (
         context.exact

@@ -153,11 +153,10 @@ def _require_unchanged(choice: Choice, read_again: Callable[[], Live]) -> None:
     merged = [(p, want.replaces) for p, wanted in choice.wanted.items() for want in wanted]
     merged += [(piece, item) for piece, found in choice.removed.items() for item in found]
     if files := [(piece, item) for piece, item in merged if item and item.node]:
-        live = read_again()
+        live, pieces = read_again(), {piece for piece, _ in files}
+        now = {(p, i.place, i.digest) for p in pieces for i in live.files.items(p)}
         for piece, item in files:
-            if not any(
-                (i.place, i.digest) == (item.place, item.digest) for i in live.files.items(piece)
-            ):
+            if (piece, item.place, item.digest) not in now:
                 raise changed_meanwhile(item.place)
 
 

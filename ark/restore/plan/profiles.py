@@ -40,7 +40,7 @@ def _written(lines: Sequence[Line]) -> Iterator[str]:
 
 def profiles_brought(lines: Sequence[Line]) -> list[str]:
     """List the named profiles that the lines write to, or whose marker they remove."""
-    names = {split_profile(place + "/x")[0] for place in _written(lines)}
+    names = {split_profile(place + "/x")[0] for place in set(_written(lines))}
     names.update(profile_of(line.piece) for line in lines if within(line.key, DELETED_PROFILES))
     return sorted(name for name in names - {DEFAULT_PROFILE} if not name.startswith("."))
 

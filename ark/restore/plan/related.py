@@ -99,7 +99,7 @@ def want_files(
         return
     view = history.view(saved.snapshot)
     if change.piece == PROFILES:
-        choice.add_files(view, in_profile(change.key), why)
+        choice.add_files(view, in_profile(change.key), why, folder_of(change.key))
     elif is_about_rows(change) and (change.reason == "gutted" or size(change.key) is not None):
         choice.cite(view.snapshot, why)
         choice.replaced.append((view, change.key))
@@ -115,10 +115,10 @@ def want_files(
             return within(place, change.key) and not is_there and chosen(place)
 
         if change.verb == "removed":
-            choice.add_files(view, went, why)
+            choice.add_files(view, went, why, change.key)
         # An empty file holds nothing, so the saved one may take its place.
         top = view.node(change.key)
-        for place, node in view.walk(change.key, top) if top else ():
+        for place, node in view.walk(change.key, top, enters=bench.live.home.has) if top else ():
             if node.kind == "file" and node.size and size(place) == 0 and went(place):
                 choice.cite(view.snapshot, why)
                 choice.replaced.append((view, place))

@@ -36,7 +36,7 @@ class Resolver:
         if real in self._made or real.rpartition("/")[0] in self._made:
             return None
         try:
-            return os.lstat(self._path(real))
+            return os.lstat(self.rules.home.path_text(real))
         except (FileNotFoundError, NotADirectoryError):
             return None
 

@@ -43,7 +43,7 @@ class Spellings:
         if not listed or name in listed:
             return name
         with suppress(OSError, ValueError, Damaged):
-            stat = os.lstat(self._home.path(join(folder, name)))
+            stat = os.lstat(self._home.path_text(join(folder, name)))
             alike = self._live_folds(folder).get(folded(name), ())
             if len(alike) == 1:
                 return alike[0]

@@ -7,6 +7,7 @@ import stat as modes
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from ark import disk
@@ -165,7 +166,8 @@ class TreePlanner(Resolver):
             self._put(spot, "restore", logs)
             return
         if not (walk.replace and node.kind != "link" and spot.has_other_mode):
-            if compare.same_file(self._path(real), node, logs, self.key, quick=not walk.replace):
+            path = self.rules.home.path_text(real)
+            if compare.same_file(path, node, logs, self.key, quick=not walk.replace):
                 return
         emptied = modes.S_ISREG(live.st_mode) and not live.st_size and node.kind != "link"
         allowed = (walk.replace and not self.is_protected(place, real)) or emptied
@@ -248,9 +250,9 @@ class TreePlanner(Resolver):
     def _put(self, spot: _Spot, action: Action, logs: Mapping[str, Node] | None = None) -> None:
         """A database that SQLite can open is replaced through it, and any other file by file."""
         place, real, node, _, walk = spot
-        path, replaces = self._path(real), action == "replace"
-        over = databases.is_sqlite(path) if replaces else node.kind == "database"
-        expect = (databases.stamp(path) if over else stamp_of(path)) if replaces else None
+        path, replaces = self.rules.home.path_text(real), action == "replace"
+        over = databases.is_sqlite(Path(path)) if replaces else node.kind == "database"
+        expect = (databases.stamp(Path(path)) if over else stamp_of(path)) if replaces else None
         is_raw = node.kind == "file" and (bool(logs) or units.is_database_name(real))
         unit = is_raw or (node.kind == "database" and not over)
         if node.kind != "folder" and not over:

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import os
+import sys
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from ark.backup.live import Live
+from ark.backup.safety import MOST_NODES
 from ark.content import units
 from ark.errors import Damaged, LeftAlone, NotFound, Unreadable
 from ark.grouping import grouped
@@ -26,7 +31,7 @@ from ark.repository import model
 from ark.repository.crypto import MasterKey
 from ark.repository.model import Item, LeftKey, Node, PieceKey, profile_of, show
 from ark.repository.records import UNDO_SECONDS, Restored
-from ark.repository.view import View
+from ark.repository.view import Structure, View
 from ark.restore.apply import compare, databases, documents
 from ark.restore.apply.compare import same_content
 from ark.restore.model import (
@@ -67,6 +72,9 @@ def plan_undo(machine: Machine, history: History, profile: str | None = None) ->
         safety = history.view(saved.snapshot)
         steps = b"".join(map(safety.repository.chunks.read, saved.snapshot.steps))
         done = model.decode(steps, RestorePlan, "a restore")
+        del steps
+        # One line carries the steps of all plain files. The others only take up memory.
+        done.lines = [line for line in done.lines if line.is_item or line.steps or line.entries]
         history.repository.chunks.unsaved |= done.chunks
         plan = _Undoer(machine.config, history, safety).reverse(done)
         _note_outcome(plan, done, safety)
@@ -88,6 +96,7 @@ def _note_outcome(plan: RestorePlan, done: RestorePlan, safety: View) -> None:
     idle = {(line.piece, line.key) for line in plan.lines if not line.steps}
     undone -= idle & {(line.piece, line.key) for line in done.lines if line.steps}
     plan.changed = sorted(undone)
+    saved = cache(lambda piece: by_key(safety.items(piece)))
     for line in done.lines:
         if (line.piece, line.key) not in undone or not line.is_item:
             continue
@@ -96,12 +105,13 @@ def _note_outcome(plan: RestorePlan, done: RestorePlan, safety: View) -> None:
             plan.left[restored.heir_key(line.piece, line.key)] = line.live_key.encode()
         if line.live_digest:
             plan.left[key] = line.live_digest
-        elif line.action != "restore" and (was := by_key(safety.items(line.piece)).get(line.key)):
+        elif line.action != "restore" and (was := saved(line.piece).get(line.key)):
             plan.left[key] = was.digest  # The first release's plans have no `live_digest`.
         elif key in done.left and any(isinstance(step, Remove) for step in line.steps):
             plan.left[key] = done.left[key]  # The restore had only moved it.
+    removed = {step.place for step in plan.steps() if isinstance(step, RemoveFolder)}
     for profile in sorted({profile_of(piece) for piece, _ in undone} - {"", DEFAULT_PROFILE}):
-        if any(isinstance(s, RemoveFolder) and s.place == folder_of(profile) for s in plan.steps()):
+        if folder_of(profile) in removed:
             plan.changed.append((PROFILES, profile))
         plan.left[restored.item_key(PROFILES, profile)] = b""
 
@@ -134,9 +144,12 @@ class _Undoer:
     def __init__(self, config: Config, history: History, safety: View) -> None:
         self.home, self.history, self.safety = config.home, history, safety
         self.key = history.repository.key
+        self.structure = Structure(history.structure.read_chunk)
+        self.structure.most_nodes = MOST_NODES
         self.live = Live(config, self.key, None, lambda place: False)
         self.plan = RestorePlan("undo")
         self.cleared: set[str] = set()  # where the restore put one type of thing for another
+        self.going: set[str] = set()  # those of them that the lines so far take away
         self.brought: set[str] = set()
         self.chats: dict[PieceKey, tuple[dict[str, Item], set[str]]] = {}
         self.obstacles: dict[PieceKey, list[Obstacle]] = {}  # to removing that piece's chats
@@ -167,10 +180,10 @@ class _Undoer:
         self.plan.lines.reverse()
         self._drop_chats_that_go_with_their_database()
         self._point_to_what_stays_away(done)
+        listed = {entry.place for line in done.lines for entry in line.entries}
         for place, edit in done.edits.items():
             keys = [key for key in reverted[place] or () if (place, key) not in held_back]
-            listed = any(entry.place == place for line in done.lines for entry in line.entries)
-            self._edit(edit, keys, listed=listed)
+            self._edit(edit, keys, listed=place in listed)
         return self.plan
 
     def _stays(self, piece: PieceKey, key: str, name: str, why: str, is_item: bool = True) -> None:
@@ -203,7 +216,7 @@ class _Undoer:
                 )
         self.plan.notes[:] = dict.fromkeys(self.plan.notes)
 
-    def _item(self, line: Line, reverted: dict[str, list[str] | None]) -> bool:
+    def _item(self, line: Line, reverted: Mapping[str, Collection[str] | None]) -> bool:
         steps: list[Step] = []
         changed: list[str] = []
         for step in reversed(line.steps):
@@ -237,7 +250,7 @@ class _Undoer:
         action = _REVERSED[line.action]
         moves = action == "remove" and any(isinstance(step, Put) for step in steps)
         detail = "back to where it was" if moves else ""
-        self.plan.lines.append(Line(line.piece, line.key, action, line.name, detail, steps))
+        self._add(Line(line.piece, line.key, action, line.name, detail, steps))
         return True
 
     def _is_deleted(self, line: Line) -> bool:
@@ -262,7 +275,7 @@ class _Undoer:
             step = min(group, key=lambda other: (other.place, isinstance(other, Remove)))
             if changed and unit_of(step):
                 steps, changed = [], [step.place]
-            piece = files_piece(step.place)
+            piece = PieceKey(sys.intern(files_piece(step.place)))  # There may be very many lines.
             for place in changed:
                 self._stays(piece, place, show(place), _SINCE, is_item=False)
             if steps:
@@ -270,15 +283,17 @@ class _Undoer:
                 line = Line(piece, step.place, "remove", show(step.place), "", steps, is_item=False)
                 if puts:
                     line.action = "replace" if isinstance(step, Put) else "restore"
-                self.plan.lines.append(line)
+                self._add(line)
 
     def _reverse(self, step: Step, steps: list[Step], changed: list[str], *, whole: bool) -> None:
-        path = self.home.path(step.place)
+        path = self.home.path_text(step.place)
         if isinstance(step, MakeFolder):
             steps += [] if step.existed else [RemoveFolder(step.place)]
         elif isinstance(step, RemoveFolder):
             old = self.safety.node(step.place)
-            steps += [] if path.is_dir() else [MakeFolder(step.place, old.mode if old else 0o700)]
+            steps += (
+                [] if os.path.isdir(path) else [MakeFolder(step.place, old.mode if old else 0o700)]
+            )
         elif isinstance(step, Remove):
             old = self._old(step.place)
             if old and (not os.path.lexists(path) or self._makes_way(step.place, steps)):
@@ -296,7 +311,7 @@ class _Undoer:
                 if not (old and same_content(path, old, self.key)):
                     changed.append(step.place)
                 return
-            expect = databases.stamp(path) if step.over_database else stamp_of(path)
+            expect = databases.stamp(Path(path)) if step.over_database else stamp_of(path)
             if old:
                 steps.append(Put(step.place, old, expect, step.over_database, step.unit))
             else:
@@ -304,15 +319,22 @@ class _Undoer:
 
     def _is_as_left(self, place: str, node: Node) -> bool:
         """A database that Ark cannot open has also changed if it has gained a sidecar."""
-        path = self.home.path(place)
+        path = self.home.path_text(place)
         beside = compare.live_sidecars(path) if node.kind == "file" else ()
         gained = {place + suffix for suffix in beside} - self.brought
         return not gained and same_content(path, node, self.key)
 
     def _makes_way(self, place: str, steps: list[Step]) -> bool:
         """Whether this undo takes away what stands there."""
-        going = (s for s in (*steps, *self.plan.steps()) if isinstance(s, Remove | RemoveFolder))
-        return place in self.cleared and any(step.place == place for step in going)
+        going = (s for s in steps if isinstance(s, Remove | RemoveFolder))
+        return place in self.cleared and (
+            place in self.going or any(step.place == place for step in going)
+        )
+
+    def _add(self, line: Line) -> None:
+        self.plan.lines.append(line)
+        removed = (s.place for s in line.steps if isinstance(s, Remove | RemoveFolder))
+        self.going.update(self.cleared.intersection(removed))
 
     def _folders_above(self, place: str) -> list[Step]:
         trail = self.safety.trail(place)[:-1]
@@ -324,39 +346,40 @@ class _Undoer:
 
     def _take_away(self, step: Put, steps: list[Step], changed: list[str], *, whole: bool) -> None:
         """A folder that the restore brought. A store or database that has changed stays whole."""
-        structure = self.history.structure
+
+        def brought() -> Iterator[tuple[str, Node, bool]]:
+            is_store = units.is_saved_store(self.structure, step.place, step.node)
+            yield step.place, step.node, is_store
+            yield from () if is_store else units.split(self.structure, step.place, step.node)
+
+        differing: list[str] = []
         try:
-            is_store = units.is_saved_store(structure, step.place, step.node)
-            inside = () if is_store else units.split(structure, step.place, step.node)
-            brought = [(step.place, step.node, is_store), *inside]
-            self.brought.update(place for place, _, _ in brought)
-            found = [
-                self._take_one_away(place, node, is_unit, changed, whole)
-                for place, node, is_unit in reversed(brought)
-            ]
+            self.brought.update(place for place, _, _ in brought())
+            found = [self._take_one_away(*each, differing, whole) for each in brought()]
         except Damaged:  # its snapshot was pruned, so there is no telling what has changed
             changed.append(step.place)
             return
+        changed += reversed(differing)
         staying = {units.owner_of(place) or place for place in changed}
-        steps += [step for step in filter(None, found) if unit_of(step) not in staying]
+        steps += [step for step in filter(None, reversed(found)) if unit_of(step) not in staying]
 
     def _take_one_away(
         self, place: str, node: Node, is_unit: bool, changed: list[str], whole: bool
     ) -> Step | None:
-        path = self.home.path(place)
+        path = self.home.path_text(place)
         if not os.path.lexists(path):
             return None
         if node.kind == "folder" and is_unit:
-            if compare.same_store(path, node, self.history.structure, self.key):
-                return Remove(place, compare.store_stamp(path), unit=True)
-        elif node.kind == "folder" and path.is_dir():
+            if compare.same_store(Path(path), node, self.structure, self.key):
+                return Remove(place, compare.store_stamp(Path(path)), unit=True)
+        elif node.kind == "folder" and os.path.isdir(path):
             names = (model.join(place, from_os(name)) for name in os.listdir(path))
             new = [p for p in names if p not in self.brought and not layout.why_skipped(p)]
             changed += [p for p in new if whole and not p.endswith(("-wal", "-shm"))]
             return RemoveFolder(place)
         elif self._is_as_left(place, node):
             if node.kind == "database":
-                return Remove(place, databases.stamp(path), over_database=True)
+                return Remove(place, databases.stamp(Path(path)), over_database=True)
             return Remove(place, stamp_of(path), unit=is_unit)
         changed.append(place)
         return None
@@ -371,7 +394,7 @@ class _Undoer:
         except LeftAlone:  # An entry had changed since the plan, so the restore did not touch it.
             return before
 
-    def _reverted_keys(self, edit: Edit) -> list[str] | None:
+    def _reverted_keys(self, edit: Edit) -> Collection[str] | None:
         """List the keys that the restore changed, and that are still as the restore left them."""
         document = document_of(edit.place)
         before, after = self._before(edit), self._after(edit)
@@ -385,7 +408,8 @@ class _Undoer:
 
         old = old or {}
         keys = [key for key in {**old, **new} if old.get(key) != new.get(key)]
-        return [key for key in keys if same(now.get(key), new.get(key))] or [""] * (live == after)
+        as_left = dict.fromkeys(key for key in keys if same(now.get(key), new.get(key)))
+        return as_left or [""] * (live == after)
 
     def _edit(self, done: Edit, keys: list[str], *, listed: bool) -> None:
         document = document_of(done.place)
@@ -397,9 +421,10 @@ class _Undoer:
             return
         old = documents.entries_of(document, before)
         order = list(old or {})
+        positions = {key: at for at, key in enumerate(order)}
         edit = Edit(done.place, done.file, documents.digest(live), remove=before is None)
         for key in keys:
-            at = order.index(key) if key in order else 0
+            at = positions.get(key, 0)
             after = order[at - 1] if at else None
             value = document.safe_entry(old[key]) if old and key in old else None
             edit.entries.append(SetEntry(done.place, key, value, after, at))

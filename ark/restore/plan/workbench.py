@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Iterable
 from functools import cached_property
 
@@ -44,9 +45,10 @@ class Workbench:
         """The live home. Only the pieces that the plan has read can be judged by it."""
 
         def size(place: str) -> int | None:
-            path = self.live.home.path(place)
+            path = self.live.home.path_text(place)
             try:
-                return path.stat().st_size if path.is_file() else path.lstat().st_size or 1
+                own = os.lstat(path).st_size
+                return os.path.getsize(path) if os.path.isfile(path) else own or 1
             except OSError:
                 return None
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
-from ark.store.base import RCLONE_VARIABLES
+from ark.store.rclone.variables import rclone_variables
 
 if TYPE_CHECKING:
     from ark.store.rclone.process import Rclone
@@ -48,10 +48,7 @@ class Session:
 
 def session_for(place: Hashable, variables: Mapping[str, str], connect: Connect) -> Session:
     """The session lasts as long as some store uses it."""
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if RCLONE_VARIABLES.fullmatch(name) or not name.startswith(("ARK_", "RCLONE_"))
-    } | dict(variables)
+    others = {n: value for n, value in os.environ.items() if not n.startswith(("ARK_", "RCLONE_"))}
+    environment = {**others, **rclone_variables(), **variables}
     key = place, frozenset(environment.items())
     return _SESSIONS.setdefault(key, Session(environment, connect))
