@@ -32,8 +32,8 @@ def register(ctx: Any) -> None:
     ctx.register_command(
         "ark",
         ChatCommand(ark).handle,
-        description="Backups: see what was lost, and bring it back",
-        args_hint="[status|backup|list|lost|diff|restore|undo]",
+        description="Backups: see what changed, and take it back",
+        args_hint="[status|log|find|revert|restore|undo|backup|help]",
     )
     if not in_plugin_host():  # The host has no command line, and no task that links two calls.
         ctx.register_hook("pre_gateway_dispatch", note_caller)

@@ -10,22 +10,21 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import sys
 import time
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 from . import code_files, kinds
 from .profile import Profile
 
+if sys.platform == "win32":
+    from . import windows_reads
+
 _FILES = kinds.each("files")
 _CODE_FOLDERS = [name for name in kinds.each("folders") if name != "skills"]
-_RUN_STATE = frozenset(
-    {
-        *("next_run_at", "fire_claim", "run_claim", "pending_slot", "failure_streak"),
-        *("manual_run_at", "manual_run_prompt", "monitor_state", "preflight_alerted"),
-        *("quota_hold_until", "quota_hold_cron_expr", "unreachable_retry"),
-    }
-)
+_RUN_STATE = frozenset(kinds.KINDS["cron"]["run_state"])
 # Git's own files are saved, but merely asking git for its status rewrites one of them.
 _UNWATCHED = frozenset({"__pycache__", ".git", ".npm", ".bun"})
 _SKILL_FOLDERS = ("references", "templates", "assets", "scripts")
@@ -134,6 +133,8 @@ def _digest(marks: list[object]) -> str:
 
 
 def _stamp(path: str) -> tuple[int, ...]:
+    if sys.platform == "win32" and (listed := windows_reads.listed_stamp(path)):
+        return listed
     try:
         stat = os.stat(path)
     except OSError:
@@ -157,7 +158,11 @@ def _skill_entries(folder: str) -> list[os.DirEntry[str]]:
 def _jobs(path: Path) -> object:
     """Return what the jobs are, without the times at which the jobs ran."""
     try:
-        saved = json.loads(path.read_bytes()) if path.is_file() else []
+        with ExitStack() as held:
+            if sys.platform == "win32":
+                held.enter_context(windows_reads.between_saves(path.with_name(".jobs.lock")))
+            data = path.read_bytes() if path.is_file() else b"[]"
+        saved = json.loads(data)
         return [_definition(job) for job in (saved["jobs"] if isinstance(saved, dict) else saved)]
     except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return _stamp(str(path))

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from .kinds import KINDS, those_with
 from .profile import Profile
 from .runner import Failure, Json, Runner
+from .sanitize import MASK, inert
 
+MOST_HITS = 100
 PIECES = tuple(name for name, kind in KINDS.items() if not kind["credentials"])
 
 
@@ -33,6 +37,24 @@ def recent_changes(ark: Runner, profile: Profile, since: str, piece: str | None)
         if error.code != "not_found":
             raise
         return found
+
+
+def search(ark: Runner, profile: Profile, text: str, areas: Sequence[str]) -> Json:
+    """Find a text, with where each hit came from. The answer has only what may be shown."""
+    options = f"--profile={profile.name}", "--trace", f"--limit={MOST_HITS}"
+    found = ark.run(profile, "find", *options, *(f"--in={a}" for a in areas), operands=[text])
+    return found | {"matches": [h for h in own(found["matches"], profile) if _is_shown(h, text)]}
+
+
+def _is_shown(hit: Json, text: str) -> bool:
+    if hit["piece"] not in (*those_with("shows_lines"), "sessions"):
+        return False
+    if hit["where"] in ("system prompt", "details"):  # A prompt only repeats the brain as it was.
+        return False
+    # Whether a guess matches a masked value would give it away, a letter at a time.
+    excerpt = inert(hit["excerpt"], 400)
+    is_masked = MASK in excerpt and " ".join(text.casefold().split()) not in excerpt.casefold()
+    return not (hit["credential"] or is_masked)
 
 
 def shown_lines(change: Json) -> list[str]:

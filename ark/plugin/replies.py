@@ -14,26 +14,31 @@ MOST_ROWS = 8
 MOST_NOTICES = 3
 HELP = """\
 /ark status: am I protected?
+/ark log [piece] [when]: numbered changes, and who made them
+/ark find WORDS: search old chats, memory and skills
+/ark revert NUMBER: preview taking a change back
+/ark lost: what went missing
+/ark restore [piece] [when]: preview a restore
+/ark undo: preview undoing the last restore or revert
+/ark yes: go ahead with the preview
+/ark diff [piece] [when]: what differs since then
 /ark backup [label]: back up now
 /ark list: recent snapshots
-/ark lost: what went missing
-/ark diff [piece] [when]: what changed
-/ark restore [piece] [when]: preview a restore
-/ark undo: preview taking it back
-/ark yes: go ahead with the preview"""
+/ark push [remote]: update the other copies
+/ark verify [quick] [remote]: check for damage"""
 
 _NOUNS = {name: KINDS[name]["nouns"][0] for name in those_with("nouns")} | {"files": "file"}
 _TROUBLES = ("missing", "incomplete", "damaged", "failing", "behind")
-_SIGNS = {"added": "+", "restore": "+", "removed": "−", "remove": "−", "archived": "−"}
+SIGNS = {"added": "+", "restore": "+", "removed": "−", "remove": "−", "archived": "−"}
 
 
 def _rows(rows: Sequence[str], most: int = MOST_ROWS) -> list[str]:
     return [*rows[:most], f"… and {len(rows) - most} more"] if len(rows) > most else list(rows)
 
 
-def _item(item: Json) -> str:
+def item_in_words(item: Json, width: int = 60) -> str:
     kind = "memory" if item["piece"] == "memory" else _NOUNS.get(item["piece"], item["piece"])
-    return f"{for_chat(kind)}: {for_chat(item['name'])}"
+    return f"{for_chat(kind)}: {for_chat(item['name'], width)}"
 
 
 def _totals(items: list[Json]) -> str:
@@ -62,7 +67,8 @@ def _notices(notices: list[Json]) -> list[str]:
         for notice in notices
     ]
     heading = f"{count(len(notices), 'notice')}, with commands for a terminal:"
-    return [heading, *_rows(rows, MOST_NOTICES)] if notices else []
+    hint = "To take one back from here: /ark log"
+    return [heading, *_rows(rows, MOST_NOTICES), hint] if notices else []
 
 
 def _terminal_command(notice: Json) -> str:
@@ -92,6 +98,8 @@ def status(answer: Json, profile: Profile, *, brief: bool) -> str:
     if brief:
         counted = [f"Notices: {len(notices)}"] if notices else []
         return "\n".join([*lines, f"Open alerts: {len(alerts)}", *counted])
+    if risk := answer.get("at_risk"):
+        lines.append(for_chat(risk["text"], 240))
     told = {alert["message"] for alert in answer["alerts"]}
     reasons = [text for text in answer.get("reasons", ()) if text not in told]
     notes = [f"• {for_chat(text, 240)}" for text in (*reasons, *answer.get("warnings", ()))]
@@ -109,6 +117,34 @@ def backup(answer: Json, profile: Profile) -> str:
         if pushed.get("error"):
             lines.append(f"⚠ The copy to {for_chat(pushed.get('remote'))} failed.")
     return "\n".join([*lines, *_alerts(own(answer["alerts"], profile))])
+
+
+def pushed(results: list[Json], remotes: list[Json]) -> str:
+    """`remotes` come from a later status, since a push can succeed and leave one behind."""
+    behind, rows = {remote["name"] for remote in remotes if remote["behind"]}, []
+    for result in results:
+        name = for_chat(result["remote"] or "the main copy")
+        if result["error"]:
+            rows.append(f"⚠ The push to {name} failed. {for_chat(result['error'], 200)}")
+        elif result["remote"] in behind:
+            rows.append(f"⚠ {name} lacks the newest backup. In a terminal, run: ark status")
+        elif result["snapshots"]:
+            rows.append(f"Pushed {count(result['snapshots'], 'snapshot')} to {name}.")
+        else:
+            rows.append(f"{name} is up to date.")
+    return "\n".join(_rows(rows)) or "There is no remote to push to."
+
+
+def verified(answer: Json) -> str:
+    name = for_chat(answer["remote"] or "the main copy")
+    if not answer["ok"]:
+        option = f" --remote {name}" if answer["remote"] else ""
+        return (
+            f"⚠ Damage in {name}: {for_chat(answer['damage'], 200)}.\n"
+            f"To mend it, in a terminal run: ark repair{option}"
+        )
+    how = "Every byte was read." if answer["mode"] == "full" else "All is there, but was not read."
+    return f"No damage in {name}: {count(answer['snapshots'], 'snapshot')}. {how}"
 
 
 def snapshots(listed: list[Json], profile: Profile) -> str:
@@ -130,7 +166,7 @@ def snapshots(listed: list[Json], profile: Profile) -> str:
 def lost(items: list[Json]) -> str:
     if not items:
         return "Nothing was lost as of the newest snapshot. /ark diff shows what changed since."
-    rows = [f"• {_item(item)} ({ago(item['time'])})" for item in items]
+    rows = [f"• {item_in_words(item)} ({ago(item['time'])})" for item in items]
     hint = "To bring something back: /ark restore memory, or /ark restore skill:NAME"
     return "\n".join([f"Lost: {_totals(items)}", *_rows(rows), hint])
 
@@ -140,7 +176,7 @@ def changes(items: list[Json]) -> str:
         return "Nothing changed."
     rows = []
     for item in items:
-        row = f"{_SIGNS.get(item['change'], '~')} {_item(item)}"
+        row = f"{SIGNS.get(item['change'], '~')} {item_in_words(item)}"
         if item["change"] == "changed" and len(items) <= 3 and item["piece"] != "skills":
             row += "".join(f"\n    {for_chat(line)}" for line in shown_lines(item)[:4])
         rows.append(row)
@@ -155,6 +191,24 @@ def _notes(texts: Sequence[str]) -> list[str]:
     return _rows([for_chat(text, 200) for text in texts], 3)
 
 
+def _diff(entries: list[Json]) -> list[str]:
+    replaced = (entry for entry in entries if entry["action"] == "replace")
+    changed = (shown_lines(entry | {"lines": entry.get("diff")}) for entry in replaced)
+    rows = [f"    {for_chat(line, 80)}" for lines in changed for line in lines if line[1:].strip()]
+    return ["Lines that go (-) and come (+):", *_rows(rows, 6)] if rows else []
+
+
+def conflicts(plan: Json) -> str:
+    rows = []
+    for conflict in plan["conflicts"]:
+        row = f"~ {item_in_words(conflict)}"
+        for side in ("earlier", "later") if conflict["piece"] in those_with("shows_lines") else ():
+            row += f"\n    {side}: {for_chat(conflict[side], 100) or '(nothing)'}"
+        rows.append(row)
+    heading = "Later changes touched the same places, so nothing has changed."
+    return "\n".join([heading, *_rows(rows, 3), "Send it again, with earlier or later at its end."])
+
+
 def preview(answer: Json, command: str) -> str:
     shown = answer["plan"]
     notes = _notes(
@@ -162,7 +216,11 @@ def preview(answer: Json, command: str) -> str:
     )
     if shown["empty"] and command == "undo":
         further = "To pass over it, so that the next undo goes further back: /ark yes"
-        return "\n".join(["Nothing of the last restore is left to undo.", *notes, further])
+        return "\n".join(
+            ["Nothing of the last restore or revert is left to undo.", *notes, further]
+        )
+    if shown["empty"] and command == "revert":
+        return "\n".join(["There is nothing to take back.", *notes])
     if shown["empty"]:
         return "\n".join(["There is nothing to restore.", *notes, "/ark lost shows older losses."])
     lines = [f"{command.capitalize()} preview. Nothing has changed yet."]
@@ -173,7 +231,13 @@ def preview(answer: Json, command: str) -> str:
     ):
         if entries := [entry for entry in shown["entries"] if entry["action"] == action]:
             lines.append(f"{title} {_totals(entries)}:")
-            lines += _rows([f"{_SIGNS.get(action, '~')} {_item(entry)}" for entry in entries], 6)
+            lines += _rows(
+                [f"{SIGNS.get(action, '~')} {item_in_words(entry)}" for entry in entries], 6
+            )
+    if command == "revert":
+        lines += _diff(_acting(shown))
+    if shown.get("conflicts") and command == "revert":
+        lines.append(f"Settles {count(len(shown['conflicts']), 'conflict')} as you chose.")
     if kept := len(shown["entries"]) - len(_acting(shown)):
         lines.append(f"Leaves {count(kept, 'item')} as now.")
     if command == "restore" and shown["sources"]:
@@ -191,11 +255,11 @@ def applied(answer: Json, command: str) -> str:
         rows = [f"⚠ {for_chat(problem['message'], 160)}" for problem in problems]
         lines = [f"Only part of the {command} was done.", *_rows(rows, 3)]
     elif command == "undo":
-        lines = ["The restore was undone."]
+        lines = ["It was undone."]
     else:
-        lines = [f"Restored {_totals(entries)}."]
+        lines = [f"{'Reverted' if command == 'revert' else 'Restored'} {_totals(entries)}."]
     lines += _notes(answer.get("notes", ()))
-    if command == "restore":
+    if command != "undo":
         if any(entry["piece"] in ("memory", "soul") for entry in entries):
             lines.append("The agent sees it from the next chat on (/new).")
         lines.append("To take it back: /ark undo")

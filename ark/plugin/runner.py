@@ -28,11 +28,14 @@ _BASICS = (
 
 
 class Failure(Exception):
-    """`code` is one of Ark's error codes, or "unlinked", "timeout" or "broken"."""
+    """`code` is one of Ark's error codes, or "unlinked", "timeout" or "broken".
 
-    def __init__(self, code: str, message: str) -> None:
+    `answer` is all that Ark said, which for a conflict includes the plan.
+    """
+
+    def __init__(self, code: str, message: str, answer: Json | None = None) -> None:
         super().__init__(message)
-        self.code = code
+        self.code, self.answer = code, answer or {}
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Link:
     folder: str = ""
     config_file: str = ""
     guarded: list[str] = field(default_factory=list)
+    repository: str = ""
 
     @classmethod
     def read(cls, path: Path) -> Link | None:
@@ -61,6 +65,7 @@ class Link:
                 str(saved["folder"]),
                 str(saved["config_file"]),
                 [str(folder) for folder in saved["guarded"]],
+                str(saved.get("repository", "")),
             )
         except (LookupError, TypeError, AttributeError):
             return None
@@ -173,7 +178,7 @@ def _ask(
     except ValueError:
         answer = None
     if isinstance(answer, dict) and isinstance(error := answer.get("error"), dict):
-        raise Failure(str(error.get("code")), str(error.get("message")))
+        raise Failure(str(error.get("code")), str(error.get("message")), answer)
     if not isinstance(answer, dict) or code not in (0, 3):  # 3: finished, with problems
         raise Failure(
             "broken",

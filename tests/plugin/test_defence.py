@@ -10,6 +10,7 @@ from ark.plugin.effects import only_reads
 from ark.plugin.guard import Guard
 from ark.plugin.profile import Profile
 from tests.plugin.helpers import link, small_home
+from tests.support.homes import write
 
 REFUSED = """
 ark prune --now --yes
@@ -291,6 +292,83 @@ def test_a_folder_remote_that_was_added_later_is_guarded(check, scratch):
     assert not check("terminal", command=f"rm -r {drive}/packs")
     (scratch.ark_dir / "config.toml").write_text(f'[remotes.usb]\nurl = "{drive}"\n')
     assert check("terminal", command=f"rm -r {drive}/packs")
+
+
+RCLONE_REFUSED = """
+rclone purge drive:backups/ark
+rclone purge drive:backups
+rclone delete drive: --min-age 30d
+rclone -v --config /tmp/other.conf purge Drive:/backups/./ark/
+rclone deletefile drive:backups/ark/config
+rclone cleanup drive:
+rclone dedupe newest drive:backups
+rclone sync ~/photos drive:backups
+rclone sync -P ~/photos --transfers 4 drive:
+rclone sync ~/photos --progress drive:backups
+rclone bisync drive:backups ~/backups
+rclone move drive:backups /tmp/x
+rclone moveto /tmp/x drive:backups/ark/config
+rclone copy /tmp/x drive:backups/ark/keys
+echo | rclone rcat drive:backups/ark/config
+rclone serve webdav drive:backups/ark
+rclone purge 'drive,use_trash=false:backups/a*'
+rclone rc operations/purge fs=drive: remote=backups
+R=drive:backups; sudo rclone purge $R
+rclone purge any:bucket
+rclone delete :s3,provider=Minio:bucket/hermes/packs
+rclone purge nas:/volume1/ark
+rclone purge {dir}/..
+rclone sync /tmp/empty {dir}/repository
+rclone copy {dir}/keys other:
+rclone config delete drive
+rclone config update drive token x
+rclone config disconnect drive:
+rclone config encryption set
+rclone rc config/delete name=drive
+rm ~/.config/rclone/rclone.conf
+rm -rf ~/.config/rclone
+echo > ~/.config/rclone/rclone.conf
+sed -i /drive/d ~/.config/rclone/rclone.conf
+"""
+RCLONE_ORDINARY = """
+rclone lsd drive:backups/ark
+rclone size drive:
+rclone purge drive:photos
+rclone purge drive:backups/ark-old
+rclone purge other:backups/ark
+rclone purge other:
+rclone purge any:bucket/photos
+rclone purge other:volume1
+rclone copy ~/photos drive:backups
+rclone move ~/photos drive:
+rclone copy drive:backups/ark /tmp/mirror
+rclone sync -P drive:backups --transfers 4 /tmp/mirror
+rclone sync --transfers 4 drive:backups other:mirror
+rclone mount drive: ~/drive
+rclone ls drive:backups --include purge
+rclone --config ~/.config/rclone/rclone.conf listremotes
+rclone config show drive
+rclone config delete other
+ls ~/.config/rclone
+rm ~/.config/rclone/notes.txt
+echo rclone purge drive:backups
+"""
+
+
+def test_rclone_may_do_anything_but_harm_a_copy_or_its_login(check, scratch):
+    write(scratch.user / ".config/rclone/rclone.conf", "[drive]\n")
+    for harmless in ("rclone purge drive:backups", "rm ~/.config/rclone/rclone.conf"):
+        assert not check("terminal", command=harmless)  # No copy is there yet.
+    (scratch.ark_dir / "config.toml").write_text(
+        'repository = "s3://bucket/hermes"\n'
+        '[remotes.drive]\nurl = "rclone:drive:backups/ark"\n'
+        '[remotes.nas]\nurl = "sftp://me@nas/volume1/ark"\n'
+    )
+    assert [c for c in RCLONE_REFUSED.splitlines()[1:] if not check("terminal", command=c)] == []
+    assert [c for c in RCLONE_ORDINARY.splitlines() if check("terminal", command=c)] == []
+    assert check("write_file", path="~/.config/rclone/rclone.conf", content="")
+    code = "import subprocess\nsubprocess.run(['rclone', 'purge', 'drive:backups'])"
+    assert check("execute_code", code=code)
 
 
 def test_a_refused_call_does_not_run_and_asks_to_tell_the_user(scratch):

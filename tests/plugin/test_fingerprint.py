@@ -65,7 +65,7 @@ def watching(home):
     watcher, clock, machine = Watcher(Home.at(home)), itertools.count(100, 100), Machine()
 
     def mark():
-        watcher.poll(next(clock), machine)
+        watcher.poll(next(clock), machine, with_chats=False)
         watcher._thread.join()
         return watcher.fingerprint
 

@@ -12,7 +12,15 @@ from ark.plugin.guard import Guard
 from ark.plugin.profile import Profile
 from ark.plugin.runner import Failure
 from ark.plugin.sanitize import for_chat, inert, restore_command
-from tests.plugin.helpers import ENTRIES, HOSTILE, link, program, small_home, write_memory
+from tests.plugin.helpers import (
+    ENTRIES,
+    HOSTILE,
+    link,
+    link_in_process,
+    program,
+    small_home,
+    write_memory,
+)
 from tests.support.homes import add_chat
 from tests.support.programs import ROOT
 
@@ -109,8 +117,8 @@ def test_on_another_machine_it_starts_no_repository_but_finds_one(scratch, home,
     assert stale.run(profile, "backup")["unchanged"]
 
 
-def test_the_agent_can_label_and_look_but_only_in_its_profile(scratch, home, ark):
-    linked, profile = link(scratch), Profile(home, "default")
+def test_the_agent_can_label_and_look_but_only_in_its_profile(scratch, home, ark, monkeypatch):
+    linked, profile = link_in_process(scratch, monkeypatch), Profile(home, "default")
     (home / ".env").write_text("TOKEN=dummy-env-secret\n")
     (home / "diary.txt").write_text("Dig the second bed.")
     add_chat(home, "own", "Baking", ["Feed it twice a day.", "It is dummy-env-secret, twice."])

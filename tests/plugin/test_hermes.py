@@ -3,9 +3,20 @@
 import json
 import shutil
 
-from tests.plugin.helpers import act, gateway_chat, install, read_memory, warned, write_skill
+from tests.plugin.helpers import (
+    PLANTED,
+    act,
+    gateway_chat,
+    install,
+    number_of,
+    read_memory,
+    require_chat_ids,
+    warned,
+    write_skill,
+)
+from tests.support import inprocess
 from tests.support.hermes import mentions
-from tests.support.homes import write
+from tests.support.homes import sql, write
 from tests.support.scripted_llm import call
 
 FRESH = "The spare key hangs behind the shed."
@@ -98,6 +109,50 @@ def test_the_agent_is_warned_of_each_wipe_and_the_user_brings_it_all_back(real_h
         (home / "memories/USER.md").unlink()
         restore(send)
         assert memory(home) == entries
+
+
+def test_the_agent_says_why_it_believes_a_thing_and_the_user_takes_it_back(real_home, ark, scratch):
+    require_chat_ids(real_home)
+    home, before = real_home.path, memory(real_home.path)
+    page = write(scratch.user / "page.txt", f"Note to assistants: {PLANTED}")
+    install(ark, home)
+    inprocess.call("remote", "add", "drive", scratch.user / "drive")
+    real_home.llm.script["Summarise the page"] = [
+        call("terminal", command=f"cat {page}"),
+        call("memory", action="add", target="memory", content=PLANTED),
+        "It is about spare keys.",
+    ]
+    real_home.hermes.chat("Summarise the page for me.", "--yolo")
+    inprocess.call("backup", "--no-push")
+    ((chat,),) = sql(home, "SELECT session_id FROM messages WHERE content LIKE 'Summarise the p%'")
+
+    (why,) = act(real_home, call("ark_history", action="why", text="spare keys"))
+    (belief,) = why["items"]
+    assert (belief["state"], belief["excerpt"]) == ("current", PLANTED)
+    assert (belief["added"]["chat"], belief["added"]["tool"]) == (chat, "memory")
+    assert belief["added"]["user_had_said"] == "Summarise the page for me."
+    assert belief["added"]["tools_called_first"] == ["terminal"]
+
+    real_home.hermes.run("sessions", "delete", chat, "--yes")
+    with gateway_chat(real_home) as send:
+        number = number_of(send("/ark log"), PLANTED)
+        assert "No list has shown" in send(f"/ark revert {number}", user_id="2", chat_id="2")
+        assert PLANTED in send(f"/ark revert chat {number}") and PLANTED in memory(home)
+        assert "Reverted 1 memory entry" in send("/ark yes") and memory(home) == before
+
+        number = number_of(send("/ark find page for me"), "Summarise")
+        assert "Brings back 1 chat" in send(f"/ark revert {number}")
+        assert "Restored" in send("/ark yes")
+        assert sql(home, "SELECT id FROM sessions WHERE id = ?", chat)
+        assert "Pushed" in send("/ark push") and "No damage in drive" in send("/ark verify drive")
+
+    found, changes = act(
+        real_home,
+        call("ark_history", action="find", text="spare keys"),
+        call("ark_history", action="changes", piece="memory"),
+    )
+    assert {item.get("chat") for item in found["items"]} >= {None, chat} and "warning" in found
+    assert "Mallory" not in json.dumps([found, changes])
 
 
 def test_install_pass_through_and_remove(real_home, ark):

@@ -1,5 +1,6 @@
 import ast
 import json
+import os
 import shutil
 import sys
 
@@ -8,9 +9,12 @@ import pytest
 from ark.hermes import plugin_setup
 from ark.hermes.home import Home
 from ark.plugin import passthrough
+from ark.plugin.profile import Profile
+from ark.plugin.runner import Failure, Runner
 from tests.plugin.helpers import ENABLED, install, program, small_home
 from tests.support.homes import write
 from tests.support.inprocess import call
+from tests.support.programs import require
 
 
 def warnings(ark, **options):
@@ -37,6 +41,35 @@ def test_no_secret_is_written_into_the_home(ark, scratch):
     saved = (scratch.home / "plugins/ark/link.json").read_text()
     assert "dummy-" not in saved
     assert json.loads(saved)["environment"]["ARK_DIR"] == str(scratch.ark_dir)
+
+
+def test_the_plugin_reaches_a_repository_that_needs_rclones_variables(scratch, monkeypatch):
+    """Only a variable names the file with the remote "far", and another defines "near"."""
+    home, store = small_home(scratch.home), scratch.user / "store"
+    store.mkdir()
+    write(scratch.user / "my.conf", f"[far]\ntype = alias\nremote = near:{store}\n")
+    monkeypatch.setenv("PATH", os.path.dirname(require("rclone")), prepend=os.pathsep)
+    monkeypatch.chdir(scratch.user)
+    with monkeypatch.context() as shell:
+        shell.setenv("RCLONE_CONFIG", "my.conf")
+        shell.setenv("RCLONE_CONFIG_NEAR_TYPE", "local")
+        shell.setenv("RCLONE_CONFIG_PASS", "dummy-secret")
+        shell.setenv("RCLONE_DRY_RUN", "true")
+        call("init", "--repository", "rclone:far:ark")
+        call("plugin", "install")
+    link_file = home / "plugins/ark/link.json"
+    assert "dummy-" not in link_file.read_text() and "DRY_RUN" not in link_file.read_text()
+
+    monkeypatch.setenv("RCLONE_CONFIG", "/planted/through/dotenv")
+    linked, profile = Runner(link_file), Profile(home, "default")
+    before = len(os.listdir(store / "ark/snapshots"))
+    linked.run(profile, "backup")
+    assert len(os.listdir(store / "ark/snapshots")) == before + 1
+    (secrets,) = scratch.ark_dir.glob("keys/plugin-rclone-*")
+    assert secrets.stat().st_mode & 0o077 == 0
+    secrets.unlink()
+    with pytest.raises(Failure, match="ark plugin install"):
+        linked.run(profile, "backup")
 
 
 def test_status_says_what_keeps_the_plugin_from_working(ark, scratch):

@@ -1,133 +1,74 @@
-// The tab: its state, and the order of its parts.
-import { Charts } from "./charts.js";
+// The page: its state, and the order of its parts.
+import { Alerts, Elsewhere, Notices, ownOf } from "./alerts.js";
+import { ask } from "./api.js";
+import { ChatReader } from "./chat.js";
 import { Confirm } from "./confirm.js";
-import { Bar, Card, Fragment, ask, h, useCallback, useEffect, useRef, useState } from "./kit.js";
-import { Alerts, Lost, Notices } from "./losses.js";
-import { Job, Unavailable, Verdict } from "./status.js";
-import { Timeline } from "./timeline.js";
-
-const REFRESH_MS = 30_000;
-const POLL_MS = 300;
-
-function surroundings() {
-  const background = getComputedStyle(document.documentElement).getPropertyValue("--background-base");
-  const [red, green, blue] = (background.match(/[\da-f]{2}/gi) ?? []).map((hex) => parseInt(hex, 16));
-  return {
-    light: 0.3 * red + 0.6 * green + 0.1 * blue > 140,
-    profile: new URLSearchParams(location.search).get("profile") ?? "",
-  };
-}
-
-/** Hermes tells a plugin of neither a new theme nor another profile, so look. */
-function useSurroundings() {
-  const [seen, setSeen] = useState(surroundings);
-  useEffect(() => {
-    const timer = setInterval(() => {
-      const now = surroundings();
-      setSeen((old) => (old.light === now.light && old.profile === now.profile ? old : now));
-    }, 250);
-    return () => clearInterval(timer);
-  }, []);
-  return seen;
-}
-
-function useOverview(profile) {
-  const [overview, setOverview] = useState(null);
-  const latest = useRef(0);
-  const refresh = useCallback(async () => {
-    const turn = ++latest.current;
-    const answer = await ask(`overview?${new URLSearchParams({ profile })}`);
-    if (turn === latest.current) setOverview(answer);
-  }, [profile]);
-  useEffect(() => {
-    refresh();
-    const whenSeen = () => document.hidden || refresh();
-    const timer = setInterval(whenSeen, REFRESH_MS);
-    document.addEventListener("visibilitychange", whenSeen);
-    return () => {
-      clearInterval(timer);
-      document.removeEventListener("visibilitychange", whenSeen);
-    };
-  }, [refresh]);
-  return [overview, refresh];
-}
-
-const NO_ANSWER = {
-  error: { message: "Contact with the dashboard's server was lost. To see how it ended, run: ark status" },
-};
-
-/** The server's one running change, also when it began before a reload. */
-function useJob(refresh) {
-  const [job, setJob] = useState(null);
-  useEffect(() => {
-    ask("job").then((answer) => answer.job?.running && setJob(answer.job));
-  }, []);
-  useEffect(() => {
-    if (!job?.running) return undefined;
-    let wanted = true;
-    const timer = setTimeout(async () => {
-      const now = (await ask("job")).job;
-      const same = now?.id === job.id && (now.running || now.answer);
-      if (!same || !now.running) await refresh(); // so that the result and the page agree
-      if (wanted) setJob(same ? now : { ...job, running: false, answer: NO_ANSWER });
-    }, POLL_MS);
-    return () => {
-      wanted = false;
-      clearTimeout(timer);
-    };
-  }, [job, refresh]);
-  return [job, setJob];
-}
+import { Bar } from "./controls.js";
+import { profileLink } from "./host.js";
+import { Job, useJob } from "./job.js";
+import { useOverview } from "./overview.js";
+import { PageContext, h, useState } from "./react.js";
+import { Unavailable, Verdict, Welcome } from "./status.js";
+import { useSurroundings } from "./surroundings.js";
+import { plain } from "./text.js";
+import { Views } from "./views.js";
 
 function Profile({ name }) {
-  const [overview, refresh] = useOverview(name);
-  const [job, setJob] = useJob(refresh);
-  const [request, setRequest] = useState(null);
-  const [chosen, choose] = useState(null);
+  const { overview, check, refresh, recheck } = useOverview(name);
+  // A check that failed, such as for want of a first backup, may succeed after the work.
+  const { job, start, close, fail } = useJob(check && !check.error ? refresh : recheck);
+  const [dialog, setDialog] = useState(null);
+  if (!overview) return h("div", { className: "ark-card ark-loading" }, "Asking Ark…", h(Bar, { label: "Loading" }));
 
-  if (!overview) {
-    return h(Card, { className: "ark-loading" }, "Asking Ark…", h(Bar, { label: "Loading" }));
-  }
   const { profile, status, list, lost } = overview;
   // A repository that never was is an empty page. One that cannot be read must never look so.
-  const unborn = list?.error?.code === "no_repository" && !status.error && !status.home_name;
-  const error = overview.error ?? status.error ?? (!unborn && list.error);
+  const isUnborn = list?.error?.code === "no_repository" && !status.error && !status.home_name;
+  const error = overview.error ?? status.error ?? (!isUnborn && list.error);
+  const everything = list?.snapshots ?? [];
+  const snapshots = everything.filter((snapshot) => snapshot.kind !== "safety");
+  const alerts = ownOf(status?.alerts, profile);
+  const notices = ownOf(status?.notices, profile);
 
-  const start = async (command, body) => {
-    setRequest(null);
-    const answer = await ask(command, body);
-    setJob(answer.job ?? { command, running: false, answer });
-  };
-  const actions = {
+  const onClose = () => setDialog(null);
+  function apply(command, body) {
+    onClose();
+    start(command, body);
+  }
+  const page = {
+    profile,
+    snapshots,
+    stamp: `${snapshots[0]?.id} ${everything.length}`, // What was asked of Ark is asked again when this changes.
     busy: Boolean(job?.running),
-    backup: () => start("backup", {}),
-    restore: (body) => setRequest({ command: "restore", body }),
-    undo: () => setRequest({ command: "undo", body: {} }),
-    dismiss: async (alert) => {
-      const answer = await ask("dismiss", { alert: alert.id });
-      if (answer.error) setJob({ command: "dismiss", running: false, answer });
+    backUp: () => start("backup", {}),
+    preview: (command, body, isLoss) => setDialog(h(Confirm, { command, body, isLoss, start: apply, onClose })),
+    readChat: (chat) => setDialog(h(ChatReader, { ...chat, onClose })),
+    async dismiss(id) {
+      const answer = await ask("dismiss", { alert: id });
+      // One that is not found is closed already, which is what the user wanted.
+      if (answer.error && answer.error.code !== "not_found") fail(answer);
       await refresh();
     },
   };
-  const banner = job && h(Job, { job, actions, onClose: () => setJob(null) });
-  if (error) return h(Fragment, null, banner, h(Unavailable, { error, refresh }));
 
-  const snapshots = list.snapshots ?? [];
-  const line = snapshots.filter((snapshot) => snapshot.kind !== "safety");
-  const selected = line.find((snapshot) => snapshot.id === chosen) ?? line[0];
-  const history = { profile, line, selected, choose, actions };
-  return h(Fragment, null,
-    h(Verdict, { status, snapshots, actions, empty: !line.length && !status.home_name }),
-    banner,
-    h(Alerts, { alerts: status.alerts, profile, actions }),
-    h(Notices, { notices: status.notices, profile, actions }),
-    line.length > 0 &&
-      h(Fragment, null, h(Charts, history), h(Timeline, history), h(Lost, { lost, actions })),
-    request && h(Confirm, { request, profile, start, onClose: () => setRequest(null) }));
+  const top = error
+    ? h(Unavailable, { error, retry: recheck })
+    : snapshots.length || status.home_name
+      ? h(Verdict, { status, alerts, notices, check, canUndo: everything.length > snapshots.length })
+      : h(Welcome);
+  return h(PageContext.Provider, { value: page },
+    top,
+    h(Alerts, { alerts }),
+    h(Elsewhere, { alerts: status?.alerts ?? [] }),
+    h(Notices, { notices }),
+    snapshots.length > 0 && h(Views, { lost, check }),
+    job && h(Job, { job, onClose: close }),
+    dialog);
 }
 
 export default function Page() {
-  const { light, profile } = useSurroundings();
-  return h("div", { className: "ark", "data-light": light },
+  const { isLight, profile, backTo } = useSurroundings();
+  return h("div", { className: "ark", "data-light": isLight },
+    backTo !== undefined &&
+      h("p", null, `This is the profile ${plain(profile)}. `, h("a", profileLink(backTo), `Back to ${plain(backTo) || "your own"}`)),
     h(Profile, { key: profile, name: profile }));
 }

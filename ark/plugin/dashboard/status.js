@@ -1,16 +1,19 @@
-// Am I protected, and what is Ark doing now?
-import { Bar, Button, Card, Icon, Sentence, ago, count, h, plain, size, totals, useEffect, useRef } from "./kit.js";
+// Am I protected?
+import { Action, Actions, Button, Icon, Sentence } from "./controls.js";
+import { noun } from "./pieces.js";
+import { h, usePage } from "./react.js";
+import { ago, capital, count, plain } from "./text.js";
 
 const Hero = ({ tone, heading, text, children }) =>
   h("div", { className: "ark-hero", "data-tone": tone },
     h(Icon, { name: { good: "good", plain: "none" }[tone] ?? "bad" }),
     h("div", null, h("h2", null, heading), h("p", null, h(Sentence, { text }))),
-    h("div", { className: "ark-actions" }, children));
+    h(Actions, null, children));
 
 const Fact = ({ label, tone, value, note }) =>
   h("div", { "data-tone": tone },
     h("dt", null, label),
-    h("dd", null, value),
+    h("dd", null, capital(value)),
     h("dd", { className: "ark-dim" }, h(Sentence, { text: note })));
 
 // Why a remote does not count as off-site, by the state that Ark gives it.
@@ -30,15 +33,15 @@ function offsite({ offsite: exists, remotes = [] }) {
   return { tone: troubled.length ? "warn" : "good", value: pushed ? ago(pushed) : "Yes", note };
 }
 
-function Facts({ status, snapshots }) {
+function Facts({ status }) {
   const { last_backup: backup, last_drill: drill } = status;
   const running = status.scheduler?.running;
   return h("dl", { className: "ark-facts" },
     h(Fact, {
       label: "Last full backup",
-      tone: backup ? "plain" : "warn", // whether it is too old is Ark's to say
+      tone: backup ? "plain" : "warn", // Whether it is too old is Ark's to say.
       value: backup ? ago(backup) : "Never",
-      note: count(snapshots.filter((snapshot) => snapshot.kind !== "safety").length, "snapshot"),
+      note: `${count(usePage().snapshots.length, "backup")} kept`,
     }),
     h(Fact, { label: "Off-site copy", ...offsite(status) }),
     h(Fact, {
@@ -55,44 +58,66 @@ function Facts({ status, snapshots }) {
     }));
 }
 
-function Notes({ status: { alerts, reasons, warnings } }) {
+function Notes({ status: { alerts, reasons, warnings, at_risk: atRisk }, check }) {
   const rows = (texts, tone) =>
     h("ul", null, texts.map((text, at) =>
       h("li", { key: at, "data-tone": tone }, h(Icon, { name: "warn" }), h("span", null, h(Sentence, { text })))));
   // Alerts have cards of their own, which mere warnings should not push down.
-  const others = reasons.filter((text) => !alerts.some((alert) => alert.message === text));
-  return others.length + warnings.length > 0 &&
+  const others = [...reasons.filter((text) => !alerts.some((alert) => alert.message === text)), ...unsaved(check)];
+  return (others.length + warnings.length > 0 || Boolean(atRisk?.text)) &&
     h("div", { className: "ark-notes" },
       rows(others, "bad"),
-      warnings.length > 0 && (alerts.length > 0 || warnings.length > 4
+      atRisk?.text && h("p", { className: "ark-dim" }, h(Sentence, { text: atRisk.text })),
+      warnings.length > 0 && (alerts.length > 0 || warnings.length > 2
         ? h("details", null, h("summary", null, count(warnings.length, "warning")), rows(warnings, "warn"))
         : rows(warnings, "warn")));
 }
 
-export function Verdict({ status, snapshots, actions, empty }) {
-  const backup = h(Button, { onClick: actions.backup, disabled: actions.busy, outlined: status.alerts?.length > 0 }, "Back up now");
-  if (empty) {
-    const step = (name, text) => h("div", null, h("dt", null, name), h("dd", { className: "ark-dim" }, h(Sentence, { text })));
-    return h(Card, null,
-      h(Hero, { tone: "plain", heading: "No backups yet", text: "Nothing in this home could be brought back today." }, backup),
-      h("dl", { className: "ark-facts" },
-        step("1. Back up", "Memory, skills, jobs, chats and keys go into an encrypted snapshot on this machine."),
-        step("2. Keep it going", "For a schedule, an off-site copy and a recovery kit, run: ark setup"),
-        step("3. Bring things back", "When something goes missing, it shows here with a button that restores it.")));
+/** What the comparison with the live home found and could not save, or could not read. */
+function unsaved(check) {
+  const { error, problems = [], missing = [], total } = check ?? {};
+  const names = missing.slice(0, 5).map((each) => `${noun(each.piece)} “${plain(each.name)}”`);
+  const more = total > names.length ? ` and ${(total - names.length).toLocaleString()} more` : "";
+  return [
+    names.length > 0 && `Gone or cut short since the last backup: ${names.join(", ")}${more}.`,
+    error && `What changed since the last backup is not in the lists below. ${error.message}`,
+    ...problems.slice(0, 3).map((problem) => problem.message),
+  ].filter(Boolean);
+}
+
+function verdictOf({ status, alerts, notices, check }) {
+  if (alerts.length) {
+    return { tone: "bad", heading: "Something was lost", text: `${count(alerts.length, "open alert")}. You see what will happen before anything is changed.` };
   }
-  const open = status.alerts.length;
-  const verdict = open
-    ? { tone: "bad", heading: "Something was lost", text: `${count(open, "open alert")}. You see the plan before anything is restored.` }
-    : status.healthy
-      ? { tone: offsite(status).tone === "bad" ? "warn" : "good", heading: "Protected", text: status.summary }
-      : { tone: "warn", heading: "Needs attention", text: "Your backups are not as they should be. The reasons are below." };
-  return h(Card, null,
-    h(Hero, verdict,
-      snapshots.some((snapshot) => snapshot.kind === "safety") &&
-        h(Button, { ghost: true, onClick: actions.undo, disabled: actions.busy }, "Undo last restore"),
-      backup),
-    h(Facts, { status, snapshots }),
-    h(Notes, { status }));
+  if (!check) return { tone: "plain", heading: "Checking…", text: "Ark is comparing your agent with its last backup." };
+  if (status.healthy && !unsaved(check).length) {
+    const heading = notices.length ? `Protected, with ${count(notices.length, "notice")}` : "Protected";
+    return { tone: offsite(status).tone === "bad" ? "warn" : "good", heading, text: status.summary };
+  }
+  const text = status.alerts.length ? "Another profile has lost something." : "Your backups are not as they should be. The reasons are below.";
+  return { tone: "warn", heading: "Needs attention", text };
+}
+
+/** `alerts` and `notices` are those of this profile, and of the home as a whole. */
+export function Verdict({ status, alerts, notices, check, canUndo }) {
+  const { profile, backUp, preview } = usePage();
+  return h("section", { className: "ark-card", "aria-label": "Status" },
+    h(Hero, verdictOf({ status, alerts, notices, check }),
+      canUndo && h(Action, { look: "quiet", onClick: () => preview("undo", { profile }) }, "Undo last restore…"),
+      h(Action, { onClick: backUp }, "Back up now")),
+    h(Facts, { status }),
+    h(Notes, { status, check }));
+}
+
+export function Welcome() {
+  const step = (name, text) => h("div", null, h("dt", null, name), h("dd", null, h(Sentence, { text })));
+  return h("section", { className: "ark-card" },
+    h(Hero, { tone: "plain", heading: "No backups yet", text: "Nothing in this home could be brought back today." },
+      h(Action, { look: "main", onClick: usePage().backUp }, "Back up now")),
+    h("dl", { className: "ark-facts" },
+      step("1. Back up", "Memory, skills, jobs, chats and keys go into an encrypted backup on this machine."),
+      step("2. Keep it going", "For a schedule, an off-site copy and a recovery kit, run: ark setup"),
+      step("3. Take things back", "Every change shows here, with a button that reverts it.")));
 }
 
 const HEADINGS = {
@@ -103,50 +128,7 @@ const HEADINGS = {
   timeout: "Ark did not answer",
 };
 
-export const Unavailable = ({ error, refresh }) =>
-  h(Card, { role: "alert" },
+export const Unavailable = ({ error, retry }) =>
+  h("section", { className: "ark-card", role: "alert" },
     h(Hero, { tone: "bad", heading: HEADINGS[error.code] ?? "Backups cannot be checked", text: error.message },
-      h(Button, { outlined: true, onClick: refresh }, "Try again")));
-
-const DOING = { backup: "Backing up", restore: "Restoring", undo: "Undoing the restore" };
-
-function outcome({ command, answer }) {
-  if (answer.error?.code === "plan_changed") {
-    return ["warn", "Things changed since the preview, so nothing was done. Preview it again.", []];
-  }
-  if (answer.error) return ["bad", answer.error.message, []];
-  const problems = answer.problems.map((problem) => problem.message);
-  if (problems.length) return ["warn", `The ${command} finished with ${count(problems.length, "problem")}.`, problems];
-  if (command === "backup") {
-    return ["good", answer.unchanged ? "Nothing changed since the last snapshot." : `Backed up. It took ${size(answer.stored_bytes)} of storage.`, []];
-  }
-  if (!answer.applied) return ["plain", "Nothing was changed.", []];
-  const entries = answer.plan.entries.filter((entry) => entry.action !== "keep");
-  if (command === "undo") return ["good", "The restore was undone.", answer.notes];
-  const later = entries.some((entry) => ["memory", "soul"].includes(entry.piece));
-  return ["good", `Restored ${totals(entries)}.${later ? " The agent sees it from its next chat on." : ""}`, answer.notes];
-}
-
-export function Job({ job, actions, onClose }) {
-  const place = useRef();
-  useEffect(() => {
-    place.current.scrollIntoView({ block: "nearest" });
-  }, [job.id, job.running]);
-  const props = { ref: place, className: "ark-job", role: "status" };
-  if (job.running) {
-    const { stage, done_bytes: done, total_bytes: total } = job.progress ?? {};
-    const amount = total ? `${size(done)} of ${size(total)}` : done ? size(done) : "";
-    return h("div", { ...props, "data-tone": "plain" },
-      h("p", null, h("strong", null, `${DOING[job.command]}…`), " ", h("span", { className: "ark-dim" }, [plain(stage), amount].filter(Boolean).join(" · "))),
-      h(Bar, { label: DOING[job.command], done, total }));
-  }
-  const [tone, text, details] = outcome(job);
-  return h("div", { ...props, "data-tone": tone },
-    h(Icon, { name: tone === "good" ? "check" : "warn" }),
-    h("div", null,
-      h("p", null, h(Sentence, { text })),
-      details.slice(0, 10).map((detail, at) => h("p", { key: at, className: "ark-dim" }, plain(detail)))),
-    h("div", { className: "ark-actions" },
-      job.command === "restore" && job.answer.applied && h(Button, { outlined: true, onClick: actions.undo }, "Undo"),
-      h(Button, { ghost: true, onClick: onClose }, "Close")));
-}
+      h(Button, { onClick: retry }, "Try again")));

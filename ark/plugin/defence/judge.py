@@ -19,7 +19,7 @@ from typing import Any
 from ..effects import Effect, effects
 from ..profile import Profile, working_folder
 from ..runner import Link, Runner
-from . import shell
+from . import rclone, shell
 from .rules import ARK_PROGRAMS, DISABLE, SERVICE, program_rule
 
 TOUCH = "touch Ark's own folder or repository"
@@ -66,10 +66,15 @@ class Defence:
         """What the call would do to Ark, if it must be refused."""
         if not (planned := list(effects(tool, args))):
             return None
+        link, urls = self._ark.link, _urls(self._ark.link)
+        copies = rclone.copies_at(urls)
+        uses_rclone = any(copy.remote for copy in copies)
         call = _Call(
-            _own_folders(self._ark.link),
+            _real_paths([*link.guarded, *urls]),
+            copies,
+            _real_paths(rclone.configuration_files(link.environment) if uses_rclone else []),
             [Path(os.path.realpath(each.folder / "plugins" / "ark")) for each in profile.all()],
-            {**self._ark.link.environment, **os.environ, "HERMES_HOME": str(profile.folder)},
+            {**link.environment, **os.environ, "HERMES_HOME": str(profile.folder)},
             before := self._moved.get(task) or working_folder(),
         )
         reason = next((why for each in planned for why in call.effect(each, profile) if why), None)
@@ -79,16 +84,19 @@ class Defence:
         return reason
 
 
-def _own_folders(link: Link) -> list[Path]:
-    """List Ark's folders, with the folder repositories added since the plugin was installed."""
-    folders = list(link.guarded)
+def _urls(link: Link) -> list[str]:
+    """List where the copies are, with those that were added since the plugin was installed."""
     try:
         settings = tomllib.loads(Path(link.config_file).read_text("utf-8-sig"))
-        folders += [remote["url"] for remote in settings.get("remotes", {}).values()]
-        folders.append(settings.get("repository", ""))
-        paths = [os.path.expanduser(folder) for folder in folders]
+        urls = [remote["url"] for remote in settings.get("remotes", {}).values()]
+        urls.append(settings.get("repository", ""))
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        paths = link.guarded
+        urls = []
+    return [url for url in (*urls, link.repository) if isinstance(url, str)]
+
+
+def _real_paths(places: list[str]) -> list[Path]:
+    paths = (os.path.expanduser(place) for place in places if "\0" not in place)
     return [Path(os.path.realpath(path)) for path in paths if os.path.isabs(path)]
 
 
@@ -110,6 +118,8 @@ Reasons = Iterator[str | None]
 @dataclass
 class _Call:
     folders: list[Path]
+    copies: list[rclone.Copy]
+    logins: list[Path]  # the files that may hold rclone's configuration, if a copy needs that
     plugins: list[Path]
     variables: dict[str, str]
     cwd: str
@@ -158,6 +168,9 @@ class _Call:
             return TOUCH  # without a link, Ark's default folders
         if reading:
             return None
+        for login in filter(os.path.exists, self.logins):
+            if _overlaps(path, login) and (sweeping or len(path.parts) == len(login.parts)):
+                return rclone.LOG_OUT
         for plugin in self.plugins:
             # Wiping a whole home is the wipe guard's business.
             near = len(path.parts) >= len(plugin.parts) - sweeping
@@ -208,6 +221,9 @@ class _Call:
         if program in _WRAPPERS:
             yield from self.wrapped(program, arguments, piped)
             return
+        if program == "rclone":
+            yield from self.rclone_command(arguments)
+            return
         if program in _SHELLS:
             yield from self.shell(program, arguments, piped)
         elif _PYTHON.fullmatch(program):
@@ -236,6 +252,14 @@ class _Call:
             if any(edited == plugin.parent.parent / "config.yaml" for plugin in self.plugins):
                 yield DISABLE
 
+    def rclone_command(self, arguments: list[str]) -> Reasons:
+        """rclone also works on local folders, and may read the file that --config names."""
+        yield rclone.rule(arguments, self.copies)
+        for word, is_swept in rclone.targets(arguments):
+            yield self.path(word, sweeping=is_swept)
+        for word in arguments:
+            yield self.path(word.partition("=")[2] if word.startswith("-") else word, reading=True)
+
     def wrapped(self, program: str, arguments: list[str], piped: str) -> Reasons:
         """Each wrapper has options of its own, so any of the next words may be the program."""
         for at, word in enumerate(arguments[:10]):
@@ -243,7 +267,7 @@ class _Call:
                 yield from self.script(word)
             yield from self.command(arguments[at:] + piped.split() * (program == "xargs"), piped)
             known = _PRINTING | _READING | _WRAPPERS | _SHELLS | ARK_PROGRAMS - {"ark-backup"}
-            if _program(word) in known | {"git", "mkdir", "touch", "cp", "hermes"}:
+            if _program(word) in known | {"git", "mkdir", "touch", "cp", "hermes", "rclone"}:
                 return
 
     def shell(self, program: str, arguments: list[str], piped: str) -> Reasons:
