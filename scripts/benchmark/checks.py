@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import sys
 from contextlib import closing
+from functools import cache
 
 SEARCHES = ("return", "session OR gateway", '"the file"', "config*")
 INDEXES = ("messages_fts", "messages_fts_trigram")
@@ -22,6 +23,11 @@ def _files(folder):
 
 def rows_digest(path):
     """Of the schema, every row outside the search indexes, and some ranked searches."""
+    return _rows_digest(path, path.stat().st_ctime_ns)
+
+
+@cache
+def _rows_digest(path, _version):
     digest = hashlib.sha256()
     with closing(sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True)) as database:
         schema = database.execute("SELECT type, name, sql FROM sqlite_master").fetchall()
@@ -59,5 +65,5 @@ def compare(home, restored, *, by_rows=False, more_allowed=False):
 def restore_and_compare(tool, **options):
     target = tool.folder / "restored"
     cost = tool.restore(target)
-    compare(tool.home, target, **options)
+    compare(tool.home, target, **{"by_rows": not tool.is_exact} | options)
     return cost

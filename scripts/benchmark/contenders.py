@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+import time
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +28,8 @@ def size_of(folder):
 
 class Tool:
     """One program with one repository: in `folder`, or in `bucket` if there is one."""
+
+    is_exact = True  # Its state.db comes back byte for byte.
 
     def __init__(self, folder, home, bucket=None):
         self.folder, self.home, self.bucket = folder, home, bucket
@@ -72,13 +76,13 @@ class Tool:
 class Ark(Tool):
     program = Path(sys.executable).with_name("ark")
 
-    def __init__(self, folder, home, bucket=None, search_index="store"):
+    def __init__(self, folder, home, bucket=None, search_index=None):
         super().__init__(folder, home, bucket)
-        self.ark_dir = folder / "ark"
+        self.ark_dir, self.is_exact = folder / "ark", search_index == "store"
         self.env |= {
             "ARK_DIR": str(self.ark_dir),
             "ARK_REPOSITORY": bucket.url if bucket else str(self.repository),
-            "ARK_SEARCH_INDEX": search_index,
+            **({"ARK_SEARCH_INDEX": search_index} if search_index else {}),
             **(bucket.env if bucket else {}),
         }
 
@@ -116,15 +120,18 @@ class Ark(Tool):
 class Restic(Tool):
     program = programs.find("restic")
 
-    def init(self):
+    def __init__(self, folder, home, bucket=None):
+        super().__init__(folder, home, bucket)
         self.env |= {"RESTIC_PASSWORD": PASSPHRASE, "RESTIC_REPOSITORY": str(self.repository)}
-        if bucket := self.bucket:
+        if bucket:
             self.env |= {
                 "RESTIC_REPOSITORY": f"s3:{bucket.endpoint}/{bucket.name}",
                 "AWS_ACCESS_KEY_ID": bucket.key,
                 "AWS_SECRET_ACCESS_KEY": bucket.secret,
                 "AWS_DEFAULT_REGION": s3.REGION,
             }
+
+    def init(self):
         self.run("init")
         return self
 
@@ -158,6 +165,29 @@ class Borg(Tool):
     def restore(self, target):
         target.mkdir()
         return self.run("extract", f"::a{self.archives}", cwd=target)
+
+
+class Litestream(Tool):
+    """It saves state.db alone, from its log, and does not encrypt."""
+
+    program = programs.find("litestream")
+
+    def backup(self):
+        return self.run("replicate", "-once", self.home / "state.db", self.repository.as_uri())
+
+    def restore(self, target):
+        target.mkdir()
+        return self.run("restore", "-o", target / "state.db", self.repository.as_uri())
+
+    @contextmanager
+    def following(self):
+        """Run it as it is meant to run: all the time. It copies the log once a second."""
+        command = [self.program, "replicate", self.home / "state.db", self.repository.as_uri()]
+        log = self.folder / "log"
+        with programs.serving(command, env=self.env, log=log, ready=list, grace_seconds=30):
+            time.sleep(3)
+            yield
+            time.sleep(3)
 
 
 class HermesZip(Tool):

@@ -23,6 +23,7 @@ MEMORY = [f"Fact {n}: bed {n} of the garden is watered on day {n % 7}." for n in
 class Homes:
     folder: Path
     hermes: Path  # its environment
+    writer: Path | None = None  # the environment of another Hermes, which then writes the chats
 
     def standard(self):
         return self.built("standard", self._build_standard)
@@ -36,6 +37,7 @@ class Homes:
         return self.built("small", self._build_small)
 
     def built(self, name, build):
+        name += f"-{self.writer.name}" if self.writer else ""
         home = self.folder / name
         if not home.exists():
             partial = self.folder / f"{name}.partial"
@@ -62,26 +64,27 @@ class Homes:
                 (self.folder / f"{name}.json").write_text(json.dumps(share))
         return self.folder / f"{use}.json"
 
-    def _in_hermes(self, job, home, use, *more):
+    def in_hermes(self, job, home, use, *more):
         scratch = self.folder / "user"
-        command = [self.hermes / "bin/python", IN_HERMES, job, home / "state.db", self._text(use)]
+        python = (self.writer or self.hermes) / "bin/python"
+        command = [python, IN_HERMES, job, home / "state.db", self._text(use)]
         env = {"PATH": os.defpath, "HOME": str(scratch), "HERMES_HOME": str(scratch / "hermes")}
         return {"args": [*command, *more], "env": env}
 
     def _build_standard(self, home):
-        subprocess.run(**self._in_hermes("fill", home, "chats"), check=True)
+        subprocess.run(**self.in_hermes("fill", home, "chats"), check=True)
         self._write_brain(home, SKILLS)
         rng = random.Random(2)
         for number in range(MEDIA_FILES):
             _write(home / f"cache/images/{number:03}.jpg", rng.randbytes(MEDIA_BYTES))
 
     def _build_small(self, home):
-        subprocess.run(**self._in_hermes("fill", home, "few-chats"), check=True)
+        subprocess.run(**self.in_hermes("fill", home, "few-chats"), check=True)
         self._write_brain(home, SKILLS // 10)
 
     def _build_large(self, home):
         shutil.copytree(self.standard(), home, dirs_exist_ok=True)
-        subprocess.run(**self._in_hermes("grow", home, "chats", "11"), check=True)
+        subprocess.run(**self.in_hermes("grow", home, "chats", "11"), check=True)
         self._write_brain(home, SKILLS * 10)
 
     def _write_brain(self, home, skills):
@@ -101,11 +104,19 @@ class Homes:
         _write(home / "config.yaml", b"model:\n  provider: custom\n  default: benchmark\n")
         _write(home / ".env", b"EXAMPLE_TOKEN=dummy\n")
 
+    def first_use(self, home):
+        """Return the seconds that Hermes takes for its first searches and writes in the home."""
+        done = subprocess.run(
+            **self.in_hermes("use", home, "later"), stdout=subprocess.PIPE, check=True
+        )
+        return json.loads(done.stdout)
+
     @contextmanager
-    def chatting(self, home):
+    def chatting(self, home, *, folds_log=True):
         """One long-lived SessionDB. Each call is an hour, and says if it merged the indexes."""
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen(**self._in_hermes("chat", home, "later"), **pipes) as process:
+        job = self.in_hermes("chat", home, "later", str(int(folds_log)))
+        with subprocess.Popen(**job, **pipes) as process:
 
             def hour():
                 print(file=process.stdin, flush=True)

@@ -2,13 +2,15 @@
 
 in_hermes.py fill DATABASE PASSAGES     one message for each passage
 in_hermes.py grow DATABASE PASSAGES N   the same again N times, disguised, in bulk
-in_hermes.py chat DATABASE PASSAGES     an hour of chat for each line of input
+in_hermes.py chat DATABASE PASSAGES F   an hour of chat for each line of input; F is 0 or 1
+in_hermes.py use DATABASE PASSAGES      the seconds for the first searches and writes
 """
 
 import json
 import sys
 import time
 from pathlib import Path
+from timeit import timeit
 
 from corpus import disguise
 from hermes_state import SessionDB
@@ -28,6 +30,12 @@ def write_chat(database, name, texts, *, counted=False):
     database.end_session(name, "cli_close")
 
 
+def merge_setting(database):
+    """Name the attribute that says after how many writes Hermes merges its indexes."""
+    names = "_OPTIMIZE_EVERY_N_WRITES", "_FTS_MERGE_EVERY_N_WRITES"  # of 0.19, and of later ones
+    return next(name for name in names if hasattr(database, name))
+
+
 def chats_of(texts):
     return [texts[at : at + CHAT_MESSAGES] for at in range(0, len(texts), CHAT_MESSAGES)]
 
@@ -36,11 +44,11 @@ def fill(database, texts):
     # Hermes merges its indexes every 1,000 writes. Only the last merges shape the file, so the
     # earlier ones are skipped, as is waiting for the disk.
     database._conn.execute("PRAGMA synchronous = OFF")
-    database._OPTIMIZE_EVERY_N_WRITES = 10**9
+    setattr(database, merge_setting(database), 10**9)
     chats = chats_of(texts)
     for number, chat in enumerate(chats):
         if number == max(0, len(chats) - 70):
-            del database._OPTIMIZE_EVERY_N_WRITES
+            delattr(database, merge_setting(database))
         write_chat(database, f"old-{number:06}", chat)
 
 
@@ -72,11 +80,11 @@ def grow(database, texts, rounds):
     connection.execute("PRAGMA journal_mode = WAL")
 
 
-def chat(database, texts):
+def chat(database, texts, folds_log):
     """Answers each hour with whether Hermes merged its indexes in it."""
     chats = chats_of(texts)
     database._conn.execute("PRAGMA synchronous = OFF")
-    every = database._OPTIMIZE_EVERY_N_WRITES
+    every = getattr(database, merge_setting(database))
     for hour, _ in enumerate(sys.stdin):
         before = database._write_count
         for number in range(hour * CHATS_AN_HOUR, (hour + 1) * CHATS_AN_HOUR):
@@ -84,14 +92,29 @@ def chat(database, texts):
             table = disguise(rounds and 100 + rounds)
             said = [text.translate(table) for text in chats[at]]
             write_chat(database, f"new-{number:06}", said, counted=True)
-        # So that every tool finds the hour in the main file, whichever runs first.
-        database._conn.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        if folds_log:  # So that every tool finds the hour in the main file, whichever runs first.
+            database._conn.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         print(json.dumps(before // every != database._write_count // every), flush=True)
+
+
+def use(database, texts):
+    database._conn.execute("PRAGMA synchronous = OFF")
+    database.create_session("first", "cli")
+    steps = {
+        "word search": lambda: database.search_messages("session gateway"),
+        # Hermes asks its trigram index only for Chinese, Japanese and Korean.
+        "trigram search": lambda: database.search_messages("return 日本語"),
+        "write": lambda: database.append_message("first", "user", texts[0]),
+        "hour": lambda: write_chat(
+            database, "second", texts[1 : 1 + CHATS_AN_HOUR * CHAT_MESSAGES]
+        ),
+    }
+    print(json.dumps({name: timeit(step, number=1) for name, step in steps.items()}))
 
 
 if __name__ == "__main__":
     job, path, passages, *numbers = sys.argv[1:]
     opened = SessionDB(Path(path))
-    work = {"fill": fill, "grow": grow, "chat": chat}[job]
+    work = {"fill": fill, "grow": grow, "chat": chat, "use": use}[job]
     work(opened, json.loads(Path(passages).read_text()), *map(int, numbers))
     opened.close()

@@ -12,13 +12,17 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+import busy_day
+import crowded
 import erase
 import find
 import history
 import one_chat
+import recovery
 import report
 import scale
 import sftp
@@ -29,6 +33,7 @@ from homes import Homes
 from tests.support import programs, s3
 
 FOLDER = programs.TOOLS / "bench"
+NEWER_HERMES = programs.TOOLS / "hermes-newer"
 
 
 class Bench(ExitStack):
@@ -37,6 +42,7 @@ class Bench(ExitStack):
     def __init__(self, homes, runs):
         super().__init__()
         self.homes, self.runs = homes, runs
+        self.layouts = {"0.19": homes, "newer": replace(homes, writer=NEWER_HERMES)}
         self._work = Path(self.enter_context(tempfile.TemporaryDirectory(dir=FOLDER)))
         self._numbers = itertools.count()
 
@@ -68,8 +74,11 @@ def plugin(bench):
 PARTS = {
     "speed": versus.speed,
     "day": versus.day,
+    "busy_day": busy_day.busy_day,
+    "recovery": recovery.recovery,
     "context": versus.context,
     "large": scale.large,
+    "crowded": crowded.crowded,
     "snapshots": scale.snapshots,
     "history": history.history,
     "one_chat": one_chat.one_chat,
@@ -79,6 +88,8 @@ PARTS = {
     "sftp": sftp.sftp,
     "plugin": plugin,
 }
+# The other parts have their tables in report.py.
+TABLES = {"busy_day": busy_day.table, "crowded": crowded.table}
 
 
 def machine():
@@ -118,11 +129,12 @@ def main():
     results = {part: json.loads(path.read_text()) for part, path in files.items() if path.exists()}
     print(machine())
     for part in filter(results.__contains__, chosen):
-        print(f"\n## {part}\n\n{getattr(report, part)(results[part])}")
+        table = TABLES.get(part) or getattr(report, part)
+        print(f"\n## {part}\n\n{table(results[part])}")
     if args.chart:
         if not {"speed", "day"} <= results.keys():
             sys.exit("The chart needs the parts speed and day.")
-        args.chart.write_text(report.chart(results["speed"], results["day"]))
+        args.chart.write_text(report.chart(results["speed"]["0.19"], results["day"]["0.19"]))
 
 
 if __name__ == "__main__":

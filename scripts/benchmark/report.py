@@ -9,15 +9,10 @@ OPERATIONS = {
     "restore": "Full restore",
     "memory": "`restore memory`",
 }
-STORES = ("folder", "MinIO")
-# Ark ÷ restic, for each store.
-TIME_TARGETS = {
-    "first": (0.75, 0.75),
-    "hour": (0.40, 0.60),
-    "idle": (0.35, 0.70),
-    "restore": (0.70, 0.90),
-    "memory": (0.50, 0.90),
-}
+# Each target is of Ark ÷ restic. These are for default settings and a folder.
+TIME_TARGETS = {"first": 0.55, "hour": 0.40, "idle": 0.30, "restore": 3.0, "memory": 0.50}
+DAY_TARGETS = {"0.19": 0.005, "newer": 0.01}
+RECOVER_TARGET = 0.75
 MEMORY_TARGET = 1.15
 FIND_TARGET_SECONDS, FIND_TARGET_MIB = 3, 300
 HISTORY_TARGETS = {"checkpoint": 0.4, "log": 1, "lost": 1, "revert": 1}  # seconds
@@ -42,49 +37,70 @@ def _cost(cost):
     return f"{cost['seconds']:.2f} s, {cost['peak_mib']:.0f} MiB"
 
 
-def speed(found):
-    rows = []
-    for at, store in enumerate(STORES):
-        pair = f"Ark {store}", f"restic {store}"
+def _spread(cost):
+    return f"{cost['seconds']:.2f} s ({cost['fastest']:.2f}–{cost['slowest']:.2f})"
+
+
+def speed(layouts):
+    rows, others = [], []
+    for layout, found in layouts.items():
         for operation, title in OPERATIONS.items():
-            ark, restic = (found[operation][name] for name in pair)
-            times = [
-                f"{c['seconds']:.2f} s ({c['fastest']:.2f}–{c['slowest']:.2f})"
-                for c in (ark, restic)
-            ]
-            ratio = _against(ark["seconds"] / restic["seconds"], TIME_TARGETS[operation][at])
-            rows.append([title, store, *times, *ratio])
-        ark, restic = (max(found[o][name]["peak_mib"] for o in OPERATIONS) for name in pair)
+            by = found[operation]
+            ark, restic = by["Ark folder"], by["restic folder"]
+            ratio = _against(ark["seconds"] / restic["seconds"], TIME_TARGETS[operation])
+            rows.append([title, layout, _spread(ark), _spread(restic), *ratio])
+            pairs = (("Ark store", "restic folder"), ("Ark MinIO", "restic MinIO"))
+            times = [(by[ours]["seconds"], by[theirs]["seconds"]) for ours, theirs in pairs]
+            others.append([title, layout, *(f"{a:.2f} s, {a / b:.2f}" for a, b in times)])
+        ark, restic = (
+            max(found[o][f"{name} folder"]["peak_mib"] for o in OPERATIONS)
+            for name in ("Ark", "restic")
+        )
         peaks = f"{ark:.0f} MiB", f"{restic:.0f} MiB"
-        rows.append(["Peak memory", store, *peaks, *_against(ark / restic, MEMORY_TARGET)])
+        rows.append(["Peak memory", layout, *peaks, *_against(ark / restic, MEMORY_TARGET)])
+    found = layouts["0.19"]
     key_file, passphrase = found["list"]["key file"], found["list"]["passphrase"]
     return (
-        _table(["", "Store", "Ark", "restic", "Ark ÷ restic", "Target"], rows)
+        _table(["", "Hermes", "Ark", "restic", "Ark ÷ restic", "Target"], rows)
+        + "\n\n"
+        + _table(["Ark's time, and Ark ÷ restic", "Hermes", '`"store"`', "To MinIO"], others)
         + f"\n\n`ark list` takes {_cost(key_file)} with the key file, and {_cost(passphrase)}"
         " with a passphrase.\n`ark restore all --yes` into an empty home takes"
         f" {_cost(found['restore in place']['Ark folder'])}."
     )
 
 
-def day(found):
+def day(layouts):
     spans = {"first": "First backup", "hour": "Ordinary hour", "day": "24 hours"}
     rows = []
-
-    def add(title, ours, theirs, span, target):
-        ark, restic = found[ours][span], found[theirs][span]
-        rows.append([*title, _mb(ark), _mb(restic), *_against(ark / restic, target, 3)])
-
-    for store in STORES:
-        for (span, title), target in zip(spans.items(), (1.0, 0.04, 0.33), strict=True):
-            add([title, store], f"Ark {store}", f"restic {store}", span, target)
-    pair = "Ark, rebuild", "restic folder"
-    add(["First backup of `state.db` alone, rebuild", "folder"], *pair, "database", 0.3)
-    add(["24 hours, rebuild", "folder"], *pair, "day", 0.01)
+    for layout, found in layouts.items():
+        for span, title in spans.items():
+            ark, restic, stored = (
+                found[name][span] for name in ("Ark folder", "restic folder", "Ark store")
+            )
+            target = DAY_TARGETS[layout] if span == "day" else None
+            missed = "**missed** " if target and ark / restic > target else ""
+            ratio = f"{ark / restic:.3f}", f"{missed}{target or ''}"
+            rows.append([title, layout, _mb(ark), _mb(restic), *ratio, _mb(stored)])
+    worst = max(found["worst_over_floor"] for found in layouts.values())
+    head = ["", "Hermes", "Ark", "restic", "Ark ÷ restic", "Target", 'Ark with `"store"`']
     return (
-        _table(["", "Store", "Ark", "restic", "Ark ÷ restic", "Target"], rows)
-        + f"\n\nThe worst ordinary hour stores {found['worst_over_floor']:.2f} times its changed"
-        " pages under zstd 3 (target 1.2)."
+        _table(head, rows) + f'\n\nWith `"store"`, the worst ordinary hour stores {worst:.2f} times'
+        " its changed pages under zstd 3 (target 1.2)."
     )
+
+
+def recovery(layouts):
+    links, uses = [], []
+    for layout, found in layouts.items():
+        link, before, after = found["link"], *found["hermes"].values()
+        times = (f"{link[name]:.1f} s" for name in ("Ark", "Ark, to its end", "restic"))
+        links.append([layout, *times, *_against(link["Ark"] / link["restic"], RECOVER_TARGET)])
+        cells = (f"{1000 * before[name]:.1f}, {1000 * after[name]:.1f}" for name in before)
+        uses.append([layout, *cells])
+    head = ["Hermes", "Ark: home is back", "Ark: ended", "restic", "Ark ÷ restic", "Target"]
+    firsts = [f"First {name}" for name in before]
+    return f"{_table(head, links)}\n\n{_table(['ms before, and after', *firsts], uses)}"
 
 
 def context(found):
@@ -95,14 +111,16 @@ def context(found):
 
     operations = list(OPERATIONS)[:4]
     rows = [[name, *(cell(by.get(o)) for o in operations)] for name, by in found.items()]
-    return _table(["", *map(OPERATIONS.get, operations)], rows)
+    return (
+        _table(["", *map(OPERATIONS.get, operations)], rows)
+        + f"\n\nLitestream ships {_mb(found['Litestream']['day_bytes'])} in 24 hours of chat."
+    )
 
 
 def large(found):
     titles = OPERATIONS | {
         "hour, cache lost": "After an hour, with the cache lost",
         "rewrite": "After Hermes rewrote its indexes",
-        "hour after it": "Three hours after that",
     }
     rows = [
         [titles[name], _cost(cost), _mb(cost["bytes"]) if "bytes" in cost else ""]
@@ -110,11 +128,7 @@ def large(found):
         if name in titles
     ]
     size = f"{_mb(found['database_bytes'])} of `state.db`, {found['files']:,} files"
-    return (
-        _table([size, "Time, peak memory", "Stored"], rows)
-        + f"\n\nThe worst of those three hours stores {found['worst_over_floor']:.2f} times its"
-        " changed pages (target 1.2)."
-    )
+    return _table([size, "Time, peak memory", "Stored"], rows)
 
 
 def snapshots(found):
@@ -176,10 +190,7 @@ def network(found):
 
 
 def sftp(found):
-    rows = [
-        [name, f"{c['seconds']:.2f} s ({c['fastest']:.2f}–{c['slowest']:.2f})"]
-        for name, c in found.items()
-    ]
+    rows = [[name, _spread(cost)] for name, cost in found.items()]
     ratio, target = _against(
         found["Ark's push"]["seconds"] / found["restic's backup"]["seconds"], 1
     )
@@ -215,7 +226,7 @@ def plugin(found):
 
 def chart(times, sizes):
     """Seconds to a folder on the left, and a day's bytes on the right."""
-    colours = {"Ark": "#1f6feb", "restic": "#9aa4ae", "Ark, rebuild": "#1a7f37"}
+    colours = {"Ark": "#1f6feb", "restic": "#9aa4ae", "Ark, store": "#8fb7f5"}
     shapes = ['<rect width="860" height="310" rx="8" fill="#fff"/>']
 
     def text(x, y, words, more=""):
@@ -240,8 +251,8 @@ def chart(times, sizes):
     text(510, 30, "Stored in 24 hourly backups", heading)
     bars = {
         "restic": ("restic folder", "restic"),
+        "Ark, store": ("Ark store", 'Ark, search_index = "store"'),
         "Ark": ("Ark folder", "Ark"),
-        "Ark, rebuild": ("Ark, rebuild", 'Ark, search_index = "rebuild"'),
     }
     largest = max(sizes[key]["day"] for key, _ in bars.values())
     for row, (name, (key, title)) in enumerate(bars.items()):

@@ -10,7 +10,7 @@ from unittest import mock
 
 from checks import compare, restore_and_compare
 from contenders import MEMORY_FILE, PASSPHRASE, Ark, size_of
-from versus import floor, ordinary_hour, summary
+from versus import ordinary_hour, summary
 
 from ark.backup.capture import Capture
 from ark.backup.reader import rules_for
@@ -62,13 +62,6 @@ def large(bench):
         while not hour():
             ark.backup()
         back_up("rewrite")
-        floor(home / "state.db", hashes := {})
-        ratios = []
-        for _ in range(3):
-            hour()
-            back_up("hour after it")
-            ratios.append(found["hour after it"]["bytes"] / floor(home / "state.db", hashes))
-        found["worst_over_floor"] = max(ratios)
         restore_and_compare(ark)
     return found
 
@@ -199,7 +192,7 @@ def network(bench):
     def restore_all(front):
         bare = Ark(bench.place(), bench.place(), front.bucket)
         result = through(front, bare, "restore", "all", "latest", "--target", to := bench.place())
-        compare(home, to)
+        compare(home, to, by_rows=True)
         return result
 
     with Proxy(bucket, folder) as front:

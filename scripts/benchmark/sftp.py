@@ -27,7 +27,7 @@ def _push(bench, home, server, costs):
     os.sync()
     costs["Ark's push"].append(ark.run("push"))
     ark.run("restore", "all", "latest", "--remote", "nas", "--target", ark.folder / "restored")
-    compare(home, ark.folder / "restored")
+    compare(home, ark.folder / "restored", by_rows=True)
     return ark
 
 

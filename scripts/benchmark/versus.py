@@ -2,13 +2,17 @@
 
 import os
 import shutil
+import sqlite3
 import statistics
+import sys
+import time
 from collections import defaultdict
+from contextlib import closing
 
 import zstandard
 from blake3 import blake3
-from checks import compare, restore_and_compare
-from contenders import Ark, Borg, Cost, HermesZip, Restic
+from checks import compare, restore_and_compare, rows_digest
+from contenders import Ark, Borg, Cost, HermesZip, Litestream, Restic
 
 PAGE_BYTES = 4096
 
@@ -27,7 +31,7 @@ def ordinary_hour(hour, tools):
 
 
 def _contenders(bench, home):
-    return {
+    return {"Ark store": Ark(bench.place(), home, search_index="store").init()} | {
         f"{name} {store}": kind(bench.place(), home, bucket and bucket()).init()
         for store, bucket in (("folder", None), ("MinIO", bench.minio.bucket))
         for name, kind in (("Ark", Ark), ("restic", Restic))
@@ -35,8 +39,12 @@ def _contenders(bench, home):
 
 
 def speed(bench):
+    return {layout: _speed(bench, homes) for layout, homes in bench.layouts.items()}
+
+
+def _speed(bench, homes):
     """Each round has fresh repositories, and the programs take turns at going first."""
-    home = bench.copy(bench.homes.standard())
+    home = bench.copy(homes.standard())
     costs = defaultdict(lambda: defaultdict(list))
 
     def each(operation, action):
@@ -44,7 +52,7 @@ def speed(bench):
             os.sync()  # so that nobody pays for another's writes
             costs[operation][name].append(action(tool))
 
-    with bench.homes.chatting(home) as hour:
+    with homes.chatting(home) as hour:
         hour()
         for round_number in range(bench.runs):
             tools = _contenders(bench, home)
@@ -61,7 +69,7 @@ def speed(bench):
             os.sync()
             cost = ark.run("restore", "all", "--yes", env={"HERMES_HOME": str(empty)})
             costs["restore in place"]["Ark folder"].append(cost)
-            compare(home, empty)
+            compare(home, empty, by_rows=True)
             for tool in tools.values():
                 tool.remove()
             bench.say(f"round {round_number + 1} of {bench.runs}")
@@ -69,9 +77,9 @@ def speed(bench):
 
 
 def context(bench):
-    """One run each of borg, of `hermes backup`, and of Ark without the search index."""
+    """One run each of Ark, borg, `hermes backup` and Litestream."""
     home = bench.copy(bench.homes.standard())
-    tools = {"Ark, rebuild": Ark(bench.place(), home, search_index="rebuild").init()}
+    tools = {"Ark": Ark(bench.place(), home).init()}
     if Borg.program:
         tools["borg"] = Borg(bench.place(), home).init()
     else:
@@ -91,13 +99,36 @@ def context(bench):
             for name, tool in tools.items():
                 back_up(operation, name, tool)
     for name, tool in tools.items():
-        found[name]["restore"] = restore_and_compare(tool, by_rows=name != "borg")._asdict()
+        found[name]["restore"] = restore_and_compare(tool)._asdict()
     # On a copy, because Hermes adds files of its own to a home.
     zipper = HermesZip(bench.place(), bench.copy(home), bench.homes.hermes)
     back_up("first", "hermes backup", zipper)
     found["hermes backup"]["restore"] = zipper.restore(target := bench.place())._asdict()
     compare(home, target, by_rows=True, more_allowed=True)
+
+    (alone := bench.place()).mkdir()
+    shutil.copy(bench.homes.standard() / "state.db", alone)
+    litestream = Litestream(bench.place(), alone)
+    back_up("first", "Litestream", litestream)
+    found["Litestream"] |= _follow_a_day(bench, litestream)
     return found
+
+
+def _follow_a_day(bench, litestream):
+    """Count each file that it ships, though its compaction later replaces some of them."""
+    with litestream.following(), bench.homes.chatting(litestream.home, folds_log=False) as hour:
+        first, shipped = set(litestream.repository.rglob("*.ltx")), {}
+        for _ in range(24):
+            hour()
+            time.sleep(3)
+            new = set(litestream.repository.glob("ltx/0/*.ltx")) - first - shipped.keys()
+            shipped |= {path: path.stat().st_size for path in new}
+    with closing(sqlite3.connect(litestream.home / "state.db")) as database:
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    cost = litestream.restore(target := bench.place())
+    if rows_digest(target / "state.db") != rows_digest(litestream.home / "state.db"):
+        sys.exit("Litestream did not bring the database back.")
+    return {"restore": cost._asdict(), "day_bytes": sum(shipped.values())}
 
 
 def _pages(path):
@@ -117,24 +148,24 @@ def floor(path, hashes):
 
 
 def day(bench):
+    return {layout: _day(bench, homes) for layout, homes in bench.layouts.items()}
+
+
+def _day(bench, homes):
     """Bytes stored by a first backup and 24 hourly ones."""
-    home = bench.copy(bench.homes.standard())
+    home = bench.copy(homes.standard())
     tools = _contenders(bench, home)
-    tools["Ark, rebuild"] = Ark(bench.place(), home, search_index="rebuild").init()
     totals, hashes, steps = dict.fromkeys(tools, 0), {}, []
-    data_bytes = 0
-    with bench.homes.chatting(home) as hour:
+    with homes.chatting(home) as hour:
         for number in range(25):
             step = {"merged": number > 0 and hour(), "floor": floor(home / "state.db", hashes)}
             for name, tool in tools.items():
                 tool.backup()
                 step[name] = tool.stored_bytes() - totals[name]
                 totals[name] += step[name]
-            packs = tools["Ark folder"].repository.glob("packs/data-*")
-            data_before, data_bytes = data_bytes, sum(pack.stat().st_size for pack in packs)
-            steps.append(step | {"Ark's data packs": data_bytes - data_before})
-    for name, tool in tools.items():
-        restore_and_compare(tool, by_rows=name == "Ark, rebuild")
+            steps.append(step)
+    for tool in tools.values():
+        restore_and_compare(tool)
 
     ordinary = [step for step in steps[1:] if not step["merged"]]
     found = {
@@ -145,16 +176,5 @@ def day(bench):
         }
         for name in (*tools, "floor")
     }
-    found["worst_over_floor"] = max(step["Ark folder"] / step["floor"] for step in ordinary)
-    found["steps"] = steps
-
-    (alone := bench.place()).mkdir()
-    shutil.copy(bench.homes.standard() / "state.db", alone)
-    for name, tool in (
-        ("restic folder", Restic(bench.place(), alone)),
-        ("Ark, rebuild", Ark(bench.place(), alone, search_index="rebuild")),
-    ):
-        tool.init().backup()
-        found[name]["database"] = tool.stored_bytes()
-        restore_and_compare(tool, by_rows=True)
-    return found
+    found["worst_over_floor"] = max(step["Ark store"] / step["floor"] for step in ordinary)
+    return found | {"steps": steps}
