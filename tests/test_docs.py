@@ -3,7 +3,6 @@
 import re
 import shlex
 import signal
-import subprocess
 import time
 
 import click
@@ -23,9 +22,8 @@ def blocks(page, language):
 
 
 def commands(page):
-    """Ark's commands, and the `echo` lines that set the scene for them."""
     lines = [line for block in blocks(page, "sh") for line in block.splitlines()]
-    return [line for line in lines if re.match(r"(scripts/)?ark |echo ", line)]
+    return [line for line in lines if re.match(r"(scripts/)?ark ", line)]
 
 
 def localised(words, bucket, folder):
@@ -59,9 +57,6 @@ def test_the_commands_on_each_page_run_in_order(
         call("remote", "add", "cloud", tmp_path / "cloud"), call("push")
 
     for line in commands(page):
-        if line.startswith("echo "):
-            subprocess.run(line, shell=True, check=True)
-            continue
         words = localised(shlex.split(line, comments=True)[1:], bucket, tmp_path)
         if words[0] == "daemon":
             with ark.start(*words) as daemon:
