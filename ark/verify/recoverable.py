@@ -27,6 +27,7 @@ from ark.machine.folder import ArkFolder
 from ark.machine.opener import Opener
 from ark.machine.settings import Settings
 from ark.repository.model import Problem, Snapshot
+from ark.repository.records import Keep
 from ark.repository.repo import Repository, list_repository
 from ark.restore.model import RestorePlan
 from ark.restore.plan.planning import Request, plan_restore
@@ -160,8 +161,7 @@ def unread_objects(opener: Opener, location: Location, past: Past, chosen: Snaps
         return Unread()
     listed, settled, vanished = _as_it_is_now(opener, location, past)
     vanished -= past.listed.keys()
-    chosen_at = max(past.listed[name].modified for name in past.ledger.saved[chosen.id].objects)
-    newer = {stat.name for stat in past.stats("snapshots") if stat.modified >= chosen_at}
+    newer = _perhaps_newer(past, chosen, listed)
     matter = errors.keys() & {*listed, *newer} - settled
 
     found = Unread([Problem(name, _explained(errors[name])) for name in sorted(matter)])
@@ -176,6 +176,21 @@ def unread_objects(opener: Opener, location: Location, past: Past, chosen: Snaps
             f" read. {errors[rest[0]]}"
         )
     return found
+
+
+def _perhaps_newer(past: Past, chosen: Snapshot, listed: Collection[str]) -> set[str]:
+    """Name the snapshot objects that nothing shows to be older than the chosen snapshot.
+
+    A push sends the newest first, and a copied folder has its files in any order, so the store's
+    times decide only for an object that is deleted and has no keep record left.
+    """
+    keeps = past.ledger.records(Keep)
+    parents = {s.parent for s in past.snapshots.values() if s.parent and s.time <= chosen.time}
+    older = {keep.object for keep in keeps if keep.time < chosen.time or keep.snapshot in parents}
+    counting = {*listed, *(keep.object for keep in keeps)}
+    chosen_at = max(past.listed[name].modified for name in past.ledger.saved[chosen.id].objects)
+    stats = past.stats("snapshots")
+    return {s.name for s in stats if s.name in counting or s.modified >= chosen_at} - older
 
 
 _ANOTHER_COPY = "Another copy may have it."

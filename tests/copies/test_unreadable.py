@@ -4,6 +4,7 @@ import errno
 import os
 import shlex
 import shutil
+import time
 from collections import defaultdict
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from ark.errors import Archived
 from ark.machine.machine import Machine
 from ark.store import wrappers
+from ark.text import DAY
 from tests.copies.world import content, flip, objects
 from tests.support.proxy import s3_error
 
@@ -266,6 +268,23 @@ def test_a_retry_in_an_untouched_home_is_exact_even_after_a_backup(world):
     world.cli("recover", world.drive, "--yes", env=new)
     assert _files(world.tmp / "new") == _files(world.home)
     world.cli("status", env=new)
+
+
+@pytest.mark.parametrize("newest", [True, False])
+@pytest.mark.parametrize("days", [-1, 1])
+def test_the_stores_times_do_not_say_whether_an_unread_snapshot_is_the_newest(world, newest, days):
+    world.add_drive()
+    path = world.object_of(world.snapshots[-1 if newest else -2], "drive")[0]
+    genuine, moment = path.read_bytes(), time.time() + days * DAY
+    flip(path)
+    os.utime(path, (moment, moment))
+    new = world.bare() | {"HERMES_HOME": world.tmp / "new"}
+    said = world.cli("recover", world.drive, "--yes", code=3, env=new).stdout
+    assert ("No backup was made" in said) == newest
+
+    path.write_bytes(genuine)
+    assert "fork" not in world.cli("recover", world.drive, "--yes", env=new).output
+    assert _files(world.tmp / "new") == _files(world.home)
 
 
 def test_a_partial_recovery_can_be_accepted(world):

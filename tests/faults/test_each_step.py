@@ -60,8 +60,12 @@ class World:
         assert code in (0, 1, 3, KILLED), printed
         now, saved = state(self.home), dict(self.saved)
         self.check_units(now)
-        for place in {*self.before, *self.after, *now}:
-            versions = self.before.get(place), self.after.get(place)
+        # A recovery that cannot read the newest snapshot takes an earlier one, and says which.
+        aim = (
+            saved[printed["snapshot"]] if (self.command[0], code) == ("recover", 3) else self.after
+        )
+        for place in {*self.before, *aim, *now}:
+            versions = self.before.get(place), aim.get(place)
             if place.startswith((STORE, LOG)):
                 continue
             if place == "state.db" and versions[0] is not None:  # merged in several transactions
