@@ -90,7 +90,7 @@ def record(
     before = parent.snapshot.id if parent else ""
     changes = recorder.kept(found.changes(stamp.id, stamp.sequence, before, stamp.time))
     renames = [Rename(stamp.sequence, old, new) for old, new in found.renamed.items()]
-    state.fresh = found.fresh()
+    state.fresh, state.log = found.fresh(), history.log
     state.forget()
 
     def is_read(change: Change) -> bool:

@@ -221,8 +221,9 @@ class Assessor(msgspec.Struct, dict=True):
         kind, state = split_piece(change.piece)[1], self.state
         if not (kind and kind.named_by_text and change.reason == "gone"):
             return False
-        present = state.present(change.piece)
-        return not kind.is_missed(change, present._replace(fresh=list(present.items.values())))
+        present, beside = state.present(change.piece), self.history.log.gone_with(change)
+        present = present._replace(fresh=list(present.items.values()), gone_with=beside)
+        return not kind.is_missed(change, present)
 
     def _stands(self, change: Change) -> bool:
         """A return stands only while the item has something that is still rejected."""

@@ -81,6 +81,7 @@ class Log:
         self.unwritten = self.removals.applied(unwritten)
         self.unreadable: list[Unreadable] | None = None
         self._pages: dict[bytes, Sequence[Change]] = {}
+        self._gone: dict[tuple[PieceKey, int], set[str]] = {}  # keys, by piece and sequence
 
     def _tolerant(self, read: Callable[[bytes], list[T]], chunk_id: bytes) -> list[T]:
         try:
@@ -144,6 +145,17 @@ class Log:
             return at < len(ordered) and ordered[at] <= entry.last
 
         return [c for c in self.newest_first(overlaps) if c.sequence in wanted][::-1]
+
+    def gone_with(self, change: Change) -> set[str]:
+        """Return the keys of the piece's items that went in the same snapshot as the change.
+
+        They stood side by side, so one that comes back is no rewording of another, however alike.
+        """
+        piece, sequence = key = change.piece, change.sequence
+        if key not in self._gone:
+            beside = self.of_snapshots([sequence])
+            self._gone[key] = {other.key for other in beside if other.piece == piece and other.fate}
+        return self._gone[key]
 
     def at(self, positions: Collection[Position]) -> list[Change]:
         wanted = set(positions)

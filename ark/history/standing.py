@@ -9,6 +9,7 @@ import msgspec
 from ark.hermes.kinds import PROFILES, by_key, split_piece
 from ark.hermes.kinds.comparing import Present
 from ark.history.chain import History
+from ark.history.log import Log
 from ark.history.plain_files import is_about_rows, is_gutted, were_empty
 from ark.repository.model import Change, Item, PieceKey
 from ark.repository.view import Files, Listed
@@ -24,6 +25,7 @@ class State(msgspec.Struct):
     rows: Callable[[str], int | None]  # of the database at that place, if that is known
     reverted: Collection[str]  # These changes count as mended where the state cannot tell.
     fresh: Mapping[PieceKey, Sequence[Item]] = {}  # the items that have only just come
+    log: Log | None = None  # A state with fresh items needs it.
     _present: dict[PieceKey, Present] = {}
 
     @classmethod
@@ -54,7 +56,10 @@ class State(msgspec.Struct):
     def is_missed(self, change: Change) -> bool | None:
         """None means that the state cannot tell."""
         if kind := split_piece(change.piece)[1]:
-            return kind.is_missed(change, self.present(change.piece))
+            present = self.present(change.piece)
+            if kind.named_by_text and present.fresh and self.log:
+                present = present._replace(gone_with=self.log.gone_with(change))
+            return kind.is_missed(change, present)
         if change.piece == PROFILES:
             return change.key not in self.present(PROFILES).items
         if is_about_rows(change):

@@ -168,6 +168,25 @@ def test_one_accident_in_several_pieces_makes_one_alert_that_shrinks(home):
     assert backup() == [] and lost() == []
 
 
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_one_of_two_entries_that_are_nearly_alike_does_not_bring_back_the_other(home, by_hand):
+    first, second = (f"The staging server is at 10.0.0.{n} and takes SSH keys only." for n in "12")
+    set_memory(home, [first, second])
+    for alert in backup():
+        call("dismiss", alert["id"])
+    set_memory(home, [])
+    (alert,) = backup()
+    if by_hand:
+        set_memory(home, [first])
+    else:
+        restore("memory", "--match", "10.0.0.1")
+        assert [each["id"] for each in open_alerts()] == [alert["id"]]
+    (smaller,) = backup()
+    assert smaller["message"].startswith("1 memory entry is gone")
+    follow(home, smaller)
+    assert get_memory(home) == [first, second] and backup() == []
+
+
 def test_two_losses_with_no_known_cause_can_be_accepted_apart(home):
     set_memory(home, []), shutil.rmtree(home / WEATHER)
     memory, skill = sorted(backup(), key=lambda alert: alert["piece"])

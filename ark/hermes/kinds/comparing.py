@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -77,3 +77,4 @@ class Present(NamedTuple):
     files: Files
     past: Files  # reads the versions that the history holds
     fresh: Sequence[Item] = ()  # those of the items that have only just come
+    gone_with: Collection[str] = ()  # the keys of the items that went together with the one judged

@@ -152,7 +152,7 @@ class Memory(EntryKind):
             return change.new_key in present.items
         if self.is_back(old, present.items):
             return False
-        fresh = [item.text for item in present.fresh[:MOST_FRESH]]
+        fresh = [i.text for i in present.fresh[:MOST_FRESH] if i.key not in present.gone_with]
         if change.reason == "unparsable" and not self.harm_after_repair(change, present):
             return True
         return not fresh or levels.is_missed(old.text, fresh)

@@ -103,7 +103,12 @@ class Reverter(msgspec.Struct):
             return None
         additions = (c for c in later.get("", ()) if c.sequence > change.sequence)
         slots = (_follow(c, current, later) for c in additions)
-        added = {s.item.text: s for s in slots if s and s.item and s.item.place == old.place}
+        beside = self.bench.history.log.gone_with(change)
+        added = {
+            slot.item.text: slot
+            for slot in slots
+            if slot and slot.item and slot.item.place == old.place and slot.item.key not in beside
+        }
         if not added or is_missed(old.text, added):
             return None
         return next((s for text, s in added.items() if not is_missed(old.text, [text])), None)

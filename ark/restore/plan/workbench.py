@@ -53,8 +53,8 @@ class Workbench:
                 return None
 
         items, reverted = self.live.files.items, self.decisions.reverted
-        fresh = self.found.fresh()
-        return State(items, self.files, self.files, size, lambda place: None, reverted, fresh)
+        fresh, log = self.found.fresh(), self.history.log
+        return State(items, self.files, self.files, size, lambda place: None, reverted, fresh, log)
 
     def compare(self, pieces: Collection[PieceKey]) -> None:
         """Find what a backup would find in those pieces if it ran now."""
