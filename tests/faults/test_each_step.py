@@ -61,9 +61,8 @@ class World:
         now, saved = state(self.home), dict(self.saved)
         self.check_units(now)
         # A recovery that cannot read the newest snapshot takes an earlier one, and says which.
-        aim = (
-            saved[printed["snapshot"]] if (self.command[0], code) == ("recover", 3) else self.after
-        )
+        is_partial = self.command[0] == "recover" and code == 3
+        aim = saved[printed["snapshot"]] if is_partial else self.after
         for place in {*self.before, *aim, *now}:
             versions = self.before.get(place), aim.get(place)
             if place.startswith((STORE, LOG)):
