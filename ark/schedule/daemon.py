@@ -112,6 +112,9 @@ class Daemon:
                         self._take(self._done.get(timeout=TICK_SECONDS))
             finally:
                 self._stopping.set()
+                # APScheduler's thread crashes if it is shut down while it starts a task. This call
+                # waits until it has done so, and leaves it no other to start.
+                self._scheduler.remove_all_jobs()
                 self._scheduler.shutdown()
                 while not self._done.empty():
                     self._take(self._done.get())

@@ -1,8 +1,13 @@
 import shutil
+import threading
+import time
 
 import psutil
 import pytest
+from apscheduler.triggers.date import DateTrigger
 
+from ark.machine.machine import Machine
+from ark.schedule.daemon import Daemon
 from ark.schedule.heartbeat import failure_url
 from ark.text import DAY, HOUR
 from tests.support import homes
@@ -273,3 +278,21 @@ def test_a_daemon_outlives_the_loss_of_arks_folder_and_tells_of_it(
         running.until(lambda: "has lost" in "".join(listener.messages()), step=0.1)
         assert "already running" in ark("daemon", code=1).stderr
     assert not (scratch.ark_dir / "repository").exists()
+
+
+def test_a_stop_just_as_a_task_starts_is_clean(home, monkeypatch):
+    crashes, lines, real = [], [], DateTrigger.get_next_fire_time
+
+    def stop_meanwhile(trigger, previous, now):
+        """APScheduler asks this after it has started a task, and before it removes it."""
+        if previous:
+            running.stop()
+            time.sleep(0.3)
+        return real(trigger, previous, now)
+
+    monkeypatch.setattr(DateTrigger, "get_next_fire_time", stop_meanwhile)
+    monkeypatch.setattr(threading, "excepthook", crashes.append)
+    with Machine() as machine:
+        running = Daemon(machine, None, lines.append)
+        running.run()
+    assert crashes == [] and lines[-1] == "Stopped."
