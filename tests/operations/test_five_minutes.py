@@ -11,6 +11,7 @@ from ark.hermes import chat_digest
 from ark.hermes.home import Home
 from ark.hermes.rules import HomeRules
 from tests.support import homes
+from tests.support.hermes import mentions
 from tests.support.inprocess import call
 
 
@@ -37,7 +38,7 @@ def test_the_daemon_follows_the_chats_of_any_profile_but_not_idle_writes_or_with
     assert (scratch.home / "dump.sql").read_text() == "rows\n"
 
 
-def test_the_digest_sees_each_edit_that_hermes_makes_and_no_idle_write(real_home):
+def test_the_digest_sees_each_edit_that_hermes_makes_and_no_idle_write(real_home, hermes_venv):
     code = """
 import sys
 from hermes_state import SessionDB
@@ -59,6 +60,10 @@ for line in sys.stdin:
         "db.append_message('one', 'assistant', 'More')": True,
         "db.delete_session('one')": True,
     }
+    # Old builds neither merge their index nor set messages aside.
+    for word in ("optimize_fts", "active = 0"):
+        if not mentions(hermes_venv, "hermes_state*.py", word):
+            edits = {edit: counts for edit, counts in edits.items() if word not in edit}
     rules, seen = HomeRules(Home.at(real_home.path)), {}
     with real_home.start_python(code) as hermes:
         hermes.stdout.readline()
