@@ -10,11 +10,9 @@ from msgspec.structs import replace
 
 from ark import disk
 from ark.backup.inventory import Inventory
-from ark.backup.reader import HomeReader
+from ark.backup.reader import HomeReader, index_policy
 from ark.content.scan import Scanner
-from ark.content.search_index import Policy
 from ark.errors import Damaged
-from ark.hermes.chats import indexes_follow_sources
 from ark.hermes.home import Home, folder_of, split_profile
 from ark.hermes.kinds import is_populated, split_piece
 from ark.hermes.kinds.base import Kind
@@ -68,7 +66,7 @@ class Capture(HomeReader):
             repository,
             progress=progress,
             is_whole=self.is_whole,
-            index_policy=Policy(config.settings.search_index, indexes_follow_sources),
+            index_policy=index_policy(config),
             scrubbed=_scrubbed(repository, parent.home, config.home) if parent else (),
         )
         super().__init__(scanner, rules, View(repository, parent) if parent else None)

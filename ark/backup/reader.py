@@ -9,10 +9,11 @@ from pathlib import Path
 
 from ark.backup.inventory import Inventory
 from ark.content.scan import Scanner, unless_only_touched
+from ark.content.search_index import Policy
 from ark.content.stamps import Known
 from ark.errors import Damaged, Withheld
 from ark.hermes import saves
-from ark.hermes.chats import Chat
+from ark.hermes.chats import Chat, indexes_follow_sources
 from ark.hermes.home import Home
 from ark.hermes.rules import HomeRules, only
 from ark.hermes.version import source_folders
@@ -56,6 +57,10 @@ class HashingSink:
     def scanner(self, rules: HomeRules, scratch: Path) -> Scanner:
         structure = Structure(self.read_structure)
         return Scanner(self, structure, rules, scratch, carry=False, check=False)
+
+
+def index_policy(config: Config) -> Policy:
+    return Policy(config.settings.search_index, indexes_follow_sources)
 
 
 def rules_for(config: Config, home: Home | None = None, *, apart: bool = True) -> HomeRules:

@@ -14,7 +14,7 @@ from ark.erase.mentions import Mentions
 from ark.erase.trees import TreeEraser, breaks
 from ark.errors import Damaged
 from ark.hermes.documents import Unparsable
-from ark.hermes.kinds import PROFILES, split_piece
+from ark.hermes.kinds import is_plain, split_piece
 from ark.hermes.kinds.base import Listing, is_unparsable, omitted_from
 from ark.hermes.kinds.entries import EntryKind
 from ark.hermes.kinds.files import NodeKind
@@ -170,7 +170,7 @@ class SnapshotEraser:
 
     def _change(self, change: Change) -> Change | None:
         before = change.old, change.new
-        if change.piece != PROFILES and not split_piece(change.piece)[1]:
+        if is_plain(change.piece):
             return self._of_plain_files(change)
         old, new = (item and self._item(change.piece, item) for item in before)
         if not (side := old or new):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import msgspec
 
 from ark.errors import NotFound, UsageError
-from ark.hermes.kinds import PROFILES, split_piece
+from ark.hermes.kinds import is_plain, split_piece
 from ark.history.alerts import changes_of, open_notices
 from ark.history.chain import History
 from ark.history.decisions import Decisions
@@ -116,7 +116,7 @@ def drop(history: History, name: str, profile: str | None = None) -> Dropped:
     _record(history, only_this, [(piece, key)])
 
     def holds(snapshot: Snapshot) -> bool:
-        if piece != PROFILES and not split_piece(piece)[1]:  # The history has only their names.
+        if is_plain(piece):  # The history has only their names.
             return any(map(history.view(snapshot).node, change.names))
         if HISTORY in snapshot.features and snapshot.sequence >= own[-1].sequence:
             return True

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import chain
 
-from ark.hermes.kinds import PROFILES, split_piece
+from ark.hermes.kinds import PROFILES, is_plain, split_piece
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.history import restored
 from ark.history.chain import History
@@ -98,7 +98,7 @@ class Losses:
 
     def arguments(self, change: Change) -> list[str]:
         """Return the arguments of `ark restore` that bring back just this."""
-        if change.piece != PROFILES and split_piece(change.piece)[1] is None:
+        if is_plain(change.piece):
             return [f"file:{show(change.key)}"]
         name = change.key if self._has_namesake(change) else change.name
         return item_arguments(change.piece, Item(change.key, name, b"", ""))

@@ -10,7 +10,7 @@ from typing import cast
 from ark.content import units
 from ark.hermes import layout
 from ark.hermes.home import folder_of, split_profile
-from ark.hermes.kinds import PROFILES, document_at, files_piece, split_piece
+from ark.hermes.kinds import document_at, files_piece, is_plain
 from ark.hermes.kinds.comparing import Harm, Pair
 from ark.repository.model import (
     Change,
@@ -158,7 +158,7 @@ def were_empty(change: Change) -> set[str]:
 
 def is_about_rows(change: Change) -> bool:
     """Whether the change emptied or deleted one database whose rows had been counted."""
-    return bool(change.among) and change.piece != PROFILES and not split_piece(change.piece)[1]
+    return bool(change.among) and is_plain(change.piece)
 
 
 def is_gutted(had: int, has: int) -> bool:

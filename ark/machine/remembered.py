@@ -20,7 +20,7 @@ from ark.hermes import layout
 from ark.hermes.patterns import Patterns
 from ark.machine import config_file
 from ark.machine.folder import ArkFolder, load_json
-from ark.machine.settings import SAVED_AUTO, Remote, Settings
+from ark.machine.settings import Remote, Settings, without_default_schedule
 from ark.repository.model import Snapshot
 
 Values = dict[str, Any]  # shaped like config.toml
@@ -157,12 +157,10 @@ def of_snapshot(snapshot: Snapshot, main_url: str, *, whole: bool) -> Values:
 
     Unless `whole`, return only the settings that keep things out.
     """
-    saved = dict(snapshot.settings)
+    saved = without_default_schedule(snapshot.settings)
     if not whole:
         return chosen({name: saved[name] for name in ("exclude", "secrets") if name in saved})
     saved.pop("search_index", None)  # it may have come from the environment
-    if saved.get("every") == SAVED_AUTO:
-        del saved["every"]
     if (main := saved.pop("main", {})).get("url") == main_url:
         saved |= {name: main[name] for name in ("lock_days", "no_delete") if name in main}
     return chosen(saved)

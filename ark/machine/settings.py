@@ -31,8 +31,8 @@ ENVIRONMENT = {
 COMMAND_SETTINGS = ("before_backup", "before_backup_timeout")
 # The first release saved "1h" in every snapshot where the user had set no schedule. So that is
 # still how a snapshot spells the default, and an hour that the user chose has another spelling.
-SAVED_AUTO = "1h"
-_SAVED_EVERY = {AUTO: SAVED_AUTO, SAVED_AUTO: "hourly"}
+_SAVED_AUTO = "1h"
+_SAVED_EVERY = {AUTO: _SAVED_AUTO, _SAVED_AUTO: "hourly"}
 SAVED_COMMAND = "command"  # A snapshot keeps those two under this name, which no setting has.
 UNLIMITED_WORDS = ("-1", "unlimited", "forever")
 
@@ -183,3 +183,8 @@ def ambiguities(settings: Settings) -> list[str]:
             f' Write "{limit}B" or "{limit}KiB".'
         )
     return [sentence for sentence in found if sentence]
+
+
+def without_default_schedule(saved: dict[str, Any]) -> dict[str, Any]:
+    """Return a snapshot's settings without `every`, if its machine had no schedule of its own."""
+    return {name: value for name, value in saved.items() if (name, value) != ("every", _SAVED_AUTO)}

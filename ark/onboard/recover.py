@@ -18,7 +18,7 @@ from ark.machine.config import Config, address
 from ark.machine.folder import ArkFolder
 from ark.machine.gaps import UnfinishedRecovery
 from ark.machine.machine import Machine
-from ark.machine.settings import COMMAND_SETTINGS, SAVED_AUTO, SAVED_COMMAND, Remote, Settings
+from ark.machine.settings import COMMAND_SETTINGS, SAVED_COMMAND, Remote, Settings
 from ark.onboard import joining, mending, unfinished
 from ark.onboard.head_start import HeadStart
 from ark.onboard.joining import Aside
@@ -173,9 +173,7 @@ def _carry_out(
     _note(machine.config.folder, recovery, recovery.attempt)
     if recovery.chosen.exact:  # else the settings are back already, and may have been edited
         saved, misfits = recoverable.saved_settings(machine.config.folder, snapshot)
-        if saved.get("every") == SAVED_AUTO:  # The old machine had no schedule of its own.
-            del saved["every"]
-        _set(machine, saved)
+        _set(machine, settings.without_default_schedule(saved))
         done.notes += [*misfits, *settings.ambiguities(machine.config.settings)]
 
     # A snapshot that could not be copied whole still gives what it can.

@@ -8,14 +8,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from ark import disk
-from ark.backup.reader import HashingSink, HomeReader, rules_for
+from ark.backup.reader import HashingSink, HomeReader, index_policy, rules_for
 from ark.backup.recorder import Slimmer
 from ark.content import maps
 from ark.content.files import read_file
-from ark.content.search_index import Policy
 from ark.errors import ArkError, Damaged
 from ark.hermes.brain import is_brain
-from ark.hermes.chats import indexes_follow_sources
 from ark.hermes.home import Home
 from ark.history.compare import Comparison
 from ark.history.pages import PageWriter
@@ -112,7 +110,7 @@ def _describe(config: Config, home: Home, sink: HashingSink, firsts: list[Snapsh
     rules = rules_for(config, home)
     scanner = sink.scanner(rules, config.folder.scratch)
     scanner.carry = scanner.check = True
-    scanner.index_policy = Policy(config.settings.search_index, indexes_follow_sources)
+    scanner.index_policy = index_policy(config)
     reader = HomeReader(scanner, rules)
     if reader.read_home(lambda place: True):
         reader.read_outside(everything=True)

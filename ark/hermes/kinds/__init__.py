@@ -8,6 +8,7 @@ from __future__ import annotations
 import importlib
 import os
 import re
+import sys
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 
@@ -69,7 +70,8 @@ def files_piece(place: str) -> PieceKey:
     """Name the piece under which plans and diffs list a file that belongs to no item."""
     if place.startswith("/"):
         return PieceKey("outside")
-    return piece_key(split_profile(place)[0], "files")
+    # A plan may have a line for each of very many files, and they all share this string.
+    return PieceKey(sys.intern(piece_key(split_profile(place)[0], "files")))
 
 
 def document_at(place: str) -> Document | None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ark.errors import Unreadable
 from ark.hermes import layout
 from ark.hermes.home import folder_of
-from ark.hermes.kinds import PROFILES, by_key, kind_of, split_piece
+from ark.hermes.kinds import PROFILES, by_key, is_plain, kind_of
 from ark.hermes.kinds.sessions import SESSIONS
 from ark.hermes.outside import SIGNET_ADVICE
 from ark.history import restored
@@ -105,10 +105,9 @@ def settled(context: Context, plan: RestorePlan, brought: Brought) -> RestorePla
     brought_profiles = profiles_brought(plan.lines)
 
     def stands(change: Change) -> bool:
-        kind = split_piece(change.piece)[1]
         if is_about_rows(change):
             return change.key not in puts
-        is_read = change.piece in context.pieces or (kind is None and change.piece != PROFILES)
+        is_read = change.piece in context.pieces or is_plain(change.piece)
         is_read |= change.piece == PROFILES and change.key in brought_profiles
         return not is_read or state.stands(change)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
@@ -15,7 +14,7 @@ from ark.hermes import brain, layout
 from ark.hermes.home import split_profile
 from ark.hermes.kinds import KINDS, files_piece, kind_of
 from ark.hermes.selector import Selector, restore_command
-from ark.repository.model import PieceKey, folders_above, outermost, show, within, within_any
+from ark.repository.model import folders_above, outermost, show, within, within_any
 from ark.repository.view import View
 from ark.restore.model import Line, Older
 from ark.restore.plan.context import Context, Merges, Planned
@@ -173,8 +172,7 @@ def file_lines(walk: Walk) -> Iterator[Line]:
         secret = action == "keep" and layout.is_secret(place)
         detail = "a live credential; only `secrets` replaces it" if secret else ""
         detail = detail or walk.details.get(place) or _DETAIL.get(action) or size(number_of_bytes)
-        piece = PieceKey(sys.intern(files_piece(shown)))  # There may be very many lines.
-        yield Line(piece, place, action, show(shown), detail, is_item=False)
+        yield Line(files_piece(shown), place, action, show(shown), detail, is_item=False)
 
 
 def _lines(walk: Walk, *, quiet: bool) -> list[Line]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -275,7 +274,7 @@ class _Undoer:
             step = min(group, key=lambda other: (other.place, isinstance(other, Remove)))
             if changed and unit_of(step):
                 steps, changed = [], [step.place]
-            piece = PieceKey(sys.intern(files_piece(step.place)))  # There may be very many lines.
+            piece = files_piece(step.place)
             for place in changed:
                 self._stays(piece, place, show(place), _SINCE, is_item=False)
             if steps:
